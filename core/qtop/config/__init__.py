@@ -1,0 +1,29 @@
+"""Settings: what they are, and the files they come from."""
+
+from qtop.config.files import config_folder, data_folder, load_settings, save_preference, state_folder
+from qtop.config.settings import (
+    MIN_INTERVAL_MS,
+    AlertSettings,
+    CommandTask,
+    ConsoleSettings,
+    Context,
+    EngineSettings,
+    ServerSettings,
+    Settings,
+)
+
+__all__ = [
+    "MIN_INTERVAL_MS",
+    "AlertSettings",
+    "CommandTask",
+    "ConsoleSettings",
+    "Context",
+    "EngineSettings",
+    "ServerSettings",
+    "Settings",
+    "config_folder",
+    "data_folder",
+    "load_settings",
+    "save_preference",
+    "state_folder",
+]

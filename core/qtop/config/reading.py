@@ -1,0 +1,115 @@
+"""Turns one settings file, as a person wrote it, into checked values."""
+
+import re
+import shlex
+import tomllib
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec import inspect
+
+from qtop.config.settings import Settings
+from qtop.errors import BadInput, TooLarge, suggestion
+from qtop.text import cut, parse_duration
+
+LARGEST_FILE = 4 * 1024 * 1024
+
+_SHELL_OPERATORS = {"|", "||", "&", "&&", ";", ">", ">>", "<", "2>", "2>&1"}
+_SWITCHES = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            text = file.read(LARGEST_FILE + 1)
+        if len(text) > LARGEST_FILE:
+            raise TooLarge(f"{path} is larger than 4 MiB, the limit for a settings file.")
+        return tomllib.loads(text)
+    except OSError as error:
+        raise BadInput(f"Cannot read {path}: {error.strerror}.") from None
+    except UnicodeDecodeError:
+        raise BadInput(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise BadInput(
+            f'{path} is not valid TOML: {error}. Text, such as "5m", needs straight quotes; '
+            "a pattern with a backslash needs 'single' ones."
+        ) from None
+
+
+def checked(table: dict[str, Any], path: Path) -> dict[str, Any]:
+    """The table with durations as seconds and paths made absolute; any fault names the file and the key."""
+    values: dict[str, Any] = _check(table, inspect.type_info(Settings), (), path)
+    return values
+
+
+def _check(value: Any, kind: inspect.Type, keys: tuple[str, ...], path: Path) -> Any:
+    if not isinstance(value, dict):
+        raise BadInput(f"{path}: {'.'.join(keys)} must be a table, such as [{'.'.join(keys)}].")
+    if isinstance(kind, inspect.DictType):
+        return {name: _check(item, kind.value_type, (*keys, name), path) for name, item in value.items()}
+    assert isinstance(kind, inspect.StructType)
+    fields = {field.name: field.type for field in kind.fields if field.name != "files"}
+    result = {}
+    for name, item in value.items():
+        key = ".".join((*keys, name))
+        if name not in fields:
+            raise BadInput(f"{path}: unknown setting '{key}'.{_hint(name, list(fields))}")
+        if isinstance(fields[name], inspect.StructType | inspect.DictType):
+            result[name] = _check(item, fields[name], (*keys, name), path)
+            continue
+        try:
+            spelled = _respell(item, fields[name], path)
+            result[name] = msgspec.convert(spelled, kind.cls.__annotations__[name], strict=False)
+        except (BadInput, ValueError) as error:
+            reason = str(error) if isinstance(error, BadInput) else _reason(item, fields[name], error)
+            raise BadInput(f"{path}: {key}: {reason}") from None
+    return result
+
+
+def _respell(value: Any, kind: inspect.Type, path: Path) -> Any:
+    """The value in its one accepted form."""
+    if isinstance(kind, inspect.UnionType):
+        kind = kind.types[0]
+    form = (kind.extra_json_schema or {}).get("description") if isinstance(kind, inspect.Metadata) else None
+    if form == "duration":
+        return parse_duration(value)
+    if form == "command" and isinstance(value, list):
+        return [str(word) if type(word) is int else word for word in value]
+    if not isinstance(value, str):
+        return value
+    if form == "command":
+        return _split_command(value)
+    value = value.strip()
+    if form == "words":
+        return value.replace(",", " ").split()
+    if form == "path" or (form == "target" and value and not re.match(r"@|[\w+]+:", value)):
+        # Relative to the file, so that cron and a login shell mean the same place.
+        return str(path.absolute().parent / Path(value).expanduser())
+    if isinstance(kind, inspect.BoolType):
+        return _SWITCHES.get(value.lower(), value)
+    return value.lower() if isinstance(kind, inspect.LiteralType) else value
+
+
+def _split_command(line: str) -> list[str]:
+    words = shlex.split(line)
+    if _SHELL_OPERATORS.intersection(words) or re.search(r"[$`*;|<>]", re.sub(r"'[^']*'", "", line)):
+        raise BadInput('a command never meets a shell. To use one, write ["sh", "-c", "..."].')
+    return words
+
+
+def _reason(value: Any, kind: inspect.Type, error: Exception) -> str:
+    shown = cut(repr(value), 60)
+    if isinstance(kind, inspect.LiteralType):
+        return f"{shown} is not one of {', '.join(map(str, kind.values))}."
+    return f"{shown} will not do. {str(error).replace('`', '').replace(' | null', '')}."
+
+
+def _hint(name: str, siblings: list[str]) -> str:
+    sections = msgspec.structs.asdict(Settings())
+    for section, values in sections.items():
+        if name in getattr(values, "__struct_fields__", ()):
+            return f" It belongs under [{section}]."
+    if name == "target":
+        return " It belongs at the top of the file, before any [table]."
+    return suggestion(name, siblings) or f" Known here: {', '.join(siblings)}."

@@ -1,0 +1,99 @@
+"""Every setting, with its type and default."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct, field
+
+from qtop.model import Rule
+
+MIN_INTERVAL_MS = 500
+
+# The descriptions tell `reading.py` which spellings to accept.
+Duration = Annotated[float, Meta(description="duration")]
+Period = Annotated[float, Meta(description="duration", gt=0)]
+FilePath = Annotated[str, Meta(description="path")]
+TargetText = Annotated[str, Meta(description="target")]
+Words = Annotated[list[str], Meta(description="words")]
+Count = Annotated[int, Meta(ge=0, le=1_000_000)]
+Threshold = Annotated[int, Meta(ge=1)]
+
+
+class EngineSettings(Struct, kw_only=True):
+    app: str | None = None
+    queues: Words = []
+    workers: Annotated[int, Meta(ge=1, le=256)] = 3
+    lifetime: Period = 595
+    timeout: Period = 1800
+    retries: Count = 3
+    retry_delay: Duration = 300
+    grace: Duration = 30
+    sync: Literal["full", "normal"] = "full"
+    heartbeat: Period = 5
+    stale_after: Period = 30
+    orphan_after: Period = 60
+    drop_after: Period = 3600
+    keep_processed: Duration = 900
+    keep_dead: Duration | None = None
+    vacuum_every: Period = 86400
+
+
+class ConsoleSettings(Struct, kw_only=True):
+    interval_ms: Annotated[int, Meta(le=86_400_000)] | None = None  # None: the source's own default.
+    pause_when_unfocused: bool = True
+    theme: str = "dark"
+    compact: bool = False
+    mouse: bool = False
+
+
+class AlertSettings(Struct, kw_only=True):
+    dead_jobs: Threshold = 1
+    min_workers: Count = 0
+    not_consuming: Duration = 30
+    stuck: Duration = 300
+    failure_rate: Annotated[float, Meta(gt=0)] = 5  # Failed attempts a minute,
+    failure_share: Annotated[float, Meta(ge=0, le=1)] = 0.1  # if they are this share of all attempts.
+    stale_workers: Threshold = 1
+    wait: Duration = 300
+    ignore: Annotated[list[Rule], Meta(description="words")] = []
+
+
+class ServerSettings(Struct, kw_only=True):
+    token_file: FilePath | None = None
+    read_token_file: FilePath | None = None
+    enqueue_token_file: FilePath | None = None
+    enqueue_tasks: Words = []
+
+
+class CommandTask(Struct, kw_only=True):
+    command: Annotated[list[str], Meta(description="command", min_length=1)]
+    args: bool | list[str] = False
+    user: str | None = None
+    queue: str = "default"
+    retries: Count | None = None
+    retry_delay: Duration | None = None
+    timeout: Period | None = None
+    warn_after: Period | None = None
+    priority: int = 0
+    coalesce: bool = True
+    debounce: Duration = 0
+    lock: str | None = None
+
+
+class Context(Struct, kw_only=True):
+    target: TargetText
+    token_file: FilePath | None = None
+    ca_file: FilePath | None = None
+    read_only: bool = False
+    allow_http: bool = False
+
+
+class Settings(Struct, kw_only=True):
+    target: TargetText | None = None
+    engine: EngineSettings = field(default_factory=EngineSettings)
+    console: ConsoleSettings = field(default_factory=ConsoleSettings)
+    alerts: AlertSettings = field(default_factory=AlertSettings)
+    server: ServerSettings = field(default_factory=ServerSettings)
+    tasks: dict[str, CommandTask] = {}
+    contexts: dict[str, Context] = {}
+    files: list[Path] = []  # Where these came from; not a setting.

@@ -1,0 +1,43 @@
+"""Every fault that qtop expects. Each message names the cause and, where there is one, the remedy."""
+
+from collections.abc import Iterable
+
+
+class QtopError(Exception):
+    """The root of qtop's errors."""
+
+
+class BadInput(QtopError, ValueError):
+    """A value, target or setting that cannot be used as given."""
+
+
+class TooLarge(BadInput):
+    """Input past a stated limit."""
+
+
+class NotFound(QtopError):
+    """The job, worker, queue or task does not exist."""
+
+
+class Refused(QtopError):
+    """Read-only mode, a credential or a permission forbids it."""
+
+
+class Unsupported(QtopError):
+    """This source cannot show or do that."""
+
+
+class Unavailable(QtopError):
+    """The target cannot be reached, read or written right now."""
+
+
+def missing_extra(extra: str, needed_for: str) -> Unsupported:
+    return Unsupported(f"{needed_for} needs the '{extra}' extra. In qtop's folder: pip install '.[{extra}]'")
+
+
+def suggestion(typed: str, known: Iterable[str]) -> str:
+    """A sentence that offers the nearest known spelling, with a leading space; empty if none is near."""
+    from difflib import get_close_matches
+
+    nearest = get_close_matches(typed[:200].lower(), list(known), n=1, cutoff=0.5)
+    return f" Did you mean '{nearest[0]}'?" if nearest else ""

@@ -1,0 +1,52 @@
+"""Which findings are worth waking someone for, and the one line that sums up a target."""
+
+from collections.abc import Iterator
+
+from qtop.config import AlertSettings
+from qtop.health.verdicts import backlog, dead_jobs, failure_surge
+from qtop.model import Alert, Queue, Rule, Snapshot, Verdict, total
+from qtop.text import plural, rate
+
+_CRITICAL = {"store", "no_workers", "not_consuming", "dead_jobs"}
+
+
+def fleet_alerts(snapshot: Snapshot, limits: AlertSettings) -> Iterator[Alert]:
+    active, stale = snapshot.summary.active, snapshot.summary.stale
+    if active is not None and active < limits.min_workers:
+        yield _alert("no_workers", None, f"{plural(active, 'live worker')}, minimum {limits.min_workers}")
+    if stale is not None and stale >= limits.stale_workers:
+        yield _alert("stale_workers", None, plural(stale, "stale worker"))
+
+
+def queue_alerts(queue: Queue, findings: dict[Verdict, str], limits: AlertSettings) -> list[Alert]:
+    evidence: dict[Rule, str | None] = {
+        "no_workers": findings.get("no_workers"),
+        "not_consuming": findings.get("not_consuming"),
+        "dead_jobs": dead_jobs(queue, limits),
+        "failure_rate": failure_surge(queue, limits),
+        "stuck": findings.get("stuck"),
+    }
+    if queue.oldest_wait_s is not None and queue.oldest_wait_s > limits.wait:
+        evidence["wait"] = findings.get("paused") or findings.get("saturated") or f"slow, {backlog(queue)}"
+    return [_alert(rule, queue.name, f"{queue.name}: {text}") for rule, text in evidence.items() if text]
+
+
+def headline(snapshot: Snapshot) -> str:
+    """The worst alert; failing that, the worst queue; failing that, how work is going."""
+    if snapshot.alerts:
+        return snapshot.alerts[0].message
+    queues = snapshot.queues
+    if queues and queues[0].verdict != "ok":
+        return f"{queues[0].name}: {queues[0].evidence}"
+    if retrying := next((queue for queue in queues if queue.failed), None):
+        return f"{retrying.name}: {retrying.evidence}"
+    parts = [] if snapshot.summary.active is None else [plural(snapshot.summary.active, "worker")]
+    pending = total([queue.pending for queue in queues])
+    parts.append(f"{pending:,} pending" if pending else "nothing waiting")
+    if finishing := sum(queue.rate_out or 0 for queue in queues):
+        parts.append(f"finishing {rate(finishing)}")
+    return ", ".join(parts)
+
+
+def _alert(rule: Rule, queue: str | None, message: str) -> Alert:
+    return Alert(rule, "critical" if rule in _CRITICAL else "warning", queue, message)

@@ -1,0 +1,70 @@
+"""Who serves a queue, and how fast it fills and drains."""
+
+from collections import Counter
+
+from msgspec.structs import replace
+
+from qtop.model import Activity, Queue, Worker
+
+# Fewer events than this in the short window say more of chance than of the rate.
+_ENOUGH_EVENTS = 20
+# A worker this young is still loading its tasks, not idling.
+_STARTING_S = 2
+
+
+def with_staffing(queues: list[Queue], workers: list[Worker] | None) -> list[Queue]:
+    if workers is None:
+        return queues
+    active = [worker for worker in workers if worker.status == "active"]
+    live = _per_queue(active)
+    idle = _per_queue([worker for worker in active if _is_idle(worker)])
+    return [
+        queue
+        if queue.workers is not None
+        else replace(queue, workers=live[queue.name], idle_workers=idle[queue.name])
+        for queue in queues
+    ]
+
+
+def with_flow(queue: Queue) -> Queue:
+    """A copy with its rates, trend and time to drain."""
+    queue = replace(queue)
+    window = queue.latest if queue.latest and _events(queue.latest) >= _ENOUGH_EVENTS else queue.recent
+    if window is None or window.window_s <= 0:
+        return queue
+    if window.enqueued is not None:
+        queue.rate_in = round(window.enqueued / window.window_s, 3)
+    if window.processed is not None:
+        queue.rate_out = round((window.processed + (window.failed or 0)) / window.window_s, 3)
+    if window.growth is None:
+        return queue
+    growth = window.growth
+    # A burst that has stopped coming is no longer growth, though the long window still holds it.
+    if growth > 0 and queue.latest and queue.latest.growth is not None and queue.latest.growth <= 0:
+        window, growth = queue.latest, queue.latest.growth
+    if not queue.pending or abs(growth) <= 0.02 * _events(window):
+        queue.trend = "steady"
+    elif growth > 0:
+        queue.trend = "growing"
+    else:
+        queue.trend = "draining"
+        queue.drain_s = round(queue.pending / -growth * window.window_s, 1)
+    return queue
+
+
+def _events(activity: Activity) -> int:
+    return (activity.enqueued or 0) + (activity.processed or 0) + (activity.failed or 0)
+
+
+def _is_idle(worker: Worker) -> bool:
+    if worker.active_jobs is None or (worker.uptime_s is not None and worker.uptime_s < _STARTING_S):
+        return False
+    return worker.active_jobs < (worker.concurrency or 1)
+
+
+def _per_queue(workers: list[Worker]) -> Counter[str]:
+    counts: Counter[str] = Counter()
+    for names, alike in Counter([worker.queues for worker in workers]).items():
+        for name in names:
+            counts[name] += alike
+    return counts

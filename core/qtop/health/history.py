@@ -1,0 +1,117 @@
+"""A bounded memory of earlier polls: the evidence that one reading cannot give."""
+
+from itertools import pairwise
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from qtop.model import Activity, Alert, Queue, Snapshot
+
+_KEPT_SAMPLES = 64
+_SAMPLE_SPACING_S = 1
+_RECENT_S = 60
+_LATEST_S = 10
+# An older sample says nothing of the present.
+_FORGET_AFTER_S = 2 * 3600
+
+
+class Sample(Struct, array_like=True, gc=False):
+    at: float
+    pending: int | None
+    processing: int | None
+    processed: int | None
+    failed: int | None
+    dead: int | None
+    enqueued_total: int | None
+    processed_total: int | None
+    failed_total: int | None
+    rate_in: float | None = None
+    rate_out: float | None = None
+
+
+class Trail(Struct):
+    samples: list[Sample]
+    moved_at: float
+
+
+class History(Struct):
+    trails: dict[str, Trail] = {}
+    firing: dict[str, tuple[float, str]] = {}
+
+    def inform(self, snapshot: Snapshot, now: float) -> Snapshot:
+        """The snapshot with the activity that its source left unknown."""
+        return replace(snapshot, queues=[self._informed(queue, now) for queue in snapshot.queues])
+
+    def record(self, snapshot: Snapshot, now: float) -> None:
+        """Remember a judged snapshot, and date its alerts."""
+        self.trails = {queue.name: self._extended(queue, now) for queue in snapshot.queues}
+        self.firing = {_key(a): self.firing.get(_key(a), (now, snapshot.timestamp)) for a in snapshot.alerts}
+        for alert in snapshot.alerts:
+            if alert.since is None:
+                began, alert.since = self.firing[_key(alert)]
+                alert.firing_s = round(max(0, now - began), 1)
+
+    def _trail(self, queue: Queue, now: float) -> Trail | None:
+        trail = self.trails.get(queue.name)
+        return trail if trail and 0 < now - trail.samples[-1].at < _FORGET_AFTER_S else None
+
+    def _informed(self, queue: Queue, now: float) -> Queue:
+        if queue.recent is not None or (trail := self._trail(queue, now)) is None:
+            return queue
+        samples = [*trail.samples, _sample(queue, now)]
+        return replace(
+            queue,
+            recent=_activity(samples, _RECENT_S),
+            latest=_activity(samples, _LATEST_S),
+            unchanged_s=0 if _moved(*samples[-2:]) else round(now - trail.moved_at, 1),
+        )
+
+    def _extended(self, queue: Queue, now: float) -> Trail:
+        sample, trail = _sample(queue, now), self._trail(queue, now)
+        if trail is None:
+            return Trail([sample], now)
+        samples = trail.samples
+        moved_at = now if _moved(samples[-1], sample) else trail.moved_at
+        crowded = len(samples) > 1 and samples[-1].at - samples[-2].at < _SAMPLE_SPACING_S
+        return Trail([*samples[1 - _KEPT_SAMPLES : -1 if crowded else None], sample], moved_at)
+
+
+def _key(alert: Alert) -> str:
+    return f"{alert.rule} {alert.queue or ''}"
+
+
+def _sample(queue: Queue, now: float) -> Sample:
+    return Sample(now, *[getattr(queue, name) for name in Sample.__struct_fields__[1:]])
+
+
+def _moved(before: Sample, after: Sample) -> bool:
+    """Whether work went on, or there was none to do. Arrivals and purges are not work."""
+    if not before.pending and not before.processing:
+        return True
+    grown = ("processed", "failed", "dead", "processed_total", "failed_total")
+    return (
+        (after.pending or 0) < (before.pending or 0)
+        or after.processing != before.processing
+        or any((getattr(after, name) or 0) > (getattr(before, name) or 0) for name in grown)
+    )
+
+
+def _activity(samples: list[Sample], window_s: float) -> Activity:
+    last = samples[-1]
+    start = max((i for i, sample in enumerate(samples) if last.at - sample.at >= window_s), default=0)
+    window = samples[start:]
+    first = window[0]
+    failed = _rise(window, "failed_total")
+    if failed is None and (last.failed is not None or last.dead is not None):
+        failed = (_rise(window, "failed") or 0) + (_rise(window, "dead") or 0)
+    growth = None if last.pending is None or first.pending is None else last.pending - first.pending
+    enqueued, processed = _rise(window, "enqueued_total"), _rise(window, "processed_total")
+    return Activity(round(last.at - first.at, 3), enqueued, processed, failed, growth)
+
+
+def _rise(samples: list[Sample], name: str) -> int | None:
+    """The sum of its increases, so that a restart or a purge takes nothing away."""
+    values = [getattr(sample, name) for sample in samples]
+    if None in values:
+        return None
+    return sum(max(0, after - before) for before, after in pairwise(values))

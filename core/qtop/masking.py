@@ -1,0 +1,107 @@
+"""Hides secrets in job data, and searches only what is left."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from qtop.model import Job
+
+MASK = "***"
+
+_SECRET_WORD = (
+    r"(?:pass(?:word|wd|phrase)|(?<![a-z])(?:pass|pwd|auth)|secret|token|credentials?|authorization|cookie"
+    r"|(?:api|access|private|secret|signing|encryption|license)[_-]?key)"
+)
+_SECRET_NAME = rf"(?i){_SECRET_WORD}(?:[_-]?(?:value|hash|confirm|confirmation|\d+))?$"
+_QUOTED = r"""\\?"[^"\n]*"|'[^'\n]*'"""
+_SECRETS_IN_TEXT = (
+    r"(://[^\s/:@]*:)[^\s/]+(?=@)",
+    r"(?i)(\b(?:bearer|authorization\W{1,4}(?:basic|token)) +)[\w.~+/=-]{6,}",
+    rf"(?i)({_SECRET_WORD}\\?[\"']? ?[=:] ?)(?!(?:bearer|basic|token) \*)(?:{_QUOTED}|[^\s&]+)",
+    rf"(?i)((?<!\S)--?[\w-]{{0,40}}?{_SECRET_WORD} +)(?:{_QUOTED}|\S+)",
+    rf"(?i)([\"']--?[\w-]{{0,40}}?{_SECRET_WORD}[\"'], ?)(?:{_QUOTED})",
+    r"(-----BEGIN [A-Z ]*PRIVATE KEY-----)(?:(?!-----END)[\s\S])*",
+)
+_MAY_HOLD_SECRET = ("://", "pass", "pwd", "auth", "secret", "token", "credential", "cookie", "key", "bearer")
+_SHORTEST_ECHO = 4
+
+
+def mask_text(text: str) -> str:
+    lowered = text.lower()
+    if any(word in lowered for word in _MAY_HOLD_SECRET):
+        for pattern in _SECRETS_IN_TEXT:
+            text = re.sub(pattern, rf"\1{MASK}", text)
+    return text
+
+
+def mask_job(job: Job) -> Job:
+    """The job without its secrets, even where its error or output repeats a secret argument."""
+    found: list[Any] = []
+    args = _mask_items(job.args, found, job.params)
+    kwargs = _mask_value(job.kwargs, found)
+    echoes = sorted(set(_strings(found)), key=len, reverse=True)
+
+    def mask(text: str) -> str:
+        for secret in echoes:
+            text = text.replace(secret, MASK)
+        return mask_text(text)
+
+    return replace(
+        job,
+        args=args,
+        kwargs=kwargs,
+        error=job.error and mask(job.error),
+        output=job.output and mask(job.output),
+    )
+
+
+def search_finds(search: str, job: Job) -> bool:
+    """Whether each word is the job's id, or is in what shows of its task, arguments or error."""
+    shown = mask_job(job)
+    data = msgspec.json.encode((shown.args, shown.kwargs)).decode()
+    text = f"{shown.task} {data} {shown.error or ''}".lower()
+    return all(
+        word in text or as_in_json(word) in text or _names(word, job.id) for word in search.lower().split()
+    )
+
+
+def as_in_json(word: str) -> str:
+    return word.replace("\\", "\\\\").replace('"', '\\"')
+
+
+def _names(word: str, job_id: int | str) -> bool:
+    return word in job_id.lower() if isinstance(job_id, str) else word.rpartition(":")[2] == str(job_id)
+
+
+def _mask_value(value: Any, found: list[Any], name: str = "") -> Any:
+    if name and value is not None and not isinstance(value, bool) and re.search(_SECRET_NAME, name[-60:]):
+        found.append(value)
+        return MASK
+    if isinstance(value, dict):
+        return {key: _mask_value(item, found, str(key)) for key, item in value.items()}
+    if isinstance(value, list):
+        return _mask_items(value, found, [])
+    if isinstance(value, str) and (masked := mask_text(value)) != value:
+        if masked.endswith(MASK):
+            found.append(value[len(masked) - len(MASK) :])
+        return masked
+    return value
+
+
+def _mask_items(items: list[Any], found: list[Any], names: list[str]) -> list[Any]:
+    masked, flag = [], ""
+    for position, item in enumerate(items):
+        masked.append(_mask_value(item, found, flag or (names[position] if position < len(names) else "")))
+        flag = item if isinstance(item, str) and item.startswith("-") and "=" not in item else ""
+    return masked
+
+
+def _strings(value: Any) -> Iterator[str]:
+    if isinstance(value, list | dict):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _strings(item)
+    elif len(text := str(value)) >= _SHORTEST_ECHO:
+        yield text

@@ -1,0 +1,284 @@
+"""What a source reports. Field names are the public JSON keys; None always means "unknown".
+
+Ages (`*_s`) are seconds on the source's clock at the time of reading. Times (`*_at`) are ISO 8601 in UTC.
+"""
+
+from typing import Any, Literal, get_args
+
+from msgspec import Struct
+
+State = Literal["scheduled", "pending", "processing", "processed", "failed", "dead", "cancelled"]
+STATES: tuple[State, ...] = get_args(State)
+
+# Worst first.
+Verdict = Literal["no_workers", "not_consuming", "stuck", "failing", "saturated", "paused", "unknown", "ok"]
+Rule = Literal[
+    "store", "no_workers", "not_consuming", "dead_jobs", "failure_rate", "stuck", "wait", "stale_workers"
+]
+VERDICTS: tuple[Verdict, ...] = get_args(Verdict)
+RULES: tuple[Rule, ...] = get_args(Rule)
+
+Status = Literal["ok", "warning", "critical"]
+Ability = Literal["workers", "jobs", "failures", "log", "tasks", "enqueue", "register"]
+
+
+class Worker(Struct, gc=False):
+    id: str
+    name: str
+    queues: tuple[str, ...]
+    status: Literal["active", "stale"]
+    active_jobs: int | None = None
+    processed: int | None = None
+    failed: int | None = None
+    last_seen_s: float | None = None
+    uptime_s: float | None = None
+    concurrency: int | None = None
+    hostname: str | None = None
+    pid: int | None = None
+    registered_at: str | None = None
+
+
+class Summary(Struct):
+    total: int | None = None
+    active: int | None = None
+    stale: int | None = None
+    active_jobs: int | None = None
+
+    @classmethod
+    def of(cls, workers: list[Worker]) -> "Summary":
+        stale = sum(worker.status == "stale" for worker in workers)
+        known = [worker.active_jobs for worker in workers if worker.active_jobs is not None]
+        return cls(len(workers), len(workers) - stale, stale, sum(known) if known or not workers else None)
+
+
+class Activity(Struct):
+    """What happened in a queue over the last `window_s`. `failed` counts attempts."""
+
+    window_s: float
+    enqueued: int | None = None
+    processed: int | None = None
+    failed: int | None = None
+    growth: int | None = None  # The change in pending jobs.
+
+
+class TaskShare(Struct):
+    task: str
+    pending: int
+    served: bool | None = None  # Whether a live worker of this queue knows the task.
+
+
+class RunningJob(Struct):
+    id: int | str
+    task: str
+    running_s: float
+    warn_after_s: float | None = None
+    worker: str | None = None
+
+
+class FailureGroup(Struct, kw_only=True):
+    """Failed and dead jobs of one task that share a cause. `error` is a recent example."""
+
+    cause: str
+    task: str
+    error: str
+    queues: list[str]
+    count: int
+    dead: int
+    first_seen_s: float | None = None
+    last_seen_s: float | None = None
+
+
+class Queue(Struct):
+    name: str
+    paused: bool | None = None
+    pending: int | None = None
+    scheduled: int | None = None
+    processing: int | None = None
+    processed: int | None = None
+    failed: int | None = None
+    dead: int | None = None
+    cancelled: int | None = None
+    other_states: dict[str, int] = {}  # Counts in states that qtop has no word for.
+    oldest_wait_s: float | None = None
+    paused_by: str | None = None
+    paused_at: str | None = None
+    paused_s: float | None = None
+
+    # Running totals. They may restart from zero.
+    enqueued_total: int | None = None
+    processed_total: int | None = None
+    failed_total: int | None = None
+
+    # Evidence for the health rules.
+    claimable: int | None = None  # Pending jobs that no lock or running twin holds back.
+    claimable_wait_s: float | None = None
+    last_start_s: float | None = None
+    last_end_s: float | None = None
+    tasks: list[TaskShare] | None = None  # The few with the most pending jobs, and any that nobody serves.
+    running: list[RunningJob] | None = None  # The few that are nearest to, or furthest past, their limit.
+    top_failure: FailureGroup | None = None
+
+    # Where the source leaves these unknown, they are worked out from worker rows and earlier polls.
+    workers: int | None = None
+    idle_workers: int | None = None
+    recent: Activity | None = None  # About a minute.
+    latest: Activity | None = None  # About ten seconds.
+    unchanged_s: float | None = None  # For how long no job has been seen to start or end.
+
+    # The judgement. Rates are per second.
+    rate_in: float | None = None
+    rate_out: float | None = None
+    drain_s: float | None = None
+    trend: Literal["growing", "draining", "steady"] | None = None
+    verdict: Verdict = "unknown"
+    evidence: str = ""
+
+
+class Alert(Struct):
+    rule: Rule
+    severity: Literal["warning", "critical"]
+    queue: str | None
+    message: str
+    since: str | None = None
+    firing_s: float | None = None
+
+
+class Snapshot(Struct, kw_only=True):
+    """One reading of a target. A source reports facts; the monitor adds status, verdicts and alerts."""
+
+    schema: int = 1
+    timestamp: str
+    target: str = ""
+    kind: str
+    status: Status = "ok"
+    message: str = ""
+    summary: Summary
+    workers: list[Worker] | None  # None where the system has no per-worker rows.
+    queues: list[Queue]
+    alerts: list[Alert] = []
+    max_workers: int | None = None
+    worker_lifetime_s: float | None = None
+
+
+class QueueStatus(Struct, rename="camel"):
+    """The whole target in five figures, in Helix Swarm's shape."""
+
+    tasks: int | None
+    future_tasks: int | None
+    workers: int | None
+    max_workers: int | None
+    worker_lifetime: str | None
+
+    @classmethod
+    def of(cls, snapshot: Snapshot) -> "QueueStatus":
+        queues, lifetime = snapshot.queues, snapshot.worker_lifetime_s
+        scheduled = total([queue.scheduled for queue in queues])
+        return cls(
+            total([queue.pending for queue in queues]),
+            None if scheduled is None else scheduled + sum(queue.failed or 0 for queue in queues),
+            snapshot.summary.active,
+            snapshot.max_workers,
+            None if lifetime is None else f"{lifetime:.10g}s",
+        )
+
+
+def total(counts: list[int | None]) -> int | None:
+    """The sum, which is unknown if any part is."""
+    return None if None in counts else sum(count or 0 for count in counts)
+
+
+class Job(Struct, kw_only=True):
+    id: int | str
+    task: str
+    args: list[Any] = []
+    kwargs: dict[str, Any] = {}
+    params: list[str] = []  # The names of `args`, where known.
+    queue: str
+    state: State
+    attempts: int | None = None
+    max_attempts: int | None = None
+    merged: int | None = None
+    error: str | None = None
+    output: str | None = None  # The last attempt's traceback or output. Lists leave it out.
+    worker: str | None = None
+    priority: int | None = None
+    lock: str | None = None
+    created_at: str | None = None
+    due_at: str | None = None
+    started_at: str | None = None
+    ended_at: str | None = None
+    age_s: float | None = None  # Since it became due, started or ended; negative while it is not yet due.
+    running_s: float | None = None
+
+
+class JobFilter(Struct, frozen=True):
+    """Jobs that match every given part. Each word of `search` must be in the id, task, arguments or error."""
+
+    states: tuple[State, ...] = ()
+    queue: str | None = None
+    search: str | None = None
+    cause: str | None = None  # As in FailureGroup.
+
+
+class JobPage(Struct):
+    jobs: list[Job]
+    cursor: str | None = None  # Asks for the next page; None on the last.
+    total: int | None = None  # Matches on all pages, where that is cheap to know.
+
+
+class Event(Struct, kw_only=True):
+    at: str
+    age_s: float
+    actor: str
+    action: str
+    message: str
+
+
+class TaskInfo(Struct, kw_only=True):
+    name: str
+    kind: Literal["python", "command", "builtin"]
+    queue: str
+    retries: int
+    retry_delay_s: float
+    timeout_s: float
+    priority: int
+    coalesce: bool
+    debounce_s: float
+    lock: str | None
+
+
+class JobRequest(Struct, forbid_unknown_fields=True):
+    """A job asked for by its task's name. With `delay_s` it is scheduled."""
+
+    task: str
+    args: list[Any] = []
+    delay_s: float | None = None
+    queue: str | None = None
+
+
+class Receipt(Struct):
+    id: int
+    queue: str
+    merged: bool
+    served: bool  # Whether a live worker serves this task in this queue.
+
+
+class WorkerReport(Struct, kw_only=True):
+    """What a consumer outside the engine says of itself. Parts left out keep their value."""
+
+    id: str
+    name: str | None = None
+    queues: list[str] | None = None
+    concurrency: int | None = None
+    hostname: str | None = None
+    pid: int | None = None
+    active_jobs: int | None = None
+    processed: int | None = None
+    failed: int | None = None
+
+
+class Offer(Struct):
+    """What a source can show, and for each action it can take, that action's consequence there."""
+
+    abilities: frozenset[Ability] = frozenset()
+    actions: dict[str, str] = {}

@@ -1,0 +1,178 @@
+"""The one way to a source. Every view goes through a monitor, so no two can disagree."""
+
+import threading
+import time
+from collections.abc import Callable, Sequence
+from typing import Any, Self
+
+from msgspec.structs import replace
+
+from qtop.actions import ACTIONS, Action, Outcome, Plan, operator
+from qtop.config import MIN_INTERVAL_MS, Settings
+from qtop.errors import BadInput, NotFound, Refused, TooLarge, Unsupported, suggestion
+from qtop.health import judge
+from qtop.health.history import History, Sample
+from qtop.masking import mask_job, mask_text
+from qtop.model import (
+    Event,
+    FailureGroup,
+    Job,
+    JobFilter,
+    JobPage,
+    JobRequest,
+    Offer,
+    Receipt,
+    Snapshot,
+    TaskInfo,
+    WorkerReport,
+)
+from qtop.sources import open_source
+from qtop.sources.base import Source
+from qtop.targets import Target
+from qtop.text import cut, plural
+
+LONGEST_SEARCH = 500
+_IDS_PER_STEP = 2000
+_LISTED_TEXT = 1000
+_LISTED_ITEMS = 100
+
+
+class Monitor:
+    """Judges a source's snapshots, masks its secrets and enforces read-only. Safe across threads."""
+
+    def __init__(self, target: Target, settings: Settings, source: Source | None = None) -> None:
+        self.target = target
+        self.settings = settings
+        self.source = source or open_source(target, settings)
+        self.history = History()
+        self._polling = threading.Lock()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *raised: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self.source.close()
+
+    def interval_ms(self, asked: int | None = None) -> int:
+        """The time between polls: as asked, else as set, else as suits the source."""
+        choices = (asked, self.settings.console.interval_ms, self.source.default_interval_ms)
+        return max(MIN_INTERVAL_MS, next(choice for choice in choices if choice is not None))
+
+    def poll(self) -> Snapshot:
+        with self._polling:
+            snapshot = self.source.poll()
+            now = time.time()
+            snapshot.target = self.target.label
+            if not self.source.is_judged:
+                for queue in snapshot.queues:
+                    queue.top_failure = queue.top_failure and _shown_group(queue.top_failure)
+                snapshot = judge(self.history.inform(snapshot, now), self.settings.alerts)
+            self.history.record(snapshot, now)
+            return snapshot
+
+    def samples(self, queue: str) -> list[Sample]:
+        """The queue's last polls, oldest first."""
+        trail = self.history.trails.get(queue)
+        return trail.samples if trail else []
+
+    def offer(self) -> Offer:
+        return self.source.offer()
+
+    def jobs(self, wanted: JobFilter, limit: int = 100, cursor: str | None = None) -> JobPage:
+        page = self.source.jobs(_checked(wanted), limit, cursor)
+        return replace(page, jobs=[_listed(mask_job(job)) for job in page.jobs])
+
+    def job(self, job_id: str, *, reveal: bool = False) -> Job:
+        job = self.source.job(job_id, reveal=reveal)
+        return job if reveal else mask_job(job)
+
+    def failures(self) -> list[FailureGroup]:
+        return [_shown_group(group) for group in self.source.failures()]
+
+    def events(self, limit: int = 200) -> list[Event]:
+        return [replace(event, message=mask_text(event.message)) for event in self.source.events(limit)]
+
+    def tasks(self) -> list[TaskInfo]:
+        return self.source.tasks()
+
+    def enqueue(self, requests: Sequence[JobRequest]) -> list[Receipt]:
+        self._require_writable("add jobs")
+        return self.source.enqueue(requests)
+
+    def report_worker(self, report: WorkerReport, *, register: bool) -> bool:
+        self._require_writable("register workers")
+        return self.source.report_worker(report, register=register)
+
+    def permitted(self, name: str) -> Action:
+        """The action, or an error that says why it cannot be taken here."""
+        if name not in ACTIONS:
+            raise NotFound(f"No action named '{name}'.{suggestion(name, ACTIONS)}")
+        action = ACTIONS[name]
+        self._require_writable(action.title.lower())
+        if name not in self.offer().actions:
+            raise Unsupported(f"{action.title} is not available on {self.source.name}.")
+        return action
+
+    def plan(self, name: str, subjects: Sequence[str] | JobFilter = (), label: str | None = None) -> Plan:
+        """Fix what an action will touch, changing nothing. `label` is a friendlier name for a lone id."""
+        action = self.permitted(name)
+        if isinstance(subjects, JobFilter):
+            states = tuple(state for state in subjects.states or action.states if state in action.states)
+            if not states:
+                raise BadInput(f"{action.title} applies to jobs that are {', '.join(action.states)}.")
+            subjects = self.source.job_ids(replace(_checked(subjects), states=states))
+        ids = list(dict.fromkeys(subjects))
+        if action.subject is None:
+            ids, named = [], ""
+        elif len(ids) == 1:
+            named = f"{action.subject} {cut(label or ids[0], 200)}"
+        else:
+            named = plural(len(ids), action.subject)
+        return Plan(action, ids, named, self.offer().actions[name])
+
+    def perform(
+        self, plan: Plan, progress: Callable[[int], object] | None = None, actor: str | None = None
+    ) -> Outcome:
+        """Carry out a plan in short steps, telling `progress` how many ids are dealt with so far."""
+        action, actor = self.permitted(plan.action.name), actor or operator()
+        if action.subject is None:
+            return Outcome.of(plan, self.source.perform(action.name, [], actor))
+        done = 0
+        for start in range(0, len(plan.ids), _IDS_PER_STEP):
+            ids = plan.ids[start : start + _IDS_PER_STEP]
+            done += self.source.perform(action.name, ids, actor)
+            if progress:
+                progress(start + len(ids))
+        return Outcome.of(plan, done)
+
+    def _require_writable(self, deed: str) -> None:
+        if self.target.read_only:
+            raise Refused(f"Cannot {deed}: {self.target.label} is open read-only.")
+
+
+def _checked(wanted: JobFilter) -> JobFilter:
+    if len(wanted.search or "") > LONGEST_SEARCH:
+        raise TooLarge(f"The search is longer than {LONGEST_SEARCH} characters.")
+    return wanted
+
+
+def _shown_group(group: FailureGroup) -> FailureGroup:
+    return replace(group, error=cut(mask_text(group.error), _LISTED_TEXT))
+
+
+def _listed(job: Job) -> Job:
+    error = job.error and cut(job.error, _LISTED_TEXT)
+    return replace(job, args=_abridged(job.args), kwargs=_abridged(job.kwargs), error=error, output=None)
+
+
+def _abridged(value: Any) -> Any:
+    if isinstance(value, str):
+        return cut(value, _LISTED_TEXT)
+    if isinstance(value, list):
+        return [_abridged(item) for item in value[:_LISTED_ITEMS]] + ["…"] * (len(value) > _LISTED_ITEMS)
+    if isinstance(value, dict):
+        return {key: _abridged(item) for key, item in value.items()}
+    return value

@@ -1,0 +1,90 @@
+"""Plain-text spellings of durations, times and counts, and outside text made safe to print."""
+
+import re
+import time
+
+from qtop.errors import BadInput
+
+LONGEST_DURATION_S = 100 * 365 * 86400
+
+_UNIT_SECONDS = {
+    spelling: seconds
+    for seconds, spellings in {
+        0.001: "ms msec millisecond milliseconds",
+        1: "s sec secs second seconds",
+        60: "m min mins minute minutes",
+        3600: "h hr hrs hour hours",
+        86400: "d day days",
+        604800: "w week weeks",
+    }.items()
+    for spelling in spellings.split()
+}
+_NUMBER = r"(?:\d+(?:\.\d*)?|\.\d+)"
+
+
+def parse_duration(value: object) -> float:
+    """Seconds in a number, or in text such as "90", "5m", "1h30m" or "2 days"."""
+    seconds = -1.0
+    if isinstance(value, str) and len(value) < 100:
+        text = value.strip().lower()
+        part = rf"({_NUMBER})\s*([a-z]+)\s*"
+        if re.fullmatch(_NUMBER, text):
+            seconds = float(text)
+        elif re.fullmatch(f"(?:{part})+", text):
+            parts = re.findall(part, text)
+            if all(unit in _UNIT_SECONDS for _, unit in parts):
+                seconds = sum(float(number) * _UNIT_SECONDS[unit] for number, unit in parts)
+    elif isinstance(value, int | float) and not isinstance(value, bool):
+        seconds = value
+    if not 0 <= seconds <= LONGEST_DURATION_S:
+        raise BadInput(
+            f'{cut(repr(value), 60)} is not a duration. Use seconds, or text like "30s", "5m" or "1h30m" '
+            "(from 0 to 100 years)."
+        )
+    return float(seconds)
+
+
+def duration(seconds: float) -> str:
+    """The largest whole unit: 45s, 4m, 3h, 2d."""
+    whole = max(0, int(seconds))
+    for unit, size, least in (("d", 86400, 2), ("h", 3600, 2), ("m", 60, 1)):
+        if whole >= size * least:
+            return f"{whole // size}{unit}"
+    return f"{whole}s"
+
+
+def rate(per_second: float) -> str:
+    """12/s, 1.5/s or 4/min."""
+    if per_second >= 10 or per_second == 0:
+        return f"{per_second:,.0f}/s"
+    return f"{per_second:.1f}/s" if per_second >= 1 else f"{per_second * 60:.2g}/min"
+
+
+def timestamp(epoch_s: float) -> str:
+    """ISO 8601 in UTC, to the millisecond."""
+    seconds, milliseconds = divmod(round(epoch_s * 1000), 1000)
+    return f"{time.strftime('%Y-%m-%dT%H:%M:%S', time.gmtime(seconds))}.{milliseconds:03d}Z"
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def cut(text: str, limit: int) -> str:
+    return text if len(text) <= limit else text[: limit - 1] + "…"
+
+
+def clean(text: str, limit: int = 1000) -> str:
+    """One printable line: white space becomes a space, control and bidi characters become U+FFFD.
+
+    Models keep text as it came, because actions need exact ids. Whatever prints it calls this.
+    """
+    text = cut(text, limit)
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() else " " if c.isspace() else "\ufffd" for c in text)
+
+
+def clean_lines(text: str, limit: int = 100_000) -> str:
+    """Like `clean`, for a traceback or a command's output: lines stay lines."""
+    return "\n".join(clean(line.expandtabs(4), limit) for line in cut(text, limit).splitlines())

@@ -1,0 +1,46 @@
+import os
+import subprocess
+
+import pytest
+from hypothesis import settings
+
+from tests.support import QTOP
+from tests.support.postgres import Postgres
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path, monkeypatch):
+    """Keeps each test away from the real settings and stores. Settings go in `home / "config.toml"`."""
+    for name in [name for name in os.environ if name.startswith("QTOP_")]:
+        monkeypatch.delenv(name)
+    folder = tmp_path / "home"
+    folder.mkdir()
+    for kind in ("CONFIG", "DATA", "STATE", "CACHE"):
+        monkeypatch.setenv(f"XDG_{kind}_HOME", str(folder / kind.lower()))
+    (folder / "config.toml").touch(0o600)
+    monkeypatch.setenv("QTOP_CONFIG", str(folder / "config.toml"))
+    return folder
+
+
+@pytest.fixture
+def qtop(tmp_path):
+    """Runs the real command to its end, with no terminal."""
+
+    def run(*arguments, env=None, **options):
+        options = {"cwd": tmp_path, "input": "", "timeout": 60, **options}
+        command = [QTOP, *map(str, arguments)]
+        return subprocess.run(
+            command, capture_output=True, text=True, env=os.environ | (env or {}), **options
+        )
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    server = Postgres()
+    yield server
+    server.destroy()

@@ -1,0 +1,59 @@
+"""A throwaway PostgreSQL server on loopback."""
+
+import itertools
+import os
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+import psycopg
+
+from tests.support import free_port, program
+
+
+class Postgres:
+    def __init__(self):
+        self.bin = Path(program("pg_ctl", *sorted(Path("/usr/lib/postgresql").glob("*/bin"))[::-1])).parent
+        self.user = "postgres" if os.geteuid() == 0 else None  # The server refuses to run as root.
+        self.folder = Path(tempfile.mkdtemp(prefix="qtop-pg-"))
+        if self.user:
+            shutil.chown(self.folder, self.user)
+        self.data = self.folder / "data"
+        self.port = free_port()
+        self._numbers = itertools.count()
+        self._run("initdb", "-D", self.data, "-U", "postgres", "-E", "UTF8", "--no-locale", "--no-sync")
+        # The superuser needs no password; every other role does.
+        rules = "host all postgres 127.0.0.1/32 trust\nhost all all 127.0.0.1/32 scram-sha-256\n"
+        (self.data / "pg_hba.conf").write_text(rules)
+        self.start()
+
+    def url(self, database="postgres", user="postgres"):
+        return f"postgresql://{user}@127.0.0.1:{self.port}/{database}"
+
+    def new_database(self):
+        name = f"test_{next(self._numbers)}"
+        self.sql(self.url(), f"CREATE DATABASE {name}")
+        return self.url(name)
+
+    @staticmethod
+    def sql(url, statement):
+        with psycopg.connect(url, autocommit=True) as connection:
+            cursor = connection.execute(statement)
+            return cursor.fetchall() if cursor.description else None
+
+    def start(self):
+        options = f"-p {self.port} -h 127.0.0.1 -k {self.folder}"
+        self._run("pg_ctl", "-D", self.data, "-o", options, "-l", self.folder / "log", "-w", "start")
+
+    def stop(self, mode="immediate"):
+        self._run("pg_ctl", "-D", self.data, "-m", mode, "-w", "stop")
+
+    def destroy(self):
+        if (self.data / "postmaster.pid").exists():
+            self.stop()
+        shutil.rmtree(self.folder)
+
+    def _run(self, name, *arguments):
+        command = [self.bin / name, *arguments]
+        subprocess.run(command, user=self.user, cwd=self.folder, check=True, stdout=subprocess.DEVNULL)

@@ -1,0 +1,69 @@
+"""How values read in a table, for the console and the command line alike. Unknown is a dash."""
+
+import shlex
+
+import msgspec
+
+from qtop.model import Job, Queue
+from qtop.text import clean, duration, rate
+
+UNKNOWN = "—"
+
+
+def text(value: object) -> str:
+    return UNKNOWN if value is None or value == "" else clean(str(value))
+
+
+def count(value: int | None) -> str:
+    return UNKNOWN if value is None else f"{value:,}"
+
+
+def span(seconds: float | None) -> str:
+    return UNKNOWN if seconds is None else duration(seconds)
+
+
+def ago(seconds: float | None) -> str:
+    if seconds is None:
+        return UNKNOWN
+    return f"in {duration(-seconds)}" if seconds < 0 else f"{duration(seconds)} ago"
+
+
+def running_time(seconds: float | None) -> str:
+    if seconds is None or seconds >= 60:
+        return span(seconds)
+    if seconds < 0.001:
+        return "<1ms"
+    return f"{seconds * 1000:.0f}ms" if seconds < 1 else f"{seconds:.1f}s"
+
+
+def speed(per_second: float | None) -> str:
+    return UNKNOWN if per_second is None else rate(per_second)
+
+
+def names(values: tuple[str, ...] | list[str]) -> str:
+    return text(", ".join(values))
+
+
+def drain(queue: Queue) -> str:
+    """When the backlog clears, or why it will not."""
+    if queue.pending == 0:
+        return "clear"
+    return span(queue.drain_s) if queue.drain_s is not None else text(queue.trend)
+
+
+def attempts(job: Job) -> str:
+    if job.attempts is None or job.max_attempts is None:
+        return count(job.attempts)
+    return f"{job.attempts}/{job.max_attempts}"
+
+
+def arguments(job: Job) -> str:
+    words = [_argument(value) for value in job.args]
+    words += [f"{name}={_argument(value)}" for name, value in job.kwargs.items()]
+    return clean(" ".join(words))
+
+
+def _argument(value: object) -> str:
+    if isinstance(value, str):
+        return shlex.quote(value) if " " in value or not value else value
+    return msgspec.json.encode(value).decode()
