@@ -1,0 +1,65 @@
+"""Opens PostgreSQL connections, and says in plain words why one failed."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from qtop.errors import BadInput, QtopError, Refused, Unavailable, missing_extra
+from qtop.targets import Target
+
+try:
+    import psycopg
+except ImportError:
+    raise missing_extra("postgres", "PostgreSQL") from None
+
+# Without these a cut link hangs a call for a quarter of an hour. The URL may override each.
+_NETWORK_LIMITS = {
+    "connect_timeout": 5,
+    "tcp_user_timeout": 10_000,
+    "keepalives_idle": 5,
+    "keepalives_interval": 2,
+    "keepalives_count": 3,
+    "fallback_application_name": "qtop",
+}
+
+
+def connect(target: Target, url: str) -> psycopg.Connection[Any]:
+    """An autocommit connection. The target's token is the password, unless the URL holds one."""
+    try:
+        given = psycopg.conninfo.conninfo_to_dict(url)
+    except (psycopg.Error, UnicodeError):
+        # libpq's message quotes the URL, password and all.
+        raise BadInput(
+            f"{target.label} is not a valid PostgreSQL URL. Percent-encode any %, / or @ in a password."
+        ) from None
+    options: dict[str, Any] = {**_NETWORK_LIMITS, "password": target.token()}
+    if target.ca_file:
+        options |= {"sslrootcert": target.ca_file, "sslmode": "verify-full"}
+    with translated(target):
+        return psycopg.connect(autocommit=True, **options | given | {"client_encoding": "utf8"})
+
+
+@contextmanager
+def translated(target: Target) -> Iterator[None]:
+    try:
+        yield
+    except psycopg.Error as error:
+        raise explain(error, target) from None
+    except UnicodeError:
+        raise BadInput(f"The host name in {target.label}, or a value sent there, is not valid text.") from None
+
+
+def explain(error: psycopg.Error, target: Target) -> QtopError:
+    first_line = str(error).strip().partition("\n")[0]
+    reason = re.split(r"FATAL: +|failed: (?=[A-Z]|fe_|server )", first_line)[-1].rstrip(".")
+    if "password" in reason:
+        remedy = "Give the password with --token-file, QTOP_TOKEN or ~/.pgpass."
+        return Refused(f"PostgreSQL at {target.label} refused the login: {reason}. {remedy}")
+    if isinstance(error, psycopg.errors.InsufficientPrivilege | psycopg.errors.ReadOnlySqlTransaction):
+        return Refused(f"PostgreSQL at {target.label} refused: {reason}.")
+    if isinstance(error, psycopg.errors.LockNotAvailable):
+        return Unavailable(f"{target.label} is locked by another session. See pg_stat_activity.")
+    if isinstance(error, psycopg.DataError):
+        return BadInput(f"PostgreSQL cannot take that value: {reason}.")
+    return Unavailable(f"Cannot use PostgreSQL at {target.label}: {reason}.")

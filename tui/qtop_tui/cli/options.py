@@ -1,0 +1,68 @@
+"""Options that many commands share."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+from qtop.config import load_settings
+from qtop.model import STATES
+from qtop.targets import resolve_target
+
+Command = Callable[..., Any]
+
+
+def stacked(*decorators: Callable[[Command], Command]) -> Callable[[Command], Command]:
+    return lambda command: functools.reduce(lambda result, add: add(result), reversed(decorators), command)
+
+
+_target_options = stacked(
+    click.option("--target", metavar="TARGET", help="A SQLite file, a URL or @context."),
+    click.option("--token-file", metavar="FILE", help="A file that holds the target's token or password."),
+    click.option("--ca-file", metavar="FILE", help="Trust this certificate authority."),
+    click.option("--allow-http", is_flag=True, help="Send the token over plain HTTP beyond loopback."),
+    click.option("--read-only", is_flag=True, help="Refuse every action that changes something."),
+)
+
+as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+
+job_filters = stacked(
+    click.option(
+        "--state",
+        "states",
+        multiple=True,
+        type=click.Choice(STATES, case_sensitive=False),
+        help="Only jobs in this state. May be repeated.",
+    ),
+    click.option("--queue", metavar="QUEUE", help="Only jobs in this queue."),
+    click.option("--search", metavar="TEXT", help="Words to find in the id, task, arguments or error."),
+    click.option("--cause", metavar="ID", help="Only jobs in this group of `qtop failures`."),
+)
+
+
+def with_target(command: Command) -> Command:
+    """Adds the options that choose a target, and passes `target` and `settings`."""
+
+    @_target_options
+    @functools.wraps(command)
+    def run(target: str | None, **options: Any) -> Any:
+        settings = load_settings()
+        access = {name: options.pop(name) for name in ("token_file", "ca_file", "allow_http", "read_only")}
+        return command(target=resolve_target(target, settings, **access), settings=settings, **options)
+
+    return run
+
+
+def with_monitor(command: Command) -> Command:
+    """Adds the options that choose a target, and passes an open `monitor`."""
+
+    @with_target
+    @functools.wraps(command)
+    def run(target: Any, settings: Any, **options: Any) -> Any:
+        from qtop.monitor import Monitor
+
+        with Monitor(target, settings) as monitor:
+            return command(monitor=monitor, **options)
+
+    return run
