@@ -1,0 +1,120 @@
+"""Another qtop, through its API. Every command and key works as it does on that host."""
+
+from collections.abc import Sequence
+from typing import Any, TypeVar
+
+from qtop.actions import Outcome
+from qtop.errors import Unavailable
+from qtop.model import (
+    Event,
+    FailureGroup,
+    Job,
+    JobFilter,
+    JobPage,
+    JobRequest,
+    Offer,
+    Receipt,
+    Snapshot,
+    TaskInfo,
+)
+from qtop.sources.base import Source
+from qtop.sources.http_client import HttpClient, Query
+from qtop.sources.http_replies import Reply
+from qtop.sources.protocol import API, API_HEADER, ERRORS, LARGEST_PAGE, ActionRequest, Fault, ServedOffer
+from qtop.text import clean
+
+T = TypeVar("T")
+
+_PATIENCE_S = 60  # For a search or a bulk action, which can take far longer than a poll.
+
+
+class NotQtop(Unavailable):
+    """Something else answered."""
+
+    def __init__(self, reply: Reply) -> None:
+        super().__init__(*reply.unexpected().args)
+        self.status = reply.status
+
+
+class RemoteSource(Source):
+    name = "a qtop server"
+    is_judged = True
+    knows_activity = True
+
+    def __init__(self, client: HttpClient) -> None:
+        self._client = client
+        self._offer: Offer | None = None
+        self._may_have_restarted = False
+
+    def poll(self) -> Snapshot:
+        needs_offer = self._offer is None or self._may_have_restarted
+        self._may_have_restarted = True
+        snapshot = _parsed(self._client.request("GET", f"{API}/snapshot"), Snapshot)
+        if needs_offer:
+            self._fetch_offer()
+        self._may_have_restarted = False
+        return snapshot
+
+    def offer(self) -> Offer:
+        return self._offer or self._fetch_offer()
+
+    def jobs(self, wanted: JobFilter, limit: int, cursor: str | None) -> JobPage:
+        jobs: list[Job] = []
+        while True:
+            asked = min(limit - len(jobs), LARGEST_PAGE)
+            page = self._get("jobs", JobPage, {**_query(wanted), "limit": asked, "cursor": cursor})
+            jobs += page.jobs
+            cursor = page.cursor
+            if cursor is None or len(page.jobs) < asked or len(jobs) >= limit:
+                return JobPage(jobs, cursor, page.total)
+
+    def job(self, job_id: str, *, reveal: bool = False) -> Job:
+        return self._get("job", Job, {"id": job_id, "reveal": int(reveal)})
+
+    def job_ids(self, wanted: JobFilter) -> list[str]:
+        return self._get("job-ids", list[str], _query(wanted))
+
+    def failures(self) -> list[FailureGroup]:
+        return self._get("failures", list[FailureGroup])
+
+    def events(self, limit: int) -> list[Event]:
+        return self._get("events", list[Event], {"limit": limit})
+
+    def tasks(self) -> list[TaskInfo]:
+        return self._get("tasks", list[TaskInfo])
+
+    def enqueue(self, requests: Sequence[JobRequest]) -> list[Receipt]:
+        return self._post("jobs", list[Receipt], list(requests))
+
+    def perform(self, action: str, ids: Sequence[str], actor: str) -> int:
+        return self._post(f"actions/{action}", Outcome, ActionRequest(list(ids), actor)).done
+
+    def close(self) -> None:
+        self._client.close()
+
+    def _fetch_offer(self) -> Offer:
+        served = _parsed(self._client.request("GET", f"{API}/offer"), ServedOffer)
+        self.name, self.default_interval_ms = clean(served.system, 100), served.interval_ms
+        self._offer = Offer(served.abilities, served.actions)
+        return self._offer
+
+    def _get(self, route: str, shape: type[T], query: Query | None = None) -> T:
+        reply = self._client.request("GET", f"{API}/{route}", query=query, timeout_s=_PATIENCE_S)
+        return _parsed(reply, shape)
+
+    def _post(self, route: str, shape: type[T], body: object) -> T:
+        reply = self._client.request("POST", f"{API}/{route}", body=body, timeout_s=_PATIENCE_S)
+        return _parsed(reply, shape)
+
+
+def _query(wanted: JobFilter) -> dict[str, Any]:
+    return {"state": wanted.states, "queue": wanted.queue, "search": wanted.search, "cause": wanted.cause}
+
+
+def _parsed(reply: Reply, shape: type[T]) -> T:
+    """The reply's value, or the very error that the server's monitor raised."""
+    if API_HEADER not in reply.headers:
+        raise NotQtop(reply)
+    if reply.is_success:
+        return reply.json(shape)
+    raise ERRORS.get(reply.status, Unavailable)(clean(reply.json(Fault).error))
