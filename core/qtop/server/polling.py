@@ -1,0 +1,49 @@
+"""One poll shared by every client, so that a room full of consoles costs the source no more than one."""
+
+import threading
+import time
+from collections.abc import Callable
+
+from qtop.errors import QtopError
+from qtop.model import Snapshot
+from qtop.monitor import Monitor
+from qtop.server.content import Content
+
+# Of the source's usual interval. For most that is 450 ms: just under the fastest that a console polls.
+_SHARED_FOR = 0.15
+
+View = Callable[[Snapshot], Content]
+
+
+class SharedPoll:
+    def __init__(self, monitor: Monitor) -> None:
+        self._monitor = monitor
+        self._lock = threading.Lock()
+        self._outcome: Snapshot | QtopError = QtopError("Not polled yet.")
+        self._views: dict[View, Content] = {}
+        self._began = self._expires = self._changed = 0.0
+
+    def show(self, view: View) -> Content:
+        """A view of a recent snapshot. A fault is shared too, or clients would queue to time out in turn."""
+        asked, changed = time.monotonic(), self._changed
+        with self._lock:
+            if asked > self._expires or changed >= self._began:
+                self._poll()
+            if isinstance(self._outcome, QtopError):
+                raise self._outcome.with_traceback(None)
+            if view not in self._views:
+                self._views[view] = view(self._outcome)
+            return self._views[view]
+
+    def drop(self) -> None:
+        """Whoever asks from now on gets a poll that began after this moment."""
+        self._changed = time.monotonic()
+
+    def _poll(self) -> None:
+        began = time.monotonic()
+        try:
+            self._outcome = self._monitor.poll()
+        except QtopError as error:
+            self._outcome = error
+        self._views, self._began = {}, began
+        self._expires = time.monotonic() + self._monitor.source.default_interval_ms / 1000 * _SHARED_FOR

@@ -1,0 +1,65 @@
+"""The far end of an ssh:// target: the same app, over stdin and stdout. It ends when stdin does."""
+
+import asyncio
+import os
+import signal
+from typing import BinaryIO
+
+import httpx
+from starlette.types import ASGIApp
+
+from qtop.actions import operator
+from qtop.config import load_settings
+from qtop.errors import BadInput
+from qtop.monitor import Monitor
+from qtop.server.access import Caller
+from qtop.server.app import build_app
+from qtop.sources.frames import Answer, Opening, Question, framed, unframed
+from qtop.targets import resolve_target
+
+# sshd can take hours to notice a client that has vanished. One that was only quiet connects again.
+IDLE_S = 300
+
+
+def serve_stdio() -> None:
+    """ssh has already let this user in, and they could open the store themselves: no token is asked."""
+    questions, answers = _take_stdio()
+    signal.signal(signal.SIGALRM, lambda *_: os._exit(0))
+    signal.alarm(IDLE_S)
+    if not (opening := unframed(questions.readline(), Opening)):
+        raise BadInput("--stdio is for qtop's own use over ssh. Run the same qtop version at both ends.")
+    settings = load_settings()
+    address = os.environ.get("SSH_CONNECTION", "?").partition(" ")[0]
+    caller = Caller("full", f"ssh as {operator().rpartition('@')[0]} from {address}")
+    with Monitor(resolve_target(opening.target, settings), settings) as monitor:
+        asyncio.run(_converse(build_app(monitor, lambda *_: caller), questions, answers))
+
+
+def _take_stdio() -> tuple[BinaryIO, BinaryIO]:
+    """Private copies, so that no stray print or child process can disturb the stream or hold it open."""
+    streams = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    nowhere = os.open(os.devnull, os.O_RDWR)
+    os.dup2(nowhere, 0)
+    os.dup2(nowhere, 1)
+    return streams
+
+
+async def _converse(app: ASGIApp, questions: BinaryIO, answers: BinaryIO) -> None:
+    transport = httpx.ASGITransport(app, raise_app_exceptions=False)
+
+    async def answer(question: Question) -> None:
+        url, headers = f"http://qtop{question.path}", {"accept-encoding": "gzip"}
+        request = httpx.Request(question.method, url, headers=headers, content=question.body)
+        response = await transport.handle_async_request(request)
+        body = b"".join([chunk async for chunk in response.aiter_raw()])
+        try:
+            answers.write(framed(Answer(question.id, response.status_code, dict(response.headers), body)))
+            answers.flush()
+        except BrokenPipeError:
+            os._exit(0)
+
+    async with asyncio.TaskGroup() as calls:
+        while line := await asyncio.to_thread(questions.readline):
+            signal.alarm(IDLE_S)
+            if question := unframed(line, Question):
+                calls.create_task(answer(question))

@@ -1,0 +1,57 @@
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from qtop.errors import Unavailable
+from qtop.server.content import Content
+from qtop.server.polling import SharedPoll
+from tests.support import eventually
+
+NEVER_EXPIRES_MS = 10**9
+
+
+@pytest.mark.parametrize("fault", [None, Unavailable("Down.")])
+def test_fifty_clients_share_one_poll(server, fault):
+    server.source.default_interval_ms, server.source.fault = NEVER_EXPIRES_MS, fault
+    paths = ["/api/v1/snapshot"] * 47 + ["/workers", "/queue/status", "/metrics"]
+    with ThreadPoolExecutor(50) as clients:
+        replies = list(clients.map(lambda path: server.call("GET", path), paths))
+    assert {reply.status_code for reply in replies[:-1]} == {503 if fault else 200}
+    assert server.source.polls == 1
+
+
+def test_a_poll_soon_expires(server):
+    assert server.call("GET", "/queue/status").json()["workers"] == 1
+    server.source.workers = []
+    eventually(lambda: server.call("GET", "/queue/status").json()["workers"] == 0, timeout=5)
+
+
+def test_a_refresh_shows_the_action_before_it(server):
+    server.source.default_interval_ms = NEVER_EXPIRES_MS
+    with server.attach() as remote:
+        assert len(remote.poll().workers) == 1
+        remote.perform(remote.plan("unregister", ["w:1"]))
+        assert remote.poll().workers == []
+
+
+def test_a_poll_that_a_change_overtook_is_not_reused(server):
+    source, shared = server.source, SharedPoll(server.monitor)
+    source.default_interval_ms = NEVER_EXPIRES_MS
+    read, changed, real_poll = threading.Event(), threading.Event(), source.poll
+
+    def slow_poll():
+        snapshot = real_poll()
+        read.set()
+        changed.wait()
+        return snapshot
+
+    source.poll = slow_poll
+    with ThreadPoolExecutor() as pool:
+        early = pool.submit(shared.show, Content.json)
+        read.wait()
+        source.workers = []
+        shared.drop()
+        changed.set()
+    assert b"mailer" in early.result().body
+    assert b"mailer" not in shared.show(Content.json).body
