@@ -1,0 +1,178 @@
+"""cPanel's task queue, read from the two files that cPanel::TaskQueue keeps."""
+
+import time
+from pathlib import Path
+from typing import Any
+
+from msgspec import Struct
+
+from qtop.config import Settings
+from qtop.errors import BadInput, NotFound, Refused, Unavailable
+from qtop.model import Job, Offer, Queue, Snapshot, State, Summary
+from qtop.sources import loose
+from qtop.sources.listing import ListingSource, Shelf, dated, longest_running, longest_wait
+from qtop.targets import Target
+from qtop.text import cut, timestamp
+
+_DEFAULT_FOLDER = "/var/cpanel/taskqueue"
+_QUEUE = "servers"
+_SCHEDULER_ID = "TQ:TaskQueue-Scheduler:"
+_REWRITE_PATIENCE_S = 2
+_LARGEST_FILE = 256 * 2**20
+
+
+class _Reading(Struct):
+    now: float
+    settings: dict[str, Any]
+    processing: list[tuple[Job, float | None]]  # Each with its timeout.
+    waiting: list[Job]
+    deferred: list[Job]
+    scheduled: list[Job] | None  # None without a schedule file.
+
+    def by_state(self) -> dict[State, list[Job]]:
+        return {
+            "processing": [job for job, _ in self.processing],
+            "pending": self.waiting + self.deferred,
+            "scheduled": self.scheduled or [],
+        }
+
+
+class CpanelSource(ListingSource):
+    name = "cPanel"
+
+    def __init__(self, folder: Path) -> None:
+        self._queue_file = folder / f"{_QUEUE}_queue.json"
+        self._schedule_file = folder / f"{_QUEUE}_sched.json"
+
+    def offer(self) -> Offer:
+        return Offer(frozenset({"jobs"}))
+
+    def poll(self) -> Snapshot:
+        reading = self._read()
+        jobs = reading.by_state()
+        queue = Queue(
+            _QUEUE,
+            paused=bool(
+                loose.number(reading.settings.get("paused")) or reading.settings.get("paused") is True
+            ),
+            pending=len(jobs["pending"]),
+            scheduled=None if reading.scheduled is None else len(reading.scheduled),
+            processing=len(jobs["processing"]),
+            # An overdue schedule is the only sign that queueprocd is down while nothing else is queued.
+            oldest_wait_s=longest_wait(jobs["pending"] + jobs["scheduled"]),
+            claimable=len(reading.waiting),
+            running=longest_running(reading.processing),
+        )
+        return Snapshot(
+            timestamp=timestamp(reading.now),
+            kind="cpanel",
+            summary=Summary(active_jobs=queue.processing),
+            workers=None,
+            queues=[queue],
+            max_workers=loose.count(reading.settings.get("max_running")),
+        )
+
+    def shelves(self, queue: str | None) -> list[Shelf]:
+        return [Shelf.of(state, _QUEUE, jobs) for state, jobs in self._read().by_state().items()]
+
+    def job(self, job_id: str, *, reveal: bool = False) -> Job:
+        jobs = {job.id: job for jobs in self._read().by_state().values() for job in jobs}
+        for spelling in (job_id, f"TQ:TaskQueue:{job_id}", _SCHEDULER_ID + job_id):
+            if spelling in jobs:
+                return jobs[spelling]
+        raise NotFound(f"No task {cut(job_id, 200)}. cPanel forgets a task when it ends.")
+
+    def _read(self) -> _Reading:
+        # Tasks move from the schedule to the queue, so in this order none is missed.
+        schedule = _load(self._schedule_file, "TaskScheduler")
+        loaded = _load(self._queue_file, "TaskQueue")
+        if loaded is None:
+            raise Unavailable(
+                f"There is no {self._queue_file}. Give the task queue's folder: cpanel:{_DEFAULT_FOLDER}"
+            )
+        (queue, written), now = loaded, time.time()
+        running, waiting, deferred = (
+            _tasks(queue.get(key)) for key in ("processing_queue", "waiting_queue", "deferral_queue")
+        )
+        reading = _Reading(
+            now,
+            queue,
+            [(_job(task, "processing", now), loose.number(task.get("_child_timeout"))) for task in running],
+            [_job(task, "pending", now, _due(task, written)) for task in waiting],
+            [_job(task, "pending", now, _due(task, written)) for task in deferred],
+            None,
+        )
+        if schedule:
+            promoted = {_id(task) for task in (*running, *waiting, *deferred)} - {"?"}
+            scheduled = (
+                _job(loose.record(entry.get("task")), "scheduled", now, loose.moment(entry.get("time")))
+                for entry in _tasks(schedule[0]["waiting_queue"])
+            )
+            reading.scheduled = [job for job in scheduled if job.id not in promoted]
+        return reading
+
+
+def open_source(target: Target, settings: Settings) -> CpanelSource:
+    folder = target.address.removeprefix("cpanel:") or _DEFAULT_FOLDER
+    if folder.startswith("//") and not folder.startswith("///"):
+        raise BadInput(f"cPanel's files are read on this host. Give a folder: cpanel:{_DEFAULT_FOLDER}")
+    return CpanelSource(Path(folder))
+
+
+def _load(path: Path, tag: str) -> tuple[dict[str, Any], float] | None:
+    """The file's contents and when they were written, or None if there is no such file."""
+    deadline = time.monotonic() + _REWRITE_PATIENCE_S
+    while True:
+        try:
+            if path.stat().st_size > _LARGEST_FILE or not path.is_file():
+                raise _foreign(path, tag)
+            document, written = loose.document(path.read_bytes()), path.stat().st_mtime
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+        except PermissionError:
+            raise Refused(
+                f"Cannot read {path}: permission denied. Run qtop as its owner, usually root."
+            ) from None
+        except OSError as error:
+            raise Unavailable(f"Cannot read {path}: {error.strerror}.") from None
+        match document:
+            case [str(found), _, {"waiting_queue": list()} as contents] if found == tag:
+                return dict(contents), written
+            case None if time.monotonic() < deadline:
+                # cPanel truncates the file and writes it again. Its lock is not ours to take.
+                time.sleep(0.001)
+            case None:
+                raise Unavailable(f"{path} stayed empty or was not whole JSON for {_REWRITE_PATIENCE_S}s.")
+            case _:
+                raise _foreign(path, tag)
+
+
+def _foreign(path: Path, tag: str) -> Unavailable:
+    return Unavailable(f"{path} is not a cPanel {tag} file.")
+
+
+def _tasks(entries: Any) -> list[dict[str, Any]]:
+    return [loose.record(entry) for entry in loose.items(entries)]
+
+
+def _id(task: dict[str, Any]) -> str:
+    return loose.text(task.get("_uuid")) or "?"
+
+
+def _due(task: dict[str, Any], written: float) -> float | None:
+    # A promoted task does not say when it became due, but that was no later than the last write.
+    return written if _id(task).startswith(_SCHEDULER_ID) else loose.moment(task.get("_timestamp"))
+
+
+def _job(task: dict[str, Any], state: State, now: float, due: float | None = None) -> Job:
+    pid = loose.count(task.get("_pid"))
+    job = Job(
+        id=_id(task),
+        task=loose.text(task.get("_command")) or "?",
+        args=loose.items(task.get("_args")),
+        queue=_QUEUE,
+        state=state,
+        worker=f"pid {pid}" if pid else None,
+    )
+    created, started = (loose.moment(task.get(key)) for key in ("_timestamp", "_started"))
+    return dated(job, now, created=created, due=due, started=started)

@@ -1,0 +1,74 @@
+"""Where RQ keeps things, and how it spells a time."""
+
+from datetime import datetime
+
+from msgspec import Struct
+
+from qtop.sources import loose
+from qtop.sources.rq.connection import Redis
+
+
+class Keys(Struct, frozen=True):
+    prefix: str
+
+    @property
+    def workers(self) -> str:
+        return f"{self.prefix}:workers"
+
+    def worker(self, name: str) -> str:
+        return f"{self.prefix}:worker:{name}"
+
+    def listeners(self, queue: str) -> str:
+        return f"{self.prefix}:workers:{queue}"
+
+    def queue(self, name: str) -> str:
+        return f"{self.prefix}:queue:{name}"
+
+    def registry(self, kind: str, queue: str) -> str:
+        return f"{self.prefix}:{kind}:{queue}"
+
+    def rate_limited(self, limit: str) -> str:
+        return f"{self.prefix}:rl:{limit}:rate_limited"
+
+    def job(self, job_id: str) -> str:
+        return f"{self.prefix}:job:{job_id}"
+
+    def results(self, job_id: str) -> str:
+        return f"{self.prefix}:results:{job_id}"
+
+
+class Overview(Struct):
+    now: float
+    is_suspended: bool
+    queues: list[str]  # Those that ever had a job. Workers may listen to others.
+    workers: list[str]  # Whole keys.
+    rate_limits: list[str]
+
+
+def read_overview(redis: Redis, keys: Keys) -> Overview:
+    (seconds, microseconds), suspended, queues, workers, rate_limits = redis.ask(
+        [
+            ("TIME",),
+            ("EXISTS", f"{keys.prefix}:suspended"),
+            ("SMEMBERS", f"{keys.prefix}:queues"),
+            ("SMEMBERS", keys.workers),
+            ("SMEMBERS", f"{keys.prefix}:rl-keys"),
+        ]
+    )
+    return Overview(
+        int(seconds) + int(microseconds) / 1e6,
+        bool(suspended),
+        sorted(key.removeprefix(keys.queue("")) for key in queues or ()),
+        sorted(workers or ()),
+        sorted(rate_limits or ()),
+    )
+
+
+def epoch(spelled: str | None) -> float | None:
+    """From "2027-01-02T16:00:00.000000Z"."""
+    if not spelled or spelled[-1] != "Z":
+        return None
+    try:
+        return loose.moment(datetime.fromisoformat(spelled).timestamp())
+    except ValueError:
+        return None
