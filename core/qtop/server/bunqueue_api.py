@@ -22,7 +22,7 @@ _NOT_FOUND = "Worker not found"
 class _Registration(Struct, rename="camel"):
     worker_id: _Id | None = None
     name: _Name | None = None
-    queues: Annotated[list[_Id], Meta(max_length=100)] = []
+    queues: Annotated[list[_Id], Meta(max_length=1000)] = []
     concurrency: _Small = 1
     hostname: _Name | None = None
     pid: _Small | None = None
@@ -48,8 +48,7 @@ def register(call: Call) -> Content:
         hostname=given.hostname,
         pid=given.pid,
     )
-    if not call.monitor.report_worker(report, register=True):
-        return Content.fault("That id belongs to one of the engine's own workers. Choose another.", 409)
+    call.monitor.report_worker(report, register=True)
     # As registered, not read back: a poll for each would make a large fleet's start-up quadratic.
     worker = Worker(
         report.id, given.name or report.id, tuple(given.queues), "active", last_seen_s=0, uptime_s=0

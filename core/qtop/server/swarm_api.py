@@ -1,4 +1,4 @@
-"""The /queue routes, in Helix Swarm's shapes, so that its cron lines and monitoring checks work unchanged."""
+"""The /queue routes, in Helix Swarm's shapes, for cron lines and checks that were written for it."""
 
 from msgspec import Struct
 

@@ -92,6 +92,8 @@ class HttpClient:
 
         `path` goes out exactly as given, or not at all. Values of `query` that are None are left out.
         """
+        if self._http.is_closed:  # A console that quits or switches target may have a poll under way.
+            raise Unavailable(f"The connection to {self.target.label} is closed.")
         if (left_s := self._resume_at - time.monotonic()) > 0:
             raise self._rate_limited(left_s)
         timeout_s = timeout_s or self.timeout_s

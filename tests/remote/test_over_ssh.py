@@ -1,0 +1,142 @@
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from urllib.parse import quote
+
+import psutil
+import pytest
+
+from qtop.errors import BadInput, QtopError, Refused, Unavailable
+from qtop.model import JobFilter, JobRequest
+from qtop.sources import ssh
+from tests.support import QTOP, eventually
+from tests.support.server import attach
+from tests.support.sshd import Sshd
+
+
+@pytest.fixture
+def sshd(tmp_path, monkeypatch):
+    with Sshd(tmp_path) as server:
+        monkeypatch.setenv("PATH", server.path)
+        yield server
+
+
+def have_ended(processes):
+    def is_alive(process):
+        try:
+            return process.status() != psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return False
+
+    return not any(map(is_alive, processes))
+
+
+def test_a_noisy_login_an_odd_path_and_calls_at_once(sshd, qtop):
+    sshd.rc.write_text("echo Welcome; echo 'qtop/1 {}'; echo warning >&2; printf 'no line break'")
+    name = "-a b'$(touch pwned);%41?#.db"
+    assert qtop("queue", "--target", sshd.home / name, "sleep 1").returncode == 0
+    with attach(f"ssh://box/~/{quote(name)}") as remote, ThreadPoolExecutor(8) as pool:
+        receipts = list(pool.map(lambda n: remote.enqueue([JobRequest("sleep", [str(n)])])[0], range(10, 26)))
+        args = {job.id: job.args for job in remote.jobs(JobFilter()).jobs}
+        assert [args[receipt.id] for receipt in receipts] == [[str(n)] for n in range(10, 26)]
+        assert remote.poll().kind == "sqlite"
+        far_end = sshd.descendants()
+        assert sum("--stdio" in each.cmdline() for each in far_end) == 1
+    eventually(lambda: have_ended(far_end))
+    assert not (sshd.home / "pwned").exists()
+
+
+def test_looking_creates_nothing(sshd):
+    before = set(sshd.home.rglob("*"))
+    with attach(f"{sshd.url}/~/typo.db") as remote, pytest.raises(QtopError, match=r"typo\.db"):
+        remote.poll()
+    with attach(sshd.url) as remote:
+        assert remote.poll().workers == []
+    assert set(sshd.home.rglob("*")) == before
+
+
+def test_a_dropped_connection_is_reported_and_made_again(sshd):
+    with attach(sshd.url) as remote:
+        remote.poll()
+        far_end = sshd.descendants()
+        sshd.stop()
+        with pytest.raises(Unavailable, match=r"connection to 127\.0\.0\.1 dropped"):
+            remote.poll()
+        with pytest.raises(Unavailable, match=r"Cannot reach .* Connection refused"):
+            remote.poll()
+        eventually(lambda: have_ended(far_end))
+        sshd.start()
+        assert remote.poll().status == "ok"
+
+
+def test_a_far_end_that_hangs_is_replaced(sshd, monkeypatch):
+    sshd.rc.write_text("cat > /dev/null; exit")
+    monkeypatch.setattr(ssh, "_TIMEOUT_S", 2)
+    with attach(sshd.url) as remote:
+        with pytest.raises(Unavailable, match="did not answer within 2s"):
+            remote.poll()
+        sshd.rc.write_text("")
+        eventually(lambda: not sshd.descendants())
+        assert remote.jobs(JobFilter()).jobs == []
+
+
+def test_a_far_end_that_hears_nothing_leaves_and_is_replaced_unnoticed(sshd):
+    impatient = "from qtop.server import stdio; stdio.IDLE_S = 1; stdio.serve_stdio()"
+    sshd.rc.write_text(f"exec {sys.executable} -c '{impatient}'")
+    with attach(sshd.url) as remote:
+        remote.poll()
+        eventually(lambda: "qtop-ssh" not in [thread.name for thread in threading.enumerate()])
+        eventually(lambda: not sshd.descendants())
+        assert remote.poll().status == "ok"
+
+
+def test_nothing_outlives_a_killed_client(sshd):
+    with subprocess.Popen([QTOP, sshd.url, "--json", "--watch"], stdout=subprocess.PIPE) as client:
+        assert b'"kind":"sqlite"' in client.stdout.readline().replace(b" ", b"")
+        processes = sshd.descendants() + psutil.Process(client.pid).children()
+        client.kill()
+    assert len(processes) >= 3
+    eventually(lambda: have_ended(processes))
+
+
+def test_each_failed_login_names_its_cause(sshd):
+    other_key = (sshd.folder / "user_key.pub").read_text()
+    for file, spoilt, words in (
+        (sshd.known_hosts, "", "host key of 127.0.0.1 is not known"),
+        (sshd.known_hosts, f"[127.0.0.1]:{sshd.port} {other_key}", "host key of 127.0.0.1 has changed"),
+        (sshd.authorized_keys, "", "refused your ssh key"),
+        (sshd.rc, "PATH=/nowhere", "qtop is not on the PATH"),
+        (sshd.rc, "export QTOP_CONFIG=/none.toml", "did not start on 127.0.0.1: .*Cannot read /none.toml"),
+    ):
+        sound = file.read_text()
+        file.write_text(spoilt)
+        with attach(sshd.url) as remote, pytest.raises(QtopError, match=words):
+            remote.poll()
+        file.write_text(sound)
+
+
+@pytest.mark.parametrize(("rest_s", "logins"), [(60, 1), (0, 3)])
+def test_a_refused_login_is_not_repeated_at_every_poll(sshd, monkeypatch, rest_s, logins):
+    monkeypatch.setattr(ssh, "REST_AFTER_REFUSAL_S", rest_s)
+    sshd.authorized_keys.write_text("")
+    with attach(sshd.url) as remote:
+        for _ in range(3):
+            with pytest.raises(Refused):
+                remote.poll()
+    eventually(lambda: (sshd.folder / "sshd.log").read_text().count("authenticating user") == logins)
+
+
+def test_a_missing_ssh_is_named(monkeypatch, tmp_path):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    with attach("ssh://box") as remote, pytest.raises(Unavailable, match="Install the OpenSSH client"):
+        remote.poll()
+
+
+@pytest.mark.parametrize(
+    "place",
+    ["", "-oProxyCommand=x", "-l@box", "a@-V", "a`id`@box", "box;id", "$(id)", "a:pw@box", "box:0", "a b"],
+)
+def test_a_host_or_user_can_never_be_an_option_or_a_command(place):
+    with pytest.raises(BadInput, match="is not of the form"):
+        attach(f"ssh://{place}/jobs.db")
