@@ -1,7 +1,7 @@
 """Hides secrets in job data, and searches only what is left."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import msgspec
@@ -27,6 +27,7 @@ _SECRETS_IN_TEXT = (
 )
 _MAY_HOLD_SECRET = ("://", "pass", "pwd", "auth", "secret", "token", "credential", "cookie", "key", "bearer")
 _SHORTEST_ECHO = 4
+_DEEPEST_SHOWN = 40
 
 
 def mask_text(text: str) -> str:
@@ -37,25 +38,31 @@ def mask_text(text: str) -> str:
     return text
 
 
-def mask_job(job: Job) -> Job:
-    """The job without its secrets, even where its error or output repeats a secret argument."""
-    found: list[Any] = []
-    args = _mask_items(job.args, found, job.params)
-    kwargs = _mask_value(job.kwargs, found)
-    echoes = sorted(set(_strings(found)), key=len, reverse=True)
+def mask_url(text: str) -> str:
+    # Greedy, because people paste passwords that hold an unescaped "/" or "@".
+    return mask_text(re.sub(r"^([\w+.-]+:/*[^/:@]*:)(?!\d+/).*@", rf"\1{MASK}@", text))
 
-    def mask(text: str) -> str:
-        for secret in echoes:
+
+class MaskedCall:
+    """A job's arguments without their secrets."""
+
+    def __init__(self, args: list[Any], kwargs: dict[str, Any], params: Sequence[str] = ()) -> None:
+        found: list[Any] = []
+        self.args = _mask_items(args, found, params, 0)
+        self.kwargs: dict[str, Any] = _mask_value(kwargs, found, "", 0)
+        self._secrets = sorted(set(_strings(found)), key=len, reverse=True)
+
+    def mask(self, text: str) -> str:
+        """Its error or output, which may repeat a secret argument with nothing to mark it."""
+        for secret in self._secrets:
             text = text.replace(secret, MASK)
         return mask_text(text)
 
-    return replace(
-        job,
-        args=args,
-        kwargs=kwargs,
-        error=job.error and mask(job.error),
-        output=job.output and mask(job.output),
-    )
+
+def mask_job(job: Job) -> Job:
+    call = MaskedCall(job.args, job.kwargs, job.params)
+    error, output = job.error and call.mask(job.error), job.output and call.mask(job.output)
+    return replace(job, args=call.args, kwargs=call.kwargs, error=error, output=output)
 
 
 def search_finds(search: str, job: Job) -> bool:
@@ -76,14 +83,16 @@ def _names(word: str, job_id: int | str) -> bool:
     return word in job_id.lower() if isinstance(job_id, str) else word.rpartition(":")[2] == str(job_id)
 
 
-def _mask_value(value: Any, found: list[Any], name: str = "") -> Any:
+def _mask_value(value: Any, found: list[Any], name: str, depth: int) -> Any:
+    if depth > _DEEPEST_SHOWN:
+        return "…"
     if name and value is not None and not isinstance(value, bool) and re.search(_SECRET_NAME, name[-60:]):
         found.append(value)
         return MASK
     if isinstance(value, dict):
-        return {key: _mask_value(item, found, str(key)) for key, item in value.items()}
+        return {key: _mask_value(item, found, str(key), depth + 1) for key, item in value.items()}
     if isinstance(value, list):
-        return _mask_items(value, found, [])
+        return _mask_items(value, found, [], depth + 1)
     if isinstance(value, str) and (masked := mask_text(value)) != value:
         if masked.endswith(MASK):
             found.append(value[len(masked) - len(MASK) :])
@@ -91,17 +100,20 @@ def _mask_value(value: Any, found: list[Any], name: str = "") -> Any:
     return value
 
 
-def _mask_items(items: list[Any], found: list[Any], names: list[str]) -> list[Any]:
+def _mask_items(items: list[Any], found: list[Any], names: Sequence[str], depth: int) -> list[Any]:
     masked, flag = [], ""
     for position, item in enumerate(items):
-        masked.append(_mask_value(item, found, flag or (names[position] if position < len(names) else "")))
+        name = flag or (names[position] if position < len(names) else "")
+        masked.append(_mask_value(item, found, name, depth))
         flag = item if isinstance(item, str) and item.startswith("-") and "=" not in item else ""
     return masked
 
 
 def _strings(value: Any) -> Iterator[str]:
-    if isinstance(value, list | dict):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _strings(item)
-    elif len(text := str(value)) >= _SHORTEST_ECHO:
-        yield text
+    unread = [value]
+    while unread:
+        value = unread.pop()
+        if isinstance(value, list | dict):
+            unread += value.values() if isinstance(value, dict) else value
+        elif len(text := str(value)) >= _SHORTEST_ECHO:
+            yield text

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from qtop.config import Context, Settings, data_folder
 from qtop.errors import BadInput, suggestion
-from qtop.masking import MASK, mask_text
+from qtop.masking import mask_url
 from qtop.text import cut
 
 _KINDS = {
@@ -37,12 +37,13 @@ class Target(Struct, frozen=True, kw_only=True):
     ca_file: str | None = None
     read_only: bool = False
     allow_http: bool = False
+    credential: str | None = None  # For a worker, whose environment holds none.
 
     def token(self) -> str | None:
         """The credential, read anew at each call because it may rotate."""
         if self.token_file:
             return read_token(self.token_file)
-        return os.environ.get("QTOP_TOKEN", "").strip() or None
+        return self.credential or os.environ.get("QTOP_TOKEN", "").strip() or None
 
     def __repr__(self) -> str:
         return f"Target({self.label!r})"
@@ -66,7 +67,7 @@ def resolve_target(
     return Target(
         kind=kind,
         address=address,
-        label=_without_password(context.target or address),
+        label=mask_url(context.target or address),
         is_default=kind == "sqlite" and address == str(data_folder() / "jobs.db"),
         token_file=token_file or context.token_file,
         ca_file=ca_file or context.ca_file,
@@ -98,7 +99,7 @@ def _context(name: str, settings: Settings) -> Context:
 
 
 def _locate(text: str) -> tuple[str, str]:
-    shown = cut(_without_password(text[:_LONGEST_TARGET]), 200)
+    shown = cut(mask_url(text[:_LONGEST_TARGET]), 200)
     if len(text) > _LONGEST_TARGET or not text.isprintable():
         raise BadInput(f"The target {shown!r} is too long or holds a control character.")
     if re.fullmatch(r"[\w.-]+:\d+/?", text):
@@ -115,8 +116,3 @@ def _locate(text: str) -> tuple[str, str]:
     if scheme != "cpanel" and not rest.startswith("//"):
         raise BadInput(f"The target '{shown}' needs '//' after '{scheme}:'.")
     return _KINDS[scheme], f"{scheme}:{rest}"
-
-
-def _without_password(text: str) -> str:
-    # Greedy, because people paste passwords that hold an unescaped "/" or "@".
-    return mask_text(re.sub(r"^([\w+.-]+:/*[^/:@]*:)(?!\d+/).*@", rf"\1{MASK}@", text))

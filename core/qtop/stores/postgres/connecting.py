@@ -3,15 +3,15 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeVar
 
-from qtop.errors import BadInput, QtopError, Refused, Unavailable, missing_extra
+import psycopg
+from psycopg.abc import PQGen
+
+from qtop.errors import BadInput, QtopError, Refused, Unavailable
 from qtop.targets import Target
 
-try:
-    import psycopg
-except ImportError:
-    raise missing_extra("postgres", "PostgreSQL") from None
+T = TypeVar("T")
 
 # Without these a cut link hangs a call for a quarter of an hour. The URL may override each.
 _NETWORK_LIMITS = {
@@ -24,7 +24,22 @@ _NETWORK_LIMITS = {
 }
 
 
-def connect(target: Target, url: str) -> psycopg.Connection[Any]:
+class Connection(psycopg.Connection[Any]):
+    """Gives up on a silent server, which TCP cannot notice when a proxy answers for it."""
+
+    reply_timeout_s: float | None = 90
+
+    def wait(self, gen: PQGen[T], interval: float = 0.1, timeout: float | None = None) -> T:
+        try:
+            return super().wait(gen, interval, self.reply_timeout_s if timeout is None else timeout)
+        except psycopg.errors._WaitTimeout:
+            if timeout is not None:
+                raise
+            self.pgconn.finish()
+            raise psycopg.OperationalError(f"no reply in {self.reply_timeout_s:g} s") from None
+
+
+def connect(target: Target, url: str) -> Connection:
     """An autocommit connection. The target's token is the password, unless the URL holds one."""
     try:
         given = psycopg.conninfo.conninfo_to_dict(url)
@@ -36,8 +51,9 @@ def connect(target: Target, url: str) -> psycopg.Connection[Any]:
     options: dict[str, Any] = {**_NETWORK_LIMITS, "password": target.token()}
     if target.ca_file:
         options |= {"sslrootcert": target.ca_file, "sslmode": "verify-full"}
+    options |= given | {"client_encoding": "utf8"}
     with translated(target):
-        return psycopg.connect(autocommit=True, **options | given | {"client_encoding": "utf8"})
+        return Connection.connect(autocommit=True, **options)
 
 
 @contextmanager
@@ -47,7 +63,9 @@ def translated(target: Target) -> Iterator[None]:
     except psycopg.Error as error:
         raise explain(error, target) from None
     except UnicodeError:
-        raise BadInput(f"The host name in {target.label}, or a value sent there, is not valid text.") from None
+        raise BadInput(
+            f"The host name in {target.label}, or a value sent there, is not valid text."
+        ) from None
 
 
 def explain(error: psycopg.Error, target: Target) -> QtopError:

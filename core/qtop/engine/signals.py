@@ -1,0 +1,30 @@
+"""A supervisor's signals, as a readable file and two flags."""
+
+import os
+import signal
+
+
+class Signals:
+    def __init__(self) -> None:
+        self.file, self._write_end = os.pipe()
+        self.stops = 0
+        self.asks_reload = False
+        for end in (self.file, self._write_end):
+            os.set_blocking(end, False)
+        signal.set_wakeup_fd(self._write_end, warn_on_full_buffer=False)
+        numbers = signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGCHLD
+        self._before = {number: signal.signal(number, self._note) for number in numbers}
+
+    def drain(self) -> None:
+        os.read(self.file, 4096)
+
+    def close(self) -> None:
+        for number, handler in self._before.items():
+            signal.signal(number, handler)
+        signal.set_wakeup_fd(-1)
+        os.close(self.file)
+        os.close(self._write_end)
+
+    def _note(self, number: int, frame: object) -> None:
+        self.stops += number in (signal.SIGTERM, signal.SIGINT)
+        self.asks_reload |= number == signal.SIGHUP

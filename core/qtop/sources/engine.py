@@ -1,0 +1,195 @@
+"""qtop's own engine, on SQLite or PostgreSQL."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from qtop.config import Settings
+from qtop.engine.requests import known_tasks, new_jobs
+from qtop.engine.specs import LONGEST_NAME, builtin_specs, checked_name, command_specs
+from qtop.errors import BadInput, NotFound, TooLarge, suggestion
+from qtop.model import (
+    Alert,
+    Event,
+    FailureGroup,
+    Job,
+    JobFilter,
+    JobPage,
+    JobRequest,
+    Offer,
+    Receipt,
+    Snapshot,
+    TaskInfo,
+    WorkerReport,
+)
+from qtop.sources.base import Source
+from qtop.stores import open_store
+from qtop.stores.records import Enrolment
+from qtop.targets import Target
+from qtop.text import cut
+
+_OFFER = Offer(
+    frozenset(("workers", "jobs", "failures", "log", "tasks", "enqueue", "register")),
+    {
+        "unregister": "This only hides its row. A live worker keeps its job and is back at its next "
+        "heartbeat; a dead one's job still returns to the queue.",
+        "retry": "The jobs become pending now. Dead and cancelled ones get all their attempts anew.",
+        "cancel": "Waiting jobs will not run. A running job is stopped, with every process it started.",
+        "discard": "The jobs are deleted for good, with their arguments and errors.",
+        "unqueue": "The jobs are deleted and will not run.",
+        "pause": "No more of its jobs start until it is resumed. Running ones finish; new ones wait.",
+        "resume": "Its jobs start again.",
+        "start_worker": "One worker starts in the background and stays for one lifetime, "
+        "unless the maximum is running.",
+        "start_temporary_worker": "One worker starts in the background and leaves when nothing is due, "
+        "unless the maximum is running.",
+    },
+)
+_MOST_QUEUES_OF_A_WORKER = 1000
+
+
+class EngineSource(Source):
+    name = "qtop's engine"
+    knows_activity = True
+
+    def __init__(self, target: Target, settings: Settings) -> None:
+        self._settings = settings
+        self._store = open_store(target, settings.engine)
+
+    def poll(self) -> Snapshot:
+        snapshot = self._store.survey.snapshot()
+        if fault := self._store.database.fault():
+            snapshot.alerts.append(Alert("store", "critical", None, fault))
+        snapshot.max_workers = snapshot.max_workers or self._settings.engine.workers
+        snapshot.worker_lifetime_s = snapshot.worker_lifetime_s or self._settings.engine.lifetime
+        return snapshot
+
+    def offer(self) -> Offer:
+        return _OFFER
+
+    def jobs(self, wanted: JobFilter, limit: int, cursor: str | None) -> JobPage:
+        return self._store.catalog.jobs(wanted, limit, cursor)
+
+    def job(self, job_id: str, *, reveal: bool = False) -> Job:
+        if job := self._store.catalog.job(parse_job_id(job_id)):
+            return job
+        raise NotFound(
+            f"There is no job {parse_job_id(job_id)}. Finished jobs are kept for `keep_processed`."
+        )
+
+    def job_ids(self, wanted: JobFilter) -> list[str]:
+        return list(map(str, self._store.catalog.job_ids(wanted)))
+
+    def failures(self) -> list[FailureGroup]:
+        return self._store.catalog.failures()
+
+    def events(self, limit: int) -> list[Event]:
+        return self._store.catalog.events(limit)
+
+    def tasks(self) -> list[TaskInfo]:
+        every = [spec.options for _, spec in sorted(known_tasks(self._store, self._settings).items())]
+        return [
+            TaskInfo(
+                name=each.task,
+                kind=each.kind,
+                queue=each.queue,
+                retries=each.retries,
+                retry_delay_s=each.retry_delay,
+                timeout_s=each.timeout,
+                priority=each.priority,
+                coalesce=each.coalesce,
+                debounce_s=each.debounce,
+                lock=each.lock,
+            )
+            for each in every
+        ]
+
+    def enqueue(self, requests: Sequence[JobRequest]) -> list[Receipt]:
+        try:
+            specs = known_tasks(self._store, self._settings)
+        except NotFound:  # The store is still to be made, which only a good request may do.
+            specs = builtin_specs(self._settings) | command_specs(self._settings)
+        groups = new_jobs(requests, specs)
+        self._store.database.create()
+        staffing = self._store.roster.staffing()
+        return [
+            Receipt(
+                job_id, options.queue, position in added.merged, staffing.serves(options.queue, options.task)
+            )
+            for options, added in zip(
+                [g.options for g in groups], self._store.intake.add(groups), strict=True
+            )
+            for position, job_id in enumerate(added.ids)
+        ]
+
+    def report_worker(self, report: WorkerReport, *, register: bool) -> bool:
+        checked_name(report.id, "worker")
+        numbers = report.concurrency, report.pid, report.active_jobs, report.processed, report.failed
+        if not all(0 <= (number or 0) < 2**53 for number in numbers):
+            raise BadInput("A worker's counts must be whole numbers, and not negative.")
+        known = self._store.roster.hear_outsider(report, self._enrolment(report) if register else None)
+        if register and not known:
+            raise BadInput(f"The id '{report.id}' belongs to one of the engine's own workers.")
+        return known
+
+    def perform(self, action: str, ids: Sequence[str], actor: str) -> int:
+        controls = self._store.controls
+        if action == "unregister":
+            return controls.unregister(ids, actor)
+        if action in ("pause", "resume"):
+            self._require_queues(ids)
+            (controls.pause if action == "pause" else controls.resume)(ids, actor)
+            return len(ids)
+        if action in ("start_worker", "start_temporary_worker"):
+            from qtop.engine.on_demand import start_worker
+
+            if started := start_worker(self._store, self._settings, temporary=action != "start_worker"):
+                controls.note(actor, action, "1 worker")
+            return int(started)
+        change = {
+            "retry": controls.retry,
+            "cancel": controls.cancel,
+            "discard": controls.discard,
+            "unqueue": controls.unqueue,
+        }[action]
+        return change([parse_job_id(each) for each in ids], actor)
+
+    def backup(self, destination: Path) -> int:
+        return self._store.database.backup(destination)
+
+    def close(self) -> None:
+        self._store.close()
+
+    def _require_queues(self, names: Sequence[str]) -> None:
+        """Pausing a misspelt queue would look like success while the real one ran on."""
+        known = self._store.survey.queue_names() | {task.queue for task in self.tasks()}
+        for name in names:
+            if name not in known:
+                raise NotFound(f"There is no queue '{cut(name, LONGEST_NAME)}'.{suggestion(name, known)}")
+
+    def _enrolment(self, report: WorkerReport) -> Enrolment:
+        if len(report.queues or ()) > _MOST_QUEUES_OF_A_WORKER:
+            raise TooLarge(f"A worker may name at most {_MOST_QUEUES_OF_A_WORKER:,} queues.")
+        engine = self._settings.engine
+        return Enrolment(
+            id=report.id,
+            name=cut(report.name or report.id, LONGEST_NAME),
+            queues=[checked_name(queue, "queue") for queue in report.queues or ()],
+            hostname=report.hostname and cut(report.hostname, LONGEST_NAME),
+            pid=report.pid,
+            concurrency=report.concurrency or 1,
+            heartbeat=engine.heartbeat,
+            stale_after=engine.stale_after,
+            orphan_after=engine.orphan_after,
+        )
+
+
+def parse_job_id(text: str) -> int:
+    found = re.fullmatch(r"(?i)\s*(?:Id:\s*)?(?:TQ:TaskQueue(?:-Scheduler)?:|#)?([0-9]{1,18})\s*", text)
+    if not found:
+        raise BadInput(f"'{cut(text, 60)}' is not a job id. Give the number, or the form TQ:TaskQueue:3.")
+    return int(found[1])
+
+
+def open_source(target: Target, settings: Settings) -> Source:
+    return EngineSource(target, settings)

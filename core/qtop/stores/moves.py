@@ -1,0 +1,84 @@
+"""Moves jobs between phases, keeping the counters and twins right."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from qtop.stores.database import Transaction
+from qtop.stores.phases import JOINABLE, MERGED, PENDING
+
+
+class Standing(NamedTuple):
+    id: int
+    lane: int
+    phase: int
+    cause: int | None
+    twin: str | None
+    merged: int
+    token: int | None
+
+
+_STANDING = "SELECT id, lane, state, cause, twin, merged, token"
+_LET_GO = "token = NULL, lock = NULL, cause = NULL"
+
+
+def locked(tx: Transaction, ids: list[int]) -> list[Standing]:
+    rows = tx.rows(f"{_STANDING} FROM jobs WHERE id = ANY($1) ORDER BY id FOR UPDATE", ids) if ids else []
+    return list(map(Standing._make, rows))
+
+
+def locked_older(tx: Transaction, phase: int, lanes: list[int], before: float, limit: int) -> list[Standing]:
+    sql = f"""{_STANDING} FROM jobs INDEXED BY jobs_in_order
+        WHERE state = $1 AND lane = ANY($2) AND at <= $3 LIMIT $4 FOR UPDATE SKIP LOCKED"""
+    return list(map(Standing._make, tx.rows(sql, phase, lanes, before, limit)))
+
+
+def lanes_in(phase: int) -> str:
+    """A `WITH` clause: `occupied` lists the lanes with a job in this phase, at one index probe each."""
+    first = f"SELECT min(lane) FROM jobs INDEXED BY jobs_in_order WHERE state = {phase}"
+    return f"""WITH RECURSIVE occupied (lane) AS (
+        {first} UNION ALL SELECT ({first} AND lane > occupied.lane) FROM occupied WHERE lane IS NOT NULL)"""
+
+
+def oldest_by_lane(tx: Transaction, phase: int) -> dict[int, float]:
+    oldest = (
+        f"SELECT min(at) FROM jobs INDEXED BY jobs_in_order WHERE state = {phase} AND lane = occupied.lane"
+    )
+    return dict(tx.rows(f"{lanes_in(phase)} SELECT lane, ({oldest}) FROM occupied WHERE lane IS NOT NULL"))
+
+
+def move(tx: Transaction, jobs: Sequence[Standing], phase: int, changes: str = "", *values: object) -> None:
+    """`changes` are further assignments, whose parameters start at $3. The job's holder loses it."""
+    if jobs:
+        recount(tx, jobs, phase)
+        sql = f"UPDATE jobs SET state = $1, {_LET_GO} {changes and ','} {changes} WHERE id = ANY($2)"
+        tx.run(sql, phase, [job.id for job in jobs], *values)
+
+
+def requeue(tx: Transaction, jobs: Sequence[Standing], changes: str = "", *values: object) -> None:
+    """Make jobs pending. One whose twin already waits joins that twin instead."""
+    twins = [job.twin for job in jobs if job.twin]
+    sql = f"SELECT twin, id FROM jobs INDEXED BY jobs_joinable WHERE twin = ANY($1) AND {JOINABLE} FOR UPDATE"
+    heirs: dict[str, int] = dict(tx.rows(sql, twins)) if twins else {}
+    separate = []
+    for job in jobs:
+        if job.twin and (heir := heirs.setdefault(job.twin, job.id)) != job.id:
+            move(tx, [job], MERGED, "heir = $3, at = $4", heir, tx.now)
+            tx.run("UPDATE jobs SET merged = merged + $1 WHERE id = $2", job.merged + 1, heir)
+        else:
+            separate.append(job)
+    move(tx, separate, PENDING, changes, *values)
+    tx.wakes_workers |= bool(jobs)
+
+
+def remove(tx: Transaction, jobs: Sequence[Standing]) -> None:
+    if jobs:
+        recount(tx, jobs, None)
+        tx.run("DELETE FROM jobs WHERE id = ANY($1)", [job.id for job in jobs])
+
+
+def recount(tx: Transaction, jobs: Sequence[Standing], phase: int | None, cause: int | None = None) -> None:
+    for (lane, was, old_cause), count in Counter([job[1:4] for job in jobs]).items():
+        tx.tally.count(lane, was, -count, old_cause)
+        if phase is not None:
+            tx.tally.count(lane, phase, count, cause)

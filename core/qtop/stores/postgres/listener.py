@@ -1,0 +1,54 @@
+"""Wakes a supervisor by LISTEN. It only saves time: behind a pooler nothing arrives, and it polls."""
+
+import time
+from collections.abc import Callable
+
+import psycopg
+
+from qtop.errors import QtopError
+from qtop.stores.postgres.connecting import Connection
+
+CHANNEL = "qtop"
+
+_POLL_S = 1
+_RECONNECT_S = 5
+
+
+class NotifyListener:
+    def __init__(self, connect: Callable[[], Connection], can_listen: Callable[[], bool]) -> None:
+        self._connect = connect
+        self._can_listen = can_listen
+        self._connection: Connection | None = None
+        self._poll_at = self._connect_at = 0.0
+
+    def fileno(self) -> int | None:
+        return self._connection.fileno() if self._connection else None
+
+    def heard(self) -> bool:
+        now = time.monotonic()
+        try:
+            notified = self._drain(now)
+        except (psycopg.Error, QtopError):
+            self.close()
+            notified = False
+        if notified or now >= self._poll_at:
+            self._poll_at = now + (_POLL_S if self._connection else 0.09)
+            return True
+        return False
+
+    def close(self) -> None:
+        if self._connection:
+            self._connection.close()
+            self._connection = None
+
+    def _drain(self, now: float) -> bool:
+        if self._connection is None:
+            if now < self._connect_at or not self._can_listen():
+                return False
+            self._connect_at = now + _RECONNECT_S
+            self._connection = self._connect()
+            self._connection.execute(f"LISTEN {CHANNEL}")
+            return True
+        link = self._connection.pgconn
+        link.consume_input()
+        return bool(list(iter(link.notifies, None)))

@@ -1,0 +1,73 @@
+"""Wakes supervisors through one FIFO each. It only saves time: they also look ten times a second."""
+
+import errno
+import os
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+_REFRESH_S = 1
+
+
+class Bell:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._pipes: list[int] = []
+        self._refresh_at = 0.0
+        self.own: Path | None = None
+
+    def ring(self) -> None:
+        if (now := time.monotonic()) > self._refresh_at:
+            self.close()
+            self._refresh_at = now + _REFRESH_S
+            with suppress(OSError):
+                for path in self._folder.iterdir():
+                    if path.suffix == ".bell" and path != self.own and path.is_fifo():
+                        # Open for reading too, so that a listener's death raises no SIGPIPE here.
+                        self._pipes.append(os.open(path, os.O_RDWR | os.O_NONBLOCK | os.O_NOFOLLOW))
+        for pipe in self._pipes:
+            try:  # noqa: SIM105 - this is on every enqueue's path, where `suppress` shows.
+                os.write(pipe, b"!")
+            except BlockingIOError:
+                pass
+
+    def close(self) -> None:
+        while self._pipes:
+            os.close(self._pipes.pop())
+        self._refresh_at = 0.0
+
+
+class FifoListener:
+    def __init__(self, folder: Path, mode: int, data_version: Callable[[], int]) -> None:
+        _remove_unheard(folder)
+        self.path = folder / f"{os.urandom(6).hex()}.bell"
+        unready = self.path.with_suffix(".new")
+        os.mkfifo(unready, 0o600)
+        self._pipe = os.open(unready, os.O_RDWR | os.O_NONBLOCK)
+        os.fchmod(self._pipe, mode)
+        unready.rename(self.path)
+        self._data_version = data_version
+        self._seen: int | None = None
+
+    def fileno(self) -> int:
+        return self._pipe
+
+    def heard(self) -> bool:
+        with suppress(BlockingIOError):
+            os.read(self._pipe, 65536)
+        before, self._seen = self._seen, self._data_version()
+        return self._seen != before
+
+    def close(self) -> None:
+        self.path.unlink(missing_ok=True)
+        os.close(self._pipe)
+
+
+def _remove_unheard(folder: Path) -> None:
+    for path in folder.glob("*.bell"):
+        try:
+            os.close(os.open(path, os.O_WRONLY | os.O_NONBLOCK))
+        except OSError as error:
+            if error.errno == errno.ENXIO:
+                path.unlink(missing_ok=True)

@@ -1,0 +1,160 @@
+"""Opens, creates and copies store files, and says in plain words what went wrong."""
+
+import fcntl
+import os
+import time
+from array import array
+from contextlib import suppress
+from pathlib import Path
+
+import apsw
+
+from qtop.errors import BadInput, NotFound, QtopError, Refused, Unavailable
+from qtop.stores.database import SCHEMA_VERSION
+from qtop.stores.sqlite.host import is_on_network
+
+_APPLICATION_ID = int.from_bytes(b"qtop")
+# A commit writes whole pages, so small ones make a single enqueue quicker.
+_PAGE_BYTES = 2048
+_CHECKPOINT_BYTES = 16 * 1024 * 1024
+
+
+def connect(path: Path, patience_s: float, *, writable: bool) -> apsw.Connection:
+    connection = apsw.Connection(
+        str(path),
+        apsw.SQLITE_OPEN_READWRITE if writable else apsw.SQLITE_OPEN_READONLY,
+        statementcachesize=200,
+    )
+    connection.set_busy_handler(_Patience(patience_s))
+    # Statistics must not change a plan: the tables swing between empty and huge.
+    connection.config(apsw.SQLITE_DBCONFIG_ENABLE_QPSG, 1)
+    if writable:
+        # Someone who may only read the store cannot create its side files, so they must stay.
+        enabled = array("i", [1])
+        connection.file_control("main", apsw.SQLITE_FCNTL_PERSIST_WAL, enabled.buffer_info()[0])
+    return connection
+
+
+def tune(connection: apsw.Connection) -> None:
+    connection.pragma("temp_store", "memory")
+    connection.pragma("cache_size", -8000)
+    connection.pragma("fullfsync", True)
+    connection.pragma("journal_size_limit", 2 * _CHECKPOINT_BYTES)
+    connection.pragma("wal_autocheckpoint", _CHECKPOINT_BYTES // connection.pragma("page_size"))
+
+
+def version_of(connection: apsw.Connection, label: str) -> int | None:
+    """None for a file with nothing in it yet."""
+    sql = "SELECT *, (SELECT count(*) FROM sqlite_schema) FROM pragma_application_id, pragma_user_version"
+    application, version, objects = connection.execute(sql).get
+    if application == _APPLICATION_ID:
+        return int(version)
+    if application or objects:
+        raise BadInput(
+            f"{label} is another program's SQLite database, not a qtop store. Choose another path."
+        )
+    return None
+
+
+def empty_store() -> apsw.Connection:
+    connection = apsw.Connection(":memory:")
+    _create_schema(connection)
+    return connection
+
+
+def check_place(path: Path, label: str) -> None:
+    if path.is_dir():
+        raise BadInput(f"{label} is a folder. Give a file, such as {path / 'jobs.db'}.")
+    if path.exists() and not path.is_file():
+        raise BadInput(f"{label} is not a regular file.")
+    if is_on_network(path.parent):
+        raise BadInput(
+            f"{label} is on a network file system, where SQLite's locks fail and jobs get lost. "
+            "Use a local disk, or PostgreSQL for several hosts."
+        )
+
+
+def open_for_writing(path: Path, label: str, patience_s: float) -> apsw.Connection:
+    """Creates the store if need be, private to its owner."""
+    if not path.parent.is_dir():
+        raise NotFound(f"Cannot create {label}: there is no folder {path.parent}.")
+    if not path.exists():
+        with suppress(FileExistsError):
+            os.close(os.open(path, os.O_CREAT | os.O_EXCL, 0o600))
+    connection = connect(path, patience_s, writable=True)
+    if connection.readonly("main"):
+        raise PermissionError
+    # A backup is not in WAL mode, so one that has been restored comes through here too.
+    if version_of(connection, label) is None or connection.pragma("journal_mode") != "wal":
+        folder = os.open(path.parent, os.O_RDONLY)
+        try:
+            # SQLite does not wait its turn to change the journal mode.
+            fcntl.flock(folder, fcntl.LOCK_EX)
+            _initialise(connection, label)
+            os.fsync(folder)
+        finally:
+            os.close(folder)
+    return connection
+
+
+def copy_store(source: apsw.Connection, destination: Path) -> int:
+    draft = destination.with_name(f".{destination.name}.{os.getpid()}")
+    draft.touch(0o600, exist_ok=False)
+    try:
+        source.execute("VACUUM INTO ?", (str(draft),))
+        copy = apsw.Connection(str(draft), apsw.SQLITE_OPEN_READONLY)
+        verdict, jobs = copy.pragma("integrity_check(1)"), copy.execute("SELECT count(*) FROM jobs").get
+        copy.close()
+        if verdict != "ok":
+            raise Unavailable(f"The copy failed its integrity check, and was not kept: {verdict}")
+        with draft.open("rb") as file:
+            os.fsync(file.fileno())
+        draft.replace(destination)
+    finally:
+        draft.unlink(missing_ok=True)
+    return int(jobs)
+
+
+def explain(error: apsw.Error | OSError, label: str) -> QtopError:
+    if isinstance(error, apsw.BusyError):
+        return Unavailable(f"{label} is locked by another process. `qtop check` names it.")
+    if isinstance(error, apsw.FullError | apsw.IOError):
+        return Unavailable(f"Cannot write {label}: the disk is full or failing ({error}). Free some space.")
+    if isinstance(error, apsw.NotADBError):
+        return BadInput(f"{label} is not a qtop store: it is not a SQLite file.")
+    if isinstance(error, apsw.CorruptError):
+        return Unavailable(f"{label} is damaged ({error}). Restore a backup.")
+    if isinstance(error, PermissionError | apsw.CantOpenError | apsw.ReadOnlyError):
+        return Refused(
+            f"No permission for {label}, its folder, or its -wal and -shm files. Run as their owner."
+        )
+    return Unavailable(f"Cannot use {label}: {error.strerror if isinstance(error, OSError) else error}.")
+
+
+def _initialise(connection: apsw.Connection, label: str) -> None:
+    if version_of(connection, label) is None:
+        connection.pragma("page_size", _PAGE_BYTES)
+        connection.pragma("auto_vacuum", "incremental")
+        _create_schema(connection)
+    connection.pragma("journal_mode", "wal")
+
+
+def _create_schema(connection: apsw.Connection) -> None:
+    schema = Path(__file__).with_name("schema.sql").read_text()
+    marks = f"PRAGMA application_id = {_APPLICATION_ID}; PRAGMA user_version = {SCHEMA_VERSION};"
+    connection.execute(f"BEGIN IMMEDIATE; {schema} {marks} COMMIT").fetchall()
+
+
+class _Patience:
+    """Tries often. SQLite's own back-off lets a busy writer starve the others for most of a second."""
+
+    def __init__(self, limit_s: float) -> None:
+        self._limit_s = limit_s
+        self._began = 0.0
+
+    def __call__(self, earlier_tries: int) -> bool:
+        if not earlier_tries:
+            self._began = time.monotonic()
+        waited = time.monotonic() - self._began
+        time.sleep(0.0001 if earlier_tries < 3 else 0.001 if waited < 1 else 0.02)
+        return waited < self._limit_s

@@ -1,0 +1,136 @@
+"""Reads the whole store into a snapshot, from counters and index probes alone."""
+
+from collections import Counter, defaultdict
+
+from qtop.model import STATES, Activity, Queue, RunningJob, Snapshot, Summary, TaskShare
+from qtop.stores.claims import open_heads
+from qtop.stores.database import Operations, Transaction, reads
+from qtop.stores.failures import top_failures
+from qtop.stores.lanes import LaneCount, lane_counts
+from qtop.stores.moves import lanes_in, oldest_by_lane
+from qtop.stores.phases import JOINABLE, PENDING, PROCESSING, RESERVED, RUNNING_TWIN
+from qtop.stores.roster import Staffing, listed_workers
+from qtop.stores.tally import SLOT_S
+from qtop.text import timestamp
+
+_FEW = 5
+_RECENT_SLOTS = 12
+_LATEST_SLOTS = 2
+
+_LONGEST_RUNNING = f"""{lanes_in(PROCESSING)}
+    SELECT job.lane, job.id, job.at, job.worker FROM occupied CROSS JOIN jobs AS job WHERE job.id = (
+        SELECT id FROM jobs INDEXED BY jobs_in_order
+        WHERE state = {PROCESSING} AND lane = occupied.lane ORDER BY at, id LIMIT 1)"""
+
+_BEHIND_TWINS = f"""SELECT lane, count(*) FROM jobs INDEXED BY jobs_joinable
+    WHERE {JOINABLE} AND state = {PENDING}
+    AND twin IN (SELECT twin FROM jobs INDEXED BY jobs_running_twins WHERE {RUNNING_TWIN}) GROUP BY lane"""
+
+_ACTIVITY = """SELECT lane, min(slot), sum(enqueued), sum(succeeded), sum(errored), sum(pending) FROM counts
+    WHERE slot BETWEEN $1 AND $2 AND cause = 0 GROUP BY lane"""
+
+
+class Survey(Operations):
+    @reads
+    def snapshot(self, tx: Transaction) -> Snapshot:
+        workers, staffing, lanes = listed_workers(tx), Staffing(tx), lane_counts(tx)
+        pauses = {queue: (actor, at) for queue, actor, at in tx.rows("SELECT queue, actor, at FROM pauses")}
+        by_queue: dict[str, dict[int, LaneCount]] = {name: {} for name in (*pauses, *staffing.queues)}
+        for lane, count in lanes.items():
+            by_queue.setdefault(count.options.queue, {})[lane] = count
+
+        queues = {name: _counted(tx, name, list(counts.values())) for name, counts in by_queue.items()}
+        for name, (actor, at) in pauses.items():
+            queue = queues[name]
+            queue.paused, queue.paused_by = True, actor
+            queue.paused_at, queue.paused_s = timestamp(at), tx.age(at)
+        _add_backlogs(tx, queues, lanes, staffing)
+        _add_running(tx, queues)
+        _add_activity(tx, queues)
+        if any(count.failed or count.dead for count in lanes.values()):
+            for name, group in top_failures(tx).items():
+                queues[name].top_failure = group
+
+        served = set(staffing.queues)
+        return Snapshot(
+            timestamp=timestamp(tx.now),
+            kind=self.database.target.kind,
+            summary=Summary.of(workers),
+            workers=workers,
+            queues=[queue for queue in queues.values() if queue.name in served or _is_in_use(queue)],
+            max_workers=staffing.max_workers,
+            worker_lifetime_s=staffing.lifetime,
+        )
+
+    @reads
+    def queue_names(self, tx: Transaction) -> set[str]:
+        rows = tx.rows("SELECT queue FROM lanes UNION SELECT queue FROM pauses")
+        return {name for (name,) in rows}.union(Staffing(tx).queues)
+
+
+def _counted(tx: Transaction, name: str, lanes: list[LaneCount]) -> Queue:
+    queue = Queue(name, paused=False, claimable=0, tasks=[], running=[])
+    for state in STATES:
+        setattr(queue, state, sum([getattr(lane, state) for lane in lanes]))
+    queue.enqueued_total = sum([lane.enqueued for lane in lanes])
+    queue.processed_total = sum([lane.succeeded for lane in lanes])
+    queue.failed_total = sum([lane.errored for lane in lanes])
+    if last_start := max([lane.last_start for lane in lanes], default=0):
+        queue.last_start_s = tx.age(last_start)
+    if last_end := max([lane.last_end for lane in lanes], default=0):
+        queue.last_end_s = tx.age(last_end)
+    return queue
+
+
+def _add_backlogs(
+    tx: Transaction, queues: dict[str, Queue], lanes: dict[int, LaneCount], staffing: Staffing
+) -> None:
+    waiting = {lane: count for lane, count in lanes.items() if count.pending}
+    if not waiting:
+        return
+    pending, reserved = oldest_by_lane(tx, PENDING), oldest_by_lane(tx, RESERVED)
+    heads = {head.lane: head.at for head in open_heads(tx)}
+    behind_twins: dict[int, int] = dict(tx.rows(_BEHIND_TWINS))
+    shares: defaultdict[str, Counter[str]] = defaultdict(Counter)
+    for lane, count in waiting.items():
+        queue, task = queues[count.options.queue], count.options.task
+        shares[queue.name][task] += count.pending
+        oldest = min(at for at in (pending.get(lane), reserved.get(lane), count.overdue_since) if at)
+        queue.oldest_wait_s = max(queue.oldest_wait_s or 0, tx.age(oldest))
+        is_open = lane in heads or (lane not in pending and not queue.paused)
+        if is_open and staffing.serves(queue.name, task):
+            queue.claimable = (queue.claimable or 0) + count.pending - behind_twins.get(lane, 0)
+            queue.claimable_wait_s = max(queue.claimable_wait_s or 0, tx.age(heads.get(lane, oldest)))
+    for name, by_task in shares.items():
+        tasks = [TaskShare(task, jobs, staffing.serves(name, task)) for task, jobs in by_task.most_common()]
+        queues[name].tasks = tasks[:_FEW] + [share for share in tasks[_FEW:] if not share.served][:_FEW]
+
+
+def _add_running(tx: Transaction, queues: dict[str, Queue]) -> None:
+    running = defaultdict(list)
+    for lane, job_id, at, worker in tx.rows(_LONGEST_RUNNING):
+        options = tx.lane(lane)
+        running[options.queue].append(
+            RunningJob(job_id, options.task, tx.age(at), options.warn_after, worker)
+        )
+    for name, jobs in running.items():
+        queues[name].running = sorted(jobs, key=lambda job: -job.running_s / (job.warn_after_s or 1))[:_FEW]
+
+
+def _add_activity(tx: Transaction, queues: dict[str, Queue]) -> None:
+    slot = int(tx.now / SLOT_S)
+    began: dict[str, int] = {}
+    for field, first in (("recent", slot - _RECENT_SLOTS), ("latest", slot - _LATEST_SLOTS)):
+        sums: defaultdict[str, list[int]] = defaultdict(lambda: [0, 0, 0, 0])
+        for lane, first_busy, *changes in tx.rows(_ACTIVITY, first, slot):
+            name = tx.lane(lane).queue
+            began[name] = min(began.get(name, slot), first_busy)
+            sums[name] = [so_far + int(change) for so_far, change in zip(sums[name], changes, strict=True)]
+        for name, queue in queues.items():
+            # Time before the queue's first sign of life would only water its rates down.
+            window_s = max(1.0, tx.now - max(first, began.get(name, first)) * SLOT_S)
+            setattr(queue, field, Activity(round(window_s, 3), *sums[name]))
+
+
+def _is_in_use(queue: Queue) -> bool:
+    return bool(queue.paused or any(getattr(queue, state) for state in STATES))
