@@ -1,0 +1,102 @@
+"""The `qtop` command. Each subcommand's module is imported only when it is called."""
+
+import io
+import sys
+from importlib import import_module
+
+import click
+
+from qtop.errors import QtopError
+from qtop.text import clean
+
+_COMMANDS: dict[str, dict[str, tuple[str, ...]]] = {
+    "Watch": {
+        "listings": ("status", "workers", "queues", "jobs", "job", "failures", "tasks", "log"),
+        "check": ("check",),
+        "demo": ("demo",),
+    },
+    "Act": {
+        "requests": ("queue", "schedule", "unqueue", "unschedule"),
+        "actions": ("retry", "cancel", "discard", "pause", "resume", "unregister", "start-worker"),
+    },
+    "Run": {"work": ("work", "run", "backup"), "serve": ("serve",)},
+    "Set up": {"setup": ("config", "completion", "help")},
+}
+MODULE_OF = {
+    name: module for group in _COMMANDS.values() for module, names in group.items() for name in names
+}
+_OPTIONS_WITH_VALUES = ("--target", "--token-file", "--ca-file", "--interval", "--theme")
+
+
+class Commands(click.Group):
+    """With no subcommand, the arguments go to `watch`: the console, or its headless forms."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(MODULE_OF)
+
+    def get_command(self, ctx: click.Context, name: str) -> click.Command | None:
+        if name not in MODULE_OF and name != "watch":
+            return None
+        module = import_module(f"qtop_tui.cli.{MODULE_OF.get(name, 'watch')}")
+        command: click.Command = getattr(module, name.replace("-", "_"))
+        return command
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        takes_value = False
+        for position, word in enumerate(args):
+            if not takes_value and not word.startswith("-"):
+                if word in MODULE_OF:
+                    return super().parse_args(ctx, [word, *args[:position], *args[position + 1 :]])
+                break
+            takes_value = word in _OPTIONS_WITH_VALUES
+        is_own = ctx.resilient_parsing or {"-h", "--help", "--version"}.intersection(args)
+        return super().parse_args(ctx, args if is_own else ["watch", *args])
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        watch = self.get_command(ctx, "watch")
+        assert watch
+        with formatter.section("Options"):
+            records = [each.get_help_record(ctx) for each in (*watch.params, *self.get_params(ctx))]
+            formatter.write_dl([record for record in records if record])
+        for title, modules in _COMMANDS.items():
+            commands = {name: self.get_command(ctx, name) for names in modules.values() for name in names}
+            with formatter.section(title):
+                formatter.write_dl(
+                    [(name, each.get_short_help_str(64)) for name, each in commands.items() if each]
+                )
+
+
+@click.group(
+    cls=Commands,
+    options_metavar="[TARGET] [OPTIONS]\n       qtop",
+    subcommand_metavar="COMMAND [--target TARGET] ...",
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+@click.version_option(package_name="qtop-console", prog_name="qtop")
+def qtop() -> None:
+    """top for job queues. With no command, it opens the console.
+
+    \b
+    TARGET is a SQLite file, postgresql://, http(s)://, ssh://, swarm+https://,
+    cpanel:, spirion://, rq+redis:// or @context. The default is QTOP_TARGET,
+    then `target` in the settings, then your own embedded store.
+    """
+
+
+def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")
+    try:
+        sys.exit(qtop.main(prog_name="qtop", standalone_mode=False))
+    except click.UsageError as error:
+        name = error.ctx.info_name if error.ctx and error.ctx.info_name in MODULE_OF else ""
+        _fail(f"{error.format_message()} See: qtop help {name}".strip(), error.exit_code)
+    except QtopError as error:
+        _fail(str(error), 1)
+    except click.Abort:
+        sys.exit(130)
+
+
+def _fail(message: str, code: int) -> None:
+    click.echo(clean(message, 2000), err=True)
+    sys.exit(code)

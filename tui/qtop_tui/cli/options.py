@@ -17,7 +17,7 @@ def stacked(*decorators: Callable[[Command], Command]) -> Callable[[Command], Co
     return lambda command: functools.reduce(lambda result, add: add(result), reversed(decorators), command)
 
 
-_target_options = stacked(
+target_options = stacked(
     click.option("--target", metavar="TARGET", help="A SQLite file, a URL or @context."),
     click.option("--token-file", metavar="FILE", help="A file that holds the target's token or password."),
     click.option("--ca-file", metavar="FILE", help="Trust this certificate authority."),
@@ -26,6 +26,19 @@ _target_options = stacked(
 )
 
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+
+yes = click.option("--yes", "-y", is_flag=True, help="Do not ask first.")
+dry_run = click.option("--dry-run", is_flag=True, help="Show what would happen, and change nothing.")
+
+console_options = stacked(
+    click.option(
+        "--interval",
+        type=click.IntRange(max=86_400_000),
+        metavar="MS",
+        help="Time between polls; never under 500.",
+    ),
+    click.option("--theme", metavar="NAME", help="The console's colours."),
+)
 
 job_filters = stacked(
     click.option(
@@ -44,7 +57,7 @@ job_filters = stacked(
 def with_target(command: Command) -> Command:
     """Adds the options that choose a target, and passes `target` and `settings`."""
 
-    @_target_options
+    @target_options
     @functools.wraps(command)
     def run(target: str | None, **options: Any) -> Any:
         settings = load_settings()

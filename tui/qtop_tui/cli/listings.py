@@ -1,0 +1,142 @@
+"""Commands that only look."""
+
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+from qtop.model import Job, JobFilter, QueueStatus
+from qtop.monitor import Monitor
+from qtop.text import clean, clean_lines
+from qtop_tui import format as fmt
+from qtop_tui.cli import tables
+from qtop_tui.cli.options import as_json, job_filters, with_monitor
+from qtop_tui.cli.output import coloured, print_json
+
+_PAGE = 1000
+
+
+def _print(value: Any, as_json: bool, as_table: Callable[[Any], None]) -> None:
+    (print_json if as_json else as_table)(value)
+
+
+def _print_fields(fields: dict[str, str]) -> None:
+    width = max(map(len, fields))
+    click.echo("\n".join(f"{name:<{width}}  {value}" for name, value in fields.items()))
+
+
+@click.command()
+@as_json
+@with_monitor
+def status(monitor: Monitor, as_json: bool) -> None:
+    """Due and future tasks, and workers against the maximum."""
+    snapshot = monitor.poll()
+    figures = QueueStatus.of(snapshot)
+    if as_json:
+        print_json(figures)
+        return
+    _print_fields(
+        {
+            "Health": f"{coloured(snapshot.status, snapshot.status)}: {clean(snapshot.message)}",
+            "Tasks": fmt.count(figures.tasks),
+            "Future tasks": fmt.count(figures.future_tasks),
+            "Workers": f"{fmt.count(figures.workers)} of {fmt.count(figures.max_workers)}",
+            "Worker lifetime": fmt.text(figures.worker_lifetime),
+        }
+    )
+
+
+@click.command()
+@as_json
+@with_monitor
+def workers(monitor: Monitor, as_json: bool) -> None:
+    """List the workers."""
+    snapshot = monitor.poll()
+    _print(snapshot.workers if as_json else snapshot, as_json, tables.print_workers)
+
+
+@click.command()
+@as_json
+@with_monitor
+def queues(monitor: Monitor, as_json: bool) -> None:
+    """List the queues, worst first, each with its verdict."""
+    _print(monitor.poll().queues, as_json, tables.print_queues)
+
+
+@click.command()
+@job_filters
+@click.option(
+    "--limit", default=100, show_default=True, type=click.IntRange(0), metavar="N", help="0 lists all."
+)
+@as_json
+@with_monitor
+def jobs(monitor: Monitor, limit: int, as_json: bool, **filters: Any) -> None:
+    """List and search jobs."""
+    found: list[Job] = []
+    cursor = None
+    while True:
+        page = monitor.jobs(JobFilter(**filters), min(_PAGE, limit - len(found)) if limit else _PAGE, cursor)
+        found += page.jobs
+        if not (cursor := page.cursor) or 0 < limit <= len(found):
+            break
+    _print(found, as_json, tables.print_jobs)
+    if cursor and not as_json:
+        of = "" if page.total is None else f" of {page.total:,}"
+        click.echo(f"Showing {len(found):,}{of} jobs. For more, raise --limit.", err=True)
+
+
+@click.command()
+@click.argument("job_id", metavar="ID")
+@click.option("--reveal", is_flag=True, help="Show secrets, which are otherwise masked.")
+@as_json
+@with_monitor
+def job(monitor: Monitor, job_id: str, reveal: bool, as_json: bool) -> None:
+    """Show one job, with its traceback or output."""
+    found = monitor.job(job_id, reveal=reveal)
+    if as_json:
+        print_json(found)
+        return
+    _print_fields(
+        {
+            "Id": fmt.text(found.id),
+            "Task": fmt.text(found.task),
+            "Arguments": fmt.text(fmt.arguments(found)),
+            "Queue": fmt.text(found.queue),
+            "State": coloured(found.state, found.state),
+            "Attempts": fmt.attempts(found),
+            "Merged": fmt.count(found.merged),
+            "Worker": fmt.text(found.worker),
+            "Created": fmt.text(found.created_at),
+            "Due": fmt.text(found.due_at),
+            "Started": fmt.text(found.started_at),
+            "Running time": fmt.running_time(found.running_s),
+            "Error": fmt.text(found.error),
+        }
+    )
+    if found.output:
+        click.echo(f"\n{clean_lines(found.output)}")
+
+
+@click.command()
+@as_json
+@with_monitor
+def failures(monitor: Monitor, as_json: bool) -> None:
+    """List failures, grouped by task and cause."""
+    _print(monitor.failures(), as_json, tables.print_failures)
+
+
+@click.command()
+@as_json
+@with_monitor
+def tasks(monitor: Monitor, as_json: bool) -> None:
+    """List the tasks that can be queued."""
+    _print(monitor.tasks(), as_json, tables.print_tasks)
+
+
+@click.command()
+@click.option("--limit", default=100, show_default=True, type=click.IntRange(1, 1_000_000), metavar="N")
+@as_json
+@with_monitor
+def log(monitor: Monitor, limit: int, as_json: bool) -> None:
+    """Who did what: operator actions, command runs, lost workers."""
+    _print(monitor.events(limit)[::-1], as_json, tables.print_events)

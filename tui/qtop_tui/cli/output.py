@@ -1,0 +1,74 @@
+"""Prints JSON and tables. Outside text never reaches the terminal raw."""
+
+import re
+import shutil
+import sys
+import time
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import click
+import msgspec
+
+from qtop.text import timestamp
+
+# JSON itself escapes only the C0 controls.
+_UNSAFE = r"[\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069]"
+_WIDEST_INNER_CELL = 60
+_COLOURS = {
+    **dict.fromkeys(("active", "ok", "processed"), "green"),
+    **dict.fromkeys(("stale", "warning", "failed", "paused", "stuck", "saturated"), "yellow"),
+    **dict.fromkeys(("critical", "dead", "no_workers", "not_consuming", "failing"), "red"),
+}
+
+
+class Column(NamedTuple):
+    title: str
+    cell: Callable[[Any], str]  # Gives clean text.
+    is_number: bool = False
+    is_state: bool = False
+
+
+def print_json(value: object) -> None:
+    data = msgspec.json.encode(value)
+    if not data.isascii() or b"\x7f" in data:
+        data = re.sub(_UNSAFE, lambda found: f"\\u{ord(found[0]):04x}", data.decode()).encode()
+    sys.stdout.buffer.write(data + b"\n")
+    sys.stdout.buffer.flush()
+
+
+def print_failed_poll(error: object, status: str = "critical") -> None:
+    now = timestamp(time.time())
+    print_json({"schema": 1, "timestamp": now, "status": status, "message": str(error), "error": str(error)})
+
+
+def coloured(text: str, state: str) -> str:
+    return click.style(text, fg=_COLOURS.get(state)) if sys.stdout.isatty() else text
+
+
+def print_table(columns: Sequence[Column], rows: Sequence[object], when_empty: str) -> None:
+    """Only the last column is cut to fit a terminal, so that ids can always be copied."""
+    if not rows:
+        click.echo(when_empty)
+        return
+    padded, used = [], 0
+    for column in columns:
+        cells = [column.title, *map(column.cell, rows)]
+        widths = [len(cell) if cell.isascii() else _width(cell) for cell in cells]
+        width = min(_WIDEST_INNER_CELL, max(widths))
+        if column is columns[-1] and not column.is_number:
+            room = max(20, shutil.get_terminal_size().columns - used) if sys.stdout.isatty() else max(widths)
+            cells = [cell if len(cell) <= room else cell[: room - 1] + "…" for cell in cells]
+        elif column.is_number:
+            cells = [" " * (width - own) + cell for cell, own in zip(cells, widths, strict=True)]
+        else:
+            cells = [cell + " " * (width - own) for cell, own in zip(cells, widths, strict=True)]
+        padded.append([coloured(cell, cell.strip()) for cell in cells] if column.is_state else cells)
+        used += width + 2
+    click.echo("\n".join("  ".join(line).rstrip() for line in zip(*padded, strict=True)))
+
+
+def _width(text: str) -> int:
+    from unicodedata import combining, east_asian_width
+
+    return sum(0 if combining(c) else 2 if east_asian_width(c) in "WF" else 1 for c in text)

@@ -1,0 +1,99 @@
+"""The task queue verbs: add tasks by name, and take them back."""
+
+import shlex
+
+import click
+
+from qtop.errors import BadInput
+from qtop.masking import mask_text
+from qtop.model import JobRequest
+from qtop.monitor import Monitor
+from qtop.text import clean, cut, parse_duration
+from qtop_tui.cli.options import dry_run, stacked, with_monitor, yes
+
+_task_arguments = stacked(
+    click.argument("lines", metavar="'TASK ARG...'...", nargs=-1, required=True),
+    click.option("--queue", "queue_name", metavar="QUEUE", help="In place of the task's own queue."),
+    with_monitor,
+)
+_id_arguments = stacked(
+    click.argument("ids", metavar="ID...", nargs=-1, required=True), yes, dry_run, with_monitor
+)
+
+
+@click.command()
+@_task_arguments
+def queue(monitor: Monitor, lines: tuple[str, ...], queue_name: str | None) -> None:
+    """Add tasks to run now.
+
+    Quote each task together with its arguments: qtop queue 'dns_reload example.com'
+    """
+    _add(monitor, lines, queue_name, None)
+
+
+@click.command()
+@click.argument("delay", metavar="SECONDS")
+@_task_arguments
+def schedule(monitor: Monitor, delay: str, lines: tuple[str, ...], queue_name: str | None) -> None:
+    """Add tasks to run after a delay, such as 600 or 10m."""
+    _add(monitor, lines, queue_name, parse_duration(delay))
+
+
+@click.command()
+@_id_arguments
+def unqueue(monitor: Monitor, ids: tuple[str, ...], yes: bool, dry_run: bool) -> int:
+    """Remove tasks that are waiting to run."""
+    return _remove(monitor, ids, "unqueued", dry_run)
+
+
+@click.command()
+@_id_arguments
+def unschedule(monitor: Monitor, ids: tuple[str, ...], yes: bool, dry_run: bool) -> int:
+    """Remove scheduled tasks."""
+    return _remove(monitor, ids, "unscheduled", dry_run)
+
+
+def parse_task(line: str) -> list[str]:
+    """The task's name and its arguments, split as a shell would but with nothing expanded."""
+    try:
+        words = shlex.split(line)
+    except ValueError as error:
+        raise BadInput(f"Cannot read the task '{cut(mask_text(line), 60)}': {str(error).lower()}.") from None
+    if not words:
+        raise BadInput("A task is empty. Give its name, then any arguments: 'sleep 5'.")
+    return words
+
+
+def _add(monitor: Monitor, lines: tuple[str, ...], queue_name: str | None, delay_s: float | None) -> None:
+    requests = [JobRequest(task, list(args), delay_s, queue_name) for task, *args in map(parse_task, lines)]
+    try:
+        receipts = monitor.enqueue(requests)
+    except BadInput as error:
+        if len(lines) > 1 and not requests[0].args and f"'{requests[0].task}' takes" in str(error):
+            raise BadInput(f"{error} Quote a task together with its arguments: 'TASK ARG'.") from None
+        raise
+    notes = []
+    for request, receipt in zip(requests, receipts, strict=True):
+        click.echo(f"Id: TQ:TaskQueue{'' if delay_s is None else '-Scheduler'}:{receipt.id}")
+        if receipt.merged:
+            notes.append(f"Merged with job {receipt.id}, which was already waiting.")
+        if not receipt.served:
+            notes.append(
+                f"No worker serves '{request.task}' in queue '{receipt.queue}'. Start one with: qtop work"
+            )
+    for note in dict.fromkeys(notes):
+        click.echo(clean(note), err=True)
+
+
+def _remove(monitor: Monitor, ids: tuple[str, ...], past: str, dry_run: bool) -> int:
+    plan = monitor.plan("unqueue", ids)
+    if dry_run:
+        from qtop_tui.cli.actions import preview
+
+        preview(monitor, plan)
+        return 0
+    outcome = monitor.perform(plan)
+    click.echo(f"{outcome.done} tasks {past}")
+    if outcome.skipped:
+        click.echo(clean(outcome.message), err=True)
+    return int(bool(outcome.skipped))

@@ -1,0 +1,125 @@
+"""The command line's tables."""
+
+from collections.abc import Sequence
+from operator import attrgetter
+
+import click
+
+from qtop.model import Event, FailureGroup, Job, Queue, Snapshot, TaskInfo
+from qtop.text import clean
+from qtop_tui import format as fmt
+from qtop_tui.cli.output import Column, coloured, print_table
+
+
+def _text(title: str, field: str, *, is_state: bool = False) -> Column:
+    value = attrgetter(field)
+    return Column(title, lambda row: fmt.text(value(row)), is_state=is_state)
+
+
+def _count(title: str, field: str) -> Column:
+    value = attrgetter(field)
+    return Column(title, lambda row: fmt.count(value(row)), is_number=True)
+
+
+def print_snapshot(snapshot: Snapshot) -> None:
+    click.echo(f"{coloured(snapshot.status.upper(), snapshot.status)}  {clean(snapshot.target)}")
+    for message in [alert.message for alert in snapshot.alerts] or [snapshot.message]:
+        click.echo(clean(message))
+    click.echo()
+    print_workers(snapshot)
+    click.echo()
+    print_queues(snapshot.queues)
+
+
+def print_workers(snapshot: Snapshot) -> None:
+    summary = snapshot.summary
+    cards = {
+        "Total": summary.total,
+        "Active": summary.active,
+        "Stale": summary.stale,
+        "Active Jobs": summary.active_jobs,
+    }
+    click.echo("  ".join(f"{title} {fmt.count(value)}" for title, value in cards.items()))
+    columns = [
+        _text("Worker", "name"),
+        _text("Id", "id"),
+        _text("Status", "status", is_state=True),
+        _count("Active", "active_jobs"),
+        _count("Processed", "processed"),
+        _count("Failed", "failed"),
+        Column("Last Seen", lambda worker: fmt.ago(worker.last_seen_s), is_number=True),
+        Column("Queues", lambda worker: fmt.names(worker.queues)),
+    ]
+    when_empty = (
+        "This source counts its workers, but does not list them."
+        if snapshot.workers is None
+        else "No workers."
+    )
+    print_table(columns, snapshot.workers or [], when_empty)
+
+
+def print_queues(queues: Sequence[Queue]) -> None:
+    columns = [
+        _text("Queue", "name"),
+        _text("Verdict", "verdict", is_state=True),
+        *(
+            _count(state.title(), state)
+            for state in ("pending", "scheduled", "processing", "processed", "failed", "dead")
+        ),
+        Column("Oldest", lambda queue: fmt.span(queue.oldest_wait_s), is_number=True),
+        _text("Why", "evidence"),
+    ]
+    print_table(columns, queues, "No queues.")
+
+
+def print_jobs(jobs: Sequence[Job]) -> None:
+    columns = [
+        _text("Id", "id"),
+        _text("Queue", "queue"),
+        _text("State", "state", is_state=True),
+        Column("Tries", fmt.attempts, is_number=True),
+        Column("When", lambda job: fmt.ago(job.age_s), is_number=True),
+        Column("Task", lambda job: clean(f"{job.task} {fmt.arguments(job)}", 60)),
+        Column("Error", lambda job: clean(job.error or "", 300)),
+    ]
+    print_table(columns, jobs, "No jobs match.")
+
+
+def print_failures(groups: Sequence[FailureGroup]) -> None:
+    columns = [
+        _text("Cause", "cause"),
+        _text("Task", "task"),
+        _count("Jobs", "count"),
+        _count("Dead", "dead"),
+        Column("First", lambda group: fmt.ago(group.first_seen_s), is_number=True),
+        Column("Last", lambda group: fmt.ago(group.last_seen_s), is_number=True),
+        _text("Error", "error"),
+    ]
+    print_table(columns, groups, "No failures.")
+
+
+def print_tasks(tasks: Sequence[TaskInfo]) -> None:
+    columns = [
+        _text("Task", "name"),
+        _text("Kind", "kind"),
+        _text("Queue", "queue"),
+        _count("Priority", "priority"),
+        _count("Retries", "retries"),
+        Column("Timeout", lambda task: fmt.span(task.timeout_s), is_number=True),
+        Column(
+            "Coalesce",
+            lambda task: f"{task.debounce_s:g}s" if task.debounce_s else "yes" if task.coalesce else "no",
+        ),
+        _text("Lock", "lock"),
+    ]
+    print_table(columns, tasks, "No tasks.")
+
+
+def print_events(events: Sequence[Event]) -> None:
+    columns = [
+        _text("Time", "at"),
+        _text("Who", "actor"),
+        _text("Action", "action"),
+        _text("What", "message"),
+    ]
+    print_table(columns, events, "Nothing has been logged.")

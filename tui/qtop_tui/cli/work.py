@@ -1,0 +1,86 @@
+"""Commands that run the engine, and back it up."""
+
+import sys
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+import click
+from click.core import ParameterSource
+
+from qtop.config import Settings
+from qtop.engine.logs import log_to
+from qtop.engine.work import AlreadyRunning, Brief, supervise
+from qtop.errors import BadInput
+from qtop.stores import open_store
+from qtop.targets import Target
+from qtop.text import clean, parse_duration, plural
+from qtop_tui.cli.options import stacked, with_target
+
+_FAILURES_NAMED = 50
+
+_worker_options = stacked(
+    click.argument("app", metavar="[MODULE:ENGINE]", required=False),
+    click.option("--workers", type=click.IntRange(1, 256), metavar="N", help="How many to keep running."),
+    click.option("--queues", metavar="A,B", help="Serve only these queues."),
+)
+
+
+@click.command()
+@_worker_options
+@click.option("--lifetime", metavar="SECONDS", help="Replace each worker, between jobs, after this long.")
+@click.option(
+    "--name", default="worker", metavar="NAME", help="One supervisor of each name runs on a host and store."
+)
+@click.option("--temporary", is_flag=True, help="Leave when nothing is due.")
+@click.option("--log-file", metavar="FILE", help="Log here, with the jobs' own output, not to stderr.")
+@with_target
+def work(lifetime: str | None, temporary: bool, settings: Settings, **asked: Any) -> None:
+    """Run a supervisor and its workers.
+
+    SIGTERM lets running jobs finish, then stops. SIGHUP reloads the settings and the code.
+    """
+    brief = _brief(**asked, until="idle" if temporary else "stopped")
+    if lifetime is not None and not (seconds := parse_duration(lifetime)):
+        raise BadInput("--lifetime must be more than 0.")
+    brief.lifetime = None if lifetime is None else seconds
+    log_to(brief.log_file)
+    try:
+        supervise(brief)
+    except AlreadyRunning as notice:
+        if sys.stderr.isatty():
+            click.echo(clean(str(notice)), err=True)
+
+
+@click.command()
+@_worker_options
+@with_target
+def run(settings: Settings, **asked: Any) -> int:
+    """Run the jobs that are due now, and wait for them."""
+    failures = supervise(_brief(**asked, name="run", until="caught_up", is_extra=True))
+    for line in failures[:_FAILURES_NAMED]:
+        click.echo(clean(line), err=True)
+    if len(failures) > _FAILURES_NAMED:
+        click.echo(f"… and {len(failures) - _FAILURES_NAMED:,} more. See: qtop failures", err=True)
+    return int(bool(failures))
+
+
+@click.command()
+@click.argument("file", type=click.Path(dir_okay=False, readable=False, path_type=Path))
+@click.option("--force", is_flag=True, help="Replace FILE if it exists.")
+@with_target
+def backup(file: Path, force: bool, target: Target, settings: Settings) -> None:
+    """Make a verified copy of a SQLite store, while it is in use."""
+    if file.exists() and not force:
+        raise BadInput(f"{file} exists. Choose another file, or pass --force to replace it.")
+    with closing(open_store(target, settings.engine)) as store:
+        jobs = store.database.backup(file.absolute())
+    click.echo(clean(f"Copied {plural(jobs, 'job')} to {file}, and verified the copy."))
+
+
+def _brief(queues: str | None, **asked: Any) -> Brief:
+    names = None if queues is None else [name.strip() for name in queues.split(",") if name.strip()]
+    if names == []:
+        raise BadInput("--queues names no queue.")
+    is_explicit = click.get_current_context().get_parameter_source("target") == ParameterSource.COMMANDLINE
+    return Brief(queues=names, overrides_app=is_explicit, **asked)
