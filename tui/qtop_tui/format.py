@@ -1,5 +1,6 @@
 """How values read in a table, for the console and the command line alike. Unknown is a dash."""
 
+import re
 import shlex
 
 import msgspec
@@ -26,6 +27,13 @@ def ago(seconds: float | None) -> str:
     if seconds is None:
         return UNKNOWN
     return f"in {duration(-seconds)}" if seconds < 0 else f"{duration(seconds)} ago"
+
+
+def moment(iso_time: str | None) -> str:
+    """2027-01-02 16:00:00 UTC."""
+    if iso_time and (parts := re.fullmatch(r"(\d{4}-\d\d-\d\d)T([\d:]{8})(?:\.\d+)?Z", iso_time)):
+        return f"{parts[1]} {parts[2]} UTC"
+    return text(iso_time)
 
 
 def running_time(seconds: float | None) -> str:

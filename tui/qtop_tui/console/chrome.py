@@ -1,0 +1,108 @@
+"""The lines around every view: header, headline, offline banner, notice and key hints."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from qtop.model import Snapshot
+from qtop.text import clean
+from qtop_tui import format
+from qtop_tui.console.feed import Feed, FeedState
+from qtop_tui.console.keys import Key
+from qtop_tui.console.lines import Line, Span, Tone, cropped, fitted, gap, paragraph, pill, spread, width_of
+from qtop_tui.console.tones import SYMBOLS
+from qtop_tui.console.views import TABS
+
+_INDICATORS: dict[FeedState, tuple[str, Tone]] = {
+    "Connecting": ("○", "muted"),
+    "Live": ("●", "ok"),
+    "Paused": ("○", "warning"),
+    "Offline": ("✖", "critical"),
+}
+_ENOUGH_OF_TARGET = 14
+_LONGEST_MESSAGE_LINES = 4
+
+
+def header(feed: Feed, current: str, width: int) -> list[Line]:
+    symbol, tone = _INDICATORS[feed.state]
+    age = "" if feed.age_s is None else format.span(feed.age_s)
+    indicator = Span(f"{symbol} {feed.state} {age}".ljust(len("✖ Offline 59s")), tone)
+    label = clean(feed.monitor.target.label)
+    for tabs in _tab_bars(current):
+        room = width - width_of([*tabs, indicator]) - 3
+        target = _shortened(label, room)
+        if room >= min(len(target), _ENOUGH_OF_TARGET):
+            break
+    brand = [Span(" qtop ", "accent")] if len(target) + len(" qtop ") <= room else []
+    return [
+        spread([*brand, gap(1), *cropped([Span(target, "strong")], room), gap(2), indicator], tabs, width)
+    ]
+
+
+def headline(feed: Feed, width: int) -> list[Line]:
+    mode = [pill("read-only", "muted")] if feed.monitor.target.read_only else []
+    if feed.reading is None:
+        return [spread([], mode, width)]
+    snapshot = feed.reading.snapshot
+    tone = "muted" if feed.fault else _headline_tone(snapshot)
+    text = f" {SYMBOLS[tone]} {'Last known: ' if feed.fault else ''}{snapshot.message}"
+    if tone in ("ok", "muted"):
+        return [spread([Span(text, tone)], mode, width)]
+    more = f"+{len(snapshot.alerts) - 1:,} more  " if len(snapshot.alerts) > 1 else ""
+    right = [pill(f"{more}! show", tone, "headline"), *mode]
+    bar = fitted([Span(text)], width - width_of(right))
+    return [[*(Span(span.text, tone, filled=True, action="headline") for span in bar), *right]]
+
+
+def banner(feed: Feed, width: int) -> list[Line]:
+    if not (fault := feed.fault):
+        return []
+    button = [gap(1), pill("r Retry", "accent", "refresh"), gap(1)]
+    first, *rest = message(f"Offline. {fault}", "critical", width - width_of(button))
+    return [spread(first, button, width), *rest]
+
+
+def message(text: str, tone: Tone, width: int) -> list[Line]:
+    symbol = "✔" if tone == "ok" else SYMBOLS[tone]
+    return paragraph(text, width - 1, tone, [Span(f" {symbol} ", tone)])[:_LONGEST_MESSAGE_LINES]
+
+
+def footer(keys: Sequence[Key], last: Sequence[Key], width: int) -> list[Line]:
+    """As many of `keys` as fit, in order; `last` always."""
+    right = [span for key in last for span in _hint(key)]
+    left: Line = []
+    for key in keys:
+        if width_of([*left, *_hint(key), *right]) <= width:
+            left += _hint(key)
+    return [spread(left, right, width)]
+
+
+def _hint(key: Key) -> Line:
+    press = f"app.simulate_key({key.key!r})"
+    return [Span(f" {key.shown}", "accent", action=press), Span(f" {key.hint} ", "muted", action=press)]
+
+
+def _tab_bars(current: str) -> Iterator[Line]:
+    """The tabs, roomiest first."""
+    for spelling in (" {} ", " {}", ""):
+        line: Line = []
+        for number, tab in enumerate(TABS, 1):
+            action = f"open({tab!r})"
+            if tab == current:
+                line.append(pill(f"{number} {tab.title()}", "accent", action))
+            else:
+                line.append(Span(f" {number}", "accent", action=action))
+                line.append(Span(spelling.format(tab.title()), "muted", action=action))
+        yield line
+
+
+def _shortened(target: str, room: int) -> str:
+    """Where the whole does not fit, the part that tells targets apart: a URL's host, a path's file."""
+    if len(target) <= room:
+        return target
+    return re.sub(r"^[\w+]+://(?:[^/]*@)?", "", target) if "://" in target else target.rpartition("/")[2]
+
+
+def _headline_tone(snapshot: Snapshot) -> Tone:
+    if snapshot.status != "ok":
+        return snapshot.status
+    return "accent" if snapshot.queues and snapshot.queues[0].verdict != "ok" else "ok"

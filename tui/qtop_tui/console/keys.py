@@ -1,0 +1,50 @@
+"""Each key is declared once. Bindings, the footer, help and the command palette are built from that."""
+
+from collections.abc import Iterable
+
+from msgspec import Struct
+from textual.binding import Binding, BindingType
+
+
+class Key(Struct, frozen=True):
+    key: str
+    action: str
+    hint: str | None  # For the footer, if it belongs there.
+    help: str
+    needs: str | None = None  # The monitor's action that must be permitted.
+
+    @property
+    def shown(self) -> str:
+        return {"comma": ",", "escape": "esc"}.get(self.key, self.key)
+
+
+def bind(keys: str, action: str) -> Binding:
+    # Only priority bindings run in the order typed. Others would let "/db", in one packet, discard a job.
+    return Binding(keys, action, priority=True, show=False)
+
+
+def bindings(keys: Iterable[Key]) -> list[BindingType]:
+    return [bind(key.key, key.action) for key in keys]
+
+
+FILTER = Key("/", "filter", "filter", "Filter the list")
+SORT = Key("s", "sort", "sort", "Sort by the next column")
+REVERSE = Key("S", "reverse", None, "Reverse the order")
+BACK = Key("escape", "back", None, "Close the details, or clear the filter")
+LIST_KEYS = (FILTER, SORT, REVERSE, BACK)
+
+REFRESH = Key("r", "refresh", "refresh", "Refresh now")
+HOLD = Key("p", "hold", "pause", "Pause or resume polling")
+SETTINGS = Key("comma", "app.settings", "settings", "Settings")
+HELP = Key("?", "help", "help", "Help")
+QUIT = Key("q", "app.quit", "quit", "Quit")
+GLOBAL_KEYS = (
+    Key("!", "headline", None, "Go to what the headline is about"),
+    REFRESH,
+    HOLD,
+    Key("@", "app.contexts", None, "Switch context"),
+    Key(":", "app.command_palette", None, "Command palette"),
+    SETTINGS,
+    HELP,
+    QUIT,
+)

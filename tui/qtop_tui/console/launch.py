@@ -1,0 +1,66 @@
+"""Starts the console. The first poll runs while Textual loads."""
+
+import gc
+import os
+import signal
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from qtop.errors import BadInput
+from qtop.monitor import Monitor
+from qtop_tui.console.reading import start_reading
+from qtop_tui.console.themes import PLAIN_THEME, Themes
+
+_BORROWED_SIGNALS = (signal.SIGTERM, signal.SIGHUP, signal.SIGINT, signal.SIGTSTP, signal.SIGCONT)
+_SIXTEEN_COLOR_TERMINALS = ("linux", "screen", "ansi", "cons25", "xterm-color", "xterm-16color")
+
+
+def run_console(monitor: Monitor, *, interval_ms: int | None = None, theme: str | None = None) -> None:
+    """Run until the user quits. The caller has checked that there is a terminal, and closes `monitor`."""
+    themes = Themes()
+    if theme is not None and (fault := themes.why_not(theme)):
+        raise BadInput(fault)
+    if os.environ.get("NO_COLOR") or (theme is None and _has_few_colors()):
+        theme = PLAIN_THEME
+    if not os.environ.get("NO_COLOR"):
+        os.environ.pop("NO_COLOR", None)  # Empty means unset, but Textual would heed it.
+    first = start_reading(monitor)
+
+    with _uncollected():
+        import asyncio
+
+        from qtop_tui.console.app import ConsoleApp
+        from qtop_tui.console.feed import Feed
+
+    app = ConsoleApp(Feed(monitor, interval_ms, first), themes, theme)
+    del first  # It holds a whole snapshot.
+    with _signals_restored():
+        asyncio.run(app.run_async(mouse=monitor.settings.console.mouse))
+    if app.return_code:
+        raise SystemExit(app.return_code)
+
+
+def _has_few_colors() -> bool:
+    terminal = os.environ.get("TERM", "")
+    return not os.environ.get("COLORTERM") and (terminal in _SIXTEEN_COLOR_TERMINALS or terminal[:2] == "vt")
+
+
+@contextmanager
+def _uncollected() -> Iterator[None]:
+    """Imports make many objects and no garbage: spare the collector from walking them, now and later."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
+@contextmanager
+def _signals_restored() -> Iterator[None]:
+    handlers = {number: signal.getsignal(number) for number in _BORROWED_SIGNALS}
+    try:
+        yield
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)

@@ -1,0 +1,132 @@
+"""What the console draws: lines of spans, measured in terminal cells. Nothing here is ever markup."""
+
+import re
+from collections.abc import Iterable, Sequence
+from typing import Literal
+
+from msgspec import Struct
+from rich.cells import cell_len, chop_cells, set_cell_size
+
+from qtop.text import clean, clean_lines
+
+Tone = Literal["plain", "strong", "muted", "border", "accent", "ok", "warning", "critical"]
+
+_BARS = "▁▂▃▄▅▆▇█"
+_FIELD_WIDTH = 24
+
+
+class Span(Struct, gc=False):
+    """A run of text. Making one cleans it, so no control character can reach the terminal."""
+
+    text: str
+    tone: Tone = "plain"
+    filled: bool = False
+    action: str | None = None  # What a click runs.
+
+    def __post_init__(self) -> None:
+        self.text = clean(self.text)
+
+
+Line = list[Span]
+
+
+def pill(text: str, tone: Tone, action: str | None = None) -> Span:
+    return Span(f" {text} ", tone, filled=True, action=action)
+
+
+def gap(width: int) -> Span:
+    return Span(" " * width)
+
+
+def width_of(line: Line) -> int:
+    return sum([cell_len(span.text) for span in line])
+
+
+def cropped(line: Line, width: int) -> Line:
+    if width_of(line) <= width:
+        return line
+    kept: Line = []
+    for span in line:
+        if width <= 0:
+            break
+        size = cell_len(span.text)
+        text = span.text if size < width else set_cell_size(span.text, width - 1) + "…"
+        kept.append(Span(text, span.tone, span.filled, span.action))
+        width -= size
+    return kept
+
+
+def fitted(line: Line, width: int, *, right: bool = False) -> Line:
+    """The line cut or padded to exactly this width."""
+    spare = width - width_of(line)
+    if spare <= 0:
+        return cropped(line, width) if spare else line
+    return [gap(spare), *line] if right else [*line, gap(spare)]
+
+
+def spread(left: Line, right: Line, width: int) -> Line:
+    """One line with a part at each edge. The left one gives way."""
+    return [*fitted(left, width - width_of(right)), *right]
+
+
+def centered(line: Line, width: int) -> Line:
+    return [gap((width - width_of(line)) // 2), *line]
+
+
+def wrap(text: str, width: int) -> list[str]:
+    """Break at spaces, keeping the text's own lines and their indents."""
+    width = max(2, width)
+    lines = []
+    for paragraph in clean_lines(text).split("\n"):
+        line = ""
+        for word in [paragraph] if cell_len(paragraph) <= width else re.findall(r" *[^ ]+", paragraph):
+            if cell_len(line + word) <= width:
+                line += word
+                continue
+            if line:
+                lines.append(line)
+            *full, line = chop_cells(word.lstrip() if line else word, width)
+            lines += full
+        lines.append(line)
+    return lines
+
+
+def paragraph(text: str, width: int, tone: Tone = "plain", lead: Sequence[Span] = ()) -> list[Line]:
+    """Wrapped text that hangs from `lead`."""
+    indent = width_of(list(lead))
+    first, *rest = wrap(text, width - indent)
+    return [[*lead, Span(first, tone)], *([gap(indent), Span(line, tone)] for line in rest)]
+
+
+def label(name: str) -> Line:
+    return [Span(f"{name:<11} ", "muted")]
+
+
+def fields(pairs: Iterable[tuple[str, str]], width: int) -> list[Line]:
+    """Labelled values on a grid. A long one takes more cells, or wraps; none is cut."""
+    cell = width // max(1, width // _FIELD_WIDTH) or 1
+    lines: list[Line] = []
+    used = width
+    for name, value in pairs:
+        field = [*label(name), Span(value)]
+        size, start = width_of(field), -(-(used + 1) // cell) * cell
+        if start + size <= width:
+            lines[-1] += [gap(start - used), *field]
+            used = start + size
+        else:
+            lines += paragraph(value, width, lead=label(name))
+            used = size
+    return lines
+
+
+def sparkline(values: Sequence[float | None], width: int) -> str:
+    """The latest values, scaled from zero. Unknown ones are blank."""
+    values = values[-width:]
+    top = max((value or 0 for value in values), default=0) or 1
+    bars = (" " if value is None else _BARS[round(max(0, value) / top * 7)] for value in values)
+    return "".join(bars).ljust(width)
+
+
+def progress_bar(done: int, total: int, width: int = 20) -> str:
+    filled = width * done // max(1, total)
+    return "█" * filled + "░" * (width - filled)

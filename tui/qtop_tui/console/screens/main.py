@@ -1,0 +1,205 @@
+"""The screen for one target: its feed, the lines around the view, and the way between tabs."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import TYPE_CHECKING, Any, ClassVar, cast
+
+from textual.app import ComposeResult, SystemCommand
+from textual.binding import BindingType
+from textual.screen import Screen
+from textual.timer import Timer
+
+from qtop.model import Alert, JobFilter
+from qtop_tui.console import chrome
+from qtop_tui.console.feed import Feed
+from qtop_tui.console.keys import GLOBAL_KEYS, HELP, HOLD, QUIT, REFRESH, SETTINGS, Key, bind, bindings
+from qtop_tui.console.lines import Line
+from qtop_tui.console.messages import Notice, ShowAlert, ShowJobs
+from qtop_tui.console.views import TABS, view_class
+from qtop_tui.console.views.base import View
+from qtop_tui.console.widgets.canvas import Canvas
+
+if TYPE_CHECKING:
+    from qtop_tui.console.views.failures import FailuresView
+    from qtop_tui.console.views.jobs import JobsView
+    from qtop_tui.console.views.workers import WorkersView
+
+_NOTICE_S = 8
+_FAULT_NOTICE_S = 20
+# A little over a second, so that at 1 s polls the poll comes first and the tick is never needed.
+_TICK_S = 1.05
+
+
+class MainScreen(Screen[None], inherit_bindings=False):
+    AUTO_FOCUS = ""
+    BINDINGS: ClassVar[list[BindingType]] = [
+        *bindings(GLOBAL_KEYS),
+        *(bind(str(number), f"open({tab!r})") for number, tab in enumerate(TABS, 1)),
+        bind("tab,right", "step(1)"),
+        bind("shift+tab,left", "step(-1)"),
+    ]
+
+    def __init__(self, feed: Feed, tab: str = TABS[0]) -> None:
+        super().__init__()
+        self.feed = feed
+        self.tab = tab
+        self._views = {tab: view_class(tab)(feed)}
+        self._top = Canvas(self._draw_top, id="top")
+        self._footer = Canvas(self._draw_footer, "surface", id="footer")
+        self._ticker: Timer | None = None
+        self._notice_timer: Timer | None = None
+
+    @property
+    def view(self) -> View[Any]:
+        return self._views[self.tab]
+
+    def compose(self) -> ComposeResult:
+        yield self._top
+        yield self.view
+        yield self._footer
+
+    def on_mount(self) -> None:
+        self.set_focus(self.view.table)
+        self._schedule_tick()
+        self.run_worker(self.feed.run(self._show_poll))
+
+    def redraw(self) -> None:
+        self._top.redraw()
+        self.view.redraw()
+
+    def set_unfocused(self, unfocused: bool) -> None:
+        was_paused, self.feed.unfocused = self.feed.paused, unfocused
+        self._after_pause_change(was_paused)
+
+    def commands(self) -> Iterator[SystemCommand]:
+        for key in filter(self.view.allows, self.view.KEYS):
+            yield SystemCommand(key.help, f"Key: {key.shown}", partial(self.view.run_action, key.action))
+        for number, tab in enumerate(TABS, 1):
+            yield SystemCommand(f"Go to {tab.title()}", f"Key: {number}", partial(self.action_open, tab))
+        for key in GLOBAL_KEYS:
+            if "palette" not in key.action:
+                yield SystemCommand(key.help, f"Key: {key.shown}", partial(self.run_action, key.action))
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        return not (action == "step" and self.view.is_filtering)
+
+    async def action_open(self, tab: str) -> None:
+        if tab == self.tab:
+            return
+        with self.app.batch_update():
+            self.view.notice.show(None)
+            self.view.display = False
+            if tab not in self._views:
+                self._views[tab] = view_class(tab)(self.feed)
+                await self.mount(self._views[tab], before=self._footer)
+            self.tab = tab
+            self.view.display = True
+            self.set_focus(self.view.table)
+            self._top.redraw()
+            self.view.update()
+
+    async def action_step(self, direction: int) -> None:
+        await self.action_open(TABS[(TABS.index(self.tab) + direction) % len(TABS)])
+
+    def action_refresh(self) -> None:
+        self.feed.refresh()
+        self.view.reload()
+
+    def action_hold(self) -> None:
+        was_paused, self.feed.held = self.feed.paused, not self.feed.held
+        self._after_pause_change(was_paused)
+
+    async def action_help(self) -> None:
+        from qtop_tui.console.screens.help import HelpDialog
+
+        await self.app.push_screen(HelpDialog(self.tab, self.view))
+
+    async def action_headline(self) -> None:
+        if self.feed.reading is None:
+            return
+        snapshot = self.feed.reading.snapshot
+        if snapshot.alerts:
+            await self._go_to(snapshot.alerts[0])
+            return
+        await self.action_open("queues")
+        named = (queue for queue in snapshot.queues if snapshot.message.startswith(f"{queue.name}: "))
+        if queue := next(named, None):
+            self.view.select(queue.name)
+
+    async def on_show_alert(self, message: ShowAlert) -> None:
+        await self._go_to(message.alert)
+
+    async def on_show_jobs(self, message: ShowJobs) -> None:
+        await self.action_open("jobs")
+        cast("JobsView", self.view).narrow_to(message.wanted, message.cause_label)
+
+    def on_acted(self) -> None:
+        self.action_refresh()
+
+    def on_hints_changed(self) -> None:
+        self._footer.redraw()
+
+    def on_notice(self, notice: Notice) -> None:
+        if self._notice_timer:
+            self._notice_timer.stop()
+        self.view.notice.show(partial(chrome.message, notice.text, notice.tone))
+        if not notice.lasting:
+            seconds = _NOTICE_S if notice.tone == "ok" else _FAULT_NOTICE_S
+            self._notice_timer = self.set_timer(seconds, partial(self.view.notice.show, None))
+
+    async def _go_to(self, alert: Alert) -> None:
+        """Open the place where the alert can be understood and mended."""
+        abilities = self.feed.reading.abilities if self.feed.reading else frozenset()
+        if alert.rule in ("dead_jobs", "failure_rate") and "failures" in abilities:
+            await self.action_open("failures")
+            cast("FailuresView", self.view).show_queue(alert.queue)
+        elif alert.rule == "stuck" and "jobs" in abilities:
+            await self.on_show_jobs(ShowJobs(JobFilter(states=("processing",), queue=alert.queue)))
+        elif alert.queue is not None:
+            await self.action_open("queues")
+            self.view.select(alert.queue)
+        elif alert.rule == "store":
+            await self.action_open("alerts")
+            self.view.select((alert.rule, None))
+        else:
+            await self.action_open("workers")
+            cast("WorkersView", self.view).show_stale()
+
+    def _after_pause_change(self, was_paused: bool) -> None:
+        if was_paused and not self.feed.paused:
+            self.feed.refresh()
+        self._top.redraw()
+        self._footer.redraw()
+
+    def _show_poll(self) -> None:
+        self._schedule_tick()
+        self._top.redraw()
+        self.view.update()
+
+    def _schedule_tick(self) -> None:
+        if self._ticker:
+            self._ticker.stop()
+        self._ticker = self.set_interval(_TICK_S, self._tick)
+
+    def _tick(self) -> None:
+        if self.feed.state == "Paused":
+            self._top.redraw()
+        else:
+            self.redraw()
+
+    def _draw_top(self, width: int) -> list[Line]:
+        feed = self.feed
+        return [
+            *chrome.header(feed, self.tab, width),
+            *chrome.headline(feed, width),
+            *chrome.banner(feed, width),
+        ]
+
+    def _draw_footer(self, width: int) -> list[Line]:
+        if self.view.is_filtering:
+            return chrome.footer(self.view.hints(), [], width)
+        if self.feed.held:
+            keys = [Key(HOLD.key, HOLD.action, "resume polling", HOLD.help), *self.view.hints(), REFRESH]
+        else:
+            keys = [*self.view.hints(), REFRESH, HOLD]
+        return chrome.footer([*keys, SETTINGS], [HELP, QUIT], width)

@@ -1,0 +1,98 @@
+"""Textual's terminal driver, made to survive what real terminals do."""
+
+import asyncio
+import codecs
+import os
+import re
+import select
+import signal
+import sys
+from contextlib import suppress
+from typing import Any, TextIO, cast
+
+from rich.cells import cell_len
+from textual._xterm_parser import XTermParser  # The stock input loop cannot be mended from outside.
+from textual.app import App
+from textual.drivers.linux_driver import LinuxDriver
+
+_ESCAPE_TICK_S = 0.1
+_ASCII = str.maketrans(
+    "─━│╭╮╰╯┌┐└┘—…·×●○◆▲▼✖✔▌▏█░▁▂▃▄▅▆▇←→↑↓‹›",
+    "--|++++++++-~-x*o*^vx+>|#._.-=+*#<>^v<>",
+)
+
+
+class TerminalDriver(LinuxDriver):
+    def __init__(self, app: App[Any], **options: Any) -> None:
+        super().__init__(app, **options)
+        self._file = cast(Any, _Output(sys.__stdout__ or sys.stdout))
+        self._suspended = False
+        for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT):
+            asyncio.get_running_loop().add_signal_handler(number, app.exit)
+
+    def use_mouse(self, wanted: bool) -> None:
+        self._disable_mouse_support()
+        self._mouse = wanted
+        self._enable_mouse_support()
+
+    def stop_job(self) -> None:
+        """What Ctrl-Z does: stop the whole process group, or a parent such as make would keep the prompt."""
+        self.suspend_application_mode()
+        os.kill(0, signal.SIGTSTP)
+
+    def suspend_application_mode(self) -> None:
+        if not self._suspended:
+            self._suspended = True
+            super().suspend_application_mode()
+
+    def resume_application_mode(self) -> None:
+        # SIGCONT also follows a plain SIGSTOP, or a hang-up. Starting twice would lose the terminal's modes.
+        if self._suspended:
+            super().resume_application_mode()
+            self._suspended = False
+
+    def run_input_thread(self) -> None:
+        """Unlike Textual's, this skips bytes that are not UTF-8, and quits when the terminal has gone."""
+        parser = XTermParser()
+        decode = codecs.getincrementaldecoder("utf-8")("ignore").decode
+        while not self.exit_event.is_set():
+            if select.select([self.fileno], [], [], _ESCAPE_TICK_S)[0]:
+                data = b""
+                with suppress(OSError):
+                    data = os.read(self.fileno, 4096)
+                if not data:
+                    self._loop.call_soon_threadsafe(self._app.exit)
+                    return
+                if text := decode(data):
+                    for event in parser.feed(text):
+                        self.process_message(event)
+            for event in parser.tick():
+                self.process_message(event)
+
+
+class _Output:
+    """Writes ASCII where the locale asks for it. It never fails: a dead writer would block the app."""
+
+    def __init__(self, terminal: TextIO) -> None:
+        self._descriptor = terminal.fileno()
+        self._ascii_only = not _shows_unicode(terminal)
+        self._unsent: list[str] = []
+
+    def write(self, text: str) -> None:
+        self._unsent.append(text)
+
+    def flush(self) -> None:
+        text, self._unsent = "".join(self._unsent), []
+        if self._ascii_only:
+            text = re.sub(r"[^\0-\x7f]", lambda found: "?" * cell_len(found[0]), text.translate(_ASCII))
+        data = text.encode(errors="replace")
+        with suppress(OSError):
+            while data:
+                data = data[os.write(self._descriptor, data) :]
+
+
+def _shows_unicode(terminal: TextIO) -> bool:
+    # Python turns the C locale into UTF-8. With no locale set at all, that is nearly always right.
+    asked_for_c = (os.environ.get("LC_ALL") or os.environ.get("LANG")) in ("C", "POSIX")
+    encoding = codecs.lookup(terminal.encoding).name
+    return encoding == "utf-8" and not (sys.flags.utf8_mode and asked_for_c)

@@ -1,0 +1,219 @@
+"""Find a job, read why it failed, and retry, cancel or discard it."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import ClassVar
+
+from msgspec.structs import replace
+from textual.binding import BindingType
+
+from qtop.actions import ACTIONS
+from qtop.errors import QtopError
+from qtop.model import STATES, Job, JobFilter
+from qtop.text import cut, plural
+from qtop_tui import format
+from qtop_tui.console.feed import Feed
+from qtop_tui.console.fetcher import Fetcher
+from qtop_tui.console.keys import Key, bindings
+from qtop_tui.console.lines import Line, Span, gap, paragraph, pill
+from qtop_tui.console.screens.chooser import Choice, Chooser
+from qtop_tui.console.tones import STATE_TONES
+from qtop_tui.console.operations import Subjects
+from qtop_tui.console.views.base import View
+from qtop_tui.console.views.job_details import draw_job
+from qtop_tui.console.views.job_pages import JobPages
+from qtop_tui.console.widgets.canvas import Drawing
+from qtop_tui.console.widgets.columns import Column, cell
+
+_DETAILS = Key("enter", "open", "details", "Show or hide the details")
+_REVEAL = Key("v", "reveal", "reveal", "Reveal or mask the job's secrets")
+_OWN_KEYS = (
+    Key("t", "act('retry')", "retry", "Retry the job", needs="retry"),
+    Key("c", "act('cancel')", "cancel", "Cancel the job", needs="cancel"),
+    Key("d", "act('discard')", "discard", "Discard the job", needs="discard"),
+    _REVEAL,
+    Key("/", "filter", "search", "Search ids, tasks, arguments, errors"),
+    Key("f", "choose_state", "state", "Show one state"),
+    Key("F", "choose_queue", "queue", "Show one queue"),
+    Key("T", "all('retry')", "retry all", "Retry every matching job", needs="retry"),
+    Key("C", "all('cancel')", "cancel all", "Cancel every matching job", needs="cancel"),
+    Key("D", "all('discard')", "discard all", "Discard every matching job", needs="discard"),
+)
+
+
+def _call(job: Job) -> Line:
+    return [Span(format.text(job.task), "strong"), Span(f" {format.arguments(job)}", "muted")]
+
+
+_COLUMNS: list[Column[Job]] = [
+    Column("Id", lambda job: cell(format.text(job.id), "muted"), shrinks_to=9),
+    Column("State", lambda job: cell(job.state, STATE_TONES[job.state])),
+    Column("Queue", lambda job: cell(format.text(job.queue)), shrinks_to=8),
+    Column("Task", _call, shrinks_to=14),
+    Column("Tries", lambda job: cell(format.attempts(job)), numeric=True, optional=1),
+    Column("When", lambda job: cell(format.ago(job.age_s)), numeric=True),
+    Column("Ran", lambda job: cell(format.running_time(job.running_s)), numeric=True, optional=2),
+    Column("Error", lambda job: [Span(job.error or "", STATE_TONES[job.state])], shrinks_to=22),
+]
+
+
+class JobsView(View[Job]):
+    NOUN = "job"
+    ABILITY = "jobs"
+    DETAILS_AT_FIRST = False
+    KEYS = (_DETAILS, *_OWN_KEYS)
+    BINDINGS: ClassVar[list[BindingType]] = bindings(_OWN_KEYS)
+
+    def __init__(self, feed: Feed) -> None:
+        super().__init__(feed)
+        self._pages = JobPages(JobFilter())
+        self._cause_label = ""
+        self._listing: Fetcher[JobPages] = Fetcher(self, self._show_pages)
+        self._detailing: Fetcher[Job] = Fetcher(self, self._show_job)
+        self._detailed_id: int | str | None = None
+        self._detailed: Job | QtopError | None = None
+        self._revealed = False
+
+    def identify(self, row: Job) -> int | str:
+        return row.id
+
+    def columns(self) -> Sequence[Column[Job]]:
+        return _COLUMNS
+
+    def load(self) -> None:
+        # While a job is being read the list stands still, or a busy queue would sweep the job away.
+        if self.details.display:
+            self._fetch_job()
+        elif not self._listing.busy:
+            self.reload()
+
+    def reload(self) -> None:
+        if self.is_supported:
+            self._listing.fetch(partial(self._pages.refreshed, self.feed.monitor, self.table.in_view))
+
+    def narrow_to(self, wanted: JobFilter, cause_label: str = "") -> None:
+        self._pages, self._cause_label = JobPages(wanted), cause_label
+        self.wants_details = False
+        self.set_filter(wanted.search or "")
+
+    def filter_changed(self) -> None:
+        self._pages = JobPages(replace(self._pages.wanted, search=self.filter_text.strip() or None))
+        self._listing.abandon()
+        self.present(None)
+        self.reload()
+
+    def matching(self, rows: Sequence[Job]) -> Sequence[Job]:
+        return rows
+
+    def summary(self) -> str:
+        loaded, total = len(self.table.rows), self._pages.total
+        if not self._pages.has_more:
+            return plural(loaded, "job")
+        return f"{loaded:,}+ jobs" if total is None else f"{loaded:,} of {plural(total, 'job')}"
+
+    def filters(self) -> Line:
+        return [span for part in self._narrowings() for span in (pill(cut(part, 40), "accent"), gap(1))]
+
+    def subjects(self, row: Job) -> Subjects:
+        return Subjects([str(row.id)], f"{row.id} ({row.task})")
+
+    def when_empty(self) -> tuple[str, str]:
+        if self._pages.has_more:
+            return "Searching…", ""
+        if self._pages.wanted == JobFilter():
+            return "No jobs", "Jobs appear here as they are queued."
+        return "No jobs match", "Press esc to clear the filter."
+
+    def applies(self, key: Key) -> bool:
+        job = self.table.selected
+        if key is _REVEAL:
+            return self.details.display
+        if key.needs and key.key.islower():
+            return job is not None and job.state in ACTIONS[key.needs].states
+        return job is not None or not (key.needs or key is _DETAILS)
+
+    def show_details(self) -> None:
+        job = self.table.selected if self.wants_details else None
+        if (job and job.id) != self._detailed_id:
+            self._detailed_id = job.id if job else None
+            self._forget_job(reveal=False)
+        super().show_details()
+
+    def describe(self, row: Job) -> tuple[str, Drawing]:
+        found = self._detailed
+        title = f"Job {row.id} · {row.task}{' · secrets shown' if self._revealed else ''}"
+        if isinstance(found, QtopError):
+            return title, lambda width: [*paragraph(str(found), width, "warning"), *draw_job(row, width)]
+        return title, partial(draw_job, found or row)
+
+    def action_back(self) -> None:
+        if self.wants_details or self.is_filtering or self.filter_text:
+            super().action_back()
+        else:
+            self.narrow_to(JobFilter())
+
+    def action_reveal(self) -> None:
+        self.wants_details = True
+        self.show_details()
+        self._forget_job(reveal=not self._revealed)
+        self.redraw()
+
+    async def action_choose_state(self) -> None:
+        def choose(state: str | None) -> None:
+            if state is not None:
+                states = tuple(each for each in STATES if each == state)
+                self.narrow_to(replace(self._pages.wanted, states=states), self._cause_label)
+
+        choices = [Choice("", "any state"), *(Choice(state, state) for state in STATES)]
+        await self.app.push_screen(Chooser("Show jobs that are", choices), choose)
+
+    async def action_choose_queue(self) -> None:
+        def choose(queue: str | None) -> None:
+            if queue is not None:
+                self.narrow_to(replace(self._pages.wanted, queue=queue or None), self._cause_label)
+
+        queues = self.feed.reading.snapshot.queues if self.feed.reading else []
+        choices = [Choice("", "any queue"), *(Choice(each.name, each.name, each.evidence) for each in queues)]
+        await self.app.push_screen(Chooser("Show jobs in", choices), choose)
+
+    async def action_all(self, action: str) -> None:
+        wanted = self._pages.wanted
+        parts = [*self._narrowings(), *([f"search '{wanted.search}'"] if wanted.search else [])]
+        scope = f"Matching {', '.join(parts)}." if parts else "No filter is set: this covers every queue."
+        await self.operate(action, Subjects(wanted, scope=scope))
+
+    def on_table_moved(self) -> None:
+        if not self._listing.busy:
+            self._fetch_more_if_near_end()
+
+    def _narrowings(self) -> list[str]:
+        wanted = self._pages.wanted
+        parts = [f"queue {wanted.queue}"] if wanted.queue else []
+        return [*parts, *wanted.states, *([self._cause_label] if wanted.cause else [])]
+
+    def _fetch_more_if_near_end(self) -> None:
+        in_view = self.table.in_view
+        if self._pages.pages and self._pages.has_more and in_view.stop + len(in_view) >= len(self.table.rows):
+            self._listing.fetch(partial(self._pages.extended, self.feed.monitor))
+
+    def _show_pages(self, result: JobPages | QtopError) -> None:
+        self.set_fault(result if isinstance(result, QtopError) else None)
+        if isinstance(result, JobPages):
+            self._pages = result
+            self.present(result.jobs())
+            self._fetch_more_if_near_end()
+
+    def _forget_job(self, *, reveal: bool) -> None:
+        self._detailed, self._revealed = None, reveal
+        self._detailing.abandon()
+        self._fetch_job()
+
+    def _fetch_job(self) -> None:
+        if self._detailed_id is not None:
+            self._detailing.fetch(
+                partial(self.feed.monitor.job, str(self._detailed_id), reveal=self._revealed)
+            )
+
+    def _show_job(self, result: Job | QtopError) -> None:
+        self._detailed = result
+        self.show_details()

@@ -1,0 +1,164 @@
+"""Which queue is in trouble, and why?"""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from operator import attrgetter
+from typing import ClassVar
+
+from textual.binding import BindingType
+
+from qtop.model import STATES, VERDICTS, JobFilter, Queue, QueueStatus
+from qtop_tui import format
+from qtop_tui.console.feed import Feed
+from qtop_tui.console.keys import FILTER, SORT, Key, bindings
+from qtop_tui.console.lines import Line, Span, gap, label, paragraph, pill, sparkline
+from qtop_tui.console.messages import ShowJobs
+from qtop_tui.console.tones import VERDICT_TONES
+from qtop_tui.console.operations import Subjects
+from qtop_tui.console.views.base import View
+from qtop_tui.console.widgets.canvas import Drawing
+from qtop_tui.console.widgets.cards import Card
+from qtop_tui.console.widgets.columns import Column, cell, count_column
+
+_JOBS = Key("enter", "open", "jobs", "Show the queue's jobs")
+_PAUSE = Key("P", "act('pause')", "pause queue", "Pause the queue", needs="pause")
+_RESUME = Key("R", "act('resume')", "resume queue", "Resume the queue", needs="resume")
+_ACTION_KEYS = (
+    _PAUSE,
+    _RESUME,
+    Key("w", "start('start_worker')", "worker", "Start a worker", needs="start_worker"),
+    Key(
+        "W",
+        "start('start_temporary_worker')",
+        "temporary",
+        "Start a temporary worker",
+        needs="start_temporary_worker",
+    ),
+)
+_TABLE_SPARK = 8
+
+
+def _verdict(queue: Queue) -> Line:
+    return [pill(queue.verdict.replace("_", " "), VERDICT_TONES[queue.verdict])]
+
+
+def _drain(queue: Queue) -> Line:
+    return cell(format.drain(queue), "warning" if queue.trend == "growing" else "plain")
+
+
+def _figure(title: str, field: str, spell: Callable[[float | None], str], optional: int = 0) -> Column[Queue]:
+    value = attrgetter(field)
+    return Column(title, lambda queue: cell(spell(value(queue))), value, numeric=True, optional=optional)
+
+
+class QueuesView(View[Queue]):
+    NOUN = "queue"
+    KEYS = (_JOBS, *_ACTION_KEYS, FILTER, SORT)
+    BINDINGS: ClassVar[list[BindingType]] = bindings(_ACTION_KEYS)
+
+    def __init__(self, feed: Feed) -> None:
+        super().__init__(feed)
+        self._columns: list[Column[Queue]] = [
+            Column("Queue", lambda q: cell(format.text(q.name), "strong"), attrgetter("name"), shrinks_to=12),
+            Column("Verdict", _verdict, lambda q: VERDICTS.index(q.verdict)),
+            count_column("Pending", attrgetter("pending")),
+            _figure("Oldest", "oldest_wait_s", format.span),
+            count_column("Running", attrgetter("processing"), optional=3),
+            count_column("Scheduled", attrgetter("scheduled"), optional=7),
+            count_column("Processed", attrgetter("processed"), optional=8),
+            count_column("Failed", attrgetter("failed"), "warning", optional=4),
+            count_column("Dead", attrgetter("dead"), "critical"),
+            count_column("Workers", attrgetter("workers"), optional=5),
+            _figure("In", "rate_in", format.speed, optional=2),
+            Column("", lambda q: [self._spark(q, "rate_in", _TABLE_SPARK)], optional=6),
+            _figure("Out", "rate_out", format.speed, optional=1),
+            Column("", lambda q: [self._spark(q, "rate_out", _TABLE_SPARK)], optional=6),
+            Column("Drain", _drain, attrgetter("drain_s"), numeric=True),
+        ]
+
+    def identify(self, row: Queue) -> str:
+        return row.name
+
+    def columns(self) -> Sequence[Column[Queue]]:
+        return self._columns
+
+    def load(self) -> None:
+        assert self.feed.reading
+        self.present(self.feed.reading.snapshot.queues)
+
+    def searchable(self, row: Queue) -> str:
+        return f"{row.name} {row.verdict}"
+
+    def cards(self) -> list[Card]:
+        reading = self.feed.reading
+        status = QueueStatus.of(reading.snapshot) if reading else QueueStatus(None, None, None, None, None)
+        most = "" if status.max_workers is None else f" of {status.max_workers:,}"
+        return [
+            Card("Due Tasks", format.count(status.tasks)),
+            Card("Future Tasks", format.count(status.future_tasks)),
+            Card("Workers", format.count(status.workers) + most),
+            Card("Worker Lifetime", format.text(status.worker_lifetime)),
+        ]
+
+    def describe(self, row: Queue) -> tuple[str, Drawing]:
+        return row.name, partial(self._draw_details, row)
+
+    def when_empty(self) -> tuple[str, str]:
+        return "No queues", "A queue appears with its first job or worker."
+
+    def applies(self, key: Key) -> bool:
+        queue = self.table.selected
+        if key is _JOBS:
+            return bool(queue and self.feed.reading and "jobs" in self.feed.reading.abilities)
+        if key in (_PAUSE, _RESUME):
+            return queue is not None and bool(queue.paused) == (key is _RESUME)
+        return True
+
+    def action_open(self) -> None:
+        if queue := self.table.selected:
+            self.post_message(ShowJobs(JobFilter(queue=queue.name)))
+
+    async def action_start(self, action: str) -> None:
+        await self.operate(action, Subjects())
+
+    def _spark(self, queue: Queue, field: str, width: int) -> Span:
+        values = [getattr(sample, field) for sample in self.feed.monitor.samples(queue.name)[-width:]]
+        return Span(sparkline(values, width), "ok" if field == "rate_out" else "accent")
+
+    def _draw_details(self, queue: Queue, width: int) -> list[Line]:
+        lines = paragraph(queue.evidence, width, VERDICT_TONES[queue.verdict], label("Evidence"))
+        for name, text in _findings(queue):
+            lines += paragraph(text, width, lead=label(name))
+        spark = max(4, min(40, (width - 44) // 2))
+        flow = label("Flow")
+        for name, field in (("in", "rate_in"), ("out", "rate_out")):
+            flow += [
+                Span(f"{name} {format.speed(getattr(queue, field)):<7} "),
+                self._spark(queue, field, spark),
+            ]
+            flow.append(gap(2))
+        counts = {state: getattr(queue, state) for state in STATES} | queue.other_states
+        jobs = format.names([f"{format.count(number)} {state}" for state, number in counts.items()])
+        staff = f"{format.count(queue.workers)} live, {format.count(queue.idle_workers)} idle"
+        return [*lines, flow, *paragraph(jobs, width, lead=label("Jobs")), [*label("Workers"), Span(staff)]]
+
+
+def _findings(queue: Queue) -> list[tuple[str, str]]:
+    found = []
+    if queue.paused:
+        found.append(("Paused", f"by {format.text(queue.paused_by)} at {format.moment(queue.paused_at)}"))
+    if queue.tasks:
+        shares = [
+            f"{share.task} {share.pending:,}{' (no worker knows it)' if share.served is False else ''}"
+            for share in queue.tasks
+        ]
+        found.append(("Top tasks", format.names(shares)))
+    if queue.running:
+        jobs = [f"{job.task} #{job.id} for {format.running_time(job.running_s)}" for job in queue.running]
+        found.append(("Running", format.names(jobs)))
+    if top := queue.top_failure:
+        since = f"first {format.ago(top.first_seen_s)}"
+        found.append(
+            ("Top error", f"{top.count:,} × {format.text(top.task)}, {since}: {format.text(top.error)}")
+        )
+    return found

@@ -1,0 +1,138 @@
+"""Are the workers alive?"""
+
+from collections.abc import Sequence
+from operator import attrgetter
+from typing import ClassVar
+
+from textual.binding import BindingType
+
+from qtop.model import Summary, Worker
+from qtop_tui import format
+from qtop_tui.console.feed import Feed
+from qtop_tui.console.keys import FILTER, SORT, Key, bindings
+from qtop_tui.console.lines import Line, Span, fields, pill
+from qtop_tui.console.operations import Subjects
+from qtop_tui.console.views.base import View
+from qtop_tui.console.widgets.canvas import Drawing
+from qtop_tui.console.widgets.cards import Card
+from qtop_tui.console.widgets.columns import Column, Order, cell, count_column
+
+_UNREGISTER = Key("u", "act('unregister')", "unregister", "Unregister the worker", needs="unregister")
+_ENGINES = ("sqlite", "postgres")
+
+
+def _status(worker: Worker) -> Line:
+    return [pill(f"{worker.status:<6}", "ok" if worker.status == "active" else "warning")]
+
+
+def _actions(worker: Worker) -> Line:
+    return [Span("u Unregister", "muted", action=_UNREGISTER.action)]
+
+
+def _id_line(worker: Worker) -> Line:
+    return [Span(worker.id, "muted")]
+
+
+class WorkersView(View[Worker]):
+    NOUN = "worker"
+    DETAILS_AT_FIRST = False
+    KEYS = (FILTER, SORT, Key("enter", "open", "details", "Show or hide the details"), _UNREGISTER)
+    BINDINGS: ClassVar[list[BindingType]] = bindings([_UNREGISTER])
+
+    def __init__(self, feed: Feed) -> None:
+        super().__init__(feed)
+        self._by_status: Column[Worker] = Column("Status", _status, lambda w: w.status == "active")
+        self._columns: list[Column[Worker]] = [
+            Column(
+                "Worker", lambda w: cell(format.text(w.name), "strong"), attrgetter("name"), shrinks_to=10
+            ),
+            Column("Queues", lambda w: cell(format.names(w.queues)), attrgetter("queues"), shrinks_to=6),
+            Column("Host", lambda w: cell(format.text(w.hostname)), shrinks_to=24, optional=1),
+            self._by_status,
+            count_column("Active", attrgetter("active_jobs")),
+            count_column("Processed", attrgetter("processed")),
+            count_column("Failed", attrgetter("failed"), "critical"),
+            Column("Last Seen", self._last_seen, attrgetter("last_seen_s"), numeric=True),
+            Column("Uptime", lambda w: cell(format.span(w.uptime_s)), numeric=True, optional=2),
+            Column("Actions", _actions),
+        ]
+
+    def identify(self, row: Worker) -> str:
+        return row.id
+
+    def columns(self) -> Sequence[Column[Worker]]:
+        return self._columns if self.allows(_UNREGISTER) else self._columns[:-1]
+
+    def load(self) -> None:
+        assert self.feed.reading
+        self._fit_rows()
+        self.present(sorted(self.feed.reading.snapshot.workers or (), key=attrgetter("name")))
+
+    def redraw(self) -> None:
+        self._fit_rows()
+        super().redraw()
+
+    def searchable(self, row: Worker) -> str:
+        return f"{row.name} {row.id} {row.status} {row.hostname or ''} {' '.join(row.queues)}"
+
+    def cards(self) -> list[Card]:
+        summary = self.feed.reading.snapshot.summary if self.feed.reading else Summary()
+        stale = bool(summary.stale)
+        return [
+            Card("Total", format.count(summary.total)),
+            Card("Active", format.count(summary.active), "ok" if summary.active else "strong"),
+            Card("Stale", format.count(summary.stale), "warning" if stale else "strong", alarmed=stale),
+            Card("Active Jobs", format.count(summary.active_jobs)),
+        ]
+
+    def describe(self, row: Worker) -> tuple[str, Drawing]:
+        pairs = [
+            ("Id", format.text(row.id)),
+            ("Queues", format.names(row.queues)),
+            ("Status", row.status),
+            ("Host", format.text(row.hostname)),
+            ("PID", format.text(row.pid)),
+            ("Concurrency", format.count(row.concurrency)),
+            ("Active", format.count(row.active_jobs)),
+            ("Processed", format.count(row.processed)),
+            ("Failed", format.count(row.failed)),
+            ("Last seen", self._last_seen(row)[0].text),
+            ("Uptime", format.span(row.uptime_s)),
+            ("Registered", format.moment(row.registered_at)),
+        ]
+        return row.name, lambda width: fields(pairs, width)
+
+    def summary(self) -> str:
+        return super().summary() if self._has_rows() else ""
+
+    def applies(self, key: Key) -> bool:
+        return bool(self.rows)
+
+    def when_empty(self) -> tuple[str, str]:
+        assert self.feed.reading
+        source = self.feed.monitor.source.name
+        if not self._has_rows():
+            return f"{source} does not list its workers", "What it counts is above, and under 2 Queues."
+        if self.feed.reading.snapshot.kind not in _ENGINES:
+            return "No workers", f"Start a worker for {source}, and it will appear here."
+        target = self.feed.monitor.target
+        option = f" --target {target.label}" if target.kind in _ENGINES and not target.is_default else ""
+        where = "" if target.kind in _ENGINES else " on that host"
+        return "No workers", f"Start some{where} with:  qtop work{option}"
+
+    def show_stale(self) -> None:
+        self.set_filter("")
+        self.table.move_to(0)
+        self.sort(Order(self._by_status))
+
+    def subjects(self, row: Worker) -> Subjects:
+        return Subjects([row.id], row.name, f"{row.id}: {row.status}, last seen {self.ago(row.last_seen_s)}")
+
+    def _has_rows(self) -> bool:
+        return self.feed.reading is not None and self.feed.reading.snapshot.workers is not None
+
+    def _fit_rows(self) -> None:
+        self.table.second_line = None if self.feed.monitor.settings.console.compact else _id_line
+
+    def _last_seen(self, worker: Worker) -> Line:
+        return cell(self.ago(worker.last_seen_s), "warning" if worker.status == "stale" else "plain")

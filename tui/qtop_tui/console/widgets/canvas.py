@@ -1,0 +1,119 @@
+"""Widgets that draw lines of spans, and send the terminal only what has changed."""
+
+from collections.abc import Callable, Iterator
+from itertools import zip_longest
+from typing import Protocol, cast
+
+from rich.segment import Segment
+from textual import events
+from textual.geometry import Region, Size
+from textual.strip import Strip
+from textual.widget import Widget
+
+from qtop_tui.console.lines import Line, fitted, width_of
+from qtop_tui.console.palette import Ground, Palette
+
+Drawing = Callable[[int], list[Line]]  # From a width to the lines that fit it.
+
+
+class _Themed(Protocol):
+    palette: Palette
+
+
+class Painted(Widget):
+    dimmed = False
+
+    def __init__(self, id: str | None = None) -> None:
+        super().__init__(id=id)
+        self.auto_links = False
+        self._painted: list[list[Segment]] = []
+
+    @property
+    def palette(self) -> Palette:
+        return cast(_Themed, self.app).palette
+
+    def redraw(self) -> None:
+        painted = self.paint()
+        damage = list(_damage(self._painted, painted))
+        self._painted = painted
+        if damage:
+            self.refresh(*damage)
+
+    def paint(self) -> list[list[Segment]]:
+        raise NotImplementedError
+
+    def render_line(self, y: int) -> Strip:
+        if y >= len(self._painted):
+            return Strip.blank(self.size.width, self.rich_style)
+        return Strip(Segment.simplify(self._painted[y]))
+
+    def on_resize(self) -> None:
+        self.redraw()
+
+
+class Canvas(Painted):
+    """As tall as its drawing."""
+
+    def __init__(
+        self, drawing: Drawing | None = None, ground: Ground = "background", id: str | None = None
+    ) -> None:
+        super().__init__(id)
+        self._drawing = drawing
+        self._ground = ground
+        self._lines: list[Line] = []
+        self._height = 0
+
+    def show(self, drawing: Drawing | None) -> None:
+        self._drawing = drawing
+        self.redraw()
+
+    def get_content_height(self, container: Size, viewport: Size, width: int) -> int:
+        self._height = len(self._draw(width))
+        return self._height
+
+    def paint(self) -> list[list[Segment]]:
+        width = self.size.width or self.app.size.width
+        self._lines = self._draw(width)
+        if len(self._lines) != self._height:
+            self._height = len(self._lines)
+            self.refresh(layout=True)
+        paint = self.palette.paint
+        return [paint(fitted(line, width), self._ground, dimmed=self.dimmed) for line in self._lines]
+
+    async def on_click(self, event: events.Click) -> None:
+        at = event.get_content_offset(self)
+        if at is not None and at.y < len(self._lines) and (action := action_at(self._lines[at.y], at.x)):
+            await self.app.run_action(action, self.screen)
+
+    def _draw(self, width: int) -> list[Line]:
+        return self._drawing(width) if self._drawing else []
+
+
+def action_at(line: Line, x: int) -> str | None:
+    for span in line:
+        x -= width_of([span])
+        if x < 0:
+            return span.action
+    return None
+
+
+def _damage(before: list[list[Segment]], after: list[list[Segment]]) -> Iterator[Region]:
+    """For each changed line, the stretch from its first changed segment to its last."""
+    blank: list[Segment] = []
+    for y, (old, new) in enumerate(zip_longest(before, after, fillvalue=blank)):
+        if old != new:
+            old_width, new_width = Segment.get_line_length(old), Segment.get_line_length(new)
+            start = _shared_width(old, new)
+            end = max(old_width, new_width)
+            if old_width == new_width:
+                end -= _shared_width(old[::-1], new[::-1])
+            yield Region(start, y, max(1, end - start), 1)
+
+
+def _shared_width(old: list[Segment], new: list[Segment]) -> int:
+    width = 0
+    for ours, theirs in zip(old, new, strict=False):
+        if ours != theirs:
+            break
+        width += ours.cell_length
+    return width

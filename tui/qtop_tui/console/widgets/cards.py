@@ -1,0 +1,35 @@
+"""A row of headline figures."""
+
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from qtop_tui.console.lines import Line, Span, Tone, cropped, fitted, gap, width_of
+
+
+class Card(Struct):
+    title: str
+    value: str
+    tone: Tone = "strong"
+    alarmed: bool = False  # The frame takes the tone too.
+
+
+def draw_cards(cards: Sequence[Card], width: int) -> list[Line]:
+    top: Line = []
+    middle: Line = []
+    bottom: Line = []
+    for position, card in enumerate(cards):
+        inside = width * (position + 1) // len(cards) - width * position // len(cards) - 2
+        frame: Tone = card.tone if card.alarmed else "border"
+        title = cropped([Span(f" {card.title} ", card.tone if card.alarmed else "muted")], inside)
+        top += [Span("╭", frame), *title, Span("─" * (inside - width_of(title)) + "╮", frame)]
+        middle += [Span("│", frame), *fitted([gap(1), Span(card.value, card.tone)], inside), Span("│", frame)]
+        bottom.append(Span(f"╰{'─' * inside}╯", frame))
+    return [top, middle, bottom]
+
+
+def draw_cards_in_line(cards: Sequence[Card]) -> list[Line]:
+    line: Line = []
+    for card in cards:
+        line += [Span(f" {card.title} ", "muted"), Span(card.value, card.tone), gap(2)]
+    return [line]

@@ -1,0 +1,28 @@
+"""The pane under a table, with all that is known of the selected row."""
+
+from textual.app import ComposeResult
+from textual.containers import VerticalScroll
+from textual.content import Content
+
+from qtop.text import clean
+from qtop_tui.console.widgets.canvas import Canvas, Drawing
+
+
+class Details(VerticalScroll, can_focus=False):
+    def __init__(self) -> None:
+        super().__init__()
+        self.canvas = Canvas()
+        self._title = ""
+
+    def compose(self) -> ComposeResult:
+        yield self.canvas
+
+    def show(self, title: str, drawing: Drawing | None) -> None:
+        if title != self._title:
+            self._title = title
+            self.border_title = Content(clean(title, 200))
+            self.scroll_home(animate=False)
+        self.canvas.show(drawing)
+
+    def watch_show_vertical_scrollbar(self, overflows: bool) -> None:
+        self.border_subtitle = "J/K scroll" if overflows else None
