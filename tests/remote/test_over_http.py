@@ -38,14 +38,14 @@ def test_errors_arrive_as_they_were_raised(server):
             assert (raised.type, str(raised.value)) == (kind, "The cause. The remedy.")
 
 
-def test_a_list_longer_than_a_page_comes_whole(server):
-    server.source.all_jobs = [Job(id=n, task="send", queue="mail", state="dead") for n in range(2300)]
+def test_a_long_list_comes_in_pages_and_is_acted_on_whole(server):
+    server.source.all_jobs = [Job(id=n, task="send", queue="mail", state="dead") for n in range(1300)]
     with server.attach() as remote:
         page = remote.jobs(JobFilter(), 2100)
         rest = remote.jobs(JobFilter(), 2100, page.cursor)
-        assert (len(page.jobs), page.total, rest.cursor) == (2100, 2300, None)
+        assert (len(page.jobs), page.total, rest.cursor) == (1000, 1300, None)
         assert page.jobs + rest.jobs == server.source.all_jobs
-        assert remote.perform(remote.plan("retry", JobFilter())).done == 2300
+        assert remote.perform(remote.plan("retry", JobFilter())).done == 1300
 
 
 def test_the_offer_reflects_the_token(server):

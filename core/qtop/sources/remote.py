@@ -59,14 +59,8 @@ class RemoteSource(Source):
         return self._offer or self._fetch_offer()
 
     def jobs(self, wanted: JobFilter, limit: int, cursor: str | None) -> JobPage:
-        jobs: list[Job] = []
-        while True:
-            asked = min(limit - len(jobs), LARGEST_PAGE)
-            page = self._get("jobs", JobPage, {**_query(wanted), "limit": asked, "cursor": cursor})
-            jobs += page.jobs
-            cursor = page.cursor
-            if cursor is None or len(page.jobs) < asked or len(jobs) >= limit:
-                return JobPage(jobs, cursor, page.total)
+        paging = {"limit": min(limit, LARGEST_PAGE), "cursor": cursor}
+        return self._get("jobs", JobPage, _query(wanted) | paging)
 
     def job(self, job_id: str, *, reveal: bool = False) -> Job:
         return self._get("job", Job, {"id": job_id, "reveal": int(reveal)})
