@@ -157,7 +157,7 @@ def test_a_wrong_token_is_named(monitor, monkeypatch):
 
 
 def test_it_backs_off_when_rate_limited_and_recovers(start_bunqueue, watch):
-    monitor = watch(start_bunqueue(RATE_LIMIT_MAX_REQUESTS=20, RATE_LIMIT_WINDOW_MS=900).url)
+    monitor = watch(start_bunqueue(RATE_LIMIT_MAX_REQUESTS=12, RATE_LIMIT_WINDOW_MS=900).url)
 
     def fault():
         try:
@@ -165,7 +165,5 @@ def test_it_backs_off_when_rate_limited_and_recovers(start_bunqueue, watch):
         except Unavailable as error:
             return str(error)
 
-    with pytest.raises(Unavailable, match="HTTP 429"):
-        for _ in range(100):
-            monitor.poll()
+    assert "HTTP 429" in eventually(fault)
     eventually(lambda: fault() is None)

@@ -1,3 +1,5 @@
+import json
+
 import psycopg
 import pytest
 
@@ -90,3 +92,19 @@ def test_a_wrong_database_is_named(spirion, watch):
 )
 def test_the_default_port_is_spirions(rest, port):
     assert psycopg.conninfo.conninfo_to_dict(source_module._url(f"spirion://{rest}"))["port"] == port
+
+
+def test_repeated_checks_raise_the_vendors_three_alerts(spirion, qtop, home):
+    def check():
+        result = qtop("check", "--target", spirion.target, "--json")
+        return result.returncode, [alert["rule"] for alert in json.loads(result.stdout)["alerts"]]
+
+    (home / "config.toml").write_text("[alerts]\nstuck = 0.01\n")
+    spirion.add(SCAN, {0: 10, 1: 2, 2: 50, 3: 1})
+    assert check() == (0, [])
+    spirion.sql(f'DELETE FROM "search_queue_{SCAN}" WHERE status = 2')  # A purge is not progress.
+    assert check() == (1, ["stuck"])
+    spirion.add(SCAN, {3: 20})
+    assert check() == (1, ["failure_rate"])
+    spirion.add(SCAN, {4: 1})
+    assert check() == (2, ["dead_jobs", "failure_rate"])

@@ -41,7 +41,8 @@ class Shelf(Struct, frozen=True):
 
     def scan(self, start: int = 0, batch: int = _BATCH) -> Iterator[tuple[int, Job | None]]:
         for position in range(start, self.size, batch):
-            yield from enumerate(self.read(position, min(batch, self.size - position)), position)
+            # Even an empty batch yields, so that a caller can keep to its deadline.
+            yield from enumerate(self.read(position, min(batch, self.size - position)) or [None], position)
 
 
 class ListingSource(Source):
@@ -70,6 +71,8 @@ class ListingSource(Source):
         return page
 
     def failures(self) -> list[FailureGroup]:
+        if "failures" not in self.offer().abilities:
+            return super().failures()
         shelves = self._shelves_for(JobFilter(states=("failed", "dead")))
         return _groups(job for shelf in shelves for job in _first(shelf, _GROUPED_PER_QUEUE))
 

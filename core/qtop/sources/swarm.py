@@ -114,7 +114,7 @@ class SwarmSource(ListingSource):
             reply = self._client.request("GET", path, query=query)
         except Unavailable as error:
             if "(HTTP 302)" in str(error):
-                raise Unavailable(f"{error}\n{_LABEL_HINT}") from None
+                raise Unavailable(f"{error} {_LABEL_HINT}") from None
             raise
         if reply.status == 403:
             raise Refused(f"{reply.sender} does not let this user see {path} (HTTP 403). Log in as an admin.")

@@ -4,7 +4,6 @@ from datetime import datetime
 
 from msgspec import Struct
 
-from qtop.sources import loose
 from qtop.sources.rq.connection import Redis
 
 
@@ -69,6 +68,6 @@ def epoch(spelled: str | None) -> float | None:
     if not spelled or spelled[-1] != "Z":
         return None
     try:
-        return loose.moment(datetime.fromisoformat(spelled).timestamp())
+        return datetime.fromisoformat(spelled).timestamp()
     except ValueError:
         return None

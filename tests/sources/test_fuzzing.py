@@ -1,0 +1,200 @@
+"""Whatever a system sends, a source gives a result that can be shown, or a QtopError."""
+
+import json
+from contextlib import suppress
+
+import httpx
+import msgspec
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from qtop.config import Settings
+from qtop.errors import QtopError
+from qtop.model import JobFilter, Snapshot
+from qtop.monitor import Monitor
+from qtop.sources import loose
+from qtop.sources.bunqueue import BunqueueSource
+from qtop.sources.http_client import HttpClient
+from qtop.sources.swarm import SwarmSource
+from qtop.targets import resolve_target
+from tests.sources.systems import cpanel_task, monitor_of
+
+fuzz = settings(max_examples=100, suppress_health_check=[HealthCheck.function_scoped_fixture])
+
+ODD_TEXT = [
+    "",
+    "..",
+    "nan",
+    "inf",
+    "-1",
+    "1e400",
+    "9" * 5000,
+    "\ud83d",
+    "\x00",
+    "9999-12-31T23:59:59.999999Z",
+]
+SCALARS = (
+    st.sampled_from([None, True, 0, -1, 1e300, 10**400, 2**53, *ODD_TEXT])
+    | st.integers()
+    | st.text(max_size=5)
+)
+VALUES = SCALARS | st.lists(SCALARS, max_size=2) | st.dictionaries(st.text(max_size=2), SCALARS, max_size=2)
+
+_TIME = 1_800_000_000_000
+_JOB = {
+    **dict.fromkeys(["createdAt", "runAt", "startedAt", "completedAt", "timeout"], _TIME),
+    **dict.fromkeys(["attempts", "maxAttempts", "priority"], 1),
+    **dict.fromkeys(["id", "queue", "name", "state", "failedReason"], "a"),
+    "data": {"to": "a"},
+    "stacktrace": ["Error"],
+    "timeline": [{"state": "failed", "timestamp": _TIME, "error": "no"}],
+}
+_WORKER = {
+    **dict.fromkeys(["activeJobs", "processedJobs", "failedJobs", "concurrency", "pid"], 0),
+    **dict.fromkeys(["id", "name", "hostname"], "a"),
+    **{"queues": ["a"], "status": "active", "registeredAt": _TIME, "lastSeen": _TIME},
+}
+_COUNTS = dict.fromkeys(
+    ["waiting", "prioritized", "delayed", "active", "completed", "failed", "waiting-children"], 1
+)
+# Replies, by the last part of their path.
+BUNQUEUE = {
+    "ping": {"data": {"time": _TIME}},
+    "workers": {"ok": True, "data": {"workers": [_WORKER]}},
+    "summary": [{"name": "a", "paused": False, "counts": _COUNTS}],
+    "stats": {"stats": _COUNTS},
+    "counts": {"counts": _COUNTS},
+    "storage": {"data": {"diskFull": False, "error": None}},
+    "list": {"jobs": [_JOB]},
+    "dlq": {"entries": [{"job": _JOB, "error": "no", "reason": "stalled", "enteredAt": _TIME}]},
+    "a": {"job": _JOB},
+}
+SWARM = {
+    "status": dict.fromkeys(
+        ["tasks", "futureTasks", "workers", "maxWorkers", "workerLifetime", "pingError"], 1
+    ),
+    "tasks": {"tasks": {"currentTasks": {"a": {"time": 1, "type": "commit", "id": 1, "data": None}}}},
+}
+_TASKS = {
+    key: [cpanel_task(1, _started=1)] for key in ("waiting_queue", "processing_queue", "deferral_queue")
+}
+CPANEL = {
+    "servers_queue.json": ["TaskQueue", 3, {**_TASKS, "paused": 0, "max_running": 2}],
+    "servers_sched.json": ["TaskScheduler", 2, {"waiting_queue": [{"time": 1, "task": cpanel_task(2)}]}],
+}
+RQ_FIELDS = [
+    *(
+        ("rq:worker:a", field)
+        for field in ("state", "queues", "last_heartbeat", "birth", "pid", "failed_job_count")
+    ),
+    *(
+        ("rq:job:a", field)
+        for field in ("origin", "description", "timeout", "created_at", "started_at", "ended_at")
+    ),
+]
+
+
+def paths_in(value):
+    children = (
+        value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ()
+    )
+    for key, child in children:
+        yield (key,)
+        yield from ((key, *path) for path in paths_in(child))
+
+
+def damaged(documents):
+    """The documents, with a few of their parts replaced."""
+
+    def apply(changes):
+        result = json.loads(json.dumps(documents))
+        for (*parents, last), value in sorted(changes, key=lambda change: -len(change[0])):
+            holder = result
+            for key in parents:
+                holder = holder[key]
+            holder[last] = value
+        return result
+
+    return st.lists(st.tuples(st.sampled_from([*paths_in(documents)]), VALUES), max_size=8).map(apply)
+
+
+def assert_shows_or_explains(monitor):
+    with monitor:
+        with suppress(QtopError):
+            snapshot = monitor.poll()
+            assert msgspec.json.decode(msgspec.json.encode(snapshot), type=Snapshot) == snapshot
+        for look in (lambda: monitor.jobs(JobFilter(search="a")), lambda: monitor.job("a"), monitor.failures):
+            with suppress(QtopError):
+                assert msgspec.json.encode(look())
+
+
+@pytest.mark.parametrize(
+    ("kind", "replies"), [(BunqueueSource, BUNQUEUE), (SwarmSource, SWARM)], ids=["bunqueue", "swarm"]
+)
+@fuzz
+@given(data=st.data())
+def test_http_replies(monkeypatch, kind, replies, data):
+    monkeypatch.setattr("qtop.sources.listing._SEARCH_BUDGET_S", 0.01)
+    monkeypatch.setattr("qtop.sources.listing._GROUPED_PER_QUEUE", 10)
+    sent = data.draw(damaged(replies))
+
+    def answer(request):
+        body = json.dumps(sent[request.url.path.rpartition("/")[2]]).encode()
+        return httpx.Response(200, stream=httpx.ByteStream(body))
+
+    target = resolve_target("http://127.0.0.1", Settings())
+    source = kind(HttpClient(target, transport=httpx.MockTransport(answer)))
+    assert_shows_or_explains(Monitor(target, Settings(), source))
+
+
+@fuzz
+@given(files=damaged(CPANEL))
+def test_cpanel_files(tmp_path, monkeypatch, files):
+    monkeypatch.setattr("qtop.sources.cpanel._REWRITE_PATIENCE_S", 0)
+    for name, document in files.items():
+        (tmp_path / name).write_text(json.dumps(document))
+    assert_shows_or_explains(monitor_of(f"cpanel:{tmp_path}"))
+
+
+@fuzz
+@given(
+    values=st.dictionaries(
+        st.sampled_from(RQ_FIELDS),
+        st.binary(max_size=8)
+        | (st.sampled_from(ODD_TEXT) | st.text("f(a=',1.) \\", max_size=12)).map(
+            lambda text: text.encode(errors="surrogatepass")
+        ),
+    ),
+    status=st.sampled_from(["queued", "started", "failed", "scheduled", "novel"]),
+    score=st.floats(allow_nan=False),
+    traceback=st.binary(max_size=20),
+)
+def test_rq_keys(redis_server, values, status, score, traceback):
+    with redis_server.client.pipeline() as keys:
+        keys.flushall().sadd("rq:queues", "rq:queue:a").sadd("rq:workers", "rq:worker:a").rpush(
+            "rq:queue:a", "a"
+        )
+        keys.hset("rq:job:a", mapping={"status": status, "origin": "a"})
+        keys.xadd("rq:results:a", {"exc_string": traceback})
+        for (key, field), value in values.items():
+            keys.hset(key, field, value)
+        for registry in ("wip", "failed", "scheduled"):
+            keys.zadd(f"rq:{registry}:a", {"a": score})
+        keys.execute()
+    assert_shows_or_explains(monitor_of(redis_server.target))
+
+
+@pytest.mark.parametrize("column", ["status text", "status numeric", "status json", "state int"])
+def test_spirion_tables_of_another_shape(spirion, watch, column):
+    spirion.add("good", {0: 1})
+    spirion.sql(
+        f"CREATE TABLE search_queue_odd ({column}); INSERT INTO search_queue_odd VALUES ('1'), (NULL)"
+    )
+    assert {queue.name: queue.pending for queue in watch(spirion.target).poll().queues}["good"] == 1
+
+
+@given(st.text(st.sampled_from('a\\u"d8\U0001f600') | st.characters(categories=["Cs"]), max_size=8))
+def test_any_text_that_javascript_can_send_is_read(text):
+    whole = text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    assert loose.document(json.dumps([text, "\ud83d"]).encode()) == [whole, "\ufffd"]

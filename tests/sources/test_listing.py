@@ -1,0 +1,103 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from qtop.errors import BadInput
+from qtop.model import Job, JobFilter, Offer, Queue
+from qtop.sources.listing import ListingSource, Shelf
+from tests.sources.systems import fields
+
+
+class Shelves(ListingSource):
+    poll = None
+
+    def __init__(self, *shelves):
+        self.held = list(shelves)
+
+    def offer(self):
+        return Offer(frozenset({"jobs", "failures"}))
+
+    def shelves(self, queue):
+        return self.held
+
+
+def shelf(state, queue, ids, **parts):
+    return Shelf.of(
+        state, queue, [Job(id=each, task="send", queue=queue, state=state, **parts) for each in ids]
+    )
+
+
+def pages(source, wanted, limit):
+    page = source.jobs(wanted, limit, None)
+    yield page
+    while page.cursor:
+        page = source.jobs(wanted, limit, page.cursor)
+        yield page
+
+
+@given(
+    st.lists(
+        st.tuples(st.sampled_from(["pending", "dead"]), st.sampled_from(["a", "b:1"]), st.integers(0, 6))
+    ),
+    st.integers(1, 7),
+)
+def test_pages_hold_each_job_once_and_the_last_has_no_cursor(layout, limit):
+    shelves = [
+        shelf(state, queue, range(n * 10, n * 10 + size)) for n, (state, queue, size) in enumerate(layout)
+    ]
+    expected = [job.id for each in shelves for _, job in each.scan()]
+    found = list(pages(Shelves(*shelves), JobFilter(), limit))
+    assert sorted(job.id for page in found for job in page.jobs) == expected
+    assert {page.total for page in found} == {len(expected)}
+    assert len(found) == max(1, -(-len(expected) // limit))
+
+
+def test_a_shelf_that_empties_between_pages_shifts_no_other():
+    source = Shelves(shelf("pending", "a", [1, 2]), shelf("pending", "b", [3, 4, 5]))
+    cursor = source.jobs(JobFilter(), 3, None).cursor
+    del source.held[0]
+    assert [job.id for job in source.jobs(JobFilter(), 3, cursor).jobs] == [4, 5]
+
+
+def test_a_slow_search_ends_its_pages_early_and_loses_nothing(monkeypatch):
+    monkeypatch.setattr("qtop.sources.listing._SEARCH_BUDGET_S", -1)
+    source = Shelves(shelf("pending", "a", [1, 2]), shelf("dead", "a", [3], error="timeout"))
+    found = pages(source, JobFilter(search="timeout"), 10)
+    assert [[job.id for job in page.jobs] for page in found] == [[], [], [3]]
+
+
+def test_a_search_cannot_find_a_secret():
+    source = Shelves(shelf("dead", "a", [1], kwargs={"password": "hunter2"}, error="bad login hunter2"))
+    assert source.job_ids(JobFilter(search="login")) == ["1"]
+    assert source.job_ids(JobFilter(search="hunter")) == []
+
+
+def test_groups_span_queues_and_times():
+    source = Shelves(
+        shelf("dead", "a", [1], error="disk full", age_s=1),
+        shelf("dead", "a", [2], error="user 7 not found", age_s=5),
+        shelf("failed", "b", [3, 4], error="user 81 not found", age_s=50),
+    )
+    largest, _ = source.failures()
+    assert fields(largest, "count", "dead", "queues", "first_seen_s", "last_seen_s") == (
+        3,
+        1,
+        ["a", "b"],
+        50,
+        5,
+    )
+    assert source.job_ids(JobFilter(cause=largest.cause, queue="b")) == ["3", "4"]
+
+
+def test_the_top_failure_is_read_again_only_when_the_count_moves():
+    source, errors, shown = Shelves(), iter(["first", "second"]), []
+    for dead in (1, 1, 2):
+        queue = Queue("a", dead=dead)
+        source.name_top_failures([queue], lambda _: shelf("dead", "a", [1], error=next(errors)))
+        shown.append(queue.top_failure.error)
+    assert shown == ["first", "first", "second"]
+
+
+def test_a_foreign_cursor_is_bad_input():
+    with pytest.raises(BadInput, match="cursor"):
+        Shelves().jobs(JobFilter(), 10, "-1")
