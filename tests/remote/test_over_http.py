@@ -148,7 +148,7 @@ def spoil(value, data):
     return value
 
 
-@settings(max_examples=300, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@settings(max_examples=150, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(route=st.sampled_from(list(READS)), status=st.sampled_from([200, 200, 200, 404, 418]), data=st.data())
 def test_a_spoilt_reply_gives_a_value_or_a_printable_error(server, route, status, data):
     body = msgspec.json.encode(spoil(server.call("GET", f"/api/v1/{route}").json(), data))

@@ -1,3 +1,4 @@
+import contextlib
 import subprocess
 import sys
 import threading
@@ -82,7 +83,7 @@ def test_a_far_end_that_hangs_is_replaced(sshd, monkeypatch):
 
 
 def test_a_far_end_that_hears_nothing_leaves_and_is_replaced_unnoticed(sshd):
-    impatient = "from qtop.server import stdio; stdio.IDLE_S = 1; stdio.serve_stdio()"
+    impatient = "from qtop.server import stdio; stdio.IDLE_S = 2; stdio.serve_stdio()"
     sshd.rc.write_text(f"exec {sys.executable} -c '{impatient}'")
     with attach(sshd.url) as remote:
         remote.poll()
@@ -98,6 +99,35 @@ def test_nothing_outlives_a_killed_client(sshd):
         client.kill()
     assert len(processes) >= 3
     eventually(lambda: have_ended(processes))
+
+
+def test_a_shared_connection_is_joined_and_left_standing(sshd):
+    with (sshd.folder / "ssh_config").open("a") as config:
+        config.write("ControlMaster auto\nControlPath shared\n")
+    with (
+        contextlib.chdir(sshd.folder),
+        subprocess.Popen(["ssh", "-qNM", "-oRemoteCommand=none", "box"]) as master,
+    ):
+        try:
+            eventually((sshd.folder / "shared").exists)
+            sshd.authorized_keys.write_text("")
+            with attach("ssh://box") as remote:
+                remote.poll()
+                (far_end,) = [each for each in sshd.descendants() if "--stdio" in each.cmdline()]
+            eventually(lambda: have_ended([far_end]))
+            assert master.poll() is None
+        finally:
+            master.terminate()
+
+
+def test_a_worker_started_over_ssh_outlives_the_session_without_holding_it(sshd, qtop):
+    store = sshd.home / "jobs.db"
+    qtop("queue", "--target", store, "sleep 2")
+    assert qtop("start-worker", "--temporary", "--target", f"{sshd.url}{store}").returncode == 0
+    eventually(lambda: not sshd.descendants())
+    with attach(str(store)) as local:
+        eventually(lambda: local.job("1").state == "processed" and local.poll().workers == [])
+        assert local.job("1").attempts == 1
 
 
 def test_each_failed_login_names_its_cause(sshd):

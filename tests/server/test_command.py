@@ -11,7 +11,7 @@ import psutil
 import pytest
 import trustme
 
-from tests.support import eventually, free_port
+from tests.support import bunqueue, eventually, free_port
 from tests.support.server import ServerProcess
 from tests.support.server_faults import ScriptedServer, http
 
@@ -95,6 +95,30 @@ def test_an_outside_consumer_appears_goes_stale_and_is_unregistered(tmp_path, ho
         )
         assert qtop("unregister", "go:1", "--yes", "--target", server.url, env=env).returncode == 0
         assert call(server, "GET", "/workers").json()["data"]["workers"] == []
+
+
+def test_it_serves_a_real_bunqueue(tmp_path, qtop):
+    (tmp_path / "theirs").write_text(bunqueue.TOKEN)
+    env = {"QTOP_TOKEN": "t0ken"}
+    with (
+        bunqueue.Bunqueue(tmp_path) as real,
+        ServerProcess(tmp_path, "--target", real.url, "--target-token-file", "theirs", env=env) as server,
+    ):
+        real.http.post("/workers", json={"workerId": "mail:1", "queues": ["mail"]})
+        real.http.post("/queues/mail/jobs", json={"name": "send", "data": {}})
+        assert 'qtop_jobs{queue="mail",state="pending"} 1.0' in call(server, "GET", "/metrics").text
+        ours, theirs = (
+            call(server, "GET", "/workers").json()["data"],
+            real.http.get("/workers").json()["data"],
+        )
+        assert set(ours["stats"]) == set(theirs["stats"])
+        assert set(ours["workers"][0]) == {"name", *theirs["workers"][0]}
+        assert json.loads(qtop(server.url, "--json", env=env).stdout)["kind"] == "bunqueue"
+        assert (
+            "does not come back"
+            in qtop("unregister", "mail:1", "--target", server.url, env=env, input="y").stderr
+        )
+        assert real.workers() == []
 
 
 def test_tls(tmp_path, qtop):
