@@ -1,0 +1,1 @@
+"""Crash runs, soaks and speed comparisons. See docs/performance.md."""

@@ -1,0 +1,43 @@
+"""For each number on stdin, makes that many requests, and then prints how many jobs they added."""
+
+import itertools
+import random
+import sys
+import time
+
+from benchmarks.chaos import evidence
+from benchmarks.chaos.app import coalescing, engine, fast, locked, slow
+
+_LARGEST_BATCH = 100
+_COALESCING_KEYS = 8
+
+
+def request(chance, keys, most):
+    """Returns the key and the id of each request made."""
+    way = chance.choice(("batch", "single", "scheduled", slow, coalescing, coalescing, locked))
+    if way == "batch":
+        batch = list(itertools.islice(keys, chance.randint(1, min(most, _LARGEST_BATCH))))
+        return list(zip(batch, fast.enqueue_many((key,) for key in batch), strict=True))
+    key = f"{evidence.TWIN}{chance.randrange(_COALESCING_KEYS)}" if way is coalescing else next(keys)
+    if way == "scheduled":
+        return [(key, fast.schedule(chance.random(), key))]
+    return [(key, (fast if way == "single" else way).enqueue(key))]
+
+
+def produce(name):
+    chance = random.Random(name)
+    keys = (f"{name}-{number}" for number in itertools.count())
+    engine.store  # noqa: B018 - connect before saying that it is ready.
+    print(0, flush=True)
+    for line in sys.stdin:
+        added = 0
+        while added < int(line):
+            asked_at = time.monotonic()
+            made = request(chance, keys, int(line) - added)
+            evidence.write(evidence.ACKNOWLEDGED, [(key, job_id, asked_at) for key, job_id in made])
+            added += sum(not key.startswith(evidence.TWIN) for key, _ in made)
+        print(added, flush=True)
+
+
+if __name__ == "__main__":
+    produce(sys.argv[1])
