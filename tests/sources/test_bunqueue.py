@@ -147,7 +147,8 @@ def test_an_idle_registered_worker_beside_a_backlog_counts_as_idle(bunqueue, mon
         bunqueue.push("mail")
     assert named(monitor.poll())["mail"].idle_workers == 1
     bunqueue.get("/queues/mail/jobs")
-    assert named(monitor.poll())["mail"].idle_workers == 0
+    busy = named(monitor.poll())["mail"]
+    assert (busy.idle_workers, busy.last_start_s) == (0, busy.running[0].running_s)
 
 
 def test_a_wrong_token_is_named(monitor, monkeypatch):

@@ -177,3 +177,14 @@ def test_json_check_and_metrics_agree(system, qtop, tmp_path):
         ).text
     assert f'qtop_jobs{{queue="{system.queue}",state="pending"}} {PENDING}.0' in metrics
     assert {state for state in STATES if f'state="{state}"' not in metrics} == system.unknown_states
+
+
+@pytest.mark.parametrize(
+    ("target", "package", "extra"),
+    [("rq+redis://127.0.0.1:1", "redis", "redis"), ("spirion://127.0.0.1:1/db", "psycopg", "postgres")],
+)
+def test_a_missing_extra_gives_the_install_command(qtop, tmp_path, target, package, extra):
+    (tmp_path / "sitecustomize.py").write_text(f"import sys; sys.modules[{package!r}] = None")
+    result = qtop("queues", "--target", target, env={"PYTHONPATH": str(tmp_path)})
+    assert (result.returncode, result.stderr.count("\n")) == (1, 1)
+    assert f"pip install '.[{extra}]'" in result.stderr

@@ -164,7 +164,8 @@ def test_a_worker_between_two_jobs_is_not_idle(redis_server, queue, watch, silen
     worker = rq.Worker([queue], connection=queue.connection)
     worker.register_birth()
     redis_server.client.hset(worker.key, mapping={"state": "idle", "last_heartbeat": ago(silent_s)})
-    assert watch(redis_server.target).poll().queues[0].verdict == verdict
+    monitor = watch(redis_server.target)
+    assert [monitor.poll().queues[0].verdict for _ in range(3)] == [verdict] * 3
 
 
 def test_odd_keys_do_not_fail_a_poll(redis_server, queue, watch):

@@ -69,7 +69,7 @@ class History(Struct):
     def _extended(self, queue: Queue, now: float) -> Trail:
         sample, trail = _sample(queue, now), self._trail(queue, now)
         if trail is None:
-            return Trail([sample], now)
+            return Trail([sample], now - _known_stillness_s(queue))
         samples = trail.samples
         moved_at = now if _moved(samples[-1], sample) else trail.moved_at
         crowded = len(samples) > 1 and samples[-1].at - samples[-2].at < _SAMPLE_SPACING_S
@@ -82,6 +82,14 @@ def _key(alert: Alert) -> str:
 
 def _sample(queue: Queue, now: float) -> Sample:
     return Sample(now, *[getattr(queue, name) for name in Sample.__struct_fields__[1:]])
+
+
+def _known_stillness_s(queue: Queue) -> float:
+    """What a first reading shows of idle workers beside a backlog, lest the second take that back."""
+    waited = queue.oldest_wait_s if queue.claimable_wait_s is None else queue.claimable_wait_s
+    if waited is None or not queue.idle_workers or (queue.processing and queue.running is None):
+        return 0
+    return min(seconds for seconds in (waited, queue.last_start_s, queue.last_end_s) if seconds is not None)
 
 
 def _moved(before: Sample, after: Sample) -> bool:

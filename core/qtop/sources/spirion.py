@@ -12,8 +12,8 @@ from qtop.stores.postgres.connecting import connect, explain, translated
 from qtop.targets import Target
 from qtop.text import timestamp
 
-# After `connecting`, which names the missing extra.
-import psycopg  # isort: skip
+# isort: split
+import psycopg  # After `stores.postgres`, which names the extra if it is missing.
 
 _DEFAULT_PORT = 5433
 _PLAIN_TABLE = "search_queue"

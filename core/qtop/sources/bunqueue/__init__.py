@@ -119,8 +119,11 @@ class BunqueueSource(ListingSource):
             queue.oldest_wait_s = longest_wait(self._shelf(queue, "pending", now).read(0, _HEAD))
         if queue.processing and queue.processing <= _TIMED_RUNNING:
             active = self._api.jobs(queue.name, _LISTED_AS["processing"], 0, _TIMED_RUNNING)
-            timed = ((rows.job(row, now, "processing"), rows.timeout_s(row)) for row in active)
-            queue.running = longest_running((job, timeout_s) for job, timeout_s in timed if job)
+            timed = [
+                (job, rows.timeout_s(row)) for row in active if (job := rows.job(row, now, "processing"))
+            ]
+            queue.running = longest_running(timed)
+            queue.last_start_s = min((job.age_s for job, _ in timed if job.age_s is not None), default=None)
         if queue.pending and queue.idle_workers and queue.processed:
             # Workers that wait on a rate limit look just like workers that take nothing.
             ended = self._shelf(queue, "processed", now).read(0, 1)
