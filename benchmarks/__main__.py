@@ -4,9 +4,33 @@ import argparse
 import signal
 import sys
 
+from benchmarks import machine
 from benchmarks.chaos.crash import crash_run
 from benchmarks.chaos.soak import soak
-from benchmarks.sandbox import STORES
+from benchmarks.report import markdown_row, markdown_table
+from benchmarks.sandbox import STORES, Sandbox
+from benchmarks.suites import engines, scale, watching
+
+SUITES = {
+    suite.__name__: suite
+    for suite in (
+        watching.console,
+        watching.snapshot,
+        engines.sqlite,
+        engines.postgres,
+        scale.scale,
+        scale.attached,
+    )
+}
+
+
+def run_compare(options):
+    print(f"Medians of {options.rounds} rounds. {machine.description()}\n")
+    print(markdown_table(["Work", "qtop", "Beside", "Ratio", "Target", "Met"]), flush=True)
+    for name in options.suites or SUITES:
+        with Sandbox() as sandbox:
+            for row in SUITES[name](sandbox, options.rounds):
+                print(markdown_row(row.cells()), flush=True)
 
 
 def run_crash(options):
@@ -21,7 +45,7 @@ def run_soak(options):
     return bool(verdict.faults)
 
 
-def parser():
+def parse_arguments():
     root = argparse.ArgumentParser(prog="python -m benchmarks")
     commands = root.add_subparsers(required=True)
 
@@ -30,6 +54,9 @@ def parser():
         added.set_defaults(run=run)
         return added
 
+    compare = command("compare", run_compare, "Measure qtop beside its peers. This is the default.")
+    compare.add_argument("suites", nargs="*", type=_one_of(SUITES), help=", ".join(SUITES))
+    compare.add_argument("--rounds", type=int, default=5)
     crash = command("crash", run_crash, "Kill processes at random, and check that no job is lost.")
     crash.add_argument("--jobs", type=int, default=100_000)
     crash.add_argument("--kills", type=int, default=500)
@@ -38,10 +65,22 @@ def parser():
     for chaotic in (crash, soaking):
         chaotic.add_argument("--store", choices=STORES, default="sqlite")
         chaotic.add_argument("--seed", type=int, default=1)
-    return root
+    given = sys.argv[1:]
+    names_command = given and given[0] in (*commands.choices, "-h", "--help")
+    return root.parse_args(given if names_command else ["compare", *given])
+
+
+def _one_of(names):
+    # Before Python 3.12, `choices` refuses an empty list.
+    def checked(name):
+        if name not in names:
+            raise argparse.ArgumentTypeError(f"choose from {', '.join(names)}")
+        return name
+
+    return checked
 
 
 if __name__ == "__main__":
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that it cleans up.
-    options = parser().parse_args()
+    options = parse_arguments()
     sys.exit(options.run(options))

@@ -1,13 +1,14 @@
 """A throwaway folder with its own settings, stores and processes, which all end with it."""
 
 import itertools
+import json
 import os
 import shutil
 import subprocess
 import sys
 import tempfile
-from contextlib import ExitStack, suppress
-from functools import cached_property
+from contextlib import ExitStack, contextmanager, suppress
+from functools import cached_property, partial
 from pathlib import Path
 from unittest.mock import patch
 
@@ -19,6 +20,7 @@ from qtop.monitor import Monitor
 from qtop.targets import resolve_target
 from tests.support import QTOP, ROOT, eventually, free_port
 from tests.support.postgres import Postgres
+from tests.support.redis_server import RedisServer
 from tests.support.sshd import is_listening
 
 STORES = {"sqlite": "SQLite", "postgres": "PostgreSQL"}
@@ -63,17 +65,19 @@ class Sandbox(ExitStack):
         """A target that nothing has opened yet."""
         return self.postgres.new_database() if kind == "postgres" else str(self.new_folder() / "jobs.db")
 
-    def copy_store(self, target):
-        """Nothing may have it open."""
-        if not is_postgres(target):
-            folder = shutil.copytree(Path(target).parent, self.new_folder(), dirs_exist_ok=True)
+    @contextmanager
+    def copy_of(self, target):
+        """A copy of a store that nothing has open."""
+        if is_postgres(target):
+            run = partial(self.postgres.sql, self.postgres.url())
+            run(f"CREATE DATABASE copy TEMPLATE {target.rpartition('/')[2]} STRATEGY file_copy")
+            yield self.postgres.url("copy")
+            run("DROP DATABASE copy WITH (FORCE)")
+        else:
+            folder = shutil.copytree(Path(target).parent, self.folder / "copy", ignore=_special_files)
             os.sync()  # Or the copy would be written out during the measurement.
-            return str(folder / Path(target).name)
-        name, original = f"copy_{next(self._numbers)}", target.rpartition("/")[2]
-        self.postgres.sql(
-            self.postgres.url(), f"CREATE DATABASE {name} TEMPLATE {original} STRATEGY file_copy"
-        )
-        return self.postgres.url(name)
+            yield str(folder / Path(target).name)
+            shutil.rmtree(folder)
 
     def start(self, *command, env=None, **options):
         defaults = {"stdin": subprocess.DEVNULL, "stdout": self.log, "stderr": self.log, "text": True}
@@ -89,6 +93,17 @@ class Sandbox(ExitStack):
         if process.returncode:
             raise subprocess.CalledProcessError(process.returncode, command)
         return printed
+
+    def meter(self, *command, env=None, statuses=(0,)):
+        """What a whole process costs, and under "output" what it prints."""
+        output = self.folder / "stdout"
+        cost = json.loads(self.output(*python_module("benchmarks.meter", output, *command), env=env))
+        if cost["status"] not in statuses:
+            raise subprocess.CalledProcessError(cost["status"], command)
+        return cost | {"output": output.read_text()}
+
+    def new_redis(self):
+        return self.enter_context(RedisServer(self.new_folder()))
 
     def serve(self, target):
         """A `qtop serve` process that accepts TOKEN, and its URL."""
@@ -143,3 +158,7 @@ def cpu_seconds(pid):
 
 def memory_mb(pid):
     return total_over_tree(pid, lambda process: process.memory_info().rss) / 1e6
+
+
+def _special_files(folder, names):
+    return [name for name in names if not Path(folder, name).is_file()]

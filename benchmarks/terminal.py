@@ -61,10 +61,14 @@ class Terminal:
         """From the keys to the last byte of the painting that they cause."""
         self.press(keys)
         self.seconds_until(showing)
+        return self.wait_for_quiet() - self._asked_at
+
+    def wait_for_quiet(self):
+        """Returns when the last byte came."""
         with self._arrival:
             while self._arrival.wait(_QUIET_S):
                 pass
-            return self._arrived_at - self._asked_at
+            return self._arrived_at
 
     def _read(self):
         with suppress(OSError):  # How Linux says that the other end has closed.

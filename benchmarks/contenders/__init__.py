@@ -1,0 +1,13 @@
+"""The same work on each queue. A contender runs in a process of its own, and is a module with:
+
+enqueue_each(calls)   one request for each call, each acknowledged before the next
+enqueue_many(calls)   the fastest way that the queue offers
+waiting()             how many jobs are in the store and not done
+work()                one worker, which runs `stopwatch.job` for each call
+"""
+
+import os
+
+ADDRESS = os.environ.get("BENCH_ADDRESS")
+SYNC = os.environ.get("BENCH_SYNC")  # SQLite's `synchronous`: "normal" or "full".
+JOBS = int(os.environ.get("BENCH_JOBS", 0))

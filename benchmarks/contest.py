@@ -1,0 +1,84 @@
+"""Puts one contender through one piece of work, and checks that the work was done."""
+
+import json
+import subprocess
+import threading
+from dataclasses import dataclass
+
+from benchmarks import peers
+from benchmarks.sandbox import Sandbox, python_module, stop
+
+_PATIENCE_S = 300
+
+
+@dataclass
+class Contender:
+    sandbox: Sandbox
+    name: str
+    address: str
+    sync: str = "normal"
+
+    def enqueue(self, how, jobs):
+        """`how` is "single" or "bulk"."""
+        before = self.waiting()
+        result = self._ask(how, jobs)
+        self._expect(self.waiting() == before + jobs, "stored")
+        return result
+
+    def drain(self, jobs):
+        """Add that many jobs, then time a worker through as many."""
+        before = self.waiting()
+        self._ask("bulk", jobs)
+        result = self._result_of(self._start_worker(jobs))
+        self._expect(self.waiting() <= before, "recorded as done")
+        return result
+
+    def wake(self, jobs):
+        self._ask("single", 1)
+        worker = self._start_worker(jobs + 1)
+        self._ask("trickle", jobs)
+        return self._result_of(worker)
+
+    def waiting(self):
+        return self._ask("waiting", 0)
+
+    def _ask(self, role, jobs):
+        return json.loads(self.sandbox.output(*self._command(role), env=self._environment(jobs)))
+
+    def _start_worker(self, jobs):
+        worker = self.sandbox.start(
+            *self._command("work"), env=self._environment(jobs), stdout=subprocess.PIPE
+        )
+        deadline = threading.Timer(_PATIENCE_S, worker.kill)
+        deadline.start()
+        self.sandbox.callback(deadline.cancel)
+        self._expect(worker.stdout.readline(), "started")
+        return worker
+
+    def _result_of(self, worker):
+        self._expect(line := worker.stdout.readline(), "run")
+        if self.name == "qtop":  # The others leave by themselves.
+            stop(worker)
+        worker.wait()
+        return json.loads(line)
+
+    def _expect(self, condition, deed):
+        if not condition:
+            raise RuntimeError(f"{self.name}: not every job was {deed}.")
+
+    def _command(self, role):
+        if self.name == "bunqueue":
+            return *peers.bunqueue_command(), role
+        return python_module("benchmarks.contenders", self.name, role)
+
+    def _environment(self, jobs):
+        given = {"BENCH_ADDRESS": self.address, "BENCH_SYNC": self.sync, "BENCH_JOBS": str(jobs)}
+        return given | ({} if self.name in ("qtop", "bunqueue") else peers.python_environment())
+
+
+def rate(result):
+    return result["jobs"] / result["seconds"]
+
+
+def cpu_per_100_000(result):
+    return result["cpu_s"] / result["jobs"] * 100_000

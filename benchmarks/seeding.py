@@ -1,0 +1,78 @@
+"""Fills stores quickly. Only the set-up goes below the public interface."""
+
+import itertools
+
+import redis
+import rq
+
+from qtop import Engine
+from qtop.stores.records import Ending, Enrolment, Report, Want
+
+WORKER_PREFIX = "worker-0"
+
+_STEP = 20_000
+_LONG_S = 3600
+_CAUSES = ("TimeoutError", "ConnectionError", "KeyError", "PermissionError", "ValueError")
+
+
+def queue_name(number):
+    return f"queue-{number:04}"
+
+
+def worker_rows(count, queues=10):
+    """The name and the queue of each."""
+    return [(f"worker-{number:06}", queue_name(number % queues)) for number in range(count)]
+
+
+def add_workers(target, count):
+    """Or, if they are there, make them beat. They stay active for as long as a suite runs."""
+    periods = dict.fromkeys(("heartbeat", "stale_after", "orphan_after"), _LONG_S)
+    enrolments = [
+        Enrolment(id=f"app1:{pid}:9f2c41", name=name, queues=[queue], hostname="app1", pid=pid, **periods)
+        for pid, (name, queue) in enumerate(worker_rows(count), 1000)
+    ]
+    with Engine(target) as engine:
+        engine.store.roster.beat(enrolments)
+
+
+def add_jobs(task, *, pending=0, processed=0, dead=0):
+    """Jobs of a task that takes a number, a recipient and a time, and has nothing pending yet."""
+    total = pending + processed + dead
+    for start in range(0, total, _STEP):
+        task.enqueue_many((n, f"user{n}@example.com", 0) for n in range(start, min(total, start + _STEP)))
+    _end_jobs(task, processed, lambda ids: {"quick": ids})
+    _end_jobs(task, dead, lambda ids: {"endings": list(map(_death, ids, itertools.cycle(_CAUSES)))})
+
+
+def _death(job_id, cause):
+    return Ending(job_id=job_id, state="dead", attempts=4, error=f"{cause}: order {job_id} failed")
+
+
+def _end_jobs(task, count, outcome):
+    dispatch, only = task.engine.store.dispatch, frozenset([task.name])
+    while count:
+        want = Want(
+            worker="seed", token=count, tasks=only, queues=None, fast_tasks=only, batch_size=min(count, _STEP)
+        )
+        claim = dispatch.exchange([], [want])["seed"]
+        ids = [job[1] for job in claim.jobs]
+        dispatch.exchange([Report(worker="seed", token=claim.token, **outcome(ids))], [])
+        count -= len(ids)
+
+
+def add_rq_workers(server, count):
+    """RQ itself registers one worker, and the rest are copies of it."""
+    with redis.Redis.from_url(server.url) as connection:
+        model = rq.Worker([queue_name(0)], name="model", connection=connection)
+        model.register_birth()
+        model.set_state("idle")
+        fields = connection.hgetall(model.key)
+        rq.worker_registration.unregister(model)
+        connection.delete(model.key)
+        pipeline = connection.pipeline(transaction=False)
+        for name, queue in worker_rows(count):
+            key = rq.Worker.redis_worker_namespace_prefix + name
+            pipeline.hset(key, mapping=fields | {b"queues": queue}).expire(key, _LONG_S)
+            pipeline.sadd("rq:workers", key).sadd(f"rq:workers:{queue}", key)
+            pipeline.sadd("rq:queues", f"rq:queue:{queue}")
+        pipeline.execute()
