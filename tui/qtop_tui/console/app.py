@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from functools import partial
 from typing import Any, ClassVar
 
+from msgspec.structs import replace
 from textual.app import App, SystemCommand
 from textual.binding import BindingType
 from textual.screen import Screen
@@ -26,7 +27,6 @@ from qtop_tui.console.palette import Palette
 from qtop_tui.console.screens.main import MainScreen
 from qtop_tui.console.terminal import TerminalDriver
 from qtop_tui.console.themes import DEFAULT_THEME, Themes
-from qtop_tui.console.widgets.canvas import Painted
 
 
 class ConsoleApp(App[None], inherit_bindings=False):
@@ -76,8 +76,6 @@ class ConsoleApp(App[None], inherit_bindings=False):
             self._driver.stop_job()
 
     async def action_settings(self) -> None:
-        from msgspec.structs import replace
-
         from qtop_tui.console.screens.settings import SettingsDialog
 
         current = replace(self._settings.console, interval_ms=self.main.feed.interval_ms, theme=self.theme)
@@ -105,7 +103,7 @@ class ConsoleApp(App[None], inherit_bindings=False):
         elif name == "interval_ms":
             self.main.feed.asked_ms = None
             self.main.feed.refresh()
-        self._redraw()
+        self.main.redraw()
         try:
             save_preference(f"console.{name}", value)
         except QtopError as error:
@@ -117,13 +115,6 @@ class ConsoleApp(App[None], inherit_bindings=False):
         self.palette = Palette(self._themes.by_name[theme])
         self.register_theme(self.palette.textual_theme(theme))
         self.theme = theme
-
-    def _redraw(self) -> None:
-        self.main.redraw()
-        for screen in self.screen_stack:
-            for widget in screen.query("*"):
-                if isinstance(widget, Painted):
-                    widget.redraw()
 
     def _repaint_after_stop(self) -> None:
         self.screen.refresh(layout=True)

@@ -36,6 +36,7 @@ LIST_KEYS = (FILTER, SORT, REVERSE, BACK)
 REFRESH = Key("r", "refresh", "refresh", "Refresh now")
 HOLD = Key("p", "hold", "pause", "Pause or resume polling")
 SETTINGS = Key("comma", "app.settings", "settings", "Settings")
+PALETTE = Key(":", "app.command_palette", None, "Command palette")
 HELP = Key("?", "help", "help", "Help")
 QUIT = Key("q", "app.quit", "quit", "Quit")
 GLOBAL_KEYS = (
@@ -43,7 +44,7 @@ GLOBAL_KEYS = (
     REFRESH,
     HOLD,
     Key("@", "app.contexts", None, "Switch context"),
-    Key(":", "app.command_palette", None, "Command palette"),
+    PALETTE,
     SETTINGS,
     HELP,
     QUIT,

@@ -73,4 +73,10 @@ class Palette:
             return Style(color=self._colors["text"], bgcolor=paper, reverse=True, bold=tone == "strong")
         faint = dimmed or (tone in ("muted", "border") and self._ink(tone) == "default")
         ink = self._ink("muted" if dimmed else tone)
-        return Style(color=ink, bgcolor=paper, reverse=filled, dim=faint, bold=tone == "strong" and not faint)
+        return Style(
+            color=ink,
+            bgcolor=paper,
+            reverse=filled and not dimmed,
+            dim=faint,
+            bold=tone == "strong" and not faint,
+        )

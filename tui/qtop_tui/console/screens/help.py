@@ -39,7 +39,7 @@ class HelpDialog(Dialog[None]):
         yield self.framed("Help", "esc close", Canvas(self._draw, "surface"))
 
     def action_scroll(self, direction: int) -> None:
-        self.query_one(".frame").scroll_relative(y=3 * direction, animate=False)
+        self.query_one(".frame").scroll_relative(y=3 * direction, animate=False, immediate=True)
 
     def _draw(self, width: int) -> list[Line]:
         view = self._view

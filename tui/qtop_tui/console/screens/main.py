@@ -12,7 +12,18 @@ from textual.timer import Timer
 from qtop.model import Alert, JobFilter
 from qtop_tui.console import chrome
 from qtop_tui.console.feed import Feed
-from qtop_tui.console.keys import GLOBAL_KEYS, HELP, HOLD, QUIT, REFRESH, SETTINGS, Key, bind, bindings
+from qtop_tui.console.keys import (
+    GLOBAL_KEYS,
+    HELP,
+    HOLD,
+    PALETTE,
+    QUIT,
+    REFRESH,
+    SETTINGS,
+    Key,
+    bind,
+    bindings,
+)
 from qtop_tui.console.lines import Line
 from qtop_tui.console.messages import Notice, ShowAlert, ShowJobs
 from qtop_tui.console.views import TABS, view_class
@@ -24,6 +35,8 @@ if TYPE_CHECKING:
     from qtop_tui.console.views.jobs import JobsView
     from qtop_tui.console.views.workers import WorkersView
 
+_TAB_KEYS = [Key(str(n), f"open({tab!r})", None, f"Go to {tab.title()}") for n, tab in enumerate(TABS, 1)]
+_KEYS = (*_TAB_KEYS, *GLOBAL_KEYS)
 _NOTICE_S = 8
 _FAULT_NOTICE_S = 20
 # A little over a second, so that at 1 s polls the poll comes first and the tick is never needed.
@@ -33,8 +46,7 @@ _TICK_S = 1.05
 class MainScreen(Screen[None], inherit_bindings=False):
     AUTO_FOCUS = ""
     BINDINGS: ClassVar[list[BindingType]] = [
-        *bindings(GLOBAL_KEYS),
-        *(bind(str(number), f"open({tab!r})") for number, tab in enumerate(TABS, 1)),
+        *bindings(_KEYS),
         bind("tab,right", "step(1)"),
         bind("shift+tab,left", "step(-1)"),
     ]
@@ -65,6 +77,7 @@ class MainScreen(Screen[None], inherit_bindings=False):
 
     def redraw(self) -> None:
         self._top.redraw()
+        self.view.notice.redraw()
         self.view.redraw()
 
     def set_unfocused(self, unfocused: bool) -> None:
@@ -72,13 +85,12 @@ class MainScreen(Screen[None], inherit_bindings=False):
         self._after_pause_change(was_paused)
 
     def commands(self) -> Iterator[SystemCommand]:
-        for key in filter(self.view.allows, self.view.KEYS):
-            yield SystemCommand(key.help, f"Key: {key.shown}", partial(self.view.run_action, key.action))
-        for number, tab in enumerate(TABS, 1):
-            yield SystemCommand(f"Go to {tab.title()}", f"Key: {number}", partial(self.action_open, tab))
-        for key in GLOBAL_KEYS:
-            if "palette" not in key.action:
-                yield SystemCommand(key.help, f"Key: {key.shown}", partial(self.run_action, key.action))
+        for owner, keys in ((self.view, filter(self.view.allows, self.view.KEYS)), (self, _KEYS)):
+            for key in keys:
+                if key is not PALETTE:
+                    yield SystemCommand(
+                        f"{key.help}  ({key.shown})", "", partial(owner.run_action, key.action)
+                    )
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         return not (action == "step" and self.view.is_filtering)

@@ -5,7 +5,7 @@ from typing import ClassVar, Generic
 
 from textual.app import ComposeResult
 from textual.binding import BindingType
-from textual.containers import Horizontal
+from textual.containers import Container, Horizontal
 from textual.widget import Widget
 from textual.widgets import Input
 
@@ -124,11 +124,10 @@ class View(Widget, Generic[Row]):
     # The list.
 
     def compose(self) -> ComposeResult:
-        yield self.table.seam
         yield self._cards
         yield self.notice
         yield Horizontal(self._filter_box, self._toolbar, classes="toolbar")
-        yield self.table
+        yield Container(self.table.seam, self.table, classes="seamed")
         yield self.details
 
     def present(self, rows: Sequence[Row] | None, *, from_top: bool = False) -> None:
@@ -227,7 +226,7 @@ class View(Widget, Generic[Row]):
             self.set_filter("")
 
     def action_scroll_details(self, direction: int) -> None:
-        self.details.scroll_relative(y=direction * max(1, self.details.size.height // 2), animate=False)
+        self.details.scroll_half_page(direction)
 
     def on_input_changed(self) -> None:
         if self._filter_box.value != self.filter_text:

@@ -16,9 +16,9 @@ from qtop_tui.console.feed import Feed
 from qtop_tui.console.fetcher import Fetcher
 from qtop_tui.console.keys import Key, bindings
 from qtop_tui.console.lines import Line, Span, gap, paragraph, pill
+from qtop_tui.console.operations import Subjects
 from qtop_tui.console.screens.chooser import Choice, Chooser
 from qtop_tui.console.tones import STATE_TONES
-from qtop_tui.console.operations import Subjects
 from qtop_tui.console.views.base import View
 from qtop_tui.console.views.job_details import draw_job
 from qtop_tui.console.views.job_pages import JobPages
@@ -106,6 +106,8 @@ class JobsView(View[Job]):
         return rows
 
     def summary(self) -> str:
+        if self.wants_details and self.table.rows:
+            return "list held while details are open"
         loaded, total = len(self.table.rows), self._pages.total
         if not self._pages.has_more:
             return plural(loaded, "job")

@@ -13,8 +13,8 @@ from qtop_tui.console.feed import Feed
 from qtop_tui.console.keys import FILTER, SORT, Key, bindings
 from qtop_tui.console.lines import Line, Span, gap, label, paragraph, pill, sparkline
 from qtop_tui.console.messages import ShowJobs
-from qtop_tui.console.tones import VERDICT_TONES
 from qtop_tui.console.operations import Subjects
+from qtop_tui.console.tones import VERDICT_TONES
 from qtop_tui.console.views.base import View
 from qtop_tui.console.widgets.canvas import Drawing
 from qtop_tui.console.widgets.cards import Card

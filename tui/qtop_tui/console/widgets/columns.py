@@ -1,4 +1,4 @@
-"""A table's columns: how each reads, how it sorts, and how they share the width."""
+"""A table's columns: how each reads, and how it sorts."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -8,8 +8,6 @@ from qtop_tui.console.lines import Line, Span, Tone
 from qtop_tui.format import UNKNOWN, count
 
 Row = TypeVar("Row")
-
-_WIDEST_GAP = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,26 +55,3 @@ class Order(Generic[Row]):
             return rows[::-1] if self.reverse else rows
         known = sorted([row for row in rows if value(row) is not None], key=value, reverse=self.descends)
         return known if len(known) == len(rows) else known + [row for row in rows if value(row) is None]
-
-
-def share_width(wanted: dict[Column[Row], int], room: int) -> tuple[dict[Column[Row], int], int]:
-    """The columns that fit, with their widths, and the gap that follows each."""
-    widths = {column: min(want, column.shrinks_to or want) for column, want in wanted.items()}
-
-    def spare(gap: int) -> int:
-        return room - sum(widths.values()) - gap * len(widths)
-
-    for column in sorted(wanted, key=lambda column: -column.optional):
-        if column.optional and spare(2) < 0:
-            del widths[column]
-    elastic = [column for column in widths if column.shrinks_to]
-    gap = 2 if spare(2) >= 0 else 1
-    while spare(gap) > 0 and (short := [column for column in elastic if widths[column] < wanted[column]]):
-        for column in short[: spare(gap)]:
-            widths[column] += 1
-    while gap < _WIDEST_GAP and spare(gap + 1) >= 0:
-        gap += 1
-    left, weight = max(0, spare(gap)), sum(wanted[column] for column in elastic)
-    for column in elastic:
-        widths[column] += left * wanted[column] // weight
-    return widths, gap

@@ -21,8 +21,11 @@ class Details(VerticalScroll, can_focus=False):
         if title != self._title:
             self._title = title
             self.border_title = Content(clean(title, 200))
-            self.scroll_home(animate=False)
+            self.scroll_home(animate=False, immediate=True)
         self.canvas.show(drawing)
+
+    def scroll_half_page(self, direction: int) -> None:
+        self.scroll_relative(y=direction * max(1, self.size.height // 2), animate=False, immediate=True)
 
     def watch_show_vertical_scrollbar(self, overflows: bool) -> None:
         self.border_subtitle = "J/K scroll" if overflows else None

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import ClassVar, Generic
 
 from rich.segment import Segment
@@ -13,10 +14,11 @@ from textual.scroll_view import ScrollView
 from textual.widget import Widget
 
 from qtop_tui.console.keys import bind
-from qtop_tui.console.lines import Line, Span, centered, fitted, gap, width_of
+from qtop_tui.console.lines import Line, Span, centered, fitted, gap
 from qtop_tui.console.palette import Ground
 from qtop_tui.console.widgets.canvas import Drawing, Painted, action_at
-from qtop_tui.console.widgets.columns import Column, Order, Row, share_width
+from qtop_tui.console.widgets.columns import Column, Order, Row
+from qtop_tui.console.widgets.grid import Cells, Grid
 
 
 class Seam(Widget):
@@ -55,11 +57,11 @@ class Table(Painted, ScrollView, Generic[Row], can_focus=True, inherit_bindings=
         self._identify = identify
         self._ground = ground
         self._title_height = int(titled)
-        self._wanted: dict[Column[Row], int] = {}
-        self._widths: dict[Column[Row], int] = {}
-        self._gap = 1
-        self._shared_for: object = None
-        self._lines: list[Line] = []
+        self._grid: Grid[Row] = Grid()
+        self._width = 0
+        # By row number, for the rows in view. Moving the cursor formats only what comes into view.
+        self._cells: dict[int, Cells[Row]] = {}
+        self._row_segments: dict[tuple[int, bool], list[list[Segment]]] = {}
 
     @property
     def selected(self) -> Row | None:
@@ -79,16 +81,18 @@ class Table(Painted, ScrollView, Generic[Row], can_focus=True, inherit_bindings=
         return max(1, (self.size.height - self._title_height) // self._row_height)
 
     def use_columns(self, columns: Sequence[Column[Row]]) -> None:
-        if list(columns) != list(self._wanted):
-            self._wanted = {column: len(column.title) for column in columns}
+        if columns != self._grid.columns:
+            self._grid, self._cells = Grid(columns), {}
 
     def show(self, rows: Sequence[Row], *, from_top: bool = False) -> None:
         """Replace the rows. The cursor stays with its row, or failing that, in its place."""
         selected, before = self.selected, self.cursor
-        self.rows = rows
-        found = None if selected is None else self.find(self._identify(selected))
-        self.cursor = 0 if from_top else max(0, min(before, len(rows) - 1)) if found is None else found
-        self._scroll(to_cursor=from_top or self.cursor != before)
+        self.rows, self._cells = rows, {}
+        found = None if from_top or selected is None else self.find(self._identify(selected))
+        if found is None:
+            found = 0 if from_top else max(0, min(before, len(rows) - 1))
+        self.cursor = found
+        self._scroll(to_cursor=from_top or found != before)
 
     def find(self, identity: Hashable) -> int | None:
         if self.cursor < len(self.rows) and self._identify(self.rows[self.cursor]) == identity:
@@ -116,12 +120,15 @@ class Table(Painted, ScrollView, Generic[Row], can_focus=True, inherit_bindings=
         self._scroll(to_cursor=True)
 
     def on_click(self, event: events.Click) -> None:
-        if not self.rows or event.y >= len(self._lines):
+        at = self.in_view.start + (event.y - self._title_height) // self._row_height
+        if self.rows and event.y < self._title_height:
+            action = action_at(self._grid.titles(self.order), event.x - 1)
+        elif at in self._cells:
+            action = action_at(self._grid.line(self._cells[at]), event.x - 1)
+            action = action or ("open" if event.chain == 2 or not self._title_height else None)
+            self.move_to(at)
+        else:
             return
-        action = action_at(self._lines[event.y], event.x)
-        if event.y >= self._title_height:
-            self.move_to(self.in_view.start + (event.y - self._title_height) // self._row_height)
-            action = action or ("open" if event.chain == 2 else None)
         if action:
             self.post_message(self.Clicked(action))
 
@@ -131,21 +138,16 @@ class Table(Painted, ScrollView, Generic[Row], can_focus=True, inherit_bindings=
         self.post_message(self.Moved())
 
     def paint(self) -> list[list[Segment]]:
-        width = self.scrollable_content_region.width
+        width = self._width = self.scrollable_content_region.width
         if width <= 0:
             return []
-        self._lines = self._table_lines(width) if self.rows else self._placeholder_lines(width)
-        grounds = [self._ground] * len(self._lines)
-        if self.rows and self._title_height:
-            grounds[0] = "surface"
-        if self.cursor in self.in_view:
-            y = self._title_height + (self.cursor - self.in_view.start) * self._row_height
-            grounds[y : y + self._row_height] = ["cursor"] * self._row_height
-        dimmed = self.dimmed and bool(self.rows)
-        return [
-            self.palette.paint(fitted(line, width), ground, dimmed=dimmed)
-            for line, ground in zip(self._lines, grounds, strict=True)
-        ]
+        if not self.rows:
+            return self._paint_lines(self._placeholder_lines(width), self._ground)
+        self._format_rows_in_view(width)
+        titles = [[gap(1), *self._grid.titles(self.order)]] * self._title_height
+        keys, known = [(at, at == self.cursor) for at in self.in_view], self._row_segments
+        self._row_segments = {key: known.get(key) or self._paint_row(*key) for key in keys}
+        return [*self._paint_lines(titles, "surface"), *chain.from_iterable(self._row_segments.values())]
 
     def _scroll(self, *, to_cursor: bool) -> None:
         hidden_rows = max(0, len(self.rows) - self._page_rows)
@@ -162,42 +164,21 @@ class Table(Painted, ScrollView, Generic[Row], can_focus=True, inherit_bindings=
         lines = [centered(line, width) for line in self.placeholder(min(width - 4, 76))]
         return [*([] for _ in range((self.size.height - len(lines)) // 3)), *lines]
 
-    def _table_lines(self, width: int) -> list[Line]:
-        cells = [{column: column.cell(self.rows[at]) for column in self._wanted} for at in self.in_view]
-        self._share_width(cells, width)
-        lines = [self._titles()] if self._title_height else []
-        for at, row in zip(self.in_view, cells, strict=True):
-            marker = Span("▌", "accent") if at == self.cursor else gap(1)
-            line, between = [marker], gap(self._gap)
-            for column, size in self._widths.items():
-                line += fitted(row[column], size, right=column.numeric)
-                line.append(between)
-            lines.append(line[:-1])
-            if self.second_line:
-                lines.append([marker, *self.second_line(self.rows[at])])
-        return lines
+    def _format_rows_in_view(self, width: int) -> None:
+        known = self._cells
+        fresh = {at: self._grid.cells(self.rows[at]) for at in self.in_view if at not in known}
+        self._cells = {at: known[at] if at in known else fresh[at] for at in self.in_view}
+        if self._grid.fit(fresh.values(), width - 1) or not known:
+            self._row_segments = {}
+            self.seam.styles.offset = (1 + self._grid.figures_start, 0)
 
-    def _titles(self) -> Line:
-        line = [gap(1)]
-        for column, size in self._widths.items():
-            is_sorted = self.order.column is column
-            arrow = ("▼" if self.order.descends else "▲") if is_sorted else " "
-            action = f"sort_by({column.title!r})" if column.sort else None
-            title = Span(column.title + arrow, "accent" if is_sorted else "muted", action=action)
-            line += [*fitted([title], size + 1, right=column.numeric), gap(self._gap - 1)]
-        return line
+    def _paint_row(self, at: int, is_cursor: bool) -> list[list[Segment]]:
+        marker = Span("▌", "accent") if is_cursor else gap(1)
+        lines = [[marker, *self._grid.line(self._cells[at])]]
+        if self.second_line:
+            lines.append([marker, *self.second_line(self.rows[at])])
+        return self._paint_lines(lines, "cursor" if is_cursor else self._ground)
 
-    def _share_width(self, cells: list[dict[Column[Row], Line]], width: int) -> None:
-        # A column never narrows for want of content, or the table would shiver as figures change.
-        for column, wanted in self._wanted.items():
-            self._wanted[column] = min(width, max([wanted, *(width_of(row[column]) for row in cells)]))
-        if (basis := (width, *self._wanted.items())) == self._shared_for:
-            return
-        self._shared_for = basis
-        self._widths, self._gap = share_width(self._wanted, width - 1)
-        x = 1
-        for column, size in self._widths.items():
-            if column.numeric:
-                break
-            x += size + self._gap
-        self.seam.styles.offset = (x, 0)
+    def _paint_lines(self, lines: list[Line], ground: Ground) -> list[list[Segment]]:
+        dimmed = self.dimmed and bool(self.rows)
+        return [self.palette.paint(fitted(line, self._width), ground, dimmed=dimmed) for line in lines]

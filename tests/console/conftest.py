@@ -1,0 +1,37 @@
+from contextlib import asynccontextmanager
+
+import pytest
+
+from tests.console.driving import User, console_app
+from tests.console.scripted import ScriptedSource
+
+
+@pytest.fixture
+def anyio_backend():
+    return "asyncio"
+
+
+@pytest.fixture(autouse=True)
+def colors_allowed(monkeypatch):
+    monkeypatch.delenv("NO_COLOR", raising=False)
+
+
+@pytest.fixture
+def source():
+    scripted = ScriptedSource()
+    yield scripted
+    scripted.answering.set()
+
+
+@pytest.fixture
+def console(source):
+    """Opens the console on `source`, and waits for `ready` to show."""
+
+    @asynccontextmanager
+    async def opened(size=(80, 24), ready="Live", **options):
+        async with console_app(source, **options).run_test(size=size) as pilot:
+            user = User(pilot)
+            await user.sees(ready)
+            yield user
+
+    return opened

@@ -1,0 +1,30 @@
+from hypothesis import given
+from hypothesis import strategies as st
+from rich.cells import cell_len
+
+from qtop_tui.console.lines import Span, fields, fitted, sparkline, width_of, wrap
+
+texts = st.text("ab 郵📬\n\t\x1b\u202e[/]", max_size=60)
+
+
+@given(st.lists(texts, max_size=4), st.integers(0, 50), st.booleans())
+def test_a_fitted_line_is_printable_and_exactly_as_wide_as_asked(parts, width, right):
+    line = fitted([Span(part) for part in parts], width, right=right)
+    assert width_of(line) == width
+    assert all(span.text.isprintable() for span in line)
+
+
+@given(texts, st.integers(2, 30))
+def test_wrapping_fits_and_loses_nothing(text, width):
+    lines = wrap(text, width)
+    assert all(cell_len(line) <= width for line in lines)
+    assert "".join(lines).replace(" ", "") == Span(text).text.replace(" ", "")
+
+
+@given(st.lists(texts, max_size=6), st.integers(20, 160))
+def test_fields_fit(values, width):
+    assert all(width_of(line) <= width for line in fields([("Name", value) for value in values], width))
+
+
+def test_a_sparkline_is_scaled_from_zero_and_blank_where_unknown():
+    assert sparkline([9, None, 0, 4, 7], 4) == " ▁▅█"
