@@ -119,11 +119,11 @@ def fields(pairs: Iterable[tuple[str, str]], width: int) -> list[Line]:
     return lines
 
 
-def sparkline(values: Sequence[float | None], width: int) -> str:
+def sparkline(values: Sequence[float | None], width: int, levels: int = len(_BARS)) -> str:
     """The latest values, scaled from zero. Unknown ones are blank."""
     values = values[-width:]
     top = max((value or 0 for value in values), default=0) or 1
-    bars = (" " if value is None else _BARS[round(max(0, value) / top * 7)] for value in values)
+    bars = (" " if value is None else _BARS[round(max(0, value) / top * (levels - 1))] for value in values)
     return "".join(bars).ljust(width)
 
 

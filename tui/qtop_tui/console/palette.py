@@ -7,6 +7,7 @@ from msgspec.structs import asdict
 from rich.segment import Segment
 from rich.style import Style
 from textual.color import Color
+from textual.strip import Strip
 from textual.theme import BUILTIN_THEMES
 from textual.theme import Theme as TextualTheme
 
@@ -25,7 +26,7 @@ class Palette:
         self._colors: dict[str, str] = asdict(theme.colors)
         self._style = cache(self._ansi_style if theme.is_ansi else self._mixed_style)
 
-    def paint(self, line: Line, ground: Ground = "background", *, dimmed: bool = False) -> list[Segment]:
+    def paint(self, line: Line, ground: Ground = "background", *, dimmed: bool = False) -> Strip:
         segments = []
         ink: Tone = "plain"
         for span in line:
@@ -34,7 +35,7 @@ class Palette:
             ink = "plain" if span.filled else tone
             if span.text:
                 segments.append(Segment(span.text, self._style(tone, span.filled, ground, dimmed)))
-        return segments
+        return Strip(Segment.simplify(segments))
 
     def textual_theme(self, name: str) -> TextualTheme:
         css = {role: color if color[0] == "#" else f"ansi_{color}" for role, color in self._colors.items()}

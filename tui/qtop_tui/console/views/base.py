@@ -1,6 +1,6 @@
 """What every tab shares: cards, a filtered and sorted table, and a details pane."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import ClassVar, Generic
 
 from textual.app import ComposeResult
@@ -18,7 +18,7 @@ from qtop_tui.console.lines import Line, Span, Tone, gap, paragraph, spread
 from qtop_tui.console.messages import HintsChanged, Notice
 from qtop_tui.console.operations import Operation, Subjects
 from qtop_tui.console.widgets.canvas import Canvas, Drawing
-from qtop_tui.console.widgets.cards import Card, draw_cards, draw_cards_in_line
+from qtop_tui.console.widgets.cards import Card, draw_cards
 from qtop_tui.console.widgets.columns import Column, Order, Row
 from qtop_tui.console.widgets.details import Details
 from qtop_tui.console.widgets.filter_box import FilterBox
@@ -87,6 +87,10 @@ class View(Widget, Generic[Row]):
 
     def cards(self) -> list[Card]:
         return []
+
+    def second_line(self) -> Callable[[Row], Line] | None:
+        """What goes under each row, unless the console is compact."""
+        return None
 
     def applies(self, key: Key) -> bool:
         """Whether the key is worth a hint for the selected row."""
@@ -233,6 +237,9 @@ class View(Widget, Generic[Row]):
             self.filter_text = self._filter_box.value
             self.filter_changed()
 
+    def on_resize(self) -> None:
+        self.redraw()
+
     def on_table_moved(self) -> None:
         self.show_details()
         self.post_message(HintsChanged())
@@ -254,6 +261,7 @@ class View(Widget, Generic[Row]):
     def _show(self, rows: Sequence[Row], *, from_top: bool = False) -> None:
         for widget in (self.table, self._cards, self.details.canvas):
             widget.dimmed = bool(self.feed.fault or self.fault)
+        self.table.second_line = None if self.feed.monitor.settings.console.compact else self.second_line()
         self.table.use_columns(self.columns())
         self.table.show(rows, from_top=from_top)
         self._redraw_around_table()
@@ -265,10 +273,8 @@ class View(Widget, Generic[Row]):
         self.post_message(HintsChanged())
 
     def _draw_cards(self, width: int) -> list[Line]:
-        if not (cards := self.cards()):
-            return []
         tight = self.feed.monitor.settings.console.compact or self.app.size.height < _SHORT_TERMINAL
-        return draw_cards_in_line(cards) if tight else draw_cards(cards, width)
+        return draw_cards(self.cards(), width, tight=tight)
 
     def _draw_toolbar(self, width: int) -> list[Line]:
         left = [gap(1), *self.filters()]

@@ -202,7 +202,11 @@ class JobsView(View[Job]):
         self.set_fault(result if isinstance(result, QtopError) else None)
         if isinstance(result, JobPages):
             self._pages = result
-            self.present(result.jobs())
+            # At the top of a list that no state or cause narrows, new jobs would soon bury the cursor.
+            tailing = not (
+                self.table.cursor or self.wants_details or result.wanted.states or result.wanted.cause
+            )
+            self.present(result.jobs(), from_top=tailing)
             self._fetch_more_if_near_end()
 
     def _forget_job(self, *, reveal: bool) -> None:

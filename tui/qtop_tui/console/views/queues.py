@@ -35,11 +35,17 @@ _ACTION_KEYS = (
         needs="start_temporary_worker",
     ),
 )
+_TALL_TERMINAL = 28
 _TABLE_SPARK = 8
+_SPARK_LEVELS = 6  # Lower than the line, so that neighbouring rows do not run together.
 
 
 def _verdict(queue: Queue) -> Line:
-    return [pill(queue.verdict.replace("_", " "), VERDICT_TONES[queue.verdict])]
+    return [pill(queue.verdict.replace("_", " ").ljust(len("no workers")), VERDICT_TONES[queue.verdict])]
+
+
+def _evidence(queue: Queue) -> Line:
+    return [Span(queue.evidence, "muted")]
 
 
 def _drain(queue: Queue) -> Line:
@@ -86,6 +92,9 @@ class QueuesView(View[Queue]):
         assert self.feed.reading
         self.present(self.feed.reading.snapshot.queues)
 
+    def second_line(self) -> Callable[[Queue], Line] | None:
+        return _evidence if self.app.size.height >= _TALL_TERMINAL else None
+
     def searchable(self, row: Queue) -> str:
         return f"{row.name} {row.verdict}"
 
@@ -123,7 +132,7 @@ class QueuesView(View[Queue]):
 
     def _spark(self, queue: Queue, field: str, width: int) -> Span:
         values = [getattr(sample, field) for sample in self.feed.monitor.samples(queue.name)[-width:]]
-        return Span(sparkline(values, width), "ok" if field == "rate_out" else "accent")
+        return Span(sparkline(values, width, _SPARK_LEVELS), "ok" if field == "rate_out" else "accent")
 
     def _draw_details(self, queue: Queue, width: int) -> list[Line]:
         lines = paragraph(queue.evidence, width, VERDICT_TONES[queue.verdict], label("Evidence"))
@@ -138,7 +147,8 @@ class QueuesView(View[Queue]):
             ]
             flow.append(gap(2))
         counts = {state: getattr(queue, state) for state in STATES} | queue.other_states
-        jobs = format.names([f"{format.count(number)} {state}" for state, number in counts.items()])
+        jobs = ", ".join(f"{number:,} {format.text(state)}" for state, number in counts.items() if number)
+        jobs = jobs or (format.UNKNOWN if queue.pending is None else "none")
         staff = f"{format.count(queue.workers)} live, {format.count(queue.idle_workers)} idle"
         return [*lines, flow, *paragraph(jobs, width, lead=label("Jobs")), [*label("Workers"), Span(staff)]]
 

@@ -1,6 +1,6 @@
 """Are the workers alive?"""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from operator import attrgetter
 from typing import ClassVar
 
@@ -27,10 +27,6 @@ def _status(worker: Worker) -> Line:
 
 def _actions(worker: Worker) -> Line:
     return [Span("u Unregister", "muted", action=_UNREGISTER.action)]
-
-
-def _id_line(worker: Worker) -> Line:
-    return [Span(worker.id, "muted")]
 
 
 class WorkersView(View[Worker]):
@@ -65,12 +61,10 @@ class WorkersView(View[Worker]):
 
     def load(self) -> None:
         assert self.feed.reading
-        self._fit_rows()
         self.present(sorted(self.feed.reading.snapshot.workers or (), key=attrgetter("name")))
 
-    def redraw(self) -> None:
-        self._fit_rows()
-        super().redraw()
+    def second_line(self) -> Callable[[Worker], Line]:
+        return lambda worker: [Span(worker.id, "muted")]
 
     def searchable(self, row: Worker) -> str:
         return f"{row.name} {row.id} {row.status} {row.hostname or ''} {' '.join(row.queues)}"
@@ -130,9 +124,6 @@ class WorkersView(View[Worker]):
 
     def _has_rows(self) -> bool:
         return self.feed.reading is not None and self.feed.reading.snapshot.workers is not None
-
-    def _fit_rows(self) -> None:
-        self.table.second_line = None if self.feed.monitor.settings.console.compact else _id_line
 
     def _last_seen(self, worker: Worker) -> Line:
         return cell(self.ago(worker.last_seen_s), "warning" if worker.status == "stale" else "plain")

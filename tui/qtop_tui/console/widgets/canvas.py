@@ -1,6 +1,6 @@
 """Widgets that draw lines of spans, and send the terminal only what has changed."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import zip_longest
 from typing import Protocol, cast
 
@@ -25,8 +25,7 @@ class Painted(Widget):
 
     def __init__(self, id: str | None = None) -> None:
         super().__init__(id=id)
-        self.auto_links = False
-        self._painted: list[list[Segment]] = []
+        self._painted: list[Strip] = []
 
     @property
     def palette(self) -> Palette:
@@ -39,13 +38,18 @@ class Painted(Widget):
         if damage:
             self.refresh(*damage)
 
-    def paint(self) -> list[list[Segment]]:
+    def paint(self) -> list[Strip]:
         raise NotImplementedError
 
-    def render_line(self, y: int) -> Strip:
-        if y >= len(self._painted):
-            return Strip.blank(self.size.width, self.rich_style)
-        return Strip(Segment.simplify(self._painted[y]))
+    def render_lines(self, crop: Region) -> list[Strip]:
+        """These widgets have no border or padding. Skipping that stage lets a strip keep its caches."""
+        style, background = self.rich_style, self.background_colors[1]
+        strips = self._painted[crop.y : crop.bottom]
+        strips = [strip.crop_extend(crop.x, crop.right, style) for strip in strips]
+        strips += [Strip.blank(crop.width, style)] * (crop.height - len(strips))
+        for line_filter in self.get_line_filters():
+            strips = [strip.apply_filter(line_filter, background) for strip in strips]
+        return strips
 
     def on_resize(self) -> None:
         self.redraw()
@@ -71,7 +75,7 @@ class Canvas(Painted):
         self._height = len(self._draw(width))
         return self._height
 
-    def paint(self) -> list[list[Segment]]:
+    def paint(self) -> list[Strip]:
         width = self.size.width or self.app.size.width
         self._lines = self._draw(width)
         if len(self._lines) != self._height:
@@ -97,20 +101,17 @@ def action_at(line: Line, x: int) -> str | None:
     return None
 
 
-def _damage(before: list[list[Segment]], after: list[list[Segment]]) -> Iterator[Region]:
+def _damage(before: list[Strip], after: list[Strip]) -> Iterator[Region]:
     """For each changed line, the stretch from its first changed segment to its last."""
-    blank: list[Segment] = []
-    for y, (old, new) in enumerate(zip_longest(before, after, fillvalue=blank)):
-        if old != new:
-            old_width, new_width = Segment.get_line_length(old), Segment.get_line_length(new)
-            start = _shared_width(old, new)
-            end = max(old_width, new_width)
-            if old_width == new_width:
-                end -= _shared_width(old[::-1], new[::-1])
+    for y, (old, new) in enumerate(zip_longest(before, after, fillvalue=Strip([]))):
+        if old is not new and old != new:
+            start, end = _shared_width(old, new), max(old.cell_length, new.cell_length)
+            if old.cell_length == new.cell_length:
+                end -= _shared_width(reversed(old), reversed(new))
             yield Region(start, y, max(1, end - start), 1)
 
 
-def _shared_width(old: list[Segment], new: list[Segment]) -> int:
+def _shared_width(old: Iterable[Segment], new: Iterable[Segment]) -> int:
     width = 0
     for ours, theirs in zip(old, new, strict=False):
         if ours != theirs:

@@ -14,7 +14,13 @@ class Card(Struct):
     alarmed: bool = False  # The frame takes the tone too.
 
 
-def draw_cards(cards: Sequence[Card], width: int) -> list[Line]:
+def draw_cards(cards: Sequence[Card], width: int, *, tight: bool) -> list[Line]:
+    if not cards:
+        return []
+    return _in_one_line(cards) if tight else _in_boxes(cards, width)
+
+
+def _in_boxes(cards: Sequence[Card], width: int) -> list[Line]:
     top: Line = []
     middle: Line = []
     bottom: Line = []
@@ -28,7 +34,7 @@ def draw_cards(cards: Sequence[Card], width: int) -> list[Line]:
     return [top, middle, bottom]
 
 
-def draw_cards_in_line(cards: Sequence[Card]) -> list[Line]:
+def _in_one_line(cards: Sequence[Card]) -> list[Line]:
     line: Line = []
     for card in cards:
         line += [Span(f" {card.title} ", "muted"), Span(card.value, card.tone), gap(2)]

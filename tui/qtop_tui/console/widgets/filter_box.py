@@ -2,15 +2,12 @@
 
 from textual.widgets import Input
 
-from qtop.monitor import LONGEST_SEARCH
 from qtop.text import clean
 
 
 class FilterBox(Input):
     def __init__(self, *, shown: bool = False) -> None:
-        super().__init__(
-            placeholder="type to filter", compact=True, max_length=LONGEST_SEARCH, select_on_focus=False
-        )
+        super().__init__(placeholder="type to filter", compact=True, select_on_focus=False)
         self.cursor_blink = False
         self.display = shown
 

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from itertools import chain
 from typing import ClassVar, Generic
 
-from rich.segment import Segment
 from textual import events
 from textual.binding import BindingType
 from textual.geometry import Size
 from textual.message import Message
 from textual.scroll_view import ScrollView
+from textual.strip import Strip
 from textual.widget import Widget
 
 from qtop_tui.console.keys import bind
@@ -61,7 +61,7 @@ class Table(Painted, ScrollView, Generic[Row], can_focus=True, inherit_bindings=
         self._width = 0
         # By row number, for the rows in view. Moving the cursor formats only what comes into view.
         self._cells: dict[int, Cells[Row]] = {}
-        self._row_segments: dict[tuple[int, bool], list[list[Segment]]] = {}
+        self._strips: dict[tuple[int, bool], list[Strip]] = {}
 
     @property
     def selected(self) -> Row | None:
@@ -137,7 +137,7 @@ class Table(Painted, ScrollView, Generic[Row], can_focus=True, inherit_bindings=
         self.redraw()
         self.post_message(self.Moved())
 
-    def paint(self) -> list[list[Segment]]:
+    def paint(self) -> list[Strip]:
         width = self._width = self.scrollable_content_region.width
         if width <= 0:
             return []
@@ -145,9 +145,9 @@ class Table(Painted, ScrollView, Generic[Row], can_focus=True, inherit_bindings=
             return self._paint_lines(self._placeholder_lines(width), self._ground)
         self._format_rows_in_view(width)
         titles = [[gap(1), *self._grid.titles(self.order)]] * self._title_height
-        keys, known = [(at, at == self.cursor) for at in self.in_view], self._row_segments
-        self._row_segments = {key: known.get(key) or self._paint_row(*key) for key in keys}
-        return [*self._paint_lines(titles, "surface"), *chain.from_iterable(self._row_segments.values())]
+        keys, known = [(at, at == self.cursor) for at in self.in_view], self._strips
+        self._strips = {key: known.get(key) or self._paint_row(*key) for key in keys}
+        return [*self._paint_lines(titles, "surface"), *chain.from_iterable(self._strips.values())]
 
     def _scroll(self, *, to_cursor: bool) -> None:
         hidden_rows = max(0, len(self.rows) - self._page_rows)
@@ -169,16 +169,16 @@ class Table(Painted, ScrollView, Generic[Row], can_focus=True, inherit_bindings=
         fresh = {at: self._grid.cells(self.rows[at]) for at in self.in_view if at not in known}
         self._cells = {at: known[at] if at in known else fresh[at] for at in self.in_view}
         if self._grid.fit(fresh.values(), width - 1) or not known:
-            self._row_segments = {}
+            self._strips = {}
             self.seam.styles.offset = (1 + self._grid.figures_start, 0)
 
-    def _paint_row(self, at: int, is_cursor: bool) -> list[list[Segment]]:
+    def _paint_row(self, at: int, is_cursor: bool) -> list[Strip]:
         marker = Span("▌", "accent") if is_cursor else gap(1)
         lines = [[marker, *self._grid.line(self._cells[at])]]
         if self.second_line:
             lines.append([marker, *self.second_line(self.rows[at])])
         return self._paint_lines(lines, "cursor" if is_cursor else self._ground)
 
-    def _paint_lines(self, lines: list[Line], ground: Ground) -> list[list[Segment]]:
+    def _paint_lines(self, lines: list[Line], ground: Ground) -> list[Strip]:
         dimmed = self.dimmed and bool(self.rows)
         return [self.palette.paint(fitted(line, self._width), ground, dimmed=dimmed) for line in lines]
