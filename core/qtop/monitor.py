@@ -31,6 +31,7 @@ from qtop.sources.base import Source
 from qtop.targets import Target
 from qtop.text import cut, plural
 
+MOST_EVENTS = 100_000
 LONGEST_SEARCH = 500
 _IDS_PER_STEP = 2000
 _LISTED_TEXT = 1000
@@ -89,6 +90,9 @@ class Monitor:
         job = self.source.job(job_id, reveal=reveal)
         return job if reveal else mask_job(job)
 
+    def job_ids(self, wanted: JobFilter) -> list[str]:
+        return self.source.job_ids(_checked(wanted))
+
     def failures(self) -> list[FailureGroup]:
         return [_shown_group(group) for group in self.source.failures()]
 
@@ -123,7 +127,7 @@ class Monitor:
             states = tuple(state for state in subjects.states or action.states if state in action.states)
             if not states:
                 raise BadInput(f"{action.title} applies to jobs that are {', '.join(action.states)}.")
-            subjects = self.source.job_ids(replace(_checked(subjects), states=states))
+            subjects = self.job_ids(replace(subjects, states=states))
         ids = list(dict.fromkeys(subjects))
         if action.subject is None:
             ids, named = [], ""

@@ -1,5 +1,6 @@
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 
 import pytest
 
@@ -19,6 +20,18 @@ def test_fifty_clients_share_one_poll(server, fault):
         replies = list(clients.map(lambda path: server.call("GET", path), paths))
     assert {reply.status_code for reply in replies[:-1]} == {503 if fault else 200}
     assert server.source.polls == 1
+
+
+def test_consoles_that_take_turns_share_polls_and_a_new_one_gets_its_own(server):
+    server.source.default_interval_ms = NEVER_EXPIRES_MS
+    with ExitStack() as stack:
+        consoles = [stack.enter_context(server.attach()) for _ in range(10)]
+        for console in consoles:
+            console.poll()
+        assert server.source.polls == 10
+        for console in consoles[:-1]:
+            console.poll()
+        assert server.source.polls == 10
 
 
 def test_a_poll_soon_expires(server):

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from qtop.config import AlertSettings
 from qtop.health.verdicts import backlog, dead_jobs, failure_surge
 from qtop.model import Alert, Queue, Rule, Snapshot, Verdict, total
-from qtop.text import plural, rate
+from qtop.text import duration, plural, rate
 
 _CRITICAL = {"store", "no_workers", "not_consuming", "dead_jobs"}
 
@@ -27,7 +27,7 @@ def queue_alerts(queue: Queue, findings: dict[Verdict, str], limits: AlertSettin
         "stuck": findings.get("stuck"),
     }
     if queue.oldest_wait_s is not None and queue.oldest_wait_s > limits.wait:
-        evidence["wait"] = findings.get("paused") or findings.get("saturated") or f"slow, {backlog(queue)}"
+        evidence["wait"] = findings.get("paused") or findings.get("saturated") or _long_wait(queue)
     return [_alert(rule, queue.name, f"{queue.name}: {text}") for rule, text in evidence.items() if text]
 
 
@@ -46,6 +46,14 @@ def headline(snapshot: Snapshot) -> str:
     if finishing := sum(queue.rate_out or 0 for queue in queues):
         parts.append(f"finishing {rate(finishing)}")
     return ", ".join(parts)
+
+
+def _long_wait(queue: Queue) -> str:
+    if not queue.pending:
+        return f"scheduled jobs are overdue by {duration(queue.oldest_wait_s or 0)}"
+    clears = "" if queue.drain_s is None else f", clears in {duration(queue.drain_s)}"
+    held = ", held by a lock or a running twin" if queue.claimable == 0 else ""
+    return f"long wait, {backlog(queue)}{held}{clears}"
 
 
 def _alert(rule: Rule, queue: str | None, message: str) -> Alert:

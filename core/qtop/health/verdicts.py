@@ -101,7 +101,7 @@ def _failing(queue: Queue, limits: AlertSettings) -> str | None:
 
 
 def _saturated(queue: Queue, limits: AlertSettings) -> str | None:
-    if queue.paused or not queue.workers or queue.idle_workers or queue.trend != "growing":
+    if queue.paused or not queue.workers or queue.idle_workers != 0 or queue.trend != "growing":
         return None
     if queue.oldest_wait_s is not None and queue.oldest_wait_s < _SATURATED_WAIT_S:
         return None

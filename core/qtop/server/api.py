@@ -7,19 +7,17 @@ from msgspec import Meta, Struct
 from qtop.actions import Action
 from qtop.errors import BadInput, Refused
 from qtop.model import JobFilter, JobRequest, Offer, State
-from qtop.monitor import LONGEST_SEARCH
+from qtop.monitor import MOST_EVENTS
 from qtop.server.calls import Call, PageSize
 from qtop.server.content import Content
 from qtop.sources.protocol import ActionRequest, ServedOffer
 from qtop.text import clean
 
-MOST_EVENTS = 100_000
-
 
 class _Filter(Struct):
     state: tuple[State, ...] = ()
     queue: str | None = None
-    search: Annotated[str, Meta(max_length=LONGEST_SEARCH)] | None = None
+    search: str | None = None
     cause: str | None = None
 
     @property
@@ -32,6 +30,10 @@ class _Page(_Filter):
     cursor: str | None = None
 
 
+class _Freshness(Struct):
+    max_age_s: Annotated[float, Meta(ge=0)] | None = None
+
+
 class _OneJob(Struct):
     id: str
     reveal: bool = False
@@ -42,7 +44,7 @@ class _Log(Struct):
 
 
 def snapshot(call: Call) -> Content:
-    return call.poll.show(Content.json)
+    return call.poll.show(Content.json, call.query(_Freshness).max_age_s)
 
 
 def offer(call: Call) -> Content:
@@ -69,7 +71,7 @@ def job(call: Call) -> Content:
 
 
 def job_ids(call: Call) -> Content:
-    return Content.json(call.monitor.source.job_ids(call.query(_Filter).wanted))
+    return Content.json(call.monitor.job_ids(call.query(_Filter).wanted))
 
 
 def failures(call: Call) -> Content:

@@ -21,13 +21,15 @@ class SharedPoll:
         self._lock = threading.Lock()
         self._outcome: Snapshot | QtopError = QtopError("Not polled yet.")
         self._views: dict[View, Content] = {}
-        self._began = self._expires = self._changed = 0.0
+        self._began = self._ended = self._changed = float("-inf")
 
-    def show(self, view: View) -> Content:
+    def show(self, view: View, max_age_s: float | None = None) -> Content:
         """A view of a recent snapshot. A fault is shared too, or clients would queue to time out in turn."""
         asked, changed = time.monotonic(), self._changed
+        usual_s = self._monitor.source.default_interval_ms / 1000
+        oldest = asked - (usual_s * _SHARED_FOR if max_age_s is None else min(usual_s, max_age_s))
         with self._lock:
-            if asked > self._expires or changed >= self._began:
+            if self._ended < oldest or changed >= self._began:
                 self._poll()
             if isinstance(self._outcome, QtopError):
                 raise self._outcome.with_traceback(None)
@@ -45,5 +47,4 @@ class SharedPoll:
             self._outcome = self._monitor.poll()
         except QtopError as error:
             self._outcome = error
-        self._views, self._began = {}, began
-        self._expires = time.monotonic() + self._monitor.source.default_interval_ms / 1000 * _SHARED_FOR
+        self._views, self._began, self._ended = {}, began, time.monotonic()

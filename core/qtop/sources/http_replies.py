@@ -57,9 +57,13 @@ class Reply(msgspec.Struct):
         return Unavailable(f"{self.sender} {problem}")
 
 
-def explain_redirect(reply: Reply) -> Unavailable:
+class Redirected(Unavailable):
+    """The server points elsewhere."""
+
+
+def explain_redirect(reply: Reply) -> Redirected:
     place = clean(reply.headers.get("location", "").partition("?")[0], 200) or "another address"
-    return Unavailable(
+    return Redirected(
         f"{reply.sender} redirects to {place} (HTTP {reply.status}). qtop follows no redirect, to keep the "
         "token safe. Check the URL's scheme and path."
     )

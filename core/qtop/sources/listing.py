@@ -21,7 +21,7 @@ from qtop.sources.base import Source
 _ORDER: tuple[State, ...] = ("processing", "pending", "failed", "dead", "scheduled", "processed", "cancelled")
 _BATCH = 500
 _SEARCH_BUDGET_S = 5
-_GROUPED_PER_QUEUE = 10_000
+_QUICK_GROUPING_S = 0.5
 _SAMPLED_FAILURES = 100
 _SAMPLED_QUEUES = 5
 _NAMED_RUNNING = 5
@@ -48,6 +48,8 @@ class Shelf(Struct, frozen=True):
 class ListingSource(Source):
     """A source that gets its job list and failure groups by describing its shelves."""
 
+    _grouped: tuple[Sequence[FailureGroup], float, float] = ((), 0, 0)
+
     @abstractmethod
     def shelves(self, queue: str | None) -> list[Shelf]:
         """Those of this queue, or of all. Others may be among them. Ended jobs come newest first."""
@@ -73,8 +75,15 @@ class ListingSource(Source):
     def failures(self) -> list[FailureGroup]:
         if "failures" not in self.offer().abilities:
             return super().failures()
+        began = time.monotonic()
+        groups, read_at, took_s = self._grouped
+        # Every failed job must be read. Where that is slow, leave the system alone nine tenths of the time.
+        if took_s > _QUICK_GROUPING_S and began - read_at < 10 * took_s:
+            return [_aged(group, began - read_at) for group in groups]
         shelves = self._shelves_for(JobFilter(states=("failed", "dead")))
-        return _groups(job for shelf in shelves for job in _first(shelf, _GROUPED_PER_QUEUE))
+        groups = _groups(job for shelf in shelves for job in _first(shelf, shelf.size))
+        self._grouped = groups, began, time.monotonic() - began
+        return groups
 
     def name_top_failures(self, queues: list[Queue], dead_shelf: Callable[[Queue], Shelf]) -> None:
         """Give the queues with most dead jobs their commonest recent cause, read when that count moves."""

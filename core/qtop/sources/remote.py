@@ -1,5 +1,6 @@
 """Another qtop, through its API. Every command and key works as it does on that host."""
 
+import time
 from collections.abc import Sequence
 from typing import Any, TypeVar
 
@@ -45,11 +46,15 @@ class RemoteSource(Source):
         self._client = client
         self._offer: Offer | None = None
         self._may_have_restarted = False
+        self._polled_at = 0.0
 
     def poll(self) -> Snapshot:
         needs_offer = self._offer is None or self._may_have_restarted
         self._may_have_restarted = True
-        snapshot = _parsed(self._client.request("GET", f"{API}/snapshot"), Snapshot)
+        # Any poll that is newer than its own last one will do, so many clients cost the store as much as one.
+        query = {"max_age_s": f"{time.monotonic() - self._polled_at:.3f}" if self._polled_at else 0}
+        snapshot = _parsed(self._client.request("GET", f"{API}/snapshot", query=query), Snapshot)
+        self._polled_at = time.monotonic()
         if needs_offer:
             self._fetch_offer()
         self._may_have_restarted = False

@@ -10,7 +10,7 @@ from qtop.errors import BadInput, NotFound, Refused, Unavailable, Unsupported
 from qtop.model import Alert, Job, Offer, Queue, Snapshot, State, Summary
 from qtop.sources import loose
 from qtop.sources.http_client import HttpClient, Query
-from qtop.sources.http_replies import Reply
+from qtop.sources.http_replies import Redirected, Reply
 from qtop.sources.listing import ListingSource, Shelf, dated
 from qtop.targets import Target
 from qtop.text import cut, timestamp
@@ -112,10 +112,8 @@ class SwarmSource(ListingSource):
     def _get(self, path: str, query: Query | None = None) -> Reply:
         try:
             reply = self._client.request("GET", path, query=query)
-        except Unavailable as error:
-            if "(HTTP 302)" in str(error):
-                raise Unavailable(f"{error} {_LABEL_HINT}") from None
-            raise
+        except Redirected as error:
+            raise Unavailable(f"{error} {_LABEL_HINT}") from None
         if reply.status == 403:
             raise Refused(f"{reply.sender} does not let this user see {path} (HTTP 403). Log in as an admin.")
         return reply

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from qtop.model import Job, JobFilter, QueueStatus
-from qtop.monitor import Monitor
+from qtop.monitor import MOST_EVENTS, Monitor
 from qtop.text import clean, clean_lines
 from qtop_tui import format as fmt
 from qtop_tui.cli import tables
@@ -134,7 +134,7 @@ def tasks(monitor: Monitor, as_json: bool) -> None:
 
 
 @click.command()
-@click.option("--limit", default=100, show_default=True, type=click.IntRange(1, 1_000_000), metavar="N")
+@click.option("--limit", default=100, show_default=True, type=click.IntRange(1, MOST_EVENTS), metavar="N")
 @as_json
 @with_monitor
 def log(monitor: Monitor, limit: int, as_json: bool) -> None:
