@@ -1,10 +1,12 @@
 import os
 import subprocess
+from contextlib import closing
 
 import pytest
 from hypothesis import settings
 
 from tests.support import QTOP
+from tests.support.fleet import Fleet
 from tests.support.postgres import Postgres
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -44,3 +46,24 @@ def postgres():
     server = Postgres()
     yield server
     server.destroy()
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def store_target(request, tmp_path):
+    """Where a new, empty store can be made, on each database in turn."""
+    if request.param == "sqlite":
+        return str(tmp_path / "jobs.db")
+    return request.getfixturevalue("postgres").new_database()
+
+
+@pytest.fixture
+def fleet(store_target, tmp_path, monkeypatch):
+    with closing(Fleet(store_target, tmp_path, monkeypatch)) as started:
+        yield started
+
+
+@pytest.fixture
+def local(tmp_path, monkeypatch):
+    """A fleet on SQLite alone, for behaviour that does not depend on the store."""
+    with closing(Fleet(str(tmp_path / "jobs.db"), tmp_path, monkeypatch)) as started:
+        yield started

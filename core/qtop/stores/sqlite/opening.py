@@ -103,7 +103,7 @@ def copy_store(source: apsw.Connection, destination: Path) -> int:
     try:
         source.execute("VACUUM INTO ?", (str(draft),))
         copy = apsw.Connection(str(draft), apsw.SQLITE_OPEN_READONLY)
-        verdict, jobs = copy.pragma("integrity_check(1)"), copy.execute("SELECT count(*) FROM jobs").get
+        verdict, jobs = copy.execute("PRAGMA integrity_check(1); SELECT count(*) FROM jobs").get
         copy.close()
         if verdict != "ok":
             raise Unavailable(f"The copy failed its integrity check, and was not kept: {verdict}")

@@ -1,0 +1,267 @@
+"""What every store must do. Each test runs on each database."""
+
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+
+import pytest
+
+from qtop.errors import BadInput
+from qtop.model import STATES, JobFilter
+from qtop.stores.records import Report
+from tests.support import eventually
+from tests.support.driver import Driver, enrolment, ids
+
+
+class TestClaims:
+    def test_priority_comes_first_and_then_age(self, driver):
+        first, second, urgent = driver.add(task="b"), driver.add(), driver.add(priority=1)
+        assert [ids(driver.claim()) for _ in range(4)] == [[urgent], [first], [second], []]
+
+    def test_a_batch_is_what_single_claims_would_take(self, driver):
+        plain = [driver.add(task=task) for task in "abab"]
+        locked, last = driver.add(lock="x"), driver.add()
+        assert [ids(driver.claim(10)) for _ in range(3)] == [plain, [locked], [last]]
+
+    def test_reserved_jobs_count_as_pending_and_go_back_in_place(self, driver):
+        jobs = driver.add_many([[n] for n in range(5)]).ids
+        claim = driver.claim(4)
+        assert driver.counts() == {"pending": 5}
+        driver.report(claim, quick=jobs[:1], running=jobs[1], unstarted=jobs[2:4])
+        assert driver.counts() == {"processed": 1, "processing": 1, "pending": 3}
+        assert [driver.job(job).attempts for job in jobs] == [1, 1, 0, 0, 0]
+        assert ids(driver.claim(10)) == jobs[2:]
+
+    def test_suspects_of_a_lost_batch_run_alone(self, driver):
+        jobs = driver.add_many([[n] for n in range(4)]).ids
+        driver.report(driver.claim(2), suspects=jobs[:2])
+        assert [ids(driver.claim(10)) for _ in range(3)] == [jobs[:1], jobs[1:2], jobs[2:]]
+
+    def test_large_arguments_are_never_batched(self, driver):
+        jobs = driver.add_many([["x" * 100_000]] * 2).ids
+        assert ids(driver.claim(10)) == jobs[:1]
+
+    def test_only_known_tasks_in_served_unpaused_queues(self, driver):
+        driver.add(task="stranger"), driver.add(queue="other"), driver.add(queue="held")
+        driver.store.controls.pause(["held"], "ops")
+        wanted = driver.add()
+        served = frozenset(["default", "held"])
+        assert [ids(driver.claim(queues=served)) for _ in range(2)] == [[wanted], []]
+
+    def test_concurrent_claims_never_share_a_job(self, driver):
+        jobs = driver.add_many([[n] for n in range(2000)]).ids
+
+        def drain(size):
+            with closing(Driver(driver.target)) as own:
+                return [job for claim in iter(lambda: own.claim(size), None) for job in ids(claim)]
+
+        with ThreadPoolExecutor(4) as claimers:
+            assert sorted(job for each in claimers.map(drain, (1, 7, 20, 50)) for job in each) == jobs
+
+
+class TestResults:
+    def test_a_result_counts_once_and_only_with_its_token(self, driver):
+        job = driver.add()
+        lost = driver.claim()
+        driver.end(lost, "pending", error="lost")
+        current = driver.claim()
+        driver.end(lost, "dead", error="late")
+        assert driver.job(job).state == "processing"
+        driver.end(current), driver.end(current)
+        assert (driver.job(job).attempts, driver.job(job).error, driver.queue().processed_total) == (
+            2,
+            None,
+            1,
+        )
+
+    def test_text_that_a_database_cannot_hold_is_replaced(self, driver):
+        job = driver.fail("nul \0 and \ud800", "kept \0 whole")
+        assert (driver.job(job).error, driver.job(job).args) == ("nul \ufffd and ?", ["kept \0 whole"])
+
+    def test_a_due_job_shows_as_pending_before_anyone_promotes_it(self, driver):
+        due, _ = driver.add(delay_s=0), driver.add(delay_s=600)
+        assert driver.counts() == {"pending": 1, "scheduled": 1}
+        assert driver.listed("pending") == [due] and driver.queue().oldest_wait_s < 60
+        assert driver.store.dispatch.promote_due() == 0
+        assert 500 < driver.store.dispatch.promote_due() <= 600
+        assert ids(driver.claim()) == [due]
+
+    def test_ids_are_never_reused(self, driver):
+        job = driver.add()
+        driver.store.controls.discard([job], "ops")
+        assert job < driver.add() < driver.add_many([[1]]).ids[0]
+
+
+class TestCoalescing:
+    def test_equal_requests_join_a_waiting_job(self, driver):
+        first = driver.add(1, coalesce=True)
+        added = driver.add_many([[2], [1], [2], [3]], coalesce=True)
+        assert added.ids[1] == first and added.ids[0] == added.ids[2] and added.merged == {1, 2}
+        assert [driver.job(job).merged for job in added.ids] == [1, 1, 1, 0]
+        assert driver.add(1, coalesce=True, queue="other") != first
+
+    def test_concurrent_requests_make_one_job(self, driver):
+        def request(_):
+            with closing(Driver(driver.target)) as own:
+                return {own.add(coalesce=True) for _ in range(20)}
+
+        with ThreadPoolExecutor(4) as requesters:
+            (job,) = set().union(*requesters.map(request, range(4)))
+        assert driver.job(job).merged == 79
+
+    def test_a_running_twin_blocks_only_its_own(self, driver):
+        driver.add(1, coalesce=True)
+        running = driver.claim()
+        twin, other = driver.add(1, coalesce=True), driver.add(2, coalesce=True)
+        assert driver.queue().claimable == 1
+        assert [ids(driver.claim()) for _ in range(2)] == [[other], []]
+        driver.end(running)
+        assert ids(driver.claim()) == [twin]
+
+    def test_a_request_never_waits_out_a_retry_delay(self, driver):
+        failed = driver.fail("no", state="failed", coalesce=True)
+        fresh = driver.add(coalesce=True)
+        assert fresh != failed
+        driver.store.controls.retry([failed], "ops")
+        assert driver.counts() == {"pending": 1}
+        assert (driver.job(failed).id, driver.job(fresh).merged) == (fresh, 1)
+
+    def test_a_scheduled_job_merges_when_due_and_not_before(self, driver):
+        far, due = driver.add(delay_s=600, coalesce=True), driver.add(delay_s=0, coalesce=True)
+        pending = driver.add(coalesce=True)
+        driver.store.dispatch.promote_due()
+        assert [driver.job(job).id for job in (far, due)] == [far, pending]
+        driver.store.controls.discard([pending], "ops")
+        driver.store.upkeep.purge_records(60)
+        assert driver.job(due) is None
+
+    def test_later_requests_join_a_debounced_one(self, driver):
+        first = driver.add(debounce=600)
+        assert driver.add(debounce=600) == first
+        assert driver.counts() == {"scheduled": 1} and driver.claim() is None
+
+
+class TestLocks:
+    def test_a_lock_spans_tasks_and_blocks_nothing_else(self, driver):
+        driver.add(lock="x")
+        held = driver.claim()
+        waiting, free = driver.add(task="b", lock="x"), driver.add()
+        assert [ids(driver.claim()) for _ in range(2)] == [[free], []]
+        assert (driver.queue().pending, driver.queue().claimable) == (1, 0)
+        driver.store.controls.cancel(ids(held), "ops")
+        assert driver.claim() is None
+        driver.end(held)
+        assert (driver.job(ids(held)[0]).state, ids(driver.claim())) == ("cancelled", [waiting])
+
+    def test_concurrent_claims_take_a_lock_once(self, driver):
+        for task in "abc" * 5:
+            driver.add(task=task, lock="x")
+
+        def claim(task):
+            with closing(Driver(driver.target)) as own:
+                return ids(own.claim(tasks=frozenset(task)))
+
+        with ThreadPoolExecutor(3) as claimers:
+            assert sum(map(len, claimers.map(claim, "abc"))) == 1
+
+
+class TestListing:
+    @pytest.fixture
+    def busy(self, driver):
+        driver.add_many([[n] for n in range(7)])
+        claim = driver.claim(7)
+        driver.report(claim, quick=ids(claim)[:4], running=ids(claim)[4])
+        for number in range(3):
+            driver.fail(f"order {number} of a{number}@example.com timed out", task="b")
+            driver.fail("Élan 100%", state="failed", queue="mail")
+            driver.add(number, delay_s=number * 100)
+            driver.store.controls.cancel([driver.add(queue="mail")], "ops")
+        driver.add_many([[{"user": "Ann", "token": "s3cret"}]] * 3, task="c")
+        return driver
+
+    def test_each_count_is_the_length_of_its_list_on_any_page_size(self, busy):
+        assert set(busy.counts()) == set(STATES)
+        for state, count in busy.counts().items():
+            listed = busy.listed(state, page_size=2)
+            assert listed == busy.listed(state) and len(set(listed)) == count
+            assert sorted(listed) == busy.store.catalog.job_ids(JobFilter((state,)))
+            assert {busy.job(job).state for job in listed} == {state}
+        assert busy.listed(page_size=4) == sorted(busy.listed(*STATES, page_size=3), reverse=True)
+        assert len(busy.listed(queue="mail", page_size=1)) == 6
+
+    @pytest.mark.parametrize(
+        ("search", "found"),
+        [
+            ("ann", 3),
+            ("ANN user", 3),
+            ("éLAN", 3),
+            ("0%", 3),
+            ("_", 0),
+            ("s3cret", 0),
+            ("TQ:TaskQueue:7", 1),
+            ("'", 0),
+        ],
+    )
+    def test_search_sees_only_what_is_shown(self, busy, search, found):
+        assert len(busy.listed(search=search, page_size=2)) == found
+
+    def test_failures_group_by_task_and_cause(self, busy):
+        busy.fail("order 9 of b@example.org timed out", task="b")
+        largest, other = busy.store.catalog.failures()
+        assert (largest.task, largest.count, largest.dead, other.count, other.dead) == ("b", 4, 4, 3, 0)
+        assert largest.first_seen_s >= largest.last_seen_s and "order 9" in largest.error
+        members = busy.listed(cause=largest.cause, page_size=3)
+        assert (
+            sorted(members) == busy.store.catalog.job_ids(JobFilter(cause=largest.cause))
+            and len(members) == 4
+        )
+        busy.store.controls.retry(members, "ops")
+        assert [group.cause for group in busy.store.catalog.failures()] == [other.cause]
+
+    def test_a_made_up_cursor_is_refused(self, driver):
+        with pytest.raises(BadInput):
+            driver.store.catalog.jobs(JobFilter(), 10, "1; DROP TABLE jobs")
+
+    def test_actions_skip_jobs_in_other_states(self, busy):
+        every, before, controls = busy.listed(), busy.counts(), busy.store.controls
+        assert controls.unqueue(every, "ops") == before["pending"] + before["scheduled"] + before["failed"]
+        assert controls.retry(every, "ops") == before["dead"] + before["cancelled"]
+        assert controls.discard(every, "ops") == 10
+        assert busy.counts() == {"processing": 1}
+
+
+class TestRoster:
+    def test_unregister_hides_a_row_until_its_next_beat(self, driver):
+        assert [driver.store.controls.unregister(["w"], "ops") for _ in range(2)] == [1, 0]
+        assert driver.store.survey.snapshot().workers == []
+        driver.store.roster.beat([enrolment("w")])
+        assert driver.store.survey.snapshot().summary.active == 1
+
+    def test_jobs_are_reclaimed_only_from_a_worker_that_is_still_silent(self, driver):
+        roster, hasty = driver.store.roster, enrolment("w", stale_after=0.01, orphan_after=0.01)
+        job = driver.add()
+        reports = [Report(worker="w", token=driver.claim().token, unstarted=[job])]
+        roster.beat([hasty])
+        (silent,) = eventually(roster.silent_holders)
+        roster.drop_silent(0)
+        roster.beat([hasty])
+        assert not driver.store.dispatch.reclaim(silent, reports)
+        assert driver.store.dispatch.reclaim(eventually(roster.silent_holders)[0], reports)
+        assert (driver.job(job).state, driver.job(job).attempts) == ("pending", 0)
+        roster.drop_silent(0)
+        assert driver.store.survey.snapshot().workers == []
+
+
+def test_upkeep_keeps_the_counts_right(driver):
+    driver.add_many([[n] for n in range(2500)])
+    claim = driver.claim(2400)
+    driver.report(claim, quick=ids(claim))
+    assert not driver.store.upkeep.purge("processed", 600)
+    assert [driver.store.upkeep.purge("processed", 0) for _ in range(2)] == [True, False]
+    driver.store.database.tidy()
+    eventually(lambda: not driver.store.database.vacuum_step())
+    assert (driver.counts(), driver.queue().processed_total) == ({"pending": 100}, 2400)
+    assert [driver.store.upkeep.take_vacuum_turn(seconds) for seconds in (600, 0, 600)] == [
+        False,
+        True,
+        False,
+    ]

@@ -1,0 +1,171 @@
+"""Random sequences of operations, on each database, against a simple model."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+from hypothesis import HealthCheck, settings
+from hypothesis import strategies as st
+from hypothesis.stateful import (
+    RuleBasedStateMachine,
+    invariant,
+    precondition,
+    rule,
+    run_state_machine_as_test,
+)
+
+from qtop.model import STATES, JobFilter
+from tests.support.driver import ids
+
+KINDS = {
+    "plain": {},
+    "urgent": {"priority": 1},
+    "twin": {"coalesce": True},
+    "locked": {"lock": "x"},
+    "locked twin": {"lock": "x", "coalesce": True, "task": "b"},
+    "mail": {"queue": "mail"},
+}
+PUBLIC = {"reserved": "pending", "due": "pending", "stopping": "cancelled"}
+
+
+@dataclass
+class Modelled:
+    kind: str
+    argument: int
+    state: str
+    token: int | None = None
+
+    def option(self, name):
+        return KINDS[self.kind].get(name)
+
+    def is_twin_of(self, other):
+        return self.option("coalesce") and (self.kind, self.argument) == (other.kind, other.argument)
+
+    def conflicts_with(self, other):
+        return self.is_twin_of(other) or (self.option("lock") and other.option("lock"))
+
+
+class Machine(RuleBasedStateMachine):
+    def __init__(self, driver):
+        super().__init__()
+        self.driver, self.jobs, self.claims, self.is_mail_paused, self.last_id = driver, {}, [], False, 0
+
+    def teardown(self):
+        for claim in self.claims:
+            self.driver.report(claim, unstarted=ids(claim))
+        self.driver.store.controls.discard(self.driver.listed(), "ops")
+        self.driver.store.controls.resume(["mail"], "ops")
+
+    def having(self, *states):
+        return {job_id: job for job_id, job in self.jobs.items() if job.state in states}
+
+    def waiting_twin(self, job):
+        return next((i for i, other in self.having("pending").items() if job.is_twin_of(other)), None)
+
+    def requeue(self, job_id):
+        job = self.jobs.pop(job_id)
+        if (heir := self.waiting_twin(job)) is None:
+            job.state, job.token, self.jobs[job_id] = "pending", None, job
+        else:
+            assert self.driver.job(job_id).id == heir
+
+    @rule(
+        kind=st.sampled_from(list(KINDS)),
+        argument=st.integers(0, 1),
+        delay_s=st.sampled_from([None, None, 0, 600]),
+    )
+    def enqueue(self, kind, argument, delay_s):
+        job = Modelled(kind, argument, {None: "pending", 0: "due", 600: "scheduled"}[delay_s])
+        job_id = self.driver.add(argument, delay_s=delay_s, **KINDS[kind])
+        if delay_s is None and (twin := self.waiting_twin(job)):
+            assert job_id == twin
+        else:
+            assert job_id > self.last_id
+            self.jobs[job_id], self.last_id = job, job_id
+
+    @rule()
+    def promote(self):
+        self.driver.store.dispatch.promote_due()
+        for job_id in sorted(self.having("due"), key=lambda each: self.driver.job(each).id != each):
+            self.requeue(job_id)
+
+    @rule(size=st.sampled_from([1, 3]))
+    def claim(self, size):
+        running = self.having("processing", "stopping").values()
+        claimable = {
+            job_id: job.option("priority") or 0
+            for job_id, job in self.having("pending").items()
+            if not any(map(job.conflicts_with, running)) and not (job.kind == "mail" and self.is_mail_paused)
+        }
+        claim = self.driver.claim(size)
+        assert bool(claim) == bool(claimable)
+        for job_id in ids(claim):
+            assert claimable[job_id] == max(claimable.values())
+            self.jobs[job_id].state = "reserved" if claim.is_batch else "processing"
+            self.jobs[job_id].token = claim.token
+        self.claims += [claim] if claim else []
+
+    @precondition(lambda self: self.claims)
+    @rule(choice=st.integers(0, 99), state=st.sampled_from(["processed", "failed", "dead", "pending"]))
+    def report(self, choice, state):
+        """Claims are kept after their report, so that late and repeated results are tried too."""
+        claim = self.claims[-1 - choice % min(4, len(self.claims))]
+        if claim.is_batch:
+            state = "processed" if state == "processed" else "pending"
+            self.driver.report(claim, **{"quick" if state == "processed" else "unstarted": ids(claim)})
+        else:
+            error = None if state == "processed" else "no"
+            self.driver.end(claim, state, error=error, retry_in_s=600 * (state == "failed"))
+        for job_id in [each for each, job in self.jobs.items() if job.token == claim.token]:
+            job = self.jobs[job_id]
+            if job.state != "stopping" and state == "pending":
+                self.requeue(job_id)
+            else:
+                job.state, job.token = "cancelled" if job.state == "stopping" else state, None
+
+    @precondition(lambda self: self.jobs)
+    @rule(choice=st.integers(0, 99), action=st.sampled_from(["retry", "cancel", "discard"]))
+    def operate(self, choice, action):
+        job_id = sorted(self.jobs)[choice % len(self.jobs)]
+        job, waiting = self.jobs[job_id], ("scheduled", "due", "pending", "reserved", "failed")
+        applies = {
+            "retry": job.state in ("failed", "dead", "cancelled"),
+            "cancel": job.state in (*waiting, "processing"),
+            "discard": job.state not in ("processing", "stopping"),
+        }[action]
+        assert getattr(self.driver.store.controls, action)([job_id], "ops") == applies
+        if applies and action == "retry":
+            self.requeue(job_id)
+        elif applies and action == "discard":
+            del self.jobs[job_id]
+        elif applies:
+            job.state, job.token = (
+                ("stopping", job.token) if job.state == "processing" else ("cancelled", None)
+            )
+
+    @rule()
+    def pause_or_resume(self):
+        controls = self.driver.store.controls
+        (controls.resume if self.is_mail_paused else controls.pause)(["mail"], "ops")
+        self.is_mail_paused = not self.is_mail_paused
+
+    @rule()
+    def upkeep(self):
+        self.driver.store.upkeep.purge("processed", 0)
+        self.driver.store.database.tidy()
+        self.driver.store.upkeep.purge_records(60)
+        self.jobs = {job_id: job for job_id, job in self.jobs.items() if job.state != "processed"}
+
+    @invariant()
+    def the_store_holds_just_the_modelled_jobs_and_counts_them(self):
+        expected = {job_id: PUBLIC.get(job.state, job.state) for job_id, job in self.jobs.items()}
+        rows = self.driver.store.catalog.jobs(JobFilter(STATES), 1000, None).jobs
+        assert {job.id: job.state for job in rows} == expected and len(rows) == len(expected)
+        assert self.driver.counts() == Counter(expected.values())
+        assert sum(group.count for group in self.driver.store.catalog.failures()) == len(
+            self.having("failed", "dead")
+        )
+
+
+def test_the_store_follows_the_model(driver):
+    limits = settings(max_examples=25, stateful_step_count=50, suppress_health_check=list(HealthCheck))
+    run_state_machine_as_test(lambda: Machine(driver), settings=limits)
