@@ -21,6 +21,9 @@ RULES: tuple[Rule, ...] = get_args(Rule)
 Status = Literal["ok", "warning", "critical"]
 Ability = Literal["workers", "jobs", "failures", "log", "tasks", "enqueue", "register"]
 
+# A worker this young is still loading its tasks, not idling.
+STARTING_S = 2
+
 
 class Worker(Struct, gc=False):
     id: str

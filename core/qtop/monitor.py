@@ -8,7 +8,7 @@ from typing import Any, Self
 from msgspec.structs import replace
 
 from qtop.actions import ACTIONS, Action, Outcome, Plan, operator
-from qtop.config import MIN_INTERVAL_MS, Settings
+from qtop.config import MAX_INTERVAL_MS, MIN_INTERVAL_MS, Settings
 from qtop.errors import BadInput, NotFound, Refused, TooLarge, Unsupported, suggestion
 from qtop.health import judge
 from qtop.health.history import History, Sample
@@ -60,7 +60,8 @@ class Monitor:
     def interval_ms(self, asked: int | None = None) -> int:
         """The time between polls: as asked, else as set, else as suits the source."""
         choices = (asked, self.settings.console.interval_ms, self.source.default_interval_ms)
-        return max(MIN_INTERVAL_MS, next(choice for choice in choices if choice is not None))
+        chosen = next(choice for choice in choices if choice is not None)
+        return max(MIN_INTERVAL_MS, min(chosen, MAX_INTERVAL_MS))
 
     def poll(self) -> Snapshot:
         with self._polling:

@@ -31,6 +31,15 @@ def test_a_worker_that_beats_but_never_claims(fleet, qtop):
     assert_named(fleet, qtop, "not_consuming", 2, "1 idle worker, yet nothing started")
 
 
+def test_an_idle_worker_is_not_blamed_for_a_task_that_it_does_not_know(local):
+    local.work(name="app")
+    local.configure(alerts={"not_consuming": 0.1}, app="")
+    local.work(name="commands")
+    local.tasks.job.enqueue_many([(name, "wait", "never") for name in "ab"])
+    eventually(lambda: local.workers("commands")[0].uptime_s > 3)
+    assert (local.queue().workers, local.queue().idle_workers, local.poll().alerts) == (2, 0, [])
+
+
 def test_a_paused_queue_is_named_at_once_and_warns_when_jobs_have_waited(local, qtop):
     local.work()
     local.act("pause", "mail")

@@ -48,6 +48,8 @@ def test_loose_spellings_and_a_windows_file(load):
         ("[engine]\nworkers = 0", "engine.workers: 0 will not do"),
         ('[engine]\ntimeout = "5 fortnights"', "engine.timeout: '5 fortnights' is not a duration"),
         ("[engine]\ntimeout = 5m", "not valid TOML.*line 2"),
+        ("[engine]\nworkers\u00a0= 5", "has a no-break space"),
+        ("[engine]\ntimeout = “5m”", "has a left double quotation mark"),
         ('[engine]\nsync = "off"', "not one of full, normal"),
         ('[tasks.x]\ncommand = "a && b"', "never meets a shell"),
         ('[tasks.x]\nlock = "a"', r"\[tasks.x\] needs a 'command'"),
@@ -57,6 +59,11 @@ def test_loose_spellings_and_a_windows_file(load):
 def test_a_fault_names_the_file_and_the_key(load, text, cause):
     with pytest.raises(BadInput, match=f"config.toml.*{cause}"):
         load(text)
+
+
+def test_locks_that_differ_only_in_case_are_refused(load, qtop):
+    load('[tasks.a]\ncommand = "true"\nlock = "httpd"\n[tasks.b]\ncommand = "true"\nlock = "HTTPD"')
+    assert "locks 'httpd' and 'HTTPD'" in qtop("queue", "a").stderr
 
 
 def test_paths_are_relative_to_the_file(load, home):

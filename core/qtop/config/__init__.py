@@ -2,6 +2,7 @@
 
 from qtop.config.files import config_folder, data_folder, load_settings, save_preference, state_folder
 from qtop.config.settings import (
+    MAX_INTERVAL_MS,
     MIN_INTERVAL_MS,
     AlertSettings,
     CommandTask,
@@ -13,6 +14,7 @@ from qtop.config.settings import (
 )
 
 __all__ = [
+    "MAX_INTERVAL_MS",
     "MIN_INTERVAL_MS",
     "AlertSettings",
     "CommandTask",

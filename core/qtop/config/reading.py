@@ -3,6 +3,7 @@
 import re
 import shlex
 import tomllib
+import unicodedata
 from pathlib import Path
 from typing import Any
 
@@ -31,10 +32,19 @@ def read_toml(path: Path) -> dict[str, Any]:
     except UnicodeDecodeError:
         raise BadInput(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
     except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise BadInput(
-            f'{path} is not valid TOML: {error}. Text, such as "5m", needs straight quotes; '
-            "a pattern with a backslash needs 'single' ones."
-        ) from None
+        raise BadInput(f"{path} is not valid TOML: {error}.{_likely_slip(text, str(error))}") from None
+
+
+def _likely_slip(text: str, complaint: str) -> str:
+    place = re.search(r"at line (\d+)", complaint)
+    line = text.split("\n")[int(place[1]) - 1] if place else ""
+    if odd := re.search(r"[^\t -~]", re.sub(r"\"[^\"]*\"|#.*", "", line)):
+        return f" That line has a {unicodedata.name(odd[0], 'control character').lower()}: type it anew."
+    if "\\" in line:
+        return " Text with a backslash needs 'single' quotes."
+    if "=" in line:
+        return ' Text needs quotes, as in timeout = "5m".'
+    return " Each line must be a [table], a key = value or a # comment." if line else ""
 
 
 def checked(table: dict[str, Any], path: Path) -> dict[str, Any]:

@@ -8,6 +8,7 @@ from msgspec import Meta, Struct, field
 from qtop.model import Rule
 
 MIN_INTERVAL_MS = 500
+MAX_INTERVAL_MS = 86_400_000
 
 # The descriptions tell `reading.py` which spellings to accept.
 Duration = Annotated[float, Meta(description="duration")]
@@ -39,7 +40,7 @@ class EngineSettings(Struct, kw_only=True):
 
 
 class ConsoleSettings(Struct, kw_only=True):
-    interval_ms: Annotated[int, Meta(le=86_400_000)] | None = None  # None: the source's own default.
+    interval_ms: Annotated[int, Meta(le=MAX_INTERVAL_MS)] | None = None  # None: the source's own default.
     pause_when_unfocused: bool = True
     theme: str = "dark"
     compact: bool = False

@@ -21,10 +21,9 @@ class Liveness:
         self._last_beat = self._steady_since = time.monotonic()
         self._blocker: tuple[int, float] | None = None
 
-    def beat(self, queues: list[str]) -> None:
+    def beat(self, queues: list[str], *, shows_loading: bool) -> None:
         pool, settings = self._pool, self._pool.setup.settings.engine
-        # A replacement shows while it loads, so that recycling leaves no gap; but not after a failed load.
-        alive = [c for c in pool.children.values() if not c.frozen_at and (c.hello or not pool.load_fault)]
+        alive = [c for c in pool.children.values() if not c.frozen_at and (c.hello or shows_loading)]
         self._store.roster.beat([self._enrolment(child, queues) for child in alive], pool.departed)
         pool.departed.clear()
         now = time.monotonic()

@@ -1,6 +1,7 @@
 """What tasks there are, with their options and the arguments that they take."""
 
 import re
+import unicodedata
 from typing import Any, Literal, TypedDict, Unpack
 
 import msgspec
@@ -31,11 +32,11 @@ class TaskOptions(TypedDict, total=False):
     lock: str | None
 
 
-def checked_name(name: object, kind: str) -> str:
+def checked_name(name: object, kind: str, where: str = "") -> str:
     if not isinstance(name, str) or not name.strip() or re.search("[\0\ud800-\udfff]", name):
-        raise BadInput(f"{cut(repr(name), 60)} is not a {kind} name: it must be text, and not empty.")
+        raise BadInput(f"{where}{cut(repr(name), 60)} is not a {kind} name: it must be text, and not empty.")
     if len(name) > LONGEST_NAME:
-        raise TooLarge(f"The {kind} name '{cut(name, 30)}' is longer than {LONGEST_NAME} characters.")
+        raise TooLarge(f"{where}The {kind} name '{cut(name, 30)}' is longer than {LONGEST_NAME} characters.")
     return name
 
 
@@ -74,7 +75,7 @@ def options_for(
     return Options(
         task=checked_name(task, "task"),
         kind=kind,
-        queue=checked_name(given.get("queue", "default"), "queue"),
+        queue=checked_name(given.get("queue", "default"), "queue", f"Task '{task}': "),
         retries=number("retries", defaults.retries, 0),
         retry_delay=seconds("retry_delay", defaults.retry_delay),
         timeout=timeout,
@@ -82,7 +83,7 @@ def options_for(
         priority=number("priority", 0, -_LARGEST_NUMBER),
         coalesce=bool(given.get("coalesce") or debounce),
         debounce=debounce,
-        lock=None if lock is None else checked_name(lock, "lock"),
+        lock=None if lock is None else checked_name(lock, "lock", f"Task '{task}': "),
         params=params,
     )
 
@@ -104,7 +105,19 @@ def command_specs(settings: Settings) -> dict[str, TaskSpec]:
                     f"Task '{name}': args: '{pattern}' is not a regular expression: {error}."
                 ) from None
         specs[name] = TaskSpec(options_for(name, "command", settings.engine, **given), rule)
+    _refuse_lookalike_locks([task.lock for task in settings.tasks.values() if task.lock])
     return specs
+
+
+def _refuse_lookalike_locks(locks: list[str]) -> None:
+    """They would be two locks, and tasks that were meant to take turns would overlap."""
+    spellings: dict[str, str] = {}
+    for lock in locks:
+        other = spellings.setdefault(unicodedata.normalize("NFKC", lock).casefold().strip(" ."), lock)
+        if other != lock:
+            raise BadInput(
+                f"The settings have the locks '{other}' and '{lock}'. If they are one, spell them alike."
+            )
 
 
 def unknown_task(name: str, known: list[str]) -> NotFound:

@@ -129,7 +129,8 @@ class Supervisor:
         if pool.reports and pool.departed:
             self._exchange(claims=False)
         self._publish()
-        self._liveness.beat(self.queues)
+        # A replacement shows while it loads, so that recycling leaves no gap; but not after a failed load.
+        self._liveness.beat(self.queues, shows_loading=bool(self.tasks) and not pool.load_fault)
         self._may_find_work |= pool.has_changed
         pool.has_changed = False
         if is_routine:
@@ -153,7 +154,7 @@ class Supervisor:
             tasks=self.tasks,
         )
         # Again with each new worker or outage: a long silence gets its row dropped.
-        if crew != self._published or pool.has_changed or self._liveness.has_stalled():
+        if self.tasks and (crew != self._published or pool.has_changed or self._liveness.has_stalled()):
             self.store.roster.publish(crew)
             self._published = crew
 

@@ -101,6 +101,8 @@ class Worker:
             if error or running_s > QUICK_S or start_by is None:
                 self._channel.sendall(framed(Done(jobs_run, running_s, error, output)))
             jobs_run += 1
+            if error and shared[INTERRUPT]:
+                break
         shared[CURRENT] = jobs_run
         self._channel.sendall(framed(Finished(jobs_run, monotonic() - began, self._wants_to_retire)))
 

@@ -4,16 +4,14 @@ from collections import Counter
 
 from msgspec.structs import replace
 
-from qtop.model import Activity, Queue, Worker
+from qtop.model import STARTING_S, Activity, Queue, Worker
 
 # Fewer events than this in the short window say more of chance than of the rate.
 _ENOUGH_EVENTS = 20
-# A worker this young is still loading its tasks, not idling.
-_STARTING_S = 2
 
 
 def with_staffing(queues: list[Queue], workers: list[Worker] | None) -> list[Queue]:
-    if workers is None:
+    if workers is None or all(queue.workers is not None for queue in queues):
         return queues
     active = [worker for worker in workers if worker.status == "active"]
     live = _per_queue(active)
@@ -57,7 +55,7 @@ def _events(activity: Activity) -> int:
 
 
 def _is_idle(worker: Worker) -> bool:
-    if worker.active_jobs is None or (worker.uptime_s is not None and worker.uptime_s < _STARTING_S):
+    if worker.active_jobs is None or (worker.uptime_s is not None and worker.uptime_s < STARTING_S):
         return False
     return worker.active_jobs < (worker.concurrency or 1)
 

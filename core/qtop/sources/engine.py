@@ -111,7 +111,7 @@ class EngineSource(Source):
             specs = builtin_specs(self._settings) | command_specs(self._settings)
         groups = new_jobs(requests, specs)
         self._store.database.create()
-        staffing = self._store.roster.staffing()
+        staffing = self._store.survey.staffing()
         return [
             Receipt(
                 job_id, options.queue, position in added.merged, staffing.serves(options.queue, options.task)

@@ -80,36 +80,6 @@ class Roster(Operations):
             AND id NOT IN (SELECT supervisor FROM workers WHERE supervisor IS NOT NULL)"""
         tx.run(sql, tx.now - after_s)
 
-    @reads
-    def staffing(self, tx: Transaction) -> "Staffing":
-        return Staffing(tx)
-
-
-class Staffing:
-    """What the live workers can run, and their supervisors' limits."""
-
-    def __init__(self, tx: Transaction) -> None:
-        sql = f"""SELECT supervisor, queues, tasks, max_workers, lifetime FROM (
-                SELECT DISTINCT supervisor, queues FROM workers WHERE {SILENCE} <= stale_after AND NOT hidden
-            ) AS live LEFT JOIN supervisors ON id = supervisor"""
-        rows = tx.rows(sql, tx.boot, tx.tick, tx.now)
-        # An outside consumer publishes no tasks, and is taken at its word.
-        self._task_sets: dict[str, list[frozenset[str] | None]] = {}
-        for _, queues, tasks, _, _ in rows:
-            known = frozenset(msgspec.json.decode(tasks)) if tasks else None
-            for queue in msgspec.json.decode(queues):
-                self._task_sets.setdefault(queue, []).append(known)
-        limits = {row[0]: row[3:] for row in rows if row[3] is not None}.values()
-        self.max_workers: int | None = sum(most for most, _ in limits) if limits else None
-        self.lifetime: float | None = max((lifetime for _, lifetime in limits), default=None)
-
-    @property
-    def queues(self) -> list[str]:
-        return list(self._task_sets)
-
-    def serves(self, queue: str, task: str) -> bool:
-        return any(known is None or task in known for known in self._task_sets.get(queue, ()))
-
 
 def listed_workers(tx: Transaction) -> list[Worker]:
     sql = f"""SELECT id, name, queues, CASE WHEN {SILENCE} > stale_after THEN 'stale' ELSE 'active' END,

@@ -9,7 +9,8 @@ from qtop.stores.failures import top_failures
 from qtop.stores.lanes import LaneCount, lane_counts
 from qtop.stores.moves import lanes_in, oldest_by_lane
 from qtop.stores.phases import JOINABLE, PENDING, PROCESSING, RESERVED, RUNNING_TWIN
-from qtop.stores.roster import Staffing, listed_workers
+from qtop.stores.roster import listed_workers
+from qtop.stores.staffing import Staffing
 from qtop.stores.tally import SLOT_S
 from qtop.text import timestamp
 
@@ -40,6 +41,8 @@ class Survey(Operations):
             by_queue.setdefault(count.options.queue, {})[lane] = count
 
         queues = {name: _counted(tx, name, list(counts.values())) for name, counts in by_queue.items()}
+        for name, queue in queues.items():
+            queue.workers, queue.idle_workers = staffing.live(name), staffing.idle(name)
         for name, (actor, at) in pauses.items():
             queue = queues[name]
             queue.paused, queue.paused_by = True, actor
@@ -51,16 +54,19 @@ class Survey(Operations):
             for name, group in top_failures(tx).items():
                 queues[name].top_failure = group
 
-        served = set(staffing.queues)
         return Snapshot(
             timestamp=timestamp(tx.now),
             kind=self.database.target.kind,
             summary=Summary.of(workers),
             workers=workers,
-            queues=[queue for queue in queues.values() if queue.name in served or _is_in_use(queue)],
+            queues=[queue for queue in queues.values() if queue.name in staffing.queues or _is_in_use(queue)],
             max_workers=staffing.max_workers,
             worker_lifetime_s=staffing.lifetime,
         )
+
+    @reads
+    def staffing(self, tx: Transaction) -> Staffing:
+        return Staffing(tx)
 
     @reads
     def queue_names(self, tx: Transaction) -> set[str]:
@@ -92,6 +98,7 @@ def _add_backlogs(
     heads = {head.lane: head.at for head in open_heads(tx)}
     behind_twins: dict[int, int] = dict(tx.rows(_BEHIND_TWINS))
     shares: defaultdict[str, Counter[str]] = defaultdict(Counter)
+    claimable_tasks = defaultdict(set)
     for lane, count in waiting.items():
         queue, task = queues[count.options.queue], count.options.task
         shares[queue.name][task] += count.pending
@@ -99,9 +106,11 @@ def _add_backlogs(
         queue.oldest_wait_s = max(queue.oldest_wait_s or 0, tx.age(oldest))
         is_open = lane in heads or (lane not in pending and not queue.paused)
         if is_open and staffing.serves(queue.name, task):
+            claimable_tasks[queue.name].add(task)
             queue.claimable = (queue.claimable or 0) + count.pending - behind_twins.get(lane, 0)
             queue.claimable_wait_s = max(queue.claimable_wait_s or 0, tx.age(heads.get(lane, oldest)))
     for name, by_task in shares.items():
+        queues[name].idle_workers = staffing.idle(name, claimable_tasks[name])
         tasks = [TaskShare(task, jobs, staffing.serves(name, task)) for task, jobs in by_task.most_common()]
         queues[name].tasks = tasks[:_FEW] + [share for share in tasks[_FEW:] if not share.served][:_FEW]
 

@@ -56,7 +56,7 @@ class Commands(click.Group):
         watch = self.get_command(ctx, "watch")
         assert watch
         with formatter.section("Options"):
-            records = [each.get_help_record(ctx) for each in (*watch.params, *self.get_params(ctx))]
+            records = [each.get_help_record(ctx) for each in (*watch.params[1:], *self.get_params(ctx))]
             formatter.write_dl([record for record in records if record])
         for title, modules in _COMMANDS.items():
             commands = {name: self.get_command(ctx, name) for names in modules.values() for name in names}

@@ -33,7 +33,7 @@ dry_run = click.option("--dry-run", is_flag=True, help="Show what would happen, 
 console_options = stacked(
     click.option(
         "--interval",
-        type=click.IntRange(max=86_400_000),
+        type=int,
         metavar="MS",
         help="Time between polls; never under 500.",
     ),

@@ -47,9 +47,9 @@ class SqliteDatabase(Database):
         with self.reading, self._explained():
             if (connection := self._readable()) is None:
                 return work(SqliteTransaction(opening.empty_store(), {}))
-            # The first read fixes what is seen, and the clocks must not be older than that.
-            connection.execute("BEGIN; SELECT 1 FROM meta").fetchall()
             try:
+                # The first read fixes what is seen, and the clocks must not be older than that.
+                connection.execute("BEGIN; SELECT 1 FROM meta").fetchall()
                 return work(SqliteTransaction(connection, self.lanes))
             finally:
                 _roll_back(connection)
