@@ -7,9 +7,10 @@ import sys
 from benchmarks import machine
 from benchmarks.chaos.crash import crash_run
 from benchmarks.chaos.soak import soak
-from benchmarks.report import markdown_row, markdown_table
+from benchmarks.report import growth_cells, markdown_row, markdown_table
 from benchmarks.sandbox import STORES, Sandbox
 from benchmarks.suites import engines, scale, watching
+from benchmarks.wide import commands, routes, screens, sources, workloads
 
 SUITES = {
     suite.__name__: suite
@@ -22,6 +23,10 @@ SUITES = {
         scale.attached,
     )
 }
+GROUPS = {
+    group.__name__: group
+    for group in (commands.commands, screens.screens, routes.routes, sources.sources, workloads.workloads)
+}
 
 
 def run_compare(options):
@@ -31,6 +36,21 @@ def run_compare(options):
         with Sandbox() as sandbox:
             for row in SUITES[name](sandbox, options.rounds):
                 print(markdown_row(row.cells()), flush=True)
+
+
+def run_wide(options):
+    print(f"One run of each, on {STORES[options.store]}. {machine.description()}\n")
+    print(
+        markdown_table(["Case", *(f"N = {n:,}" for n in options.sizes), "Growth", "Peak memory"]), flush=True
+    )
+    for name in options.groups or GROUPS:
+        costs = []
+        for n in options.sizes:
+            with Sandbox() as sandbox:
+                costs.append(dict(GROUPS[name](sandbox, options.store, n)))
+        small, large = costs
+        for case in small:
+            print(markdown_row([case, *growth_cells(small[case], large[case])]), flush=True)
 
 
 def run_crash(options):
@@ -47,26 +67,30 @@ def run_soak(options):
 
 def parse_arguments():
     root = argparse.ArgumentParser(prog="python -m benchmarks")
-    commands = root.add_subparsers(required=True)
+    subparsers = root.add_subparsers(required=True)
 
     def command(name, run, summary):
-        added = commands.add_parser(name, help=summary, description=summary)
+        added = subparsers.add_parser(name, help=summary, description=summary)
         added.set_defaults(run=run)
         return added
 
     compare = command("compare", run_compare, "Measure qtop beside its peers. This is the default.")
     compare.add_argument("suites", nargs="*", type=_one_of(SUITES), help=", ".join(SUITES))
     compare.add_argument("--rounds", type=int, default=5)
+    wide = command("wide", run_wide, "Time every command, screen, route and source at two sizes.")
+    wide.add_argument("groups", nargs="*", type=_one_of(GROUPS), help=", ".join(GROUPS))
+    wide.add_argument("--sizes", nargs=2, type=int, default=(1000, 100_000), metavar="N")
     crash = command("crash", run_crash, "Kill processes at random, and check that no job is lost.")
     crash.add_argument("--jobs", type=int, default=100_000)
     crash.add_argument("--kills", type=int, default=500)
     soaking = command("soak", run_soak, "Run everything for a long time, and check that nothing grows.")
     soaking.add_argument("--minutes", type=float, default=30)
     for chaotic in (crash, soaking):
-        chaotic.add_argument("--store", choices=STORES, default="sqlite")
         chaotic.add_argument("--seed", type=int, default=1)
+    for on_either_store in (wide, crash, soaking):
+        on_either_store.add_argument("--store", choices=STORES, default="sqlite")
     given = sys.argv[1:]
-    names_command = given and given[0] in (*commands.choices, "-h", "--help")
+    names_command = given and given[0] in (*subparsers.choices, "-h", "--help")
     return root.parse_args(given if names_command else ["compare", *given])
 
 

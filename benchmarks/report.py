@@ -44,6 +44,12 @@ class Row:
         return target, "yes" if is_met else "**no**"
 
 
+def growth_cells(small, large):
+    times = [figure(cost["seconds"] * 1000, "ms") for cost in (small, large)]
+    memory = f"{small['peak_mb']:.0f} → {large['peak_mb']:,.0f} MB" if "peak_mb" in small else ""
+    return [*times, f"{large['seconds'] / small['seconds']:.1f}x", memory]
+
+
 def figure(value, unit=""):
     """To three significant digits."""
     rounded = float(f"{value:.3g}")

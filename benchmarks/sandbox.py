@@ -7,11 +7,13 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import time
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property, partial
 from pathlib import Path
 from unittest.mock import patch
 
+import httpx
 import psutil
 import tomli_w
 
@@ -106,11 +108,15 @@ class Sandbox(ExitStack):
         return self.enter_context(RedisServer(self.new_folder()))
 
     def serve(self, target):
-        """A `qtop serve` process that accepts TOKEN, and its URL."""
+        """A `qtop serve` process that accepts TOKEN, and a client of it."""
         port = free_port()
         process = self.start(QTOP, "serve", "--target", target, "--port", port, env={"QTOP_TOKEN": TOKEN})
         eventually(lambda: is_listening(port), what="qtop serve")
-        return process, f"http://127.0.0.1:{port}"
+        headers = {"Authorization": f"Bearer {TOKEN}"}
+        client = httpx.Client(
+            base_url=f"http://127.0.0.1:{port}", headers=headers, timeout=120, trust_env=False
+        )
+        return process, self.enter_context(client)
 
     def survivors(self):
         """Processes started here, even those that have lost their parent: they keep its working folder."""
@@ -128,6 +134,12 @@ def is_postgres(target):
 def monitor_of(target):
     settings = load_settings()
     return Monitor(resolve_target(target, settings), settings)
+
+
+def timed(function, *arguments, **options):
+    began = time.perf_counter()
+    function(*arguments, **options)
+    return {"seconds": time.perf_counter() - began}
 
 
 def kill(process):

@@ -1,6 +1,7 @@
 """Fills stores quickly. Only the set-up goes below the public interface."""
 
 import itertools
+import time
 
 import redis
 import rq
@@ -19,6 +20,10 @@ def queue_name(number):
     return f"queue-{number:04}"
 
 
+def worker_id(number):
+    return f"app1:{1000 + number}:9f2c41"
+
+
 def worker_rows(count, queues=10):
     """The name and the queue of each."""
     return [(f"worker-{number:06}", queue_name(number % queues)) for number in range(count)]
@@ -28,8 +33,8 @@ def add_workers(target, count):
     """Or, if they are there, make them beat. They stay active for as long as a suite runs."""
     periods = dict.fromkeys(("heartbeat", "stale_after", "orphan_after"), _LONG_S)
     enrolments = [
-        Enrolment(id=f"app1:{pid}:9f2c41", name=name, queues=[queue], hostname="app1", pid=pid, **periods)
-        for pid, (name, queue) in enumerate(worker_rows(count), 1000)
+        Enrolment(id=worker_id(number), name=name, queues=[queue], hostname="app1", pid=number, **periods)
+        for number, (name, queue) in enumerate(worker_rows(count))
     ]
     with Engine(target) as engine:
         engine.store.roster.beat(enrolments)
@@ -75,4 +80,17 @@ def add_rq_workers(server, count):
             pipeline.hset(key, mapping=fields | {b"queues": queue}).expire(key, _LONG_S)
             pipeline.sadd("rq:workers", key).sadd(f"rq:workers:{queue}", key)
             pipeline.sadd("rq:queues", f"rq:queue:{queue}")
+        pipeline.execute()
+
+
+def add_rq_jobs(server, count):
+    """RQ itself enqueues one job, and the rest are copies of it: half of them waiting, half failed."""
+    with redis.Redis.from_url(server.url) as connection:
+        queue = rq.Queue(queue_name(0), connection=connection)
+        fields = connection.hgetall(queue.enqueue("builtins.len", "user@example.com").key)
+        pipeline = connection.pipeline(transaction=False)
+        for number in range(count // 2):
+            pipeline.hset(f"rq:job:waiting-{number}", mapping=fields).rpush(queue.key, f"waiting-{number}")
+            pipeline.hset(f"rq:job:failed-{number}", mapping=fields | {b"status": "failed"})
+            pipeline.zadd(queue.failed_job_registry.key, {f"failed-{number}": time.time() + _LONG_S})
         pipeline.execute()

@@ -12,7 +12,7 @@ from benchmarks.sandbox import kill
 
 COLUMNS, LINES = 160, 48
 
-_PATIENCE_S = 120
+_PATIENCE_S = 30
 _QUIET_S = 0.06
 _KEPT_BYTES = 1 << 20
 _ENVIRONMENT = {"TERM": "xterm-256color", "COLORTERM": "truecolor", "LC_ALL": "C.UTF-8", "NO_COLOR": ""}

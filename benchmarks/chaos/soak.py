@@ -6,7 +6,6 @@ from contextlib import ExitStack
 from pathlib import Path
 from statistics import median
 
-import httpx
 import psutil
 
 from benchmarks.chaos.audit import audit
@@ -54,15 +53,16 @@ def soak(store, minutes, seed):
 
 def _run(fleet, stack, seconds):
     sandbox, samples = fleet.sandbox, defaultdict(list)
-    server, url = sandbox.serve(fleet.target)
+    server, client = sandbox.serve(fleet.target)
     stack.callback(stop, server)
-    client = httpx.Client(base_url=url, headers={"Authorization": f"Bearer {TOKEN}"}, trust_env=False)
-    stack.enter_context(client)
     consoles = {
         name: stack.enter_context(
             Terminal(sandbox, QTOP, target, "--interval", 500, env={"QTOP_TOKEN": TOKEN})
         )
-        for name, target in (("Console on the store", fleet.target), ("Console on the server", url))
+        for name, target in (
+            ("Console on the store", fleet.target),
+            ("Console on the server", str(client.base_url)),
+        )
     }
     for console in consoles.values():
         console.seconds_until("Live")

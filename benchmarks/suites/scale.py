@@ -1,6 +1,5 @@
 """qtop beside itself: with a hundred times the jobs, and with consoles attached."""
 
-import time
 from contextlib import ExitStack
 from functools import partial
 
@@ -9,7 +8,7 @@ from benchmarks.contenders.stopwatch import Stopwatch
 from benchmarks.contest import Contender, rate
 from benchmarks.report import RATE, Row
 from benchmarks.rounds import interleaved
-from benchmarks.sandbox import STORES, monitor_of
+from benchmarks.sandbox import STORES, monitor_of, timed
 from benchmarks.terminal import Terminal
 from qtop import Engine
 from qtop.model import JobFilter
@@ -56,9 +55,8 @@ def _filled_store(sandbox, kind, jobs):
 
 
 def _ms_to(read, monitor):
-    began = time.perf_counter()
     assert read(monitor)
-    return (time.perf_counter() - began) * 1000
+    return timed(read, monitor)["seconds"] * 1000
 
 
 def _drain_copy(sandbox, store):
