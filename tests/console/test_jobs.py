@@ -48,6 +48,18 @@ async def test_pages_are_fetched_as_the_cursor_nears_them(console, source):
         assert source.pages_read <= 7
 
 
+async def test_the_top_of_the_list_keeps_up_with_new_jobs_until_the_cursor_moves(console, source):
+    async with console() as user:
+        await user.press("3")
+        await user.sees("16 jobs")
+        source.stored.insert(0, pending_job(98))
+        await user.press("r")
+        await user.sees("▌98")
+        source.stored.insert(0, pending_job(99))
+        await user.press("j", "r")
+        await user.sees("18 jobs", "▌1 ")
+
+
 async def test_secrets_show_only_on_request_and_only_for_that_job(console):
     async with console() as user:
         await user.press("3")

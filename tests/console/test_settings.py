@@ -82,7 +82,7 @@ async def test_switching_context_keeps_read_only_and_can_come_back(console, home
 
 async def test_the_palette_runs_what_keys_do(console):
     async with console() as user:
-        await user.press(":")
+        await user.press(":", "pagedown")
         await user.sees("Filter the list")
         await user.press(*"to failures")
         await user.stops_seeing("Filter the list")

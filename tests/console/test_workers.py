@@ -39,6 +39,8 @@ async def test_filter_counts_and_leaves_the_cards_alone(console, source):
         await user.sees("Showing 10 of 10,000 workers", "w-00120", "│ 10,000")
         await user.press("escape", "G")
         await user.sees("▌w-09999")
+        await user.press("pageup")
+        await user.sees("▌w-09991")
         await user.press("/", *"query")
         await user.sees("No workers match 'query'")
 

@@ -8,8 +8,10 @@ from functools import partial
 from typing import Any, ClassVar
 
 from msgspec.structs import replace
+from textual.actions import SkipAction
 from textual.app import App, SystemCommand
 from textual.binding import BindingType
+from textual.command import CommandPalette
 from textual.screen import Screen
 from textual.theme import BUILTIN_THEMES
 
@@ -33,7 +35,11 @@ class ConsoleApp(App[None], inherit_bindings=False):
     TITLE = "qtop"
     CSS_PATH = "console.tcss"
     ALLOW_SELECT = False
-    BINDINGS: ClassVar[list[BindingType]] = [bind("ctrl+c", "quit"), bind("ctrl+z", "stop_job")]
+    BINDINGS: ClassVar[list[BindingType]] = [
+        bind("ctrl+c", "quit"),
+        bind("ctrl+z", "stop_job"),
+        bind("pageup,pagedown", "page_palette"),
+    ]
 
     def __init__(self, feed: Feed, themes: Themes, theme: str | None = None) -> None:
         super().__init__(TerminalDriver, ansi_color=True if "NO_COLOR" in os.environ else None)
@@ -70,6 +76,11 @@ class ConsoleApp(App[None], inherit_bindings=False):
     def action_command_palette(self) -> None:
         if self.screen is self.main:
             super().action_command_palette()
+
+    def action_page_palette(self) -> None:
+        """Textual's palette crashes if it is paged while it lists nothing, so there the keys are idle."""
+        if not CommandPalette.is_open(self):
+            raise SkipAction
 
     def action_stop_job(self) -> None:
         if isinstance(self._driver, TerminalDriver):

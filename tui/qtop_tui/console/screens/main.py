@@ -1,5 +1,6 @@
 """The screen for one target: its feed, the lines around the view, and the way between tabs."""
 
+import asyncio
 from collections.abc import Iterator
 from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar, cast
@@ -58,6 +59,7 @@ class MainScreen(Screen[None], inherit_bindings=False):
         self._views = {tab: view_class(tab)(feed)}
         self._top = Canvas(self._draw_top, id="top")
         self._footer = Canvas(self._draw_footer, "surface", id="footer")
+        self._switching = asyncio.Lock()
         self._ticker: Timer | None = None
         self._notice_timer: Timer | None = None
 
@@ -96,19 +98,10 @@ class MainScreen(Screen[None], inherit_bindings=False):
         return not (action == "step" and self.view.is_filtering)
 
     async def action_open(self, tab: str) -> None:
-        if tab == self.tab:
-            return
-        with self.app.batch_update():
-            self.view.notice.show(None)
-            self.view.display = False
-            if tab not in self._views:
-                self._views[tab] = view_class(tab)(self.feed)
-                await self.mount(self._views[tab], before=self._footer)
-            self.tab = tab
-            self.view.display = True
-            self.set_focus(self.view.table)
-            self._top.redraw()
-            self.view.update()
+        async with self._switching:  # A key and a message may both ask while a view is being mounted.
+            if tab != self.tab:
+                with self.app.batch_update():
+                    await self._switch_to(tab)
 
     async def action_step(self, direction: int) -> None:
         await self.action_open(TABS[(TABS.index(self.tab) + direction) % len(TABS)])
@@ -158,6 +151,18 @@ class MainScreen(Screen[None], inherit_bindings=False):
         if not notice.lasting:
             seconds = _NOTICE_S if notice.tone == "ok" else _FAULT_NOTICE_S
             self._notice_timer = self.set_timer(seconds, partial(self.view.notice.show, None))
+
+    async def _switch_to(self, tab: str) -> None:
+        self.view.notice.show(None)
+        self.view.display = False
+        if tab not in self._views:
+            self._views[tab] = view_class(tab)(self.feed)
+            await self.mount(self._views[tab], before=self._footer)
+        self.tab = tab
+        self.view.display = True
+        self.set_focus(self.view.table)
+        self._top.redraw()
+        self.view.update()
 
     async def _go_to(self, alert: Alert) -> None:
         """Open the place where the alert can be understood and mended."""

@@ -1,10 +1,10 @@
 """Widgets that draw lines of spans, and send the terminal only what has changed."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from itertools import zip_longest
+from os.path import commonprefix
 from typing import Protocol, cast
 
-from rich.segment import Segment
 from textual import events
 from textual.geometry import Region, Size
 from textual.strip import Strip
@@ -102,19 +102,22 @@ def action_at(line: Line, x: int) -> str | None:
 
 
 def _damage(before: list[Strip], after: list[Strip]) -> Iterator[Region]:
-    """For each changed line, the stretch from its first changed segment to its last."""
+    """For each changed line, the stretch from its first changed cell to its last."""
     for y, (old, new) in enumerate(zip_longest(before, after, fillvalue=Strip([]))):
         if old is not new and old != new:
-            start, end = _shared_width(old, new), max(old.cell_length, new.cell_length)
+            start, end = _shared_width(old, new, 1), max(old.cell_length, new.cell_length)
             if old.cell_length == new.cell_length:
-                end -= _shared_width(reversed(old), reversed(new))
+                end -= _shared_width(old, new, -1)
             yield Region(start, y, max(1, end - start), 1)
 
 
-def _shared_width(old: Iterable[Segment], new: Iterable[Segment]) -> int:
+def _shared_width(old: Strip, new: Strip, direction: int) -> int:
+    """How many cells are the same, from the left (1) or from the right (-1)."""
     width = 0
-    for ours, theirs in zip(old, new, strict=False):
+    for ours, theirs in zip(list(old)[::direction], list(new)[::direction], strict=False):
         if ours != theirs:
-            break
+            same = commonprefix([ours.text[::direction], theirs.text[::direction]])
+            # Beyond ASCII, a character may join with the next one and change its width.
+            return width + (len(same) if ours.style == theirs.style and same.isascii() else 0)
         width += ours.cell_length
     return width
