@@ -79,7 +79,7 @@ class ConsoleApp(App[None], inherit_bindings=False):
 
     def action_page_palette(self) -> None:
         """Textual's palette crashes if it is paged while it lists nothing, so there the keys are idle."""
-        if not CommandPalette.is_open(self):
+        if not isinstance(self.screen, CommandPalette):
             raise SkipAction
 
     def action_stop_job(self) -> None:

@@ -116,7 +116,7 @@ def _shared_width(old: Strip, new: Strip, direction: int) -> int:
     width = 0
     for ours, theirs in zip(list(old)[::direction], list(new)[::direction], strict=False):
         if ours != theirs:
-            same = commonprefix([ours.text[::direction], theirs.text[::direction]])
+            same = commonprefix([ours.text[::direction], theirs.text[::direction]])  # noqa: RUF071
             # Beyond ASCII, a character may join with the next one and change its width.
             return width + (len(same) if ours.style == theirs.style and same.isascii() else 0)
         width += ours.cell_length
