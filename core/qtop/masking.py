@@ -1,5 +1,6 @@
 """Hides secrets in job data, and searches only what is left."""
 
+import functools
 import re
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -25,14 +26,13 @@ _SECRETS_IN_TEXT = (
     rf"(?i)([\"']--?[\w-]{{0,40}}?{_SECRET_WORD}[\"'], ?)(?:{_QUOTED})",
     r"(-----BEGIN [A-Z ]*PRIVATE KEY-----)(?:(?!-----END)[\s\S])*",
 )
-_MAY_HOLD_SECRET = ("://", "pass", "pwd", "auth", "secret", "token", "credential", "cookie", "key", "bearer")
+_MAY_HOLD_SECRET = re.compile("://|pass|pwd|auth|secret|token|credential|cookie|key|bearer")
 _SHORTEST_ECHO = 4
 _DEEPEST_SHOWN = 40
 
 
 def mask_text(text: str) -> str:
-    lowered = text.lower()
-    if any(word in lowered for word in _MAY_HOLD_SECRET):
+    if _MAY_HOLD_SECRET.search(text.lower()):
         for pattern in _SECRETS_IN_TEXT:
             text = re.sub(pattern, rf"\1{MASK}", text)
     return text
@@ -50,7 +50,7 @@ class MaskedCall:
         found: list[Any] = []
         self.args = _mask_items(args, found, params, 0)
         self.kwargs: dict[str, Any] = _mask_value(kwargs, found, "", 0)
-        self._secrets = sorted(set(_strings(found)), key=len, reverse=True)
+        self._secrets = sorted(set(_strings(found)), key=len, reverse=True) if found else []
 
     def mask(self, text: str) -> str:
         """Its error or output, which may repeat a secret argument with nothing to mark it."""
@@ -83,10 +83,15 @@ def _names(word: str, job_id: int | str) -> bool:
     return word in job_id.lower() if isinstance(job_id, str) else word.rpartition(":")[2] == str(job_id)
 
 
+@functools.lru_cache(maxsize=1024)
+def _is_secret(name: str) -> bool:
+    return bool(re.search(_SECRET_NAME, name))
+
+
 def _mask_value(value: Any, found: list[Any], name: str, depth: int) -> Any:
     if depth > _DEEPEST_SHOWN:
         return "…"
-    if name and value is not None and not isinstance(value, bool) and re.search(_SECRET_NAME, name[-60:]):
+    if name and value is not None and not isinstance(value, bool) and _is_secret(name[-60:]):
         found.append(value)
         return MASK
     if isinstance(value, dict):

@@ -1,5 +1,6 @@
 """Plain-text spellings of durations, times and counts, and outside text made safe to print."""
 
+import functools
 import re
 import time
 
@@ -63,7 +64,12 @@ def rate(per_second: float) -> str:
 def timestamp(epoch_s: float) -> str:
     """ISO 8601 in UTC, to the millisecond."""
     seconds, milliseconds = divmod(round(epoch_s * 1000), 1000)
-    return f"{time.strftime('%Y-%m-%dT%H:%M:%S', time.gmtime(seconds))}.{milliseconds:03d}Z"
+    return f"{_to_the_second(seconds)}.{milliseconds:03d}Z"
+
+
+@functools.lru_cache(maxsize=256)
+def _to_the_second(epoch_s: int) -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(epoch_s))
 
 
 def plural(count: int, noun: str) -> str:

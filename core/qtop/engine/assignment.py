@@ -29,7 +29,8 @@ class Assignment:
 
     def batch(self) -> Batch:
         tasks = {lane: options.task for lane, options in self.claim.lanes.items()}
-        return Batch(self.claim.jobs, tasks, self._began + BATCH_WINDOW_S if self.claim.is_batch else None)
+        jobs, start_by = self.claim.jobs, self._began + BATCH_WINDOW_S if self.claim.is_batch else None
+        return Batch([job[4] for job in jobs], [job[2] for job in jobs], tasks, start_by)
 
     @property
     def due_at(self) -> float:
@@ -68,7 +69,8 @@ class Assignment:
         if self.running is not None and self.running < ended:
             self.results.setdefault(self.running, Done(self.running, quick_s))
         report = Report(worker=self._worker, token=self.claim.token, quick_s=quick_s)
-        report.quick = [jobs[position][1] for position in range(first, ended) if position not in self.results]
+        report.only_lane = next(iter(self.claim.lanes)) if len(self.claim.lanes) == 1 else None
+        report.quick = [job[1] for job in jobs[first:ended]]
         report.unstarted = [job[1] for job in jobs[ended:last]]
         for position, done in self.results.items():
             if first <= position < ended:
@@ -80,6 +82,9 @@ class Assignment:
                     report.notes.append(Note(self._actor, "run", line))
                 if ending.error:
                     self.failures.append(line)
+        if report.endings:
+            reported = {ending.job_id for ending in report.endings}
+            report.quick = [job_id for job_id in report.quick if job_id not in reported]
         return report
 
     def _ending(self, done: Done, *, is_last: bool) -> Ending:

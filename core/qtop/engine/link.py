@@ -7,7 +7,7 @@ import msgspec
 from msgspec import Struct
 
 from qtop.config import Settings
-from qtop.stores.records import ClaimedJob, TaskSpec
+from qtop.stores.records import TaskSpec
 from qtop.targets import Target
 
 HEADER_BYTES: Final = 4
@@ -29,7 +29,8 @@ class Setup(Struct):
 
 
 class Batch(Struct, array_like=True):
-    jobs: list[ClaimedJob]
+    payloads: list[str]
+    lanes: list[int]
     tasks: dict[int, str]  # By lane.
     start_by: float | None  # On the monotonic clock. None for a lone job, which always gets a Done.
 

@@ -8,6 +8,7 @@ from qtop.stores import Store
 
 _BETWEEN_STEPS_S = 0.002
 _LONGEST_BETWEEN_ROUNDS_S = 10
+_JOBS_BETWEEN_ROUNDS = 100_000
 
 
 class Maintenance:
@@ -15,6 +16,13 @@ class Maintenance:
         self.due_at = 0.0
         self._store = store
         self._round: Iterator[bool] | None = None
+        self._jobs_since_round = 0
+
+    def note_work(self, jobs: int) -> None:
+        """Each job leaves dead rows behind, so a busy store needs its rounds sooner."""
+        self._jobs_since_round += jobs
+        if self._jobs_since_round >= _JOBS_BETWEEN_ROUNDS:
+            self.due_at = 0
 
     @property
     def is_under_way(self) -> bool:
@@ -28,7 +36,7 @@ class Maintenance:
             self._round, self.due_at = steps, now + _BETWEEN_STEPS_S
 
     def _steps(self, settings: EngineSettings) -> Iterator[bool]:
-        store = self._store
+        store, self._jobs_since_round = self._store, 0
         store.roster.drop_silent(settings.drop_after)
         store.database.tidy()
         while store.upkeep.purge_records(KEEP_EVENTS_S):

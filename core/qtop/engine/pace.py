@@ -3,7 +3,7 @@
 from qtop.engine.assignment import Assignment
 from qtop.engine.link import Finished
 
-LARGEST_BATCH = 512
+LARGEST_BATCH = 1000
 
 _BATCH_S = 0.01
 _FAST_S = 0.002

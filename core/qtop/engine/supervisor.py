@@ -15,10 +15,11 @@ from qtop.engine.pool import Pool
 from qtop.engine.signals import Signals
 from qtop.errors import QtopError
 from qtop.stores import Store
-from qtop.stores.records import Crew, TaskSpec, Want
+from qtop.stores.records import Crew, Report, TaskSpec, Want
 
 _IDLE_TICK_S = 0.1
 _BUSY_TICK_S = 0.04
+_LONG_BATCH = 200
 _FIRST_RETRY_S = 0.05
 _LONGEST_RETRY_S = 2
 
@@ -126,8 +127,8 @@ class Supervisor:
 
     def _beat(self, now: float) -> None:
         pool, is_routine = self.pool, now >= self._liveness.due_at
-        if pool.reports and pool.departed:
-            self._exchange(claims=False)
+        if pool.departed:
+            self._trade(pool.reports, [])
         self._publish()
         # A replacement shows while it loads, so that recycling leaves no gap; but not after a failed load.
         self._liveness.beat(self.queues, shows_loading=bool(self.tasks) and not pool.load_fault)
@@ -158,28 +159,34 @@ class Supervisor:
             self.store.roster.publish(crew)
             self._published = crew
 
-    def _exchange(self, *, claims: bool = True) -> None:
-        pool = self.pool
-        may_claim = claims and not self.is_draining
-        idle = {child.id: child for child in pool.children.values() if may_claim and child.is_idle}
-        if idle or pool.reports:
-            wants = [self._want(child) for child in idle.values()]
-            tokens = {want.token for want in wants}
-            self._undelivered |= tokens  # If the reply is lost, the claims may still have been made.
-            claimed = self.store.dispatch.exchange(pool.reports, wants)
-            self._undelivered -= tokens
-            now = time.monotonic()
-            for worker, child in idle.items():
-                child.has_been_offered_work = True
-                if worker in claimed:
-                    child.assign(Assignment(worker, child.name, claimed[worker], now))
-                    self._listen_at = min(self._listen_at, now + _BUSY_TICK_S)
-            if any(ending.state == "failed" for report in pool.reports for ending in report.endings):
-                self._check_timers_soon()
-            if any(report.running for report in pool.reports):
-                self._reconcile_at = now  # It may have been cancelled while it was only reserved.
-            pool.reports.clear()
-        self._may_find_work = not claims
+    def _exchange(self) -> None:
+        idle = [] if self.is_draining else [child for child in self.pool.children.values() if child.is_idle]
+        # A long batch is recorded after the next is handed out, so that its worker does not wait for that.
+        self._trade([report for report in self.pool.reports if not idle or not _can_wait(report)], idle)
+        self._trade(self.pool.reports, [])
+        self._may_find_work = False
+
+    def _trade(self, reports: list[Report], idle: list[Child]) -> None:
+        if not reports and not idle:
+            return
+        wants = [self._want(child) for child in idle]
+        busy = {child.id for child in self.pool.children.values() if child.assignment}
+        tokens = {want.token for want in wants}
+        self._undelivered |= tokens  # If the reply is lost, the claims may still have been made.
+        claims = self.store.dispatch.exchange(reports, wants, busy)
+        self._undelivered -= tokens
+        self.pool.reports = [each for each in self.pool.reports if not any(each is done for done in reports)]
+        now = time.monotonic()
+        for child in idle:
+            child.has_been_offered_work = True
+            if claim := claims.get(child.id):
+                child.assign(Assignment(child.id, child.name, claim, now))
+                self._listen_at = min(self._listen_at, now + _BUSY_TICK_S)
+                self._maintenance.note_work(len(claim.jobs))
+        if any(ending.state == "failed" for report in reports for ending in report.endings):
+            self._check_timers_soon()
+        if any(report.running for report in reports):
+            self._reconcile_at = now  # It may have been cancelled while it was only reserved.
 
     def _want(self, child: Child) -> Want:
         return Want(
@@ -225,3 +232,7 @@ class Supervisor:
         if self.fault:
             log.warning("The store is working again.")
             self.fault, self._retry_delay_s = None, _FIRST_RETRY_S
+
+
+def _can_wait(report: Report) -> bool:
+    return len(report.quick) >= _LONG_BATCH and not report.unstarted and not report.running

@@ -1,5 +1,6 @@
 """Starts a supervisor, and runs it until it is told to stop or has nothing left to do."""
 
+import gc
 import os
 import time
 from collections.abc import Callable
@@ -87,6 +88,7 @@ def supervise(brief: Brief, on_ready: Callable[[], object] = lambda: None) -> li
             closing(Supervisor(store, pool, sets_maximum=not brief.is_extra, due_by=due_by))
         )
         log.info("Started %s on %s", plural(engine.workers, "worker"), target.label)
+        gc.freeze()  # Or each large batch sets off a search of everything imported.
         _run(supervisor, brief, signals, on_ready)
         log.info("Stopped")
         return [] if pool.failures is None else pool.failures + _left_undone(supervisor, signals)

@@ -34,6 +34,8 @@ from qtop.errors import QtopError
 
 T = TypeVar("T")
 
+_decode = msgspec.json.Decoder().decode
+
 
 class Interrupted(BaseException):
     """Raised in a job that is being stopped: its clean-up runs, and its traceback shows where it was."""
@@ -73,11 +75,11 @@ class Worker:
 
     def _run(self, batch: Batch) -> None:
         functions = {lane: self._functions[task] for lane, task in batch.tasks.items()}
-        shared, decode, start_by = self._shared, msgspec.json.decode, batch.start_by
+        shared, decode, start_by = self._shared, _decode, batch.start_by
         # A command gets the SIGTERM itself, and is waited for so that its output is kept.
         interruptible = self._commands.isdisjoint(batch.tasks.values())
         began, jobs_run = monotonic(), 0
-        for _, _, lane, _, payload in batch.jobs:
+        for payload, lane in zip(batch.payloads, batch.lanes, strict=True):
             # In this order: after `start_by`, the supervisor may give away all that follows CURRENT.
             shared[CURRENT] = jobs_run
             started = monotonic()

@@ -8,6 +8,8 @@ from qtop.health.flow import with_flow, with_staffing
 from qtop.health.verdicts import diagnose
 from qtop.model import RULES, VERDICTS, Alert, Queue, Snapshot
 
+_NOTABLE_WAIT_S = 5
+
 
 def judge(snapshot: Snapshot, limits: AlertSettings) -> Snapshot:
     """The snapshot with verdicts and alerts, each worst first."""
@@ -18,7 +20,7 @@ def judge(snapshot: Snapshot, limits: AlertSettings) -> Snapshot:
         queue.verdict, queue.evidence = next(iter(findings.items()))
         queues.append(queue)
         alerts += queue_alerts(queue, findings, limits)
-    queues.sort(key=lambda queue: (VERDICTS.index(queue.verdict), -(queue.oldest_wait_s or 0), queue.name))
+    queues.sort(key=_worst_first)
     rank = {queue.name: position for position, queue in enumerate(queues)}
     alerts.sort(key=lambda a: (a.severity != "critical", RULES.index(a.rule), rank.get(a.queue or "", -1)))
     return _concluded(snapshot, queues, [alert for alert in alerts if alert.rule not in limits.ignore])
@@ -33,6 +35,12 @@ def narrow(snapshot: Snapshot, queue: str | None, ignore: tuple[str, ...]) -> Sn
         if alert.rule not in ignore and (queue is None or alert.queue in (None, queue))
     ]
     return _concluded(snapshot, queues, alerts)
+
+
+def _worst_first(queue: Queue) -> tuple[int, float, str]:
+    # A wait of a moment is no reason for two queues to swap places at each poll.
+    wait_s = queue.oldest_wait_s or 0
+    return VERDICTS.index(queue.verdict), -wait_s if wait_s >= _NOTABLE_WAIT_S else 0, queue.name
 
 
 def _concluded(snapshot: Snapshot, queues: list[Queue], alerts: list[Alert]) -> Snapshot:

@@ -8,6 +8,7 @@ from qtop.model import STARTING_S, Activity, Queue, Worker
 
 # Fewer events than this in the short window say more of chance than of the rate.
 _ENOUGH_EVENTS = 20
+_CHANCE_JOBS = 2
 
 
 def with_staffing(queues: list[Queue], workers: list[Worker] | None) -> list[Queue]:
@@ -40,7 +41,7 @@ def with_flow(queue: Queue) -> Queue:
     # A burst that has stopped coming is no longer growth, though the long window still holds it.
     if growth > 0 and queue.latest and queue.latest.growth is not None and queue.latest.growth <= 0:
         window, growth = queue.latest, queue.latest.growth
-    if not queue.pending or abs(growth) <= 0.02 * _events(window):
+    if not queue.pending or abs(growth) <= max(_CHANCE_JOBS, 0.02 * _events(window)):
         queue.trend = "steady"
     elif growth > 0:
         queue.trend = "growing"

@@ -4,7 +4,7 @@ from itertools import takewhile
 from typing import NamedTuple
 
 from qtop.stores.database import Transaction
-from qtop.stores.moves import lanes_in
+from qtop.stores.moves import among, lanes_in
 from qtop.stores.phases import PENDING, PROCESSING, RESERVED, RUNNING_TWIN
 from qtop.stores.records import Claim, Options, Want
 
@@ -28,6 +28,12 @@ _START = f"""UPDATE jobs SET state = {PROCESSING}, due = at, at = $1, token = $2
     RETURNING due, id, lane, attempts - 1, payload"""
 # A twin's row is locked by each request that joins it: skipping it could starve it.
 _START_TWIN, _START_PLAIN = (_START.format(locking=each) for each in ("FOR UPDATE", "FOR UPDATE SKIP LOCKED"))
+
+_CLAIMED = "SELECT at, id, lane, attempts, payload FROM jobs"
+_OF_ONE_LANE = f"""{_CLAIMED} INDEXED BY jobs_in_order WHERE state = {PENDING} AND lane = $1 AND at <= $3
+    ORDER BY at, id LIMIT $2 FOR UPDATE SKIP LOCKED"""
+_OF_LANES = f"""{_CLAIMED} WHERE id = ANY(ARRAY(SELECT id FROM ({{first}}) AS first))
+    AND state + 0 = {PENDING} FOR UPDATE SKIP LOCKED"""
 
 _END_OF_TIME = 1e18
 
@@ -90,8 +96,19 @@ def _reserve(tx: Transaction, heads: list[Head], want: Want, due_by: float) -> C
     lanes = {head.lane: head.options for head in takewhile(lambda head: _batches(want, head), peers)}
     if len(peers) > len(lanes):
         due_by = peers[len(lanes)].at
-    first = tx.first_in_lanes(f"state = {PENDING} AND at <= $3", "at, id", "FOR UPDATE SKIP LOCKED")
-    sql = f"""UPDATE jobs SET state = {RESERVED}, token = $4, worker = $5
-        WHERE id = ANY(ARRAY(SELECT id FROM ({first}) AS first)) RETURNING at, id, lane, attempts, payload"""
-    jobs = sorted(tx.rows(sql, list(lanes), want.batch_size, due_by, want.token, want.worker))
-    return Claim(want.token, jobs, lanes, is_batch=True) if jobs else None
+    jobs = []
+    if len(lanes) > 1:
+        first = tx.first_in_lanes(f"state = {PENDING} AND at <= $3", "at, id")
+        jobs = sorted(tx.rows(_OF_LANES.format(first=first), list(lanes), want.batch_size, due_by))
+    if not jobs:  # There is one lane, or another supervisor is taking the first jobs of the several.
+        jobs = tx.rows(_OF_ONE_LANE, heads[0].lane, want.batch_size, due_by)
+    if not jobs:
+        return None
+    chosen, bounds = among([job[1] for job in jobs])
+    tx.run(
+        f"UPDATE jobs SET state = {RESERVED}, token = $4, worker = $5 WHERE {chosen}",
+        *bounds,
+        want.token,
+        want.worker,
+    )
+    return Claim(want.token, jobs, lanes, is_batch=True)

@@ -11,6 +11,7 @@ import threading
 import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
 
@@ -55,7 +56,7 @@ class Transaction(ABC):
         """New, never reused ids, rising in the order given."""
 
     @abstractmethod
-    def first_in_lanes(self, condition: str, order: str, locking: str = "") -> str:
+    def first_in_lanes(self, condition: str, order: str) -> str:
         """A query for the `at` and `id` of the first $2 jobs in the lanes $1, which reads few others."""
 
     def lane(self, lane: int) -> Options:
@@ -147,7 +148,12 @@ class Database(ABC):
         raise Unsupported("qtop backup is for SQLite stores. For PostgreSQL use: pg_dump --schema=qtop")
 
     def close(self) -> None:
-        with self.writing, self.reading:
+        """A call that hangs on another thread keeps its connection: a console must still be able to quit."""
+        with ExitStack() as held:
+            for lock in (self.writing, self.reading):
+                if not lock.acquire(timeout=0.5):
+                    return
+                held.callback(lock.release)
             self.disconnect()
 
     def forget_lanes(self) -> None:

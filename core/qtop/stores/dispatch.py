@@ -1,7 +1,7 @@
 """Hands jobs to workers and takes their results."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from typing import Literal
 
 from qtop.stores.claims import claim, open_heads, serves
@@ -21,13 +21,18 @@ _HELD_PHASES: dict[int, Literal["reserved", "processing", "stopping"]] = {
 
 class Dispatch(Operations):
     @writes(durable=False)
-    def exchange(self, tx: Transaction, reports: Sequence[Report], wants: Sequence[Want]) -> dict[str, Claim]:
-        """Record results, then claim for idle workers, in one transaction. Returns claims by worker."""
+    def exchange(
+        self, tx: Transaction, reports: Sequence[Report], wants: Sequence[Want], busy: Container[str] = ()
+    ) -> dict[str, Claim]:
+        """Record results, then claim for idle workers, in one transaction. Returns claims by worker.
+
+        `busy` names the workers that have a job still, whatever they report.
+        """
         counts: defaultdict[str, list[int]] = defaultdict(lambda: [0, 0, 0])
         for report in reports:
             succeeded, errored = record(tx, report)
             count = counts[report.worker]
-            count[:] = count[0] + succeeded, count[1] + errored, int(report.running is not None)
+            count[:] = count[0] + succeeded, count[1] + errored, int(report.worker in busy)
         claims, heads = {}, None
         for want in wants:
             heads = open_heads(tx) if heads is None else heads

@@ -22,6 +22,14 @@ _STANDING = "SELECT id, lane, state, cause, twin, merged, token"
 _LET_GO = "token = NULL, lock = NULL, cause = NULL"
 
 
+def among(ids: list[int]) -> tuple[str, tuple[int, int, object]]:
+    """A condition for just these distinct ids, and its $1 to $3. A run of ids needs no look-up for each."""
+    first, last = min(ids), max(ids)
+    if last - first + 1 == len(ids):
+        return "id BETWEEN $1 AND $2", (first, last, 0)
+    return "id = ANY($3)", (first, last, ids)
+
+
 def locked(tx: Transaction, ids: list[int]) -> list[Standing]:
     rows = tx.rows(f"{_STANDING} FROM jobs WHERE id = ANY($1) ORDER BY id FOR UPDATE", ids) if ids else []
     return list(map(Standing._make, rows))

@@ -107,6 +107,7 @@ class Report(Struct, kw_only=True):
     token: int
     quick: list[int] = []  # Batched jobs that succeeded in under a millisecond each,
     quick_s: float = 0  # and their mean running time.
+    only_lane: int | None = None  # If the claim had but one, which saves asking for each job's.
     endings: list[Ending] = []
     unstarted: list[int] = []
     suspects: list[int] = []  # Lost with a batch: any may have been running, so each next runs alone.

@@ -4,13 +4,13 @@ from collections import Counter
 
 from qtop.causes import cause_of
 from qtop.stores.database import Transaction, storable
-from qtop.stores.moves import Standing, locked, move, recount, requeue
+from qtop.stores.moves import Standing, among, locked, move, recount, requeue
 from qtop.stores.phases import CANCELLED, DEAD, FAILED, PROCESSED, PROCESSING, RESERVED, STOPPING
 from qtop.stores.records import Ending, Report
 
-_QUICK = f"""UPDATE jobs SET state = {PROCESSED}, token = NULL, due = at, at = $1, running_s = $2,
+_QUICK = f"""UPDATE jobs SET state = {PROCESSED}, token = NULL, due = at, at = $4, running_s = $5,
         attempts = attempts + 1, error = NULL, output = NULL
-    WHERE id = ANY($3) AND token = $4 RETURNING lane"""
+    WHERE token = $6 AND """
 
 _END = f"""UPDATE jobs SET state = $1, token = NULL, lock = NULL, attempts = $2, running_s = $3, error = $4,
         output = $5, cause = $6, failing_since = coalesce(failing_since, $7), ended = $8, at = $9,
@@ -61,12 +61,17 @@ def record(tx: Transaction, report: Report) -> tuple[int, int]:
 def _record_quick(tx: Transaction, report: Report) -> int:
     if not report.quick:
         return 0
-    rows = tx.rows(_QUICK, tx.now, report.quick_s, report.quick, report.token)
-    for (lane,), count in Counter(rows).items():
+    chosen, bounds = among(report.quick)
+    values = *bounds, tx.now, report.quick_s, report.token
+    if report.only_lane is None:
+        counts = Counter([lane for (lane,) in tx.rows(f"{_QUICK} {chosen} RETURNING lane", *values)])
+    else:
+        counts = +Counter({report.only_lane: tx.run(_QUICK + chosen, *values)})
+    for lane, count in counts.items():
         tx.tally.count(lane, RESERVED, -count)
         tx.tally.count(lane, PROCESSED, count)
         tx.tally.ended(lane, count, succeeded=True, running_s=report.quick_s)
-    return len(rows)
+    return counts.total()
 
 
 def _end(tx: Transaction, job: Standing, ending: Ending) -> tuple[object, ...]:

@@ -23,9 +23,10 @@ _LONGEST_RUNNING = f"""{lanes_in(PROCESSING)}
         SELECT id FROM jobs INDEXED BY jobs_in_order
         WHERE state = {PROCESSING} AND lane = occupied.lane ORDER BY at, id LIMIT 1)"""
 
-_BEHIND_TWINS = f"""SELECT lane, count(*) FROM jobs INDEXED BY jobs_joinable
-    WHERE {JOINABLE} AND state = {PENDING}
-    AND twin IN (SELECT twin FROM jobs INDEXED BY jobs_running_twins WHERE {RUNNING_TWIN}) GROUP BY lane"""
+_BEHIND_TWINS = f"""SELECT (
+        SELECT lane FROM jobs INDEXED BY jobs_joinable
+        WHERE twin = running.twin AND {JOINABLE} AND state + 0 = {PENDING}
+    ) FROM jobs AS running INDEXED BY jobs_running_twins WHERE {RUNNING_TWIN}"""
 
 _ACTIVITY = """SELECT lane, min(slot), sum(enqueued), sum(succeeded), sum(errored), sum(pending) FROM counts
     WHERE slot BETWEEN $1 AND $2 AND cause = 0 GROUP BY lane"""
@@ -96,7 +97,7 @@ def _add_backlogs(
         return
     pending, reserved = oldest_by_lane(tx, PENDING), oldest_by_lane(tx, RESERVED)
     heads = {head.lane: head.at for head in open_heads(tx)}
-    behind_twins: dict[int, int] = dict(tx.rows(_BEHIND_TWINS))
+    behind_twins = Counter(lane for (lane,) in tx.rows(_BEHIND_TWINS))
     shares: defaultdict[str, Counter[str]] = defaultdict(Counter)
     claimable_tasks = defaultdict(set)
     for lane, count in waiting.items():
@@ -107,7 +108,7 @@ def _add_backlogs(
         is_open = lane in heads or (lane not in pending and not queue.paused)
         if is_open and staffing.serves(queue.name, task):
             claimable_tasks[queue.name].add(task)
-            queue.claimable = (queue.claimable or 0) + count.pending - behind_twins.get(lane, 0)
+            queue.claimable = (queue.claimable or 0) + count.pending - behind_twins[lane]
             queue.claimable_wait_s = max(queue.claimable_wait_s or 0, tx.age(heads.get(lane, oldest)))
     for name, by_task in shares.items():
         queues[name].idle_workers = staffing.idle(name, claimable_tasks[name])

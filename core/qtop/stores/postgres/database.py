@@ -55,6 +55,9 @@ _TABLE_LOCKER = """SELECT pid FROM pg_locks WHERE granted AND mode IN (
     AND database = (SELECT oid FROM pg_database WHERE datname = current_database())
     AND relation IN ('qtop.jobs'::regclass, 'qtop.workers'::regclass, 'qtop.tallies'::regclass)"""
 
+_DEAD_ROWS = "SELECT pg_stat_get_dead_tuples('qtop.jobs'::regclass)"
+_MOST_DEAD_ROWS = 100_000
+
 _COLLISIONS = (psycopg.errors.UniqueViolation, psycopg.errors.DeadlockDetected)
 _TRIES = 20
 
@@ -152,6 +155,9 @@ class PostgresDatabase(Database):
 
     def tidy(self) -> None:
         self.write(lambda tx: tx.run(_FOLD), durable=False)
+        # Every claim steps over the dead index entries, and autovacuum comes but once a minute.
+        if self.read(lambda tx: tx.rows(_DEAD_ROWS))[0][0] > _MOST_DEAD_ROWS:
+            self.vacuum_step()
 
     def vacuum_step(self) -> bool:
         if not (self._vacuum and self._vacuum.is_alive()):

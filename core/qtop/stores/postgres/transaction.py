@@ -67,10 +67,10 @@ class PostgresTransaction(Transaction):
             ids += msgspec.json.decode(self.rows(_INSERT_JOBS, lane, phase, at, self.now, *columns)[0][0])
         return ids
 
-    def first_in_lanes(self, condition: str, order: str, locking: str = "") -> str:
+    def first_in_lanes(self, condition: str, order: str) -> str:
         return f"""SELECT at, id FROM unnest($1::integer[]) AS wanted (lane), LATERAL (
                 SELECT at, id FROM jobs WHERE {condition} AND lane = wanted.lane
-                ORDER BY {order} LIMIT $2 {locking}
+                ORDER BY {order} LIMIT $2
             ) AS first_of_lane ORDER BY {order} LIMIT $2"""
 
     def save_tally(self) -> None:

@@ -172,7 +172,7 @@ class SqliteDatabase(Database):
             self._writer, self._writer_syncs = self._open_writer(), None
             self._was_replaced("writer")
         if syncs is not self._writer_syncs:
-            self._writer.pragma("synchronous", "full" if syncs else "normal")
+            opening.set_durability(self._writer, syncs=syncs)
             self._writer_syncs = syncs
         return self._writer
 

@@ -40,7 +40,13 @@ def tune(connection: apsw.Connection) -> None:
     connection.pragma("cache_size", -8000)
     connection.pragma("fullfsync", True)
     connection.pragma("journal_size_limit", 2 * _CHECKPOINT_BYTES)
-    connection.pragma("wal_autocheckpoint", _CHECKPOINT_BYTES // connection.pragma("page_size"))
+
+
+def set_durability(connection: apsw.Connection, *, syncs: bool) -> None:
+    connection.pragma("synchronous", "full" if syncs else "normal")
+    # A checkpoint costs two syncs. Where each commit syncs anyway, a short log is better: rewriting
+    # a file's blocks syncs faster than adding to them.
+    connection.wal_autocheckpoint((_CHECKPOINT_BYTES // 32 if syncs else _CHECKPOINT_BYTES) // _PAGE_BYTES)
 
 
 def version_of(connection: apsw.Connection, label: str) -> int | None:

@@ -76,7 +76,7 @@ class SqliteTransaction(Transaction):
             self.rows(sql, *shared, before, apsw.carray(tuple(payloads)))
         return ids
 
-    def first_in_lanes(self, condition: str, order: str, locking: str = "") -> str:
+    def first_in_lanes(self, condition: str, order: str) -> str:
         # SQLite leaves each lane as soon as the rest of it cannot make the limit.
         return f"""SELECT at, id FROM jobs INDEXED BY jobs_in_order
             WHERE {condition} AND lane = ANY($1) ORDER BY {order} LIMIT $2"""
