@@ -1,4 +1,4 @@
-"""python -m benchmarks [SUITE...] | wide [GROUP...] | crash | soak"""
+"""python -m benchmarks [compare] [SUITE...] | wide [GROUP...] | crash | soak"""
 
 import argparse
 import signal
@@ -84,7 +84,7 @@ def parse_arguments():
     crash.add_argument("--jobs", type=int, default=100_000)
     crash.add_argument("--kills", type=int, default=500)
     soaking = command("soak", run_soak, "Run everything for a long time, and check that nothing grows.")
-    soaking.add_argument("--minutes", type=float, default=30)
+    soaking.add_argument("--minutes", type=int, default=30)
     for chaotic in (crash, soaking):
         chaotic.add_argument("--seed", type=int, default=1)
     for on_either_store in (wide, crash, soaking):

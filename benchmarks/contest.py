@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from benchmarks import peers
 from benchmarks.sandbox import Sandbox, python_module, stop
 
-_PATIENCE_S = 300
+_PATIENCE_S = 120
 
 
 @dataclass

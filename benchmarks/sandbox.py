@@ -7,7 +7,6 @@ import shutil
 import subprocess
 import sys
 import tempfile
-import time
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property, partial
 from pathlib import Path
@@ -136,12 +135,6 @@ def monitor_of(target):
     return Monitor(resolve_target(target, settings), settings)
 
 
-def timed(function, *arguments, **options):
-    began = time.perf_counter()
-    function(*arguments, **options)
-    return {"seconds": time.perf_counter() - began}
-
-
 def kill(process):
     process.kill()
     process.wait()
@@ -153,23 +146,6 @@ def kill(process):
 def stop(process):
     process.terminate()
     process.wait(timeout=60)
-
-
-def total_over_tree(pid, measure):
-    """The sum of `measure(process)` over a process and its descendants."""
-    root, total = psutil.Process(pid), 0
-    for process in (root, *root.children(recursive=True)):
-        with suppress(psutil.NoSuchProcess):
-            total += measure(process)
-    return total
-
-
-def cpu_seconds(pid):
-    return total_over_tree(pid, lambda process: sum(process.cpu_times()[:4]))
-
-
-def memory_mb(pid):
-    return total_over_tree(pid, lambda process: process.memory_info().rss) / 1e6
 
 
 def _special_files(folder, names):

@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import re
 import struct
 import termios
 import threading
@@ -12,9 +13,11 @@ from benchmarks.sandbox import kill
 
 COLUMNS, LINES = 160, 48
 
-_PATIENCE_S = 30
+_PATIENCE_S = 60
 _QUIET_S = 0.06
 _KEPT_BYTES = 1 << 20
+_STYLE = re.compile(rb"\x1b\[[0-9;]*m")
+_LONGEST_STYLE = 64  # One may be cut in two by a read.
 _ENVIRONMENT = {"TERM": "xterm-256color", "COLORTERM": "truecolor", "LC_ALL": "C.UTF-8", "NO_COLOR": ""}
 
 
@@ -23,7 +26,7 @@ class Terminal:
         self._ours, theirs = os.openpty()
         fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("4H", LINES, COLUMNS, 0, 0))
         self.bytes_received = 0
-        self._recent = bytearray()  # Since the last key.
+        self._recent = bytearray()  # Since the last key, without colours and styles.
         self._arrival = threading.Condition()
         self._asked_at = self._arrived_at = time.perf_counter()
         self.process = sandbox.start(
@@ -76,6 +79,7 @@ class Terminal:
                 with self._arrival:
                     self._arrived_at = time.perf_counter()
                     self.bytes_received += len(chunk)
-                    self._recent += chunk
+                    tail = slice(max(0, len(self._recent) - _LONGEST_STYLE), None)
+                    self._recent[tail] = _STYLE.sub(b"", self._recent[tail] + chunk)
                     del self._recent[:-_KEPT_BYTES]
                     self._arrival.notify_all()

@@ -33,7 +33,7 @@ def soak(store, minutes, seed):
         sandbox.configure(engine=ENGINE_SETTINGS | _SHORT_LIVES)
         fleet = Fleet(sandbox, sandbox.new_store(store), seed)
         with ExitStack() as watchers:
-            samples = _run(fleet, watchers, round(minutes * 60))
+            samples = _run(fleet, watchers, minutes * 60)
         fleet.finish()
         verdict = audit(fleet, keeps_every_job=False)
     rows = []

@@ -46,7 +46,7 @@ const roles = {
       }
       if (seen.add(data.call[0]).size === JOBS) resolve(stop());
     };
-    const worker = new Worker("default", job, { ...store, concurrency: 16, batchSize: 100 });
+    const worker = new Worker("default", job, { ...store, concurrency: 100, batchSize: 1000 });
     const result = await promise;
     await worker.close();
     return result;

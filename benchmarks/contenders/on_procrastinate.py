@@ -4,7 +4,7 @@ from procrastinate import App, PsycopgConnector
 from benchmarks.contenders import ADDRESS
 from benchmarks.contenders.stopwatch import Stopwatch
 
-_CONCURRENCY = 8
+_CONCURRENCY = 32
 
 app = App(connector=PsycopgConnector(conninfo=ADDRESS)).open()
 stopwatch = Stopwatch()

@@ -1,15 +1,19 @@
 """The engine beside other queues on the same database."""
 
+import time
 from functools import partial
 
 from benchmarks.contest import Contender, cpu_per_100_000, rate
+from benchmarks.gauges import cpu_percent
 from benchmarks.report import RATE, Row
 from benchmarks.rounds import interleaved
-from benchmarks.sandbox import STORES
+from benchmarks.sandbox import STORES, monitor_of
+from tests.support import QTOP, eventually
 
 _SQLITE_PEERS = ("huey", "litequeue", "persist-queue")
 _POSTGRES_PEERS = ("pgqueuer", "procrastinate")
 _JOBS = 30_000
+_IDLE_S = 10
 # These are so slow, or slow down so much with the backlog, that they get a shorter one. It only helps them.
 _SHORT_BACKLOG = {"litequeue": 3000, "procrastinate": 3000, "bunqueue": 5000}
 
@@ -25,6 +29,7 @@ def sqlite(sandbox, rounds):
     yield Row('SQLite: single enqueue, `sync = "full"`', RATE, *synced.of(rate), times_better=1)
     waits = race(["huey"], lambda c: c.wake(25), sync="normal").of(lambda result: result["wait_s"] * 1000)
     yield Row("SQLite: enqueue to start, idle worker", "ms", *waits, times_better=20)
+    yield Row("SQLite: CPU of three idle workers", "%", [_idle_cpu(sandbox)], at_most=0.5)
 
 
 def postgres(sandbox, rounds):
@@ -32,6 +37,16 @@ def postgres(sandbox, rounds):
     yield from _rows("postgres", "drain, one worker", race(_drain), 2)
     yield from _rows("postgres", "bulk enqueue", race(lambda c: c.enqueue("bulk", _JOBS)), 2.5)
     yield Row("PostgreSQL: single enqueue", RATE, *race(lambda c: c.enqueue("single", 1000)).of(rate))
+
+
+def _idle_cpu(sandbox):
+    store = sandbox.new_store()
+    sandbox.output(QTOP, "queue", "sleep 0", "--target", store)
+    supervisor = sandbox.start(QTOP, "work", "--target", store)
+    with monitor_of(store) as monitor:
+        eventually(lambda: monitor.job("1").state == "processed")
+    time.sleep(1)  # The other workers may still be loading.
+    return cpu_percent(supervisor.pid, _IDLE_S)
 
 
 def _drain(contender):

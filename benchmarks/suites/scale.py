@@ -6,9 +6,10 @@ from functools import partial
 from benchmarks import seeding
 from benchmarks.contenders.stopwatch import Stopwatch
 from benchmarks.contest import Contender, rate
+from benchmarks.gauges import timed
 from benchmarks.report import RATE, Row
 from benchmarks.rounds import interleaved
-from benchmarks.sandbox import STORES, monitor_of, timed
+from benchmarks.sandbox import STORES, monitor_of
 from benchmarks.terminal import Terminal
 from qtop import Engine
 from qtop.model import JobFilter

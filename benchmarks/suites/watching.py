@@ -7,9 +7,10 @@ from functools import partial
 from statistics import median
 
 from benchmarks import peers, seeding
+from benchmarks.gauges import cpu_percent, cpu_seconds, memory_mb
 from benchmarks.report import Row
 from benchmarks.rounds import interleaved
-from benchmarks.sandbox import cpu_seconds, memory_mb, python_module
+from benchmarks.sandbox import python_module
 from benchmarks.terminal import Terminal
 from tests.support import QTOP
 
@@ -155,9 +156,5 @@ def _rest(sandbox, store, server, keys):
             terminal.seconds_until(seeding.WORKER_PREFIX)
             terminal.seconds_to_paint(keys, showing="Paused")
         time.sleep(1)  # A poll that was under way may still end.
-        cpu_began, before = cpu_seconds(local.process.pid), commands()
-        time.sleep(_RESTED_S)
-        own_question = 1
-        return (
-            cpu_seconds(local.process.pid) - cpu_began
-        ) / _RESTED_S * 100, commands() - before - own_question
+        before, own_question = commands(), 1
+        return cpu_percent(local.process.pid, _RESTED_S), commands() - before - own_question

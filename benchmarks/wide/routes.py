@@ -3,7 +3,8 @@
 import time
 
 from benchmarks import seeding
-from benchmarks.sandbox import memory_mb, stop, timed
+from benchmarks.gauges import memory_mb, timed
+from benchmarks.sandbox import stop
 from benchmarks.wide.shapes import JOBS, LISTS, NO_MATCH, SNAPSHOTS, WORKERS, cases_by_shape
 
 _SHARED_POLL_S = 0.5

@@ -1,7 +1,7 @@
 """Every screen of the console, from the key to the end of the painting. Memory is the console's, after it."""
 
 from benchmarks import seeding
-from benchmarks.sandbox import memory_mb
+from benchmarks.gauges import memory_mb
 from benchmarks.terminal import Terminal
 from benchmarks.wide.shapes import JOBS, LISTS, NO_MATCH, SNAPSHOTS, WORKERS, cases_by_shape
 from tests.support import QTOP
@@ -9,6 +9,7 @@ from tests.support import QTOP
 _ANYTHING = "\x1b"
 _ESCAPE = "\x1b"
 # What is done, its keys, the text that shows when it is done, and the keys that undo it.
+# The console writes a line in pieces, and only what has changed, so the text is short and new.
 _CASES = (
     (("Workers: last row", "G", _ANYTHING, ""), WORKERS),
     (("Workers: details", "\r", "Concurrency", _ESCAPE), WORKERS),
@@ -19,7 +20,7 @@ _CASES = (
     (("Jobs", "3", "Tries", ""), LISTS),
     (("Jobs: details", "\r", "Attempts", _ESCAPE), LISTS),
     (("Jobs: last row", "G", _ANYTHING, ""), LISTS),
-    (("Jobs: a search that finds nothing", f"/{NO_MATCH}", "No jobs match", _ESCAPE), LISTS),
+    (("Jobs: a search that finds nothing", f"/{NO_MATCH}", "Press esc", _ESCAPE), LISTS),
     (("Failures", "4", "TimeoutError", ""), LISTS),
     (("Alerts", "5", "Message", ""), SNAPSHOTS),
     (("Help", "?", "Switch tab", "q"), JOBS),

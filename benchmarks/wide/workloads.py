@@ -8,7 +8,8 @@ import time
 from functools import partial
 
 from benchmarks import seeding
-from benchmarks.sandbox import memory_mb, monitor_of, python_module, stop, timed
+from benchmarks.gauges import memory_mb, timed
+from benchmarks.sandbox import monitor_of, python_module, stop
 from benchmarks.wide.shapes import TEN_KB, schedule_sleeps, task_in
 from qtop import Engine
 from qtop.model import JobFilter, JobRequest
@@ -17,7 +18,7 @@ from tests.support import QTOP, program
 _APP = "benchmarks.wide.app"
 _RUNNABLE = 20_000
 _PRODUCERS = 8
-_PATIENCE_S = 300
+_PATIENCE_S = 60
 
 
 def workloads(sandbox, kind, n):
@@ -106,7 +107,8 @@ def _commands(sandbox, engine, drain, n):
 
 
 def _crowded(sandbox, engine, drain, n):
-    each, environment = n // 5 // _PRODUCERS, {"QTOP_TARGET": _created(engine)}
+    each, environment = n // 5 // _PRODUCERS, {"QTOP_TARGET": engine.target.address}
+    engine.store.database.create()
     start = partial(sandbox.start, *python_module(_APP, each), env=environment, stdout=subprocess.PIPE)
     producers = [start() for _ in range(_PRODUCERS)]
     yield (
@@ -114,10 +116,6 @@ def _crowded(sandbox, engine, drain, n):
         drain(each * _PRODUCERS, workers=4),
     )
     yield "… the slowest enqueue", {"seconds": max(float(each.communicate()[0]) for each in producers)}
-
-
-def _created(engine):
-    return engine.store.database.target.address
 
 
 def _add(engine, count, queue="default"):
