@@ -104,6 +104,9 @@ def _locate(text: str) -> tuple[str, str]:
         raise BadInput(f"The target {shown!r} is too long or holds a control character.")
     if re.fullmatch(r"[\w.-]+:\d+/?", text):
         raise BadInput(f"The target '{shown}' has no scheme. Did you mean http://{shown}?")
+    if scp := re.fullmatch(r"([\w.-]+@[\w.-]+):(.*)", text):
+        path = scp[2] if scp[2][:1] in ("", "/") else f"/~/{scp[2].removeprefix('~/')}"
+        raise BadInput(f"The target '{shown}' has no scheme. Did you mean ssh://{scp[1]}{path}?")
     spelled = re.match(r"([A-Za-z][\w+.-]*):(.*)", text)
     if not spelled:
         return "sqlite", str(Path(os.path.expanduser(text)).absolute())  # noqa: PTH111 - Path's raises on ~nobody.

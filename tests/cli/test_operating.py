@@ -6,11 +6,13 @@ import signal
 import subprocess
 import sys
 
+import httpx
 import pytest
 
 from qtop.model import STATES
 from tests.support import QTOP, eventually
 from tests.support.fleet import is_running
+from tests.support.server import ServerProcess
 
 HOSTILE = "\x1b]0;title\x07\x1b[2J\x9b31m\u202e[/oops]\nsecond line"
 
@@ -138,19 +140,22 @@ def test_nothing_is_destroyed_unasked_or_in_a_dry_run(local, qtop):
     assert local.counts() == {"pending": 1}
 
 
-def test_every_view_agrees_on_dead_workers_and_clean_exits_leave_no_row(local, qtop):
+def test_every_view_agrees_on_dead_workers_and_clean_exits_leave_no_row(local, qtop, tmp_path):
     local.work("--workers", 2, name="doomed")
     eventually(lambda: len(local.workers()) == 2)
     local.supervisors[0].kill()
     local.work("--workers", 2, "--lifetime", 0.01, name="churn")
     seen = set()
-    eventually(lambda: seen.update(worker.id for worker in local.workers("churn")) or len(seen) >= 20, 60)
+    eventually(lambda: seen.update(worker.id for worker in local.workers("churn")) or len(seen) >= 200, 100)
     eventually(lambda: local.poll().summary.stale == 2)
     snapshot = rows(qtop)
     assert (snapshot["status"], snapshot["message"]) == ("warning", "2 stale workers")
     assert snapshot["summary"] == {"total": 4, "active": 2, "stale": 2, "active_jobs": 0}
     check = qtop("check")
     assert check.returncode == 1 and "'stale'=2" in check.stdout
+    with ServerProcess(tmp_path, env={"QTOP_TOKEN": "sesame"}) as server:
+        metrics = httpx.get(f"{server.url}/metrics", headers={"Authorization": "Bearer sesame"}).text
+    assert 'qtop_workers{status="stale"} 2.0' in metrics and 'qtop_alerts{severity="warning"} 1.0' in metrics
     assert qtop("check", "--ignore", "stale_workers").returncode == 0
     stale = local.workers("doomed")[0]
     assert qtop("unregister", stale.id, "--yes").stdout == f"Unregistered worker {stale.name} ({stale.id}).\n"

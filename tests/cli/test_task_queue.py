@@ -48,14 +48,23 @@ def test_notes_say_when_a_request_merged_or_nobody_serves_it(local, qtop):
         (["jobs", "--state", "lost"], "'lost' is not one of"),
         (["missing.db"], "There is no store at"),
         (["localhost:6780"], "Did you mean http://localhost:6780?"),
+        (["deploy@app1:/srv/jobs.db"], "Did you mean ssh://deploy@app1/srv/jobs.db?"),
+        (["jobs", "jobs.db"], "A target goes after --target"),
+        (["schedule", "600"], "Name a task"),
         (["@prod"], "No context named 'prod'"),
     ],
 )
-def test_a_mistake_is_one_line_and_changes_nothing(local, qtop, arguments, cause):
+def test_a_mistake_is_brief_and_changes_nothing(local, qtop, arguments, cause):
     result = qtop(*arguments)
-    assert result.returncode and result.stdout == "" and result.stderr.count("\n") == 1
+    assert result.returncode and result.stdout == "" and result.stderr.count("\n") <= 2
     assert cause in result.stderr
     assert not local.counts()
+
+
+def test_tasks_can_be_checked_before_the_configured_store_exists(qtop, home):
+    (home / "config.toml").write_text('target = "new.db"\n[tasks.restart]\ncommand = "true"')
+    assert "restart" in qtop("tasks").stdout and not (home / "new.db").exists()
+    assert "There is no store" in qtop("tasks", "--target", "typo.db").stderr
 
 
 def test_python_tasks_are_published_and_take_typed_arguments(local, qtop):

@@ -67,7 +67,7 @@ def test_unregistered_dead_worker_stays_gone_and_its_job_returns_once(fleet):
     assert fleet.until(job, "processed").attempts == 2
     assert len(fleet.starts("a")) == 2
     assert [worker.name for worker in fleet.workers()] == ["heir-1"]
-    assert [event.action for event in fleet.monitor.events()] == ["lost", "unregister"]
+    assert [event.action for event in fleet.monitor.events()] == ["lost", "start", "unregister", "start"]
 
 
 def test_hosts_with_wrong_clocks_are_alive_until_they_die(fleet, skewed):

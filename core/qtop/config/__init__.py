@@ -4,6 +4,7 @@ from qtop.config.files import config_folder, data_folder, load_settings, save_pr
 from qtop.config.settings import (
     MAX_INTERVAL_MS,
     MIN_INTERVAL_MS,
+    USUAL_INTERVAL_MS,
     AlertSettings,
     CommandTask,
     ConsoleSettings,
@@ -16,6 +17,7 @@ from qtop.config.settings import (
 __all__ = [
     "MAX_INTERVAL_MS",
     "MIN_INTERVAL_MS",
+    "USUAL_INTERVAL_MS",
     "AlertSettings",
     "CommandTask",
     "ConsoleSettings",

@@ -8,6 +8,7 @@ from msgspec import Meta, Struct, field
 from qtop.model import Rule
 
 MIN_INTERVAL_MS = 500
+USUAL_INTERVAL_MS = 3000
 MAX_INTERVAL_MS = 86_400_000
 
 # The descriptions tell `reading.py` which spellings to accept.

@@ -91,6 +91,10 @@ class Pool:
             elif self._watchdog and pid == self._watchdog.pid:
                 self.guard(self._held_lock)
 
+    def note(self, note: Note) -> None:
+        """For `qtop log`."""
+        self.reports.append(Report(worker="", token=0, notes=[note]))
+
     def retire_all(self) -> None:
         self._start_at.clear()
         for child in self.children.values():
@@ -162,7 +166,7 @@ class Pool:
         elif not was_expected:
             message = f"worker {child.name} ({child.id}): {reason}"
             log.warning("Lost %s", message)
-            self.reports.append(Report(worker=child.id, token=0, notes=[Note(self.name, "lost", message)]))
+            self.note(Note(self.name, "lost", message))
             self._back_off(slot, _BACK_OFF_AFTER_CRASH_S, now)
         if not self.replaces_workers and child.retire_at <= now:
             self.size = 0

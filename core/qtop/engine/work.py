@@ -11,6 +11,7 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
+from qtop.actions import operator
 from qtop.config import load_settings
 from qtop.engine.guards import refuse_exposed_settings, take_lock
 from qtop.engine.link import Setup
@@ -21,6 +22,7 @@ from qtop.engine.specs import checked_name, command_specs, unknown_task
 from qtop.engine.supervisor import Supervisor
 from qtop.errors import BadInput, QtopError, Refused, Unavailable
 from qtop.stores import open_store
+from qtop.stores.records import Note
 from qtop.targets import Target
 from qtop.text import plural
 
@@ -87,7 +89,8 @@ def supervise(brief: Brief, on_ready: Callable[[], object] = lambda: None) -> li
         supervisor = stack.enter_context(
             closing(Supervisor(store, pool, sets_maximum=not brief.is_extra, due_by=due_by))
         )
-        log.info("Started %s on %s", plural(engine.workers, "worker"), target.label)
+        log.info("Using %s", target.label)
+        _announce(pool, brief, "start", f"Started {plural(engine.workers, 'worker')}")
         gc.freeze()  # Or each large batch sets off a search of everything imported.
         _run(supervisor, brief, signals, on_ready)
         log.info("Stopped")
@@ -139,8 +142,8 @@ def _run(supervisor: Supervisor, brief: Brief, signals: Signals, on_ready: Calla
             signals.stops or not pool.size or (leaves_when_done and supervisor.has_nothing_left())
         ):
             grace = pool.setup.settings.engine.grace
-            if not supervisor.is_settled:
-                log.info("Stopping: running jobs have %gs to finish", grace)
+            if signals.stops:
+                _announce(pool, brief, "stop", f"Stopping: running jobs have {grace:g}s to finish")
             supervisor.is_draining, pool.size, stop_jobs_at = True, 0, now + grace
             pool.tend(now)
         if signals.stops > 1:
@@ -161,7 +164,13 @@ def _reload(pool: Pool, brief: Brief) -> None:
     pool.setup = replace(pool.setup, settings=settings, app=settings.engine.app)
     pool.size = settings.engine.workers
     pool.retire_all()
-    log.info("Reloaded the settings. Each worker is replaced after its current job.")
+    _announce(pool, brief, "reload", "Reloaded the settings: each worker is replaced after its current job")
+
+
+def _announce(pool: Pool, brief: Brief, action: str, message: str) -> None:
+    log.info("%s", message)
+    if brief.until == "stopped":  # The others come and go every minute.
+        pool.note(Note(operator(), action, f"supervisor {brief.name}: {message}"))
 
 
 def _left_undone(supervisor: Supervisor, signals: Signals) -> list[str]:

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
+from qtop.config import USUAL_INTERVAL_MS
 from qtop.errors import Unsupported
 from qtop.model import (
     Event,
@@ -27,7 +28,7 @@ class Source(ABC):
     """
 
     name: str  # The system, as a sentence would name it: "Helix Swarm".
-    default_interval_ms = 3000
+    default_interval_ms = USUAL_INTERVAL_MS
     is_judged = False  # True where snapshots come from another qtop, which has applied its own rules.
     knows_activity = False  # True where one poll is evidence enough, so no samples need be kept on disk.
 

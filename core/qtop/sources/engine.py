@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from pathlib import Path
 
 from qtop.config import Settings
 from qtop.engine.requests import known_tasks, new_jobs
@@ -24,7 +23,7 @@ from qtop.model import (
 )
 from qtop.sources.base import Source
 from qtop.stores import open_store
-from qtop.stores.records import Enrolment
+from qtop.stores.records import Enrolment, TaskSpec
 from qtop.targets import Target
 from qtop.text import cut
 
@@ -87,7 +86,8 @@ class EngineSource(Source):
         return self._store.catalog.events(limit)
 
     def tasks(self) -> list[TaskInfo]:
-        every = [spec.options for _, spec in sorted(known_tasks(self._store, self._settings).items())]
+        is_configured = self._store.database.target.address == self._settings.target
+        every = [spec.options for _, spec in sorted(self._specs(store_may_be_new=is_configured).items())]
         return [
             TaskInfo(
                 name=each.task,
@@ -105,12 +105,8 @@ class EngineSource(Source):
         ]
 
     def enqueue(self, requests: Sequence[JobRequest]) -> list[Receipt]:
-        try:
-            specs = known_tasks(self._store, self._settings)
-        except NotFound:  # The store is still to be made, which only a good request may do.
-            specs = builtin_specs(self._settings) | command_specs(self._settings)
-        groups = new_jobs(requests, specs)
-        self._store.database.create()
+        groups = new_jobs(requests, self._specs(store_may_be_new=True))
+        self._store.database.create()  # Only now, so that a bad request makes no file.
         staffing = self._store.survey.staffing()
         return [
             Receipt(
@@ -154,11 +150,16 @@ class EngineSource(Source):
         }[action]
         return change([parse_job_id(each) for each in ids], actor)
 
-    def backup(self, destination: Path) -> int:
-        return self._store.database.backup(destination)
-
     def close(self) -> None:
         self._store.close()
+
+    def _specs(self, *, store_may_be_new: bool) -> dict[str, TaskSpec]:
+        try:
+            return known_tasks(self._store, self._settings)
+        except NotFound:
+            if not store_may_be_new:
+                raise
+            return builtin_specs(self._settings) | command_specs(self._settings)
 
     def _require_queues(self, names: Sequence[str]) -> None:
         """Pausing a misspelt queue would look like success while the real one ran on."""

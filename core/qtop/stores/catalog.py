@@ -1,6 +1,8 @@
 """Finds jobs and events. Each call is one short transaction, so a slow reader never holds the store."""
 
 import re
+from collections.abc import Iterator
+from itertools import islice
 
 from qtop.errors import BadInput
 from qtop.masking import as_in_json, search_finds
@@ -15,6 +17,7 @@ from qtop.text import timestamp
 _COLUMNS = "id, lane, state, at, created, due, ended, running_s, attempts, merged, worker, error, payload"
 _OLDEST_FIRST: set[State] = {"scheduled", "pending", "processing", "failed"}
 _IDS_PER_SCAN = 100_000
+_ROWS_PER_SCAN = 1001
 _LAST_ID = 2**63 - 1
 
 
@@ -26,9 +29,9 @@ class Catalog(Operations):
         return self._page_by_time(wanted, limit, cursor)
 
     def job_ids(self, wanted: JobFilter) -> list[int]:
-        if wanted.search:
-            return [int(job.id) for job in reversed(self._page_by_id(wanted, _LAST_ID, None).jobs)]
-        return self._ids(wanted)
+        if not wanted.search:
+            return self._ids(wanted)
+        return sorted(int(job.id) for job in self._matches(wanted, _LAST_ID, _ROWS_PER_SCAN))
 
     @reads
     def job(self, tx: Transaction, job_id: int) -> Job | None:
@@ -81,23 +84,26 @@ class Catalog(Operations):
         return JobPage([_job(tx, rows[each]) for each in ids], following, _total(lanes, wanted))
 
     def _page_by_id(self, wanted: JobFilter, limit: int, cursor: str | None) -> JobPage:
-        page = JobPage([])
         below = _position(cursor)[1] if cursor else _LAST_ID
-        while below and len(page.jobs) <= limit:
-            jobs, below, page.total = self._scan(wanted, below, min(limit + 1, 1000))
-            page.jobs += [job for job in jobs if not wanted.search or search_finds(wanted.search, job)]
-        if len(page.jobs) > limit:
-            del page.jobs[limit:]
-            page.cursor = f"0/{page.jobs[-1].id}"
-        return page
+        jobs = list(islice(self._matches(wanted, below, min(limit + 1, _ROWS_PER_SCAN)), limit + 1))
+        following = f"0/{jobs[limit - 1].id}" if len(jobs) > limit else None
+        total = None if wanted.search or wanted.cause else self._count(wanted)
+        return JobPage(jobs[:limit], following, total)
+
+    def _matches(self, wanted: JobFilter, below: int, step: int) -> Iterator[Job]:
+        while below:
+            jobs, below = self._scan(wanted, below, step)
+            yield from (job for job in jobs if not wanted.search or search_finds(wanted.search, job))
 
     @reads
-    def _scan(
-        self, tx: Transaction, wanted: JobFilter, below: int, limit: int
-    ) -> tuple[list[Job], int, int | None]:
-        """Likely matches among the next ids, the id to go on below (0 at the end), and the total if known."""
+    def _count(self, tx: Transaction, wanted: JobFilter) -> int:
+        return _total(_lanes(tx, wanted), wanted)
+
+    @reads
+    def _scan(self, tx: Transaction, wanted: JobFilter, below: int, limit: int) -> tuple[list[Job], int]:
+        """Likely matches among the next ids, and the id to go on below: 0 at the end."""
         lanes = _lanes(tx, wanted)
-        total, cause = _total(lanes, wanted), _cause(wanted)
+        cause = _cause(wanted)
         table, only = (
             ("jobs INDEXED BY jobs_by_cause_id", f"cause = {cause} AND cause IS NOT NULL")
             if cause
@@ -105,7 +111,7 @@ class Catalog(Operations):
         )
         ((top,),) = tx.rows(f"SELECT max(id) FROM {table} WHERE {only} AND id < $1", below)
         if top is None or not any(_holding(lanes, state) for state in wanted.states or STATES):
-            return [], 0, total
+            return [], 0
         floor = max(0, top - _IDS_PER_SCAN)
         parameters: list[object] = [top, floor, limit, tx.now, list(lanes)]
         states = " OR ".join(part for state in wanted.states or STATES for part in _conditions(state, "$4"))
@@ -113,7 +119,7 @@ class Catalog(Operations):
         sql = f"""SELECT {_COLUMNS} FROM {table} WHERE {only} AND id <= $1 AND id > $2 {words}
             AND ({states}) AND lane + 0 = ANY($5) ORDER BY id DESC LIMIT $3"""
         rows = tx.rows(sql, *parameters)
-        return [_job(tx, row) for row in rows], rows[-1][0] if len(rows) == limit else floor + 1, total
+        return [_job(tx, row) for row in rows], rows[-1][0] if len(rows) == limit else floor + 1
 
 
 def _lanes(tx: Transaction, wanted: JobFilter) -> dict[int, LaneCount]:
@@ -126,9 +132,7 @@ def _holding(lanes: dict[int, LaneCount], state: State) -> list[int]:
     return [lane for lane, count in lanes.items() if getattr(count, state)]
 
 
-def _total(lanes: dict[int, LaneCount], wanted: JobFilter) -> int | None:
-    if wanted.search or wanted.cause:
-        return None
+def _total(lanes: dict[int, LaneCount], wanted: JobFilter) -> int:
     return sum(getattr(count, state) for count in lanes.values() for state in set(wanted.states or STATES))
 
 

@@ -49,8 +49,8 @@ class Commands(click.Group):
                     return super().parse_args(ctx, [word, *args[:position], *args[position + 1 :]])
                 break
             takes_value = word in _OPTIONS_WITH_VALUES
-        is_own = ctx.resilient_parsing or {"-h", "--help", "--version"}.intersection(args)
-        return super().parse_args(ctx, args if is_own else ["watch", *args])
+        own = [word for word in args if word in ("-h", "--help", "--version")]
+        return super().parse_args(ctx, args if ctx.resilient_parsing else own or ["watch", *args])
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         watch = self.get_command(ctx, "watch")
@@ -90,7 +90,10 @@ def main() -> None:
         sys.exit(qtop.main(prog_name="qtop", standalone_mode=False))
     except click.UsageError as error:
         name = error.ctx.info_name if error.ctx and error.ctx.info_name in MODULE_OF else ""
-        _fail(f"{error.format_message()} See: qtop help {name}".strip(), error.exit_code)
+        message = f"{error.format_message().rstrip('.')}.".replace("?.", "?")
+        if name and "unexpected extra argument" in message:
+            message += " A target goes after --target."
+        _fail(f"{message} See: qtop help {name}".strip(), error.exit_code)
     except QtopError as error:
         _fail(str(error), 1)
     except click.Abort:
@@ -98,5 +101,5 @@ def main() -> None:
 
 
 def _fail(message: str, code: int) -> None:
-    click.echo(clean(message, 2000), err=True)
+    click.echo("\n".join(clean(line, 2000) for line in message.split("\n", 1)), err=True)
     sys.exit(code)

@@ -4,7 +4,7 @@ import shlex
 
 import click
 
-from qtop.errors import BadInput
+from qtop.errors import BadInput, NotFound
 from qtop.masking import mask_text
 from qtop.model import JobRequest
 from qtop.monitor import Monitor
@@ -12,7 +12,7 @@ from qtop.text import clean, cut, parse_duration
 from qtop_tui.cli.options import dry_run, stacked, with_monitor, yes
 
 _task_arguments = stacked(
-    click.argument("lines", metavar="'TASK ARG...'...", nargs=-1, required=True),
+    click.argument("lines", metavar="'TASK ARG...'...", nargs=-1),
     click.option("--queue", "queue_name", metavar="QUEUE", help="In place of the task's own queue."),
     with_monitor,
 )
@@ -65,12 +65,14 @@ def parse_task(line: str) -> list[str]:
 
 
 def _add(monitor: Monitor, lines: tuple[str, ...], queue_name: str | None, delay_s: float | None) -> None:
+    if not lines:
+        raise BadInput("Name a task to add, as in 'sleep 5'. See: qtop tasks")
     requests = [JobRequest(task, list(args), delay_s, queue_name) for task, *args in map(parse_task, lines)]
     try:
         receipts = monitor.enqueue(requests)
-    except BadInput as error:
-        if len(lines) > 1 and not requests[0].args and f"'{requests[0].task}' takes" in str(error):
-            raise BadInput(f"{error} Quote a task together with its arguments: 'TASK ARG'.") from None
+    except (BadInput, NotFound) as error:
+        if len(lines) > 1 and not any(request.args for request in requests):
+            raise BadInput(f"{error}\nQuote a task together with its arguments: 'TASK ARG'.") from None
         raise
     notes = []
     for request, receipt in zip(requests, receipts, strict=True):

@@ -8,7 +8,7 @@ import msgspec
 import tomli_w
 from click.shell_completion import get_completion_class
 
-from qtop.config import Settings, load_settings, save_preference
+from qtop.config import USUAL_INTERVAL_MS, Settings, load_settings, save_preference
 from qtop.config.files import preferences_file, settings_files
 from qtop.errors import NotFound, suggestion
 from qtop.masking import MaskedCall, mask_url
@@ -123,4 +123,5 @@ def _shown(settings: Settings) -> Any:
 
     table = msgspec.to_builtins(msgspec.structs.replace(settings, files=[]))
     del table["files"]
+    table["console"]["interval_ms"] = settings.console.interval_ms or USUAL_INTERVAL_MS
     return shown(table, "")

@@ -89,7 +89,7 @@ def open_for_writing(path: Path, label: str, patience_s: float) -> apsw.Connecti
             os.close(os.open(path, os.O_CREAT | os.O_EXCL, 0o600))
     connection = connect(path, patience_s, writable=True)
     if connection.readonly("main"):
-        raise PermissionError
+        raise apsw.ReadOnlyError
     # A backup is not in WAL mode, so one that has been restored comes through here too.
     if version_of(connection, label) is None or connection.pragma("journal_mode") != "wal":
         folder = os.open(path.parent, os.O_RDONLY)
@@ -131,8 +131,10 @@ def explain(error: apsw.Error | OSError, label: str) -> QtopError:
     if isinstance(error, apsw.CorruptError):
         return Unavailable(f"{label} is damaged ({error}). Restore a backup.")
     if isinstance(error, PermissionError | apsw.CantOpenError | apsw.ReadOnlyError):
+        deed = "write" if isinstance(error, apsw.ReadOnlyError) else "open"
         return Refused(
-            f"No permission for {label}, its folder, or its -wal and -shm files. Run as their owner."
+            f"No permission to {deed} {label}, or its -wal and -shm files. "
+            "Its owner can share them with your group, or give you a token for `qtop serve`."
         )
     return Unavailable(f"Cannot use {label}: {error.strerror if isinstance(error, OSError) else error}.")
 
