@@ -13,9 +13,9 @@ from qtop_tui.console.feed import Feed
 from qtop_tui.console.themes import Themes
 
 
-def console_app(source, *, read_only=False, theme=None, interval_ms=None):
+def console_app(source, *, target="jobs.db", read_only=False, theme=None, interval_ms=None):
     settings = load_settings()
-    monitor = Monitor(resolve_target("jobs.db", settings, read_only=read_only), settings, source)
+    monitor = Monitor(resolve_target(target, settings, read_only=read_only), settings, source)
     return ConsoleApp(Feed(monitor, interval_ms), Themes(), theme)
 
 

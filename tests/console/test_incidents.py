@@ -1,7 +1,9 @@
 """The Queues, Failures and Alerts screens, and the way from the headline to the fix."""
 
 import pytest
+from msgspec.structs import replace
 
+from qtop.model import Activity, Queue
 from tests.console.scripted import pending_job, worker
 
 pytestmark = pytest.mark.anyio
@@ -86,3 +88,31 @@ async def test_what_a_source_cannot_do_is_said_and_not_hinted(console, source):
         for key, text in (("3", "does not list jobs"), ("4", "does not list failure"), ("5", "keeps no log")):
             await user.press(key)
             await user.sees(text)
+
+
+async def test_with_no_workers_the_first_screen_starts_one(console, source):
+    source.workers = []
+    async with console(ready="Or press w") as user:
+        await user.press("w")
+        await user.sees("Start a worker?")
+        await user.press("y")
+        await user.sees("Started a")
+        assert source.performed == [("start_worker", [])]
+
+
+async def test_a_failure_rate_whose_jobs_are_gone_leads_to_the_queue(console, source):
+    calm = Queue("mail", pending=0, failed=0, dead=0, recent=Activity(60, 60, 0, 60, 0))
+    source.workers, source.stored, poll = [worker("one")], [], source.poll
+    source.poll = lambda: replace(poll(), queues=[calm])
+    async with console() as user:
+        await user.press("!")
+        await user.sees("Due Tasks", "▌mail")
+
+
+async def test_the_two_answers_to_a_cancel_differ(console, source):
+    source.stored = [pending_job(1)]
+    async with console() as user:
+        await user.press("3")
+        await user.sees("1 job ")
+        await user.press("c")
+        await user.sees("n Go back", "y Cancel")

@@ -9,6 +9,7 @@ from qtop.model import Job, Queue
 from qtop.text import clean, duration, rate
 
 UNKNOWN = "—"
+NEVER = "never"
 
 
 def text(value: object) -> str:
@@ -56,6 +57,8 @@ def drain(queue: Queue) -> str:
     """When the backlog clears, or why it will not."""
     if queue.pending == 0:
         return "clear"
+    if queue.pending and queue.verdict in ("no_workers", "not_consuming", "paused"):
+        return NEVER
     return span(queue.drain_s) if queue.drain_s is not None else text(queue.trend)
 
 

@@ -8,7 +8,19 @@ from qtop.text import clean
 from qtop_tui import format
 from qtop_tui.console.feed import Feed, FeedState
 from qtop_tui.console.keys import Key
-from qtop_tui.console.lines import Line, Span, Tone, cropped, fitted, gap, paragraph, pill, spread, width_of
+from qtop_tui.console.lines import (
+    Line,
+    Span,
+    Tone,
+    cropped,
+    elided,
+    fitted,
+    gap,
+    paragraph,
+    pill,
+    spread,
+    width_of,
+)
 from qtop_tui.console.tones import SYMBOLS
 from qtop_tui.console.views import TABS
 
@@ -18,7 +30,7 @@ _INDICATORS: dict[FeedState, tuple[str, Tone]] = {
     "Paused": ("○", "warning"),
     "Offline": ("✖", "critical"),
 }
-_ENOUGH_OF_TARGET = 14
+_ENOUGH_OF_TARGET = 16
 _LONGEST_MESSAGE_LINES = 4
 
 
@@ -29,9 +41,9 @@ def header(feed: Feed, current: str, width: int) -> list[Line]:
     label = clean(feed.monitor.target.label)
     for tabs in _tab_bars(current):
         room = width - width_of([*tabs, indicator]) - 3
-        target = _shortened(label, room)
-        if room >= min(len(target), _ENOUGH_OF_TARGET):
+        if room >= min(len(_shortened(label, _ENOUGH_OF_TARGET)), _ENOUGH_OF_TARGET):
             break
+    target = _shortened(label, room)
     brand = [Span(" qtop ", "accent")] if len(target) + len(" qtop ") <= room else []
     return [
         spread([*brand, gap(1), *cropped([Span(target, "strong")], room), gap(2), indicator], tabs, width)
@@ -96,10 +108,17 @@ def _tab_bars(current: str) -> Iterator[Line]:
 
 
 def _shortened(target: str, room: int) -> str:
-    """Where the whole does not fit, the part that tells targets apart: a URL's host, a path's file."""
+    """Where the whole does not fit, the part that tells targets apart: a URL's host and a path's file."""
     if len(target) <= room:
         return target
-    return re.sub(r"^[\w+]+://(?:[^/]*@)?", "", target) if "://" in target else target.rpartition("/")[2]
+    if "://" not in target:
+        return target.rpartition("/")[2]
+    address = re.sub(r"^[\w+]+://(?:[^/]*@)?", "", target).rstrip("/")
+    host, _, path = address.partition("/")
+    if len(address) <= room or not path:
+        return address
+    file = elided(path.rpartition("/")[2], max(room - len(host) - 2, room * 2 // 3, 1))
+    return f"{host[: max(0, room - len(file) - 2)].rstrip(':')}…/{file}"
 
 
 def _headline_tone(snapshot: Snapshot) -> Tone:

@@ -29,6 +29,17 @@ def bindings(keys: Iterable[Key]) -> list[BindingType]:
 
 FILTER = Key("/", "filter", "filter", "Filter the list")
 SORT = Key("s", "sort", "sort", "Sort by the next column")
+START_WORKER = Key("w", "start('start_worker')", "worker", "Start a worker", needs="start_worker")
+START_KEYS = (
+    START_WORKER,
+    Key(
+        "W",
+        "start('start_temporary_worker')",
+        "temporary",
+        "Start a temporary worker",
+        needs="start_temporary_worker",
+    ),
+)
 REVERSE = Key("S", "reverse", None, "Reverse the order")
 BACK = Key("escape", "back", None, "Close the details, or clear the filter")
 LIST_KEYS = (FILTER, SORT, REVERSE, BACK)

@@ -56,6 +56,14 @@ def cropped(line: Line, width: int) -> Line:
     return kept
 
 
+def elided(text: str, width: int) -> str:
+    """Cut in the middle, keeping more of the end: that is where ids and names differ."""
+    if cell_len(text) <= width:
+        return text
+    head = (width - 1) // 3
+    return f"{set_cell_size(text, head)}…{set_cell_size(text[::-1], width - 1 - head)[::-1]}"
+
+
 def fitted(line: Line, width: int, *, right: bool = False) -> Line:
     """The line cut or padded to exactly this width."""
     spare = width - width_of(line)

@@ -34,8 +34,9 @@ class ConfirmDialog(Dialog[None]):
         self._answer: asyncio.Future[bool] = asyncio.get_running_loop().create_future()
 
     def compose(self) -> ComposeResult:
+        refusal = "Go back" if self._title == "Cancel" else "Cancel"
         buttons = Horizontal(
-            Button("n Cancel", id="cancel", compact=True),
+            Button(f"n {refusal}", id="cancel", compact=True),
             Button(f"y {self._title}", id="confirm", compact=True),
             classes="buttons",
         )

@@ -10,7 +10,7 @@ from textual.binding import BindingType
 from textual.screen import Screen
 from textual.timer import Timer
 
-from qtop.model import Alert, JobFilter
+from qtop.model import Alert, JobFilter, Snapshot
 from qtop_tui.console import chrome
 from qtop_tui.console.feed import Feed
 from qtop_tui.console.keys import (
@@ -60,6 +60,7 @@ class MainScreen(Screen[None], inherit_bindings=False):
         self._top = Canvas(self._draw_top, id="top")
         self._footer = Canvas(self._draw_footer, "surface", id="footer")
         self._switching = asyncio.Lock()
+        self._tab_is_settled = tab != TABS[0]
         self._ticker: Timer | None = None
         self._notice_timer: Timer | None = None
 
@@ -98,6 +99,7 @@ class MainScreen(Screen[None], inherit_bindings=False):
         return not (action == "step" and self.view.is_filtering)
 
     async def action_open(self, tab: str) -> None:
+        self._tab_is_settled = True
         async with self._switching:  # A key and a message may both ask while a view is being mounted.
             if tab != self.tab:
                 with self.app.batch_update():
@@ -167,7 +169,10 @@ class MainScreen(Screen[None], inherit_bindings=False):
     async def _go_to(self, alert: Alert) -> None:
         """Open the place where the alert can be understood and mended."""
         abilities = self.feed.reading.abilities if self.feed.reading else frozenset()
-        if alert.rule in ("dead_jobs", "failure_rate") and "failures" in abilities:
+        queues = self.feed.reading.snapshot.queues if self.feed.reading else []
+        # A failure rate outlives the failed jobs, once they are retried or discarded.
+        mended = any(queue.name == alert.queue and queue.failed == queue.dead == 0 for queue in queues)
+        if alert.rule in ("dead_jobs", "failure_rate") and "failures" in abilities and not mended:
             await self.action_open("failures")
             cast("FailuresView", self.view).show_queue(alert.queue)
         elif alert.rule == "stuck" and "jobs" in abilities:
@@ -192,6 +197,14 @@ class MainScreen(Screen[None], inherit_bindings=False):
         self._schedule_tick()
         self._top.redraw()
         self.view.update()
+        if self.feed.reading and not self._tab_is_settled:
+            self.call_next(self._settle_tab, self.feed.reading.snapshot)
+
+    async def _settle_tab(self, snapshot: Snapshot) -> None:
+        """A source that knows nothing of workers opens on Queues, unless the user has chosen a tab."""
+        if not self._tab_is_settled:
+            no_figures = snapshot.workers is None and snapshot.summary.total is None
+            await self.action_open("queues" if no_figures else self.tab)
 
     def _schedule_tick(self) -> None:
         if self._ticker:

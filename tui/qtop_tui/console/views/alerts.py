@@ -19,10 +19,10 @@ from qtop_tui.console.widgets.columns import Column, cell
 Entry = Alert | Event
 
 
-def _kind(entry: Entry) -> Line:
+def _origin(entry: Entry) -> Line:
     if isinstance(entry, Alert):
         return [pill(f"{entry.severity:<8}", entry.severity)]
-    return cell(" log", "muted")
+    return [Span(f" {format.text(entry.actor)}", "muted")]
 
 
 def _when(entry: Entry) -> Line:
@@ -35,16 +35,11 @@ def _what(entry: Entry) -> str:
     return (entry.rule if isinstance(entry, Alert) else entry.action).replace("_", " ")
 
 
-def _who(entry: Entry) -> str:
-    return entry.actor if isinstance(entry, Event) else ""
-
-
 _COLUMNS: list[Column[Entry]] = [
-    Column("", _kind),
+    Column(" Level/Who", _origin, shrinks_to=14),
     Column("When", _when, numeric=True),
     Column("What", lambda e: cell(_what(e), "strong" if isinstance(e, Alert) else "accent"), shrinks_to=13),
-    Column("Message", lambda entry: cell(format.text(entry.message)), shrinks_to=44),
-    Column("Who", lambda entry: cell(_who(entry), "muted"), shrinks_to=20, optional=1),
+    Column("Message", lambda entry: cell(format.text(entry.message)), shrinks_to=38),
 ]
 
 
@@ -69,7 +64,7 @@ class AlertsView(View[Entry]):
             self._fetcher.fetch(self.feed.monitor.events)
 
     def searchable(self, row: Entry) -> str:
-        return f"{_kind(row)[0].text} {_what(row)} {_who(row)} {row.message}"
+        return f"{_origin(row)[0].text} {_what(row)} {row.message}"
 
     def filters(self) -> Line:
         if self.rows is None:

@@ -1,34 +1,30 @@
-"""What every tab shares: cards, a filtered and sorted table, and a details pane."""
+"""What every tab shares: a listing that follows the feed, with cards above and details below."""
 
-from collections.abc import Callable, Hashable, Sequence
-from typing import ClassVar, Generic
+from collections.abc import Callable, Sequence
+from typing import ClassVar
 
 from textual.app import ComposeResult
 from textual.binding import BindingType
 from textual.containers import Container, Horizontal
-from textual.widget import Widget
-from textual.widgets import Input
 
 from qtop.model import Ability
-from qtop.text import plural
 from qtop_tui import format
 from qtop_tui.console.feed import Feed
 from qtop_tui.console.keys import LIST_KEYS, Key, bind, bindings
 from qtop_tui.console.lines import Line, Span, Tone, gap, paragraph, spread
 from qtop_tui.console.messages import HintsChanged, Notice
 from qtop_tui.console.operations import Operation, Subjects
+from qtop_tui.console.views.listing import Listing
 from qtop_tui.console.widgets.canvas import Canvas, Drawing
 from qtop_tui.console.widgets.cards import Card, draw_cards
-from qtop_tui.console.widgets.columns import Column, Order, Row
+from qtop_tui.console.widgets.columns import Row
 from qtop_tui.console.widgets.details import Details
-from qtop_tui.console.widgets.filter_box import FilterBox
 from qtop_tui.console.widgets.table import Table
 
 _SHORT_TERMINAL = 22
 
 
-class View(Widget, Generic[Row]):
-    NOUN: ClassVar[str]
+class View(Listing[Row]):
     KEYS: ClassVar[tuple[Key, ...]]
     ABILITY: ClassVar[Ability | None] = None
     DETAILS_AT_FIRST: ClassVar[bool] = True
@@ -42,32 +38,19 @@ class View(Widget, Generic[Row]):
     def __init__(self, feed: Feed) -> None:
         super().__init__()
         self.feed = feed
-        self.rows: Sequence[Row] | None = None  # Before filter and sort. None until they have loaded.
         self.fault: str | None = None  # Why this view's own rows could not be fetched.
-        self.filter_text = ""
         self.wants_details = self.DETAILS_AT_FIRST
-        self.table: Table[Row] = Table(self.identify)
         self.table.placeholder = self._draw_placeholder
         self.notice = Canvas()
         self.details = Details()
         self.details.display = False
         self._cards = Canvas(self._draw_cards)
         self._toolbar = Canvas(self._draw_toolbar)
-        self._filter_box = FilterBox()
 
     # What each view defines.
 
-    def identify(self, row: Row) -> Hashable:
-        raise NotImplementedError
-
-    def columns(self) -> Sequence[Column[Row]]:
-        raise NotImplementedError
-
     def load(self) -> None:
         """Get the rows for the latest reading, now or later, and pass them to `present`."""
-        raise NotImplementedError
-
-    def searchable(self, row: Row) -> str:
         raise NotImplementedError
 
     def describe(self, row: Row) -> tuple[str, Drawing]:
@@ -103,10 +86,6 @@ class View(Widget, Generic[Row]):
         reading = self.feed.reading
         return reading is not None and self.ABILITY in (None, *reading.abilities)
 
-    @property
-    def is_filtering(self) -> bool:
-        return self._filter_box.display
-
     def update(self) -> None:
         shown = self.table.rows
         if self.is_supported and (self.rows is None or not self.feed.fault):
@@ -134,41 +113,10 @@ class View(Widget, Generic[Row]):
         yield Container(self.table.seam, self.table, classes="seamed")
         yield self.details
 
-    def present(self, rows: Sequence[Row] | None, *, from_top: bool = False) -> None:
-        self.rows = rows
-        self._show(self.table.order.apply(self.matching(rows or ())), from_top=from_top)
-
     def set_fault(self, fault: Exception | None) -> None:
         if (text := str(fault) if fault else None) != self.fault:
             self.fault = text
             self.redraw()
-
-    def matching(self, rows: Sequence[Row]) -> Sequence[Row]:
-        searchable = self.searchable
-        for word in self.filter_text.lower().split():
-            rows = [row for row in rows if word in searchable(row).lower()]
-        return rows
-
-    def set_filter(self, text: str) -> None:
-        with self.prevent(Input.Changed):
-            self.filter_text = self._filter_box.value = text
-        self.filter_changed()
-
-    def filter_changed(self) -> None:
-        self.present(self.rows, from_top=self.table.cursor == 0)
-
-    def select(self, identity: Hashable) -> None:
-        self.set_filter("")
-        if (index := self.table.find(identity)) is not None:
-            self.table.move_to(index)
-
-    def sort(self, order: Order[Row]) -> None:
-        self.table.order = order
-        self.present(self.rows, from_top=self.table.cursor == 0)
-
-    def summary(self) -> str:
-        known, shown = plural(len(self.rows or ()), self.NOUN), len(self.table.rows)
-        return f"Showing {shown:,} of {known}" if self.filter_text.strip() else known
 
     def filters(self) -> Line:
         """What narrows the list, beside the typed filter."""
@@ -198,19 +146,8 @@ class View(Widget, Generic[Row]):
         row = self.table.selected
         await self.operate(action, None if row is None else self.subjects(row))
 
-    def action_filter(self) -> None:
-        self._set_filtering(True)
-
-    def action_sort(self) -> None:
-        self.sort(self.table.order.next_of(self.columns()))
-
-    def action_sort_by(self, title: str) -> None:
-        column = next(column for column in self.columns() if column.title == title)
-        self.sort(Order(column, reverse=self.table.order == Order(column)))
-
-    def action_reverse(self) -> None:
-        if any(column.sort for column in self.columns()):
-            self.sort(Order(self.table.order.column, not self.table.order.reverse))
+    async def action_start(self, action: str) -> None:
+        await self.operate(action, Subjects())
 
     async def action_enter(self) -> None:
         if self.is_filtering:
@@ -232,11 +169,6 @@ class View(Widget, Generic[Row]):
     def action_scroll_details(self, direction: int) -> None:
         self.details.scroll_half_page(direction)
 
-    def on_input_changed(self) -> None:
-        if self._filter_box.value != self.filter_text:
-            self.filter_text = self._filter_box.value
-            self.filter_changed()
-
     def on_resize(self) -> None:
         self.redraw()
 
@@ -246,15 +178,6 @@ class View(Widget, Generic[Row]):
 
     async def on_table_clicked(self, message: Table.Clicked) -> None:
         await self.run_action(message.action)
-
-    def on_descendant_focus(self) -> None:
-        if self.is_filtering and self.screen.focused is self.table:
-            self._set_filtering(False)
-
-    def _set_filtering(self, filtering: bool) -> None:
-        self._filter_box.display = filtering
-        self.screen.set_focus(self._filter_box if filtering else self.table)
-        self._redraw_around_table()
 
     # Drawing.
 

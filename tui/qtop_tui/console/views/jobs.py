@@ -46,7 +46,7 @@ def _call(job: Job) -> Line:
 
 
 _COLUMNS: list[Column[Job]] = [
-    Column("Id", lambda job: cell(format.text(job.id), "muted"), shrinks_to=9),
+    Column("Id", lambda job: cell(format.text(job.id), "muted"), shrinks_to=9, keeps_tail=True),
     Column("State", lambda job: cell(job.state, STATE_TONES[job.state])),
     Column("Queue", lambda job: cell(format.text(job.queue)), shrinks_to=8),
     Column("Task", _call, shrinks_to=14),

@@ -10,10 +10,9 @@ from textual.binding import BindingType
 from qtop.model import STATES, VERDICTS, JobFilter, Queue, QueueStatus
 from qtop_tui import format
 from qtop_tui.console.feed import Feed
-from qtop_tui.console.keys import FILTER, SORT, Key, bindings
+from qtop_tui.console.keys import FILTER, SORT, START_KEYS, Key, bindings
 from qtop_tui.console.lines import Line, Span, gap, label, paragraph, pill, sparkline
 from qtop_tui.console.messages import ShowJobs
-from qtop_tui.console.operations import Subjects
 from qtop_tui.console.tones import VERDICT_TONES
 from qtop_tui.console.views.base import View
 from qtop_tui.console.widgets.canvas import Drawing
@@ -23,18 +22,7 @@ from qtop_tui.console.widgets.columns import Column, cell, count_column
 _JOBS = Key("enter", "open", "jobs", "Show the queue's jobs")
 _PAUSE = Key("P", "act('pause')", "pause queue", "Pause the queue", needs="pause")
 _RESUME = Key("R", "act('resume')", "resume queue", "Resume the queue", needs="resume")
-_ACTION_KEYS = (
-    _PAUSE,
-    _RESUME,
-    Key("w", "start('start_worker')", "worker", "Start a worker", needs="start_worker"),
-    Key(
-        "W",
-        "start('start_temporary_worker')",
-        "temporary",
-        "Start a temporary worker",
-        needs="start_temporary_worker",
-    ),
-)
+_ACTION_KEYS = (_PAUSE, _RESUME, *START_KEYS)
 _TALL_TERMINAL = 28
 _TABLE_SPARK = 8
 _SPARK_LEVELS = 6  # Lower than the line, so that neighbouring rows do not run together.
@@ -49,7 +37,16 @@ def _evidence(queue: Queue) -> Line:
 
 
 def _drain(queue: Queue) -> Line:
-    return cell(format.drain(queue), "warning" if queue.trend == "growing" else "plain")
+    text = format.drain(queue)
+    return cell(text, "warning" if text in (format.NEVER, "growing") else "plain")
+
+
+def _workers_card(status: QueueStatus) -> Card:
+    if status.max_workers is None:
+        return Card("Workers", format.count(status.workers))
+    if status.workers is None:
+        return Card("Max Workers", format.count(status.max_workers))
+    return Card("Workers", f"{status.workers:,} of {status.max_workers:,}")
 
 
 def _figure(title: str, field: str, spell: Callable[[float | None], str], optional: int = 0) -> Column[Queue]:
@@ -101,13 +98,13 @@ class QueuesView(View[Queue]):
     def cards(self) -> list[Card]:
         reading = self.feed.reading
         status = QueueStatus.of(reading.snapshot) if reading else QueueStatus(None, None, None, None, None)
-        most = "" if status.max_workers is None else f" of {status.max_workers:,}"
-        return [
+        cards = [
             Card("Due Tasks", format.count(status.tasks)),
             Card("Future Tasks", format.count(status.future_tasks)),
-            Card("Workers", format.count(status.workers) + most),
+            _workers_card(status),
             Card("Worker Lifetime", format.text(status.worker_lifetime)),
         ]
+        return [card for card in cards if reading is None or card.value != format.UNKNOWN]
 
     def describe(self, row: Queue) -> tuple[str, Drawing]:
         return row.name, partial(self._draw_details, row)
@@ -127,9 +124,6 @@ class QueuesView(View[Queue]):
         if queue := self.table.selected:
             self.post_message(ShowJobs(JobFilter(queue=queue.name)))
 
-    async def action_start(self, action: str) -> None:
-        await self.operate(action, Subjects())
-
     def _spark(self, queue: Queue, field: str, width: int) -> Span:
         values = [getattr(sample, field) for sample in self.feed.monitor.samples(queue.name)[-width:]]
         return Span(sparkline(values, width, _SPARK_LEVELS), "ok" if field == "rate_out" else "accent")
@@ -138,28 +132,43 @@ class QueuesView(View[Queue]):
         lines = paragraph(queue.evidence, width, VERDICT_TONES[queue.verdict], label("Evidence"))
         for name, text in _findings(queue):
             lines += paragraph(text, width, lead=label(name))
-        spark = max(4, min(40, (width - 44) // 2))
-        flow = label("Flow")
+        if flow := self._flow(queue, max(4, min(40, (width - 44) // 2))):
+            lines.append([*label("Flow"), *flow])
+        for name, text in _tallies(queue):
+            lines += paragraph(text, width, lead=label(name))
+        return lines
+
+    def _flow(self, queue: Queue, spark_width: int) -> Line:
+        flow: Line = []
         for name, field in (("in", "rate_in"), ("out", "rate_out")):
-            flow += [
-                Span(f"{name} {format.speed(getattr(queue, field)):<7} "),
-                self._spark(queue, field, spark),
-            ]
-            flow.append(gap(2))
-        counts = {state: getattr(queue, state) for state in STATES} | queue.other_states
-        jobs = ", ".join(f"{number:,} {format.text(state)}" for state, number in counts.items() if number)
-        jobs = jobs or (format.UNKNOWN if queue.pending is None else "none")
-        staff = f"{format.count(queue.workers)} live, {format.count(queue.idle_workers)} idle"
-        return [*lines, flow, *paragraph(jobs, width, lead=label("Jobs")), [*label("Workers"), Span(staff)]]
+            if (rate := getattr(queue, field)) is not None:
+                flow += [
+                    Span(f"{name} {format.speed(rate):<7} "),
+                    self._spark(queue, field, spark_width),
+                    gap(2),
+                ]
+        return flow
+
+
+def _tallies(queue: Queue) -> list[tuple[str, str]]:
+    counts = {state: getattr(queue, state) for state in STATES} | queue.other_states
+    jobs = ", ".join(f"{number:,} {format.text(state)}" for state, number in counts.items() if number)
+    staff = {"live": queue.workers, "idle": queue.idle_workers if queue.workers != 0 else None}
+    tallies = {
+        "Jobs": jobs or ("" if queue.pending is None else "none"),
+        "Workers": ", ".join(f"{number:,} {kind}" for kind, number in staff.items() if number is not None),
+    }
+    return [(name, text) for name, text in tallies.items() if text]
 
 
 def _findings(queue: Queue) -> list[tuple[str, str]]:
     found = []
-    if queue.paused:
+    if queue.paused and queue.paused_at:
         found.append(("Paused", f"by {format.text(queue.paused_by)} at {format.moment(queue.paused_at)}"))
     if queue.tasks:
+        unknown = " (no worker knows it)" if queue.workers else ""
         shares = [
-            f"{share.task} {share.pending:,}{' (no worker knows it)' if share.served is False else ''}"
+            f"{share.task} {share.pending:,}{unknown if share.served is False else ''}"
             for share in queue.tasks
         ]
         found.append(("Top tasks", format.names(shares)))
@@ -167,8 +176,8 @@ def _findings(queue: Queue) -> list[tuple[str, str]]:
         jobs = [f"{job.task} #{job.id} for {format.running_time(job.running_s)}" for job in queue.running]
         found.append(("Running", format.names(jobs)))
     if top := queue.top_failure:
-        since = f"first {format.ago(top.first_seen_s)}"
+        since = "" if top.first_seen_s is None else f", first {format.ago(top.first_seen_s)}"
         found.append(
-            ("Top error", f"{top.count:,} × {format.text(top.task)}, {since}: {format.text(top.error)}")
+            ("Top error", f"{top.count:,} × {format.text(top.task)}{since}: {format.text(top.error)}")
         )
     return found

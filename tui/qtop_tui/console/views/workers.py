@@ -9,7 +9,7 @@ from textual.binding import BindingType
 from qtop.model import Summary, Worker
 from qtop_tui import format
 from qtop_tui.console.feed import Feed
-from qtop_tui.console.keys import FILTER, SORT, Key, bindings
+from qtop_tui.console.keys import FILTER, SORT, START_KEYS, START_WORKER, Key, bindings
 from qtop_tui.console.lines import Line, Span, fields, pill
 from qtop_tui.console.operations import Subjects
 from qtop_tui.console.views.base import View
@@ -29,18 +29,33 @@ def _actions(worker: Worker) -> Line:
     return [Span("u Unregister", "muted", action=_UNREGISTER.action)]
 
 
+def _own_id(worker: Worker) -> Line:
+    return [] if worker.id == worker.name else [Span(worker.id, "muted")]
+
+
 class WorkersView(View[Worker]):
     NOUN = "worker"
     DETAILS_AT_FIRST = False
-    KEYS = (FILTER, SORT, Key("enter", "open", "details", "Show or hide the details"), _UNREGISTER)
-    BINDINGS: ClassVar[list[BindingType]] = bindings([_UNREGISTER])
+    KEYS = (
+        FILTER,
+        SORT,
+        Key("enter", "open", "details", "Show or hide the details"),
+        _UNREGISTER,
+        *START_KEYS,
+    )
+    BINDINGS: ClassVar[list[BindingType]] = bindings([_UNREGISTER, *START_KEYS])
 
     def __init__(self, feed: Feed) -> None:
         super().__init__(feed)
+        self._ids_differ = False
         self._by_status: Column[Worker] = Column("Status", _status, lambda w: w.status == "active")
         self._columns: list[Column[Worker]] = [
             Column(
-                "Worker", lambda w: cell(format.text(w.name), "strong"), attrgetter("name"), shrinks_to=10
+                "Worker",
+                lambda w: cell(format.text(w.name), "strong"),
+                attrgetter("name"),
+                shrinks_to=10,
+                keeps_tail=True,
             ),
             Column("Queues", lambda w: cell(format.names(w.queues)), attrgetter("queues"), shrinks_to=6),
             Column("Host", lambda w: cell(format.text(w.hostname)), shrinks_to=24, optional=1),
@@ -61,10 +76,12 @@ class WorkersView(View[Worker]):
 
     def load(self) -> None:
         assert self.feed.reading
-        self.present(sorted(self.feed.reading.snapshot.workers or (), key=attrgetter("name")))
+        workers = self.feed.reading.snapshot.workers or ()
+        self._ids_differ = any(worker.id != worker.name for worker in workers)
+        self.present(sorted(workers, key=attrgetter("name")))
 
-    def second_line(self) -> Callable[[Worker], Line]:
-        return lambda worker: [Span(worker.id, "muted")]
+    def second_line(self) -> Callable[[Worker], Line] | None:
+        return _own_id if self._ids_differ else None
 
     def searchable(self, row: Worker) -> str:
         return f"{row.name} {row.id} {row.status} {row.hostname or ''} {' '.join(row.queues)}"
@@ -81,7 +98,7 @@ class WorkersView(View[Worker]):
 
     def describe(self, row: Worker) -> tuple[str, Drawing]:
         pairs = [
-            ("Id", format.text(row.id)),
+            *([("Id", format.text(row.id))] if row.id != row.name else []),
             ("Queues", format.names(row.queues)),
             ("Status", row.status),
             ("Host", format.text(row.hostname)),
@@ -100,6 +117,8 @@ class WorkersView(View[Worker]):
         return super().summary() if self._has_rows() else ""
 
     def applies(self, key: Key) -> bool:
+        if key in START_KEYS:
+            return not (self.feed.reading and self.feed.reading.snapshot.summary.active)
         return bool(self.rows)
 
     def when_empty(self) -> tuple[str, str]:
@@ -112,7 +131,8 @@ class WorkersView(View[Worker]):
         target = self.feed.monitor.target
         option = f" --target {target.label}" if target.kind in _ENGINES and not target.is_default else ""
         where = "" if target.kind in _ENGINES else " on that host"
-        return "No workers", f"Start some{where} with:  qtop work{option}"
+        at_once = "\nOr press w to start one now." if self.allows(START_WORKER) else ""
+        return "No workers", f"Start some{where} with:  qtop work{option}{at_once}"
 
     def show_stale(self) -> None:
         self.set_filter("")
@@ -120,7 +140,8 @@ class WorkersView(View[Worker]):
         self.sort(Order(self._by_status))
 
     def subjects(self, row: Worker) -> Subjects:
-        return Subjects([row.id], row.name, f"{row.id}: {row.status}, last seen {self.ago(row.last_seen_s)}")
+        which = "It is" if row.id == row.name else f"{row.id}:"
+        return Subjects([row.id], row.name, f"{which} {row.status}, last seen {self.ago(row.last_seen_s)}")
 
     def _has_rows(self) -> bool:
         return self.feed.reading is not None and self.feed.reading.snapshot.workers is not None

@@ -18,6 +18,7 @@ class Column(Generic[Row]):
     numeric: bool = False  # Aligned right, and sorted largest first.
     shrinks_to: int | None = None  # Only such a column is ever cut, and only such a one takes spare width.
     optional: int = 0  # Where room is short, the highest goes first. 0 always stays.
+    keeps_tail: bool = False  # Cut in the middle, not at the end.
 
 
 def cell(text: str, tone: Tone = "plain") -> Line:

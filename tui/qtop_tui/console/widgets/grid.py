@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from itertools import takewhile
 from typing import Generic
 
-from qtop_tui.console.lines import Line, Span, fitted, gap, width_of
+from qtop_tui.console.lines import Line, Span, elided, fitted, gap, width_of
 from qtop_tui.console.widgets.columns import Column, Order, Row
 
 Cells = dict[Column[Row], Line]
@@ -45,7 +45,10 @@ class Grid(Generic[Row]):
         line: Line = []
         between = gap(self._gap)
         for column, width in self._widths.items():
-            line += fitted(cells[column], width, right=column.numeric)
+            cell = cells[column]
+            if column.keeps_tail and width_of(cell) > width:
+                cell = [Span(elided(span.text, width), span.tone) for span in cell]
+            line += fitted(cell, width, right=column.numeric)
             line.append(between)
         return line[:-1]
 
