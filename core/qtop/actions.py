@@ -20,6 +20,7 @@ class Action(Struct, frozen=True):
 
 
 _WAITING: tuple[State, ...] = ("scheduled", "pending", "failed")
+_AT_THE_MAXIMUM = "No worker started: the maximum is running already. Raise it in the settings, and reload."
 
 ACTIONS = {
     action.name: action
@@ -66,7 +67,7 @@ class Outcome(Struct):
     def of(cls, plan: Plan, done: int) -> "Outcome":
         action = plan.action
         if action.subject is None:
-            message = f"{action.past}." if done else "No worker started: the maximum is running already."
+            message = f"{action.past}." if done else _AT_THE_MAXIMUM
             return cls(done, 1 - done, message)
         skipped = len(plan.ids) - done
         if not skipped:

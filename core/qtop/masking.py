@@ -13,13 +13,15 @@ from qtop.model import Job
 MASK = "***"
 
 _SECRET_WORD = (
-    r"(?:pass(?:word|wd|phrase)|(?<![a-z])(?:pass|pwd|auth)|secret|token|credentials?|authorization|cookie"
-    r"|(?:api|access|private|secret|signing|encryption|license)[_-]?key)"
+    r"(?:pass(?:words?|wd|phrase)|(?:(?<![a-z])|(?<=db))(?:pass|pwd|auth)|secrets?|token|credentials?|cookie"
+    r"|authorization|(?:api|access|private|secret|signing|encryption|license|ssh|stripe|master|client|auth|app)"
+    r"[_-]?keys?)"
 )
-_SECRET_NAME = rf"(?i){_SECRET_WORD}(?:[_-]?(?:value|hash|confirm|confirmation|\d+))?$"
+_SECRET_NAME = rf"(?i){_SECRET_WORD}(?:[_-]?(?:old|new|value|hash|confirm|confirmation|\d+))?$"
 _QUOTED = r"""\\?"[^"\n]*"|'[^'\n]*'"""
 _SECRETS_IN_TEXT = (
-    r"(://[^\s/:@]*:)[^\s/]+(?=@)",
+    r"(://[^\s/:@]*:)(?!\d+[/?#\s\"'])[^\s\"]{1,200}?(?=@[^\s@/]*(?:[/\s\"]|$))",
+    r"(?i)(\bhttps?://)[\w-]{20,}(?=@)",
     r"(?i)(\b(?:bearer|authorization\W{1,4}(?:basic|token)) +)[\w.~+/=-]{6,}",
     rf"(?i)({_SECRET_WORD}\\?[\"']? ?[=:] ?)(?!(?:bearer|basic|token) \*)(?:{_QUOTED}|[^\s&]+)",
     rf"(?i)((?<!\S)--?[\w-]{{0,40}}?{_SECRET_WORD} +)(?:{_QUOTED}|\S+)",
@@ -31,10 +33,17 @@ _SHORTEST_ECHO = 4
 _DEEPEST_SHOWN = 40
 
 
-def mask_text(text: str) -> str:
+def mask_text(text: str, found: list[Any] | None = None) -> str:
+    """What it hides is added to `found`."""
+
+    def hide(secret: re.Match[str]) -> str:
+        if found is not None:
+            found.append(secret[0].removeprefix(secret[1]).strip("\"'"))
+        return secret[1] + MASK
+
     if _MAY_HOLD_SECRET.search(text.lower()):
         for pattern in _SECRETS_IN_TEXT:
-            text = re.sub(pattern, rf"\1{MASK}", text)
+            text = re.sub(pattern, hide, text)
     return text
 
 
@@ -84,25 +93,27 @@ def _names(word: str, job_id: int | str) -> bool:
 
 
 @functools.lru_cache(maxsize=1024)
-def _is_secret(name: str) -> bool:
+def is_secret_name(name: str) -> bool:
     return bool(re.search(_SECRET_NAME, name))
 
 
 def _mask_value(value: Any, found: list[Any], name: str, depth: int) -> Any:
     if depth > _DEEPEST_SHOWN:
         return "…"
-    if name and value is not None and not isinstance(value, bool) and _is_secret(name[-60:]):
+    if name and value is not None and not isinstance(value, bool) and is_secret_name(name[-60:]):
         found.append(value)
         return MASK
     if isinstance(value, dict):
         return {key: _mask_value(item, found, str(key), depth + 1) for key, item in value.items()}
     if isinstance(value, list):
         return _mask_items(value, found, [], depth + 1)
-    if isinstance(value, str) and (masked := mask_text(value)) != value:
-        if masked.endswith(MASK):
-            found.append(value[len(masked) - len(MASK) :])
-        return masked
-    return value
+    if not isinstance(value, str):
+        return value
+    key, _, rest = value.partition("=")
+    if rest and re.fullmatch(r"-[\w-]{1,60}|[A-Z_]{1,60}", key) and is_secret_name(key):
+        found.append(rest)  # An option or a variable: all the rest of the argument is its value.
+        return f"{key}={MASK}"
+    return mask_text(value, found)
 
 
 def _mask_items(items: list[Any], found: list[Any], names: Sequence[str], depth: int) -> list[Any]:
@@ -121,4 +132,4 @@ def _strings(value: Any) -> Iterator[str]:
         if isinstance(value, list | dict):
             unread += value.values() if isinstance(value, dict) else value
         elif len(text := str(value)) >= _SHORTEST_ECHO:
-            yield text
+            yield from (text, repr(text)[1:-1], as_in_json(text))

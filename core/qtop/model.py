@@ -21,9 +21,6 @@ RULES: tuple[Rule, ...] = get_args(Rule)
 Status = Literal["ok", "warning", "critical"]
 Ability = Literal["workers", "jobs", "failures", "log", "tasks", "enqueue", "register"]
 
-# A worker this young is still loading its tasks, not idling.
-STARTING_S = 2
-
 
 class Worker(Struct, gc=False):
     id: str
@@ -120,6 +117,7 @@ class Queue(Struct):
     tasks: list[TaskShare] | None = None  # The few with the most pending jobs, and any that nobody serves.
     running: list[RunningJob] | None = None  # The few that are nearest to, or furthest past, their limit.
     top_failure: FailureGroup | None = None
+    top_dead: FailureGroup | None = None  # The group with most dead jobs, where that is another.
 
     # Where the source leaves these unknown, they are worked out from worker rows and earlier polls.
     workers: int | None = None

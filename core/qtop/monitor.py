@@ -71,6 +71,7 @@ class Monitor:
             if not self.source.is_judged:
                 for queue in snapshot.queues:
                     queue.top_failure = queue.top_failure and _shown_group(queue.top_failure)
+                    queue.top_dead = queue.top_dead and _shown_group(queue.top_dead)
                 snapshot = judge(self.history.inform(snapshot, now), self.settings.alerts)
             self.history.record(snapshot, now)
             return snapshot

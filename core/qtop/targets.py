@@ -45,6 +45,14 @@ class Target(Struct, frozen=True, kw_only=True):
             return read_token(self.token_file)
         return self.credential or os.environ.get("QTOP_TOKEN", "").strip() or None
 
+    @property
+    def address_without_password(self) -> str:
+        if self.kind == "sqlite":
+            return self.address
+        return re.sub(
+            r"(?<=[?&])password=[^&]*&?", "", re.sub(r"^([^/]*//[^/:@]*):[^/]*@", r"\1@", self.address)
+        )
+
     def __repr__(self) -> str:
         return f"Target({self.label!r})"
 

@@ -5,7 +5,7 @@ import pytest
 from qtop.config import AlertSettings
 from qtop.health import judge
 from qtop.health.history import History
-from qtop.model import Activity, Queue, RunningJob, Snapshot, Summary, Worker
+from qtop.model import Activity, FailureGroup, Queue, RunningJob, Snapshot, Summary, Worker
 
 
 def worker(active_jobs=1, status="active"):
@@ -14,7 +14,13 @@ def worker(active_jobs=1, status="active"):
 
 def snapshot(workers, *queues):
     summary = Summary() if workers is None else Summary.of(workers)
-    return Snapshot(timestamp="now", kind="test", summary=summary, workers=workers, queues=list(queues))
+    return Snapshot(
+        timestamp="2027-01-02T16:00:00.000Z",
+        kind="test",
+        summary=summary,
+        workers=workers,
+        queues=list(queues),
+    )
 
 
 def judged(workers, limits=None, **facts):
@@ -59,6 +65,24 @@ def test_a_burst_that_has_ended_is_draining():
     assert (queue.verdict, queue.trend, queue.drain_s, queue.rate_out) == ("ok", "draining", 450, 20)
 
 
+def test_a_dead_job_is_not_blamed_on_another_jobs_retries():
+    retrying, dead = (
+        FailureGroup(cause=t, task=t, error="no", queues=[], count=1, dead=0) for t in ("flaky", "poison")
+    )
+    result = judged([worker()], pending=0, failed=2, dead=1, top_failure=retrying, top_dead=dead)
+    assert result.message == "q: 1 dead job; poison: no"
+
+
+def test_a_storm_that_has_been_cleared_up_raises_nothing():
+    facts = {
+        "pending": 0,
+        "dead": 0,
+        "recent": Activity(60, 60, 0, 60, 0),
+        "latest": Activity(10, 0, 0, 0, 0),
+    }
+    assert [judged([worker()], failed=failed, **facts).status for failed in (60, 0)] == ["warning", "ok"]
+
+
 def test_thresholds_and_ignored_rules():
     assert judged([worker()], AlertSettings(min_workers=2), pending=0).message == "1 live worker, minimum 2"
     assert judged([], AlertSettings(dead_jobs=5), pending=0, dead=4).status == "ok"
@@ -78,4 +102,4 @@ def test_counts_alone_show_a_stall_and_date_its_alert():
         informed = history.inform(snapshot(None, Queue("q", pending=now, processing=2)), now)
         result = judge(informed, AlertSettings())
         history.record(result, now)
-    assert (result.alerts[0].rule, result.alerts[0].firing_s) == ("stuck", 200)
+    assert (result.alerts[0].rule, result.alerts[0].firing_s) == ("stuck", 600)

@@ -66,6 +66,8 @@ def test_cleaned_text_is_one_printable_line(text):
         "mysql --password s3cr3t -h db",
         "Command '['login', '--token', 's3cr3t']' returned 1",
         "DB_PASSWORD=s3cr3t",
+        "postgres://app:a/b@s3cr3t@db/jobs is down",
+        "git clone https://ghp_s3cr3t0123456789abcdef@example.com/x",
         "-----BEGIN RSA PRIVATE KEY-----\ns3cr3t\n-----END RSA PRIVATE KEY-----",
     ],
 )
@@ -82,6 +84,12 @@ def test_ordinary_text_is_not(text):
 
 def test_a_pasted_password_is_masked_whatever_it_holds():
     assert mask_url("postgresql://app:p@ss/w:rd@db/jobs") == "postgresql://app:***@db/jobs"
+
+
+def test_a_secret_argument_is_masked_whole_and_in_its_echoes():
+    call = MaskedCall(["--password=two words&more", "redis://:in-a-url@cache"], {"ssh_key": "back\\slash"})
+    assert (call.args, call.kwargs) == (["--password=***", "redis://:***@cache"], {"ssh_key": "***"})
+    assert call.mask("two words&more in-a-url " + repr("back\\slash")) == "*** *** '***'"
 
 
 def test_masking_survives_deep_and_repetitive_data():

@@ -7,6 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from qtop import QtopError
+from qtop.config import CommandTask
+from qtop.engine.trust import may_run
 from qtop.stores.records import NewJobs
 from tests.support import ROOT, eventually
 
@@ -94,6 +96,16 @@ def test_a_command_runs_as_its_user_without_the_workers_environment(local):
     nobody = pwd.getpwnam("nobody")
     output = local.until(local.engine.enqueue("who"), "processed").output
     assert output.split() == [str(nobody.pw_uid), str(nobody.pw_gid), "nobody/"]
+
+
+def test_only_its_user_or_the_stores_owner_takes_a_command(local, monkeypatch):
+    target, nobody = local.engine.target, pwd.getpwnam("nobody")
+    tasks = [CommandTask(command=["true"], user=user) for user in (None, "nobody", "root")]
+    assert may_run(tasks[0], target)
+    monkeypatch.setattr(os, "geteuid", lambda: nobody.pw_uid)
+    assert [may_run(task, target) for task in tasks] == [False, True, False]
+    with pytest.raises(QtopError, match="who owns the store"):
+        local.act("start_worker")
 
 
 def test_the_example_settings_publish_their_tasks(local, home, qtop):

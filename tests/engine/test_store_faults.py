@@ -120,7 +120,7 @@ def test_a_host_is_cut_off_and_returns(hosts, postgres):
         hosts.open("go")
         hosts.work(name="near")
         hosts.until(job, "processed", 30)
-        eventually(lambda: "no reply" in hosts.log("far"), 30)
+        eventually(lambda: "keeps trying" in hosts.log("far"), 30)
         link.mend()
         eventually(lambda: [worker for worker in hosts.workers("far") if worker.status == "active"], 30)
         hosts.supervisors[1].terminate()

@@ -63,7 +63,7 @@ def steady(value):
     if isinstance(value, list):
         return [steady(item) for item in value]
     if isinstance(value, str):
-        return re.sub(r"\b[\d.]+m?s\b|\S+:\d+:[0-9a-f]+", "_", " ".join(value.split()))
+        return re.sub(r"\b[\d.]+m?s\b|\S+:\d+:[0-9a-f]+|process \d+", "_", " ".join(value.split()))
     return value
 
 

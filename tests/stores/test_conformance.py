@@ -130,7 +130,7 @@ class TestCoalescing:
         pending = driver.add(coalesce=True)
         driver.store.dispatch.promote_due()
         assert [driver.job(job).id for job in (far, due)] == [far, pending]
-        driver.store.controls.discard([pending], "ops")
+        assert driver.store.controls.discard([due], "ops") == 1
         driver.store.upkeep.purge_records(60)
         assert driver.job(due) is None
 
@@ -216,6 +216,10 @@ class TestListing:
         )
         busy.store.controls.retry(members, "ops")
         assert [group.cause for group in busy.store.catalog.failures()] == [other.cause]
+
+    def test_a_queue_names_both_its_commonest_failure_and_its_commonest_death(self, busy):
+        busy.fail("poison", queue="mail")
+        assert (busy.queue("mail").top_failure.count, busy.queue("mail").top_dead.error) == (3, "poison")
 
     def test_a_made_up_cursor_is_refused(self, driver):
         with pytest.raises(BadInput):

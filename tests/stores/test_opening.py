@@ -66,6 +66,14 @@ class TestSqlite:
         assert len(paths) == 5
         assert [path for path in paths if path.stat().st_mode & 0o077] == []
 
+    def test_a_killed_supervisors_bell_is_cleared_away(self, local, tmp_path):
+        for name in ("one", "two", "three"):
+            supervisor = local.work(name=name)
+            local.until(local.tasks.noop.enqueue(), "processed")
+            supervisor.kill()
+            supervisor.wait()
+        assert len(list(tmp_path.glob("jobs.db-run/*.bell"))) == 1
+
     def test_the_default_store_is_empty_until_it_exists(self, qtop, home):
         assert "No workers." in qtop().stdout
         assert not (home / "data").exists()

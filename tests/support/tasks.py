@@ -1,11 +1,14 @@
 """Tasks for tests with real workers. Each run leaves lines in the file JOURNAL, outside the store."""
 
 import asyncio
+import contextlib
 import ctypes
 import os
 import select
 import signal
 import subprocess
+import sys
+import threading
 import time
 from pathlib import Path
 
@@ -41,6 +44,20 @@ def act(name, how="return", value=None):
         case "freeze in a write" if not Path(os.environ["JOURNAL"]).with_name("froze").exists():
             Path(os.environ["JOURNAL"]).with_name("froze").touch()
             engine.store.database.write(lambda tx: os.kill(os.getpid(), signal.SIGSTOP), durable=False)
+        case "fork":
+            if not (child := os.fork()):
+                sys.exit(3)
+            mark("forked", name, os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
+        case "print":
+            print(value or name)
+        case "swallow":
+            with contextlib.suppress(BaseException):
+                wait_for(value)
+        case "exit":
+            os.chdir("/")
+            sys.exit(value)
+        case "leave a thread":
+            threading.Thread(target=time.sleep, args=(300,)).start()
         case "show":
             mark("shown", name, os.environ.get(value))
     mark("end", name, os.getpid())
@@ -73,6 +90,13 @@ def define(engine):
     async def later(name):
         await asyncio.sleep(0.01)
         mark("end", name, os.getpid())
+
+    @engine.task(timeout=0.3, retries=0)
+    async def patient():
+        try:
+            await asyncio.sleep(300)
+        finally:
+            mark("cleaned", "up", "after")
 
     return engine
 

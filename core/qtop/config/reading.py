@@ -119,7 +119,7 @@ def _hint(name: str, siblings: list[str]) -> str:
     sections = msgspec.structs.asdict(Settings())
     for section, values in sections.items():
         if name in getattr(values, "__struct_fields__", ()):
-            return f" It belongs under [{section}]."
+            return f" It belongs under [{section}], as {section}.{name}."
     if name == "target":
         return " It belongs at the top of the file, before any [table]."
     return suggestion(name, siblings) or f" Known here: {', '.join(siblings)}."

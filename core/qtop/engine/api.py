@@ -11,9 +11,10 @@ from msgspec.structs import replace
 
 from qtop.config import Settings, load_settings
 from qtop.engine import payloads
-from qtop.engine.requests import known_tasks, new_jobs
+from qtop.engine.by_name import known_tasks, new_jobs
 from qtop.engine.specs import TaskOptions, check_count, options_for
 from qtop.errors import BadInput, Refused
+from qtop.masking import is_secret_name
 from qtop.model import JobRequest
 from qtop.stores import Store, open_store
 from qtop.stores.records import NewJobs, TaskSpec
@@ -36,7 +37,7 @@ class Engine:
             self.target = default
         else:
             resolved = resolve_target(None if target is None else os.fspath(target), self.settings)
-            self.target = replace(resolved, credential=default and default.credential)
+            self.target = resolved if default is None else _with_access_of(default, resolved)
         self.tasks: dict[str, Task[..., Any]] = {}
 
     @functools.cached_property
@@ -66,7 +67,7 @@ class Engine:
         def register(function: Callable[P, R]) -> "Task[P, R]":
             if not callable(function):
                 raise BadInput('engine.task takes its options by keyword, as in @engine.task(name="send").')
-            task = Task(self, function, name or function.__name__, options)
+            task = Task(self, function, name or getattr(function, "__name__", ""), options)
             if task.name in self.tasks:
                 raise BadInput(
                     f"Two tasks are named '{task.name}'. Give one another: @engine.task(name=...)."
@@ -102,15 +103,21 @@ class Task(Generic[P, R]):
             raise BadInput(f"Task '{name}' is a generator, whose body would never run.")
         functools.update_wrapper(self, function, updated=())
         self.engine, self.function, self.name = engine, function, name
-        self._signature = inspect.signature(function)
-        every = self._signature.parameters.values()
-        positional = [each for each in every if each.kind <= each.POSITIONAL_OR_KEYWORD]
-        names = tuple(each.name for each in positional)
+        # A decorator may supply arguments of its own, so only the outermost function says how many to give.
+        self._signature = inspect.signature(function, follow_wrapped=not inspect.isfunction(function))
+        every, positional = self._signature.parameters.values(), _positional(self._signature)
+        declared = _positional(inspect.signature(function))
+        names = tuple(each.name for each in declared)
+        if declared != positional:  # They may be one place out, and a secret must be masked either way.
+            names = tuple(
+                then if is_secret_name(then) else name
+                for name, then in zip(names, (*names[1:], ""), strict=False)
+            )
         self.spec = TaskSpec(
             options_for(name, "python", engine.settings.engine, names, **options),
             least_args=sum(each.default is each.empty for each in positional),
             most_args=None if any(each.kind == each.VAR_POSITIONAL for each in every) else len(positional),
-            arg_types=tuple(_type_name(each.annotation) for each in positional),
+            arg_types=tuple(_type_name(each.annotation) for each in declared),
         )
         self._needs_keywords = any(
             each.kind == each.KEYWORD_ONLY and each.default is each.empty for each in every
@@ -118,6 +125,10 @@ class Task(Generic[P, R]):
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         return self.function(*args, **kwargs)
+
+    def __reduce__(self) -> str:
+        """Pickles by name, as the function that it stands in for would."""
+        return self.function.__qualname__
 
     def enqueue(self, *args: P.args, **kwargs: P.kwargs) -> int:
         payload = self._payload(args, kwargs)
@@ -154,7 +165,19 @@ class Task(Generic[P, R]):
         return payloads.encode(self.name, list(args), kwargs, sort=spec.options.coalesce)
 
 
+def _with_access_of(supervisors: Target, own: Target) -> Target:
+    token_file, ca_file = own.token_file or supervisors.token_file, own.ca_file or supervisors.ca_file
+    return replace(own, credential=supervisors.credential, token_file=token_file, ca_file=ca_file)
+
+
+def _positional(signature: inspect.Signature) -> list[inspect.Parameter]:
+    return [each for each in signature.parameters.values() if each.kind <= each.POSITIONAL_OR_KEYWORD]
+
+
 def _type_name(annotation: object) -> str:
     spelled = annotation if isinstance(annotation, str) else inspect.formatannotation(annotation)
-    found = re.fullmatch(r"(int|float|bool|list|dict)(\[.*\])?( \| None)?", spelled)
+    found = re.fullmatch(
+        r"(?:optional\[)?(int|float|bool|list|dict)(?:\[.*\])?(?:\]| \| none)?",
+        spelled.lower().replace("typing.", ""),
+    )
     return found[1] if found else ""

@@ -12,6 +12,7 @@ from qtop.text import cut
 # No batched job starts later than this after its claim, so a pause or a cancel soon takes effect.
 BATCH_WINDOW_S = 0.05
 _HAND_BACK_AFTER_S = BATCH_WINDOW_S + 0.02
+_ANSWER_LIMIT_S = 60
 
 StopReason = Literal["timeout", "shutdown", "disowned", "lost"]
 
@@ -33,10 +34,15 @@ class Assignment:
         return Batch([job[4] for job in jobs], [job[2] for job in jobs], tasks, start_by)
 
     @property
+    def is_emptied(self) -> bool:
+        """Whether all of the batch went back, because the worker never began it."""
+        return not self._unreported
+
+    @property
     def due_at(self) -> float:
         """When the batch has overrun, or the running job has timed out."""
         if self.running is None:
-            return self._began + (_HAND_BACK_AFTER_S if self._unreported else float("inf"))
+            return self._began + (_ANSWER_LIMIT_S if self.is_emptied else _HAND_BACK_AFTER_S)
         return self._began + self.options(self.running).timeout
 
     def options(self, position: int) -> Options:

@@ -8,13 +8,13 @@ import sys
 import tempfile
 import time
 from contextlib import ExitStack, suppress
-from pathlib import Path
 
 import msgspec
 
 from qtop.engine import link
 from qtop.engine.assignment import Assignment, StopReason
 from qtop.engine.link import CURRENT, HEADER_BYTES, INTERRUPT, Broken, Done, Finished, Hello, Setup
+from qtop.engine.logs import open_log
 
 NEVER = float("inf")
 
@@ -25,7 +25,7 @@ _decode = msgspec.msgpack.Decoder(link.FromWorker).decode
 
 
 class Child:
-    def __init__(self, name: str, setup: Setup, log_file: Path | None, lifetime: float) -> None:
+    def __init__(self, name: str, setup: Setup, log_file: str | None, lifetime: float) -> None:
         with ExitStack() as temporary:
             self.channel, theirs = socket.socketpair()
             temporary.enter_context(theirs)
@@ -34,7 +34,7 @@ class Child:
             )
             os.write(memory.fileno(), bytes(link.SHARED_BYTES))
             self._shared = link.shared_numbers(memory.fileno())
-            log = temporary.enter_context(log_file.open("ab")) if log_file else None
+            log = temporary.enter_context(os.fdopen(open_log(log_file), "wb")) if log_file else None
             inherited = theirs.fileno(), memory.fileno()
             self._process = subprocess.Popen(
                 [sys.executable, "-P", "-m", "qtop.engine.worker", *map(str, inherited), name],
@@ -62,15 +62,19 @@ class Child:
         self.is_leaving = False
         self.assignment: Assignment | None = None
         self.finished: Finished | None = None
-        self.unsent = b""
+        self.unsent = memoryview(b"")
         self.is_connected = True
         self._unread = bytearray()
         self.channel.setblocking(False)
         self._send(setup)
 
     @property
+    def takes_work(self) -> bool:
+        return self.hello is not None and self.is_connected and not self.is_leaving
+
+    @property
     def is_idle(self) -> bool:
-        return self.hello is not None and not self.assignment and not self.is_leaving and not self.frozen_at
+        return self.takes_work and not self.assignment and not self.frozen_at
 
     @property
     def current(self) -> int:
@@ -95,6 +99,7 @@ class Child:
                 while chunk := self.channel.recv(65536):
                     self._unread += chunk
             self.is_connected = False
+            self.kill_at = min(self.kill_at, time.monotonic() + _EXIT_LIMIT_S)
         while len(self._unread) >= (end := HEADER_BYTES + int.from_bytes(self._unread[:HEADER_BYTES])):
             self._handle(_decode(self._unread[HEADER_BYTES:end]))
             del self._unread[:end]
@@ -106,7 +111,7 @@ class Child:
         except BlockingIOError:
             pass
         except ConnectionError:
-            self.unsent = b""
+            self.unsent = memoryview(b"")
 
     def dismiss(self) -> None:
         """Let it exit in its own way. It must have no job."""
@@ -121,15 +126,21 @@ class Child:
             self.assignment.stop_reason = reason
             self.is_leaving, self.kill_at = True, time.monotonic() + _CLEAN_UP_S
             self._shared[INTERRUPT] = 1
-            self._signal_group(signal.SIGTERM)
+            self.signal_group(signal.SIGTERM)
+
+    def kill_as_overdue(self) -> None:
+        if self.is_leaving:
+            self.kill()
+        else:
+            self.kill("it stopped answering" if self.hello else "it never finished loading its tasks")
 
     def kill(self, fault: str | None = None) -> None:
         self.is_leaving, self.kill_at, self.fault = True, NEVER, self.fault or fault
-        self._signal_group(signal.SIGKILL)
+        self.signal_group(signal.SIGKILL)
 
     def exited(self, code: int) -> None:
         self._process.returncode = code
-        self._signal_group(signal.SIGKILL)
+        self.signal_group(signal.SIGKILL)
         self.receive()
 
     def _handle(self, message: link.FromWorker) -> None:
@@ -139,14 +150,14 @@ class Child:
             self.finished = message
         elif isinstance(message, Hello):
             self.hello, self.tasks = message, frozenset(spec.options.task for spec in message.tasks)
-            self.kill_at = self.kill_at if self.is_leaving else NEVER
+            self.kill_at = NEVER if self.is_connected and not self.is_leaving else self.kill_at
         elif isinstance(message, Broken):
             self.fault = message.reason
 
     def _send(self, message: msgspec.Struct) -> None:
-        self.unsent += link.framed(message)
+        self.unsent = memoryview(link.framed(message))  # A worker answers each before it gets the next.
         self.flush()
 
-    def _signal_group(self, number: int) -> None:
+    def signal_group(self, number: int) -> None:
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(self.pid, number)

@@ -14,7 +14,7 @@ from qtop.engine.specs import checked_arguments
 from qtop.errors import BadInput
 from qtop.stores.records import TaskSpec
 
-_PASSED_TO_ANOTHER_USER = ("PATH", "LANG", "LC_", "TZ")
+_PASSED_TO_ANOTHER_USER = ("PATH", "LANG", "LC_", "TZ", "QTOP_TARGET")
 _TAIL_BYTES = 8 * KEPT_OUTPUT
 
 
@@ -22,7 +22,7 @@ class CommandOutput(str):
     """Tells the worker that this result is to be kept."""
 
 
-def run_command(task: CommandTask, spec: TaskSpec, *args: object) -> CommandOutput:
+def run_command(task: CommandTask, spec: TaskSpec, folder: Path, *args: object) -> CommandOutput:
     try:
         command = [*task.command, *checked_arguments(spec, list(args))]
         process = subprocess.Popen(
@@ -30,7 +30,7 @@ def run_command(task: CommandTask, spec: TaskSpec, *args: object) -> CommandOutp
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
-            **_as(task.user),
+            **{"cwd": folder, **_as(task.user)},
         )
     except BadInput as error:
         raise CommandFailed(str(error), "") from None
@@ -59,8 +59,6 @@ def _as(user: str | None) -> dict[str, Any]:
         raise BadInput(f"There is no user named '{user}'.") from None
     if account.pw_uid == os.geteuid():
         return {}
-    if os.geteuid() != 0:
-        raise BadInput(f"Only a worker that runs as root can run a command as '{user}'.")
     environment = {
         name: value for name, value in os.environ.items() if name.startswith(_PASSED_TO_ANOTHER_USER)
     }

@@ -38,6 +38,7 @@ class Batch(Struct, array_like=True):
 class Hello(Struct, tag=True, array_like=True):
     tasks: list[TaskSpec]
     target: Target
+    left_out: list[str]  # Commands that are not this user's to run.
 
 
 class Broken(Struct, tag=True, array_like=True):

@@ -91,6 +91,7 @@ class Liveness:
             queues=queues,
             hostname=child.id.rsplit(":", 2)[0],
             pid=child.pid,
+            takes_work=child.takes_work,
             supervisor=self._supervisor,
             heartbeat=settings.heartbeat,
             stale_after=settings.stale_after,

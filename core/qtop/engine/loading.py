@@ -12,19 +12,16 @@ from qtop.engine.api import Engine
 from qtop.engine.commands import run_command
 from qtop.engine.link import Hello, Setup
 from qtop.engine.specs import builtin_specs, command_specs
+from qtop.engine.trust import may_run
 from qtop.errors import BadInput, suggestion
 from qtop.text import parse_duration
 
 
 def load_tasks(setup: Setup) -> tuple[Hello, dict[str, Callable[..., Any]]]:
-    settings, target = setup.settings, setup.target
+    settings, target, folder = setup.settings, setup.target, Path.cwd()
     Engine.inherited = settings, target
-    commands = command_specs(settings)
-    specs = builtin_specs(settings) | commands
+    specs, commands = builtin_specs(settings), command_specs(settings)
     functions: dict[str, Callable[..., Any]] = {"sleep": lambda seconds: time.sleep(parse_duration(seconds))}
-    functions |= {
-        name: functools.partial(run_command, settings.tasks[name], specs[name]) for name in commands
-    }
     if setup.app:
         engine = _imported_engine(setup.app)
         if setup.overrides_app:
@@ -35,7 +32,11 @@ def load_tasks(setup: Setup) -> tuple[Hello, dict[str, Callable[..., Any]]]:
             if name in commands:
                 raise BadInput(f"'{name}' is both a task in {setup.app} and a command in the settings.")
             specs[name], functions[name] = task.spec, task.function
-    return Hello(list(specs.values()), target), functions
+    left_out = [name for name, command in settings.tasks.items() if not may_run(command, target)]
+    for name in commands.keys() - left_out:
+        specs[name] = commands[name]
+        functions[name] = functools.partial(run_command, settings.tasks[name], specs[name], folder)
+    return Hello([specs[name] for name in sorted(specs)], target, left_out), functions
 
 
 def _imported_engine(app: str) -> Engine:

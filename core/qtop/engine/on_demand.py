@@ -8,10 +8,11 @@ import threading
 import msgspec
 
 from qtop.config import Settings, state_folder
-from qtop.engine.guards import take_lock
+from qtop.engine.locks import take_lock
 from qtop.engine.logs import log, log_to
+from qtop.engine.trust import other_owner
 from qtop.engine.work import Brief, supervise
-from qtop.errors import QtopError, Unavailable
+from qtop.errors import QtopError, Refused, Unavailable
 from qtop.stores import Store
 
 _READY = b"ready\n"
@@ -20,6 +21,10 @@ _START_LIMIT_S = 20
 
 def start_worker(store: Store, settings: Settings, *, temporary: bool) -> bool:
     """False if the maximum is running already. Returns once the worker is in the table."""
+    if owner := other_owner(store.database.target):
+        raise Refused(
+            f"A worker started here would run as you, not as {owner}, who owns the store. Ask {owner}."
+        )
     if store.database.target.is_default:
         store.database.create()
     store.dispatch.now()  # A mistyped store is an error here, before any file is made beside it.

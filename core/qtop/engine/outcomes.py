@@ -1,5 +1,7 @@
 """What is kept of a job's output and errors."""
 
+import traceback
+
 from qtop.masking import mask_text
 from qtop.text import cut
 
@@ -21,8 +23,6 @@ def kept_output(text: str) -> str:
 
 def described(error: BaseException) -> tuple[str, str]:
     """One line that names the failure, and its traceback or output."""
-    import traceback
-
     if isinstance(error, CommandFailed):
         summary, detail = str(error), error.output
     else:

@@ -6,7 +6,9 @@ from qtop.engine.link import Finished
 LARGEST_BATCH = 1000
 
 _BATCH_S = 0.01
+_BATCH_BYTES = 2_000_000
 _FAST_S = 0.002
+_SAMPLE_EVERY = 16
 
 
 class Pace:
@@ -27,4 +29,5 @@ class Pace:
                 if (self._typical_s[task] < _FAST_S) != (task in self.fast_tasks):
                     self.fast_tasks ^= {task}
         if mean_s < _FAST_S or assignment.claim.is_batch:
-            self.batch_size = max(2, min(LARGEST_BATCH, int(_BATCH_S / mean_s)))
+            largest = max(len(job[4]) for job in assignment.claim.jobs[::_SAMPLE_EVERY])
+            self.batch_size = max(2, min(LARGEST_BATCH, int(_BATCH_S / mean_s), _BATCH_BYTES // largest))

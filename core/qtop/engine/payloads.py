@@ -8,6 +8,9 @@ import msgspec
 from qtop.errors import BadInput, TooLarge
 
 LARGEST_PAYLOAD = 4 * 1024 * 1024
+DEEPEST_PAYLOAD = 100
+
+_NOT_JSON = (TypeError, ValueError, RecursionError, msgspec.MsgspecError)
 
 _as_given = msgspec.json.Encoder().encode
 _decode = msgspec.json.Decoder().decode
@@ -18,16 +21,15 @@ def encode(task: str, args: list[Any], kwargs: dict[str, Any] | None = None, *, 
     value = {"args": args, "kwargs": kwargs} if kwargs else args
     try:
         data = _as_given(value)
-        if len(data) > LARGEST_PAYLOAD:
-            raise TooLarge(
-                f"The arguments of '{task}' take {len(data):,} bytes; the limit is 4 MiB. "
-                "Pass a path or an id in place of the data."
-            )
+        if len(data) > 2 * DEEPEST_PAYLOAD:
+            _check_limits(task, value, data)
         # The encoder would quietly turn a date into text, a set into a list and NaN into null.
         if _decode(data) != value:
             _require_json(value)
         return (msgspec.json.encode(value, order="sorted") if sort else data).decode()
-    except (TypeError, RecursionError, UnicodeError, msgspec.MsgspecError) as error:
+    except TooLarge:
+        raise
+    except _NOT_JSON as error:
         raise BadInput(f"The arguments of '{task}' are not JSON: {error}.") from None
 
 
@@ -35,12 +37,29 @@ def encode_many(task: str, calls: list[list[Any]], *, sort: bool) -> list[str]:
     try:
         if not sort:
             data = [_as_given(call) for call in calls]
-            fits = max(map(len, data), default=0) <= LARGEST_PAYLOAD
-            if fits and _decode(b"[%b]" % b",".join(data)) == calls:
+            if max(map(len, data), default=0) > 2 * DEEPEST_PAYLOAD:
+                for call, each in zip(calls, data, strict=True):
+                    _check_limits(task, call, each)
+            if _decode(b"[%b]" % b",".join(data)) == calls:
                 return [each.decode() for each in data]
-    except (TypeError, RecursionError, UnicodeError, msgspec.MsgspecError):
+    except _NOT_JSON:
         pass  # One by one, the fault gets its name.
     return [encode(task, call, sort=sort) for call in calls]
+
+
+def _check_limits(task: str, value: Any, data: bytes) -> None:
+    if len(data) > LARGEST_PAYLOAD:
+        raise TooLarge(
+            f"The arguments of '{task}' take {len(data):,} bytes; the limit is 4 MiB. "
+            "Pass a path or an id in place of the data."
+        )
+    level = [value] if data.count(b"[") + data.count(b"{") > DEEPEST_PAYLOAD else []
+    for _ in range(DEEPEST_PAYLOAD):
+        if not level:
+            return
+        items = (item for each in level for item in (each.values() if isinstance(each, dict) else each))
+        level = [item for item in items if isinstance(item, list | tuple | dict)]
+    raise TooLarge(f"The arguments of '{task}' are nested {DEEPEST_PAYLOAD} levels deep, or more.")
 
 
 def _require_json(value: object) -> None:

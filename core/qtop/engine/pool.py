@@ -4,15 +4,14 @@ import os
 import select
 import time
 from collections import Counter
-from pathlib import Path
 
 from qtop.engine.assignment import Assignment
 from qtop.engine.child import NEVER, Child
 from qtop.engine.commands import exit_reason
-from qtop.engine.guards import Watchdog
-from qtop.engine.link import Setup
+from qtop.engine.link import Hello, Setup
 from qtop.engine.logs import log
 from qtop.engine.pace import Pace
+from qtop.engine.watchdog import Watchdog
 from qtop.stores.records import Note, Report
 
 _FIRST_BACK_OFF_S = 0.1
@@ -23,7 +22,7 @@ _STAGGER = 0.2
 
 
 class Pool:
-    def __init__(self, name: str, setup: Setup, log_file: Path | None) -> None:
+    def __init__(self, name: str, setup: Setup, log_file: str | None) -> None:
         self.name, self.setup = name, setup
         self.size = 1
         self.replaces_workers = True
@@ -35,6 +34,7 @@ class Pool:
         self.load_fault: str | None = None
         self.failures: list[str] | None = None  # Collected only if set to a list.
         self._log_file = log_file
+        self._has_loaded_once = False  # Until then, a failure to load ends the supervisor.
         self._crashes: Counter[int] = Counter()
         self._start_at: dict[int, float] = {}
         self._held_lock: int | None = None
@@ -60,7 +60,7 @@ class Pool:
                 child.flush()
             child.receive()
             if was_loading and child.hello:
-                self.has_changed, self.load_fault = True, None
+                self._welcome(child.hello)
         return [file for file in ready if file not in by_file]
 
     def tend(self, now: float) -> None:
@@ -73,8 +73,9 @@ class Pool:
                 and (slot >= self.size or self._is_spent(child, now))
             ):
                 child.dismiss()
+                self.has_changed = True
             if now >= child.kill_at:
-                child.kill(None if child.is_leaving else "it never finished loading its tasks")
+                child.kill_as_overdue()
         for slot in range(self.size):
             if slot not in self.children and now >= self._start_at.get(slot, 0):
                 self._start(slot, now)
@@ -90,6 +91,10 @@ class Pool:
                 self._bury(slot, os.waitstatus_to_exitcode(status), now)
             elif self._watchdog and pid == self._watchdog.pid:
                 self.guard(self._held_lock)
+
+    def signal_all(self, number: int) -> None:
+        for child in self.children.values():
+            child.signal_group(number)
 
     def note(self, note: Note) -> None:
         """For `qtop log`."""
@@ -119,6 +124,14 @@ class Pool:
             child.kill_at, child.assignment.due_at if child.assignment and not child.is_leaving else NEVER
         )
 
+    def _welcome(self, hello: Hello) -> None:
+        if hello.left_out and not self._has_loaded_once:
+            log.warning(
+                "Leaving these commands to root, the store's owner or their `user`: %s",
+                ", ".join(hello.left_out),
+            )
+        self.has_changed, self.load_fault, self._has_loaded_once = True, None, True
+
     def _follow(self, child: Child, assignment: Assignment, now: float) -> None:
         if child.is_leaving:
             if child.finished:
@@ -130,10 +143,12 @@ class Pool:
             if finished.wants_to_retire:
                 child.dismiss()
         elif now >= assignment.due_at:
-            if assignment.running is None:
-                self._file(assignment, assignment.overrun(child.current))
-            else:
+            if assignment.running is not None:
                 child.stop_job("timeout")
+            elif assignment.is_emptied:
+                child.kill("it stopped answering")
+            else:
+                self._file(assignment, assignment.overrun(child.current))
 
     def _start(self, slot: int, now: float) -> None:
         # Each slot's life is a little shorter than the last, so that they do not all retire at once.
@@ -172,7 +187,7 @@ class Pool:
             self.size = 0
 
     def _failed_to_load(self, slot: int, fault: str, now: float) -> None:
-        if fault != self.load_fault and self._watchdog:
+        if fault != self.load_fault and self._has_loaded_once:
             log.error("%s Trying again.", fault)
         self.load_fault = fault
         self._back_off(slot, _BACK_OFF_AFTER_BAD_LOAD_S, now)

@@ -175,7 +175,7 @@ class Supervisor:
         self._undelivered |= tokens  # If the reply is lost, the claims may still have been made.
         claims = self.store.dispatch.exchange(reports, wants, busy)
         self._undelivered -= tokens
-        self.pool.reports = [each for each in self.pool.reports if not any(each is done for done in reports)]
+        self.pool.reports = [each for each in self.pool.reports if each not in reports]
         now = time.monotonic()
         for child in idle:
             child.has_been_offered_work = True
@@ -211,7 +211,9 @@ class Supervisor:
                 if assignment.running is not None and assignment.claim.token not in processing:
                     child.stop_job("disowned")
         if strays := [job for job in held if job.token not in assigned]:
-            self.pool.reports += policy.abandoned(strays, "the store lost its result", self._undelivered)
+            self.pool.reports += policy.abandoned(
+                strays, "its result never reached the store", self._undelivered
+            )
             self._may_find_work = True
         self._undelivered.clear()
         self._reconciled_at, self._reconcile_at = now, NEVER

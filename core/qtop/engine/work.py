@@ -2,10 +2,10 @@
 
 import gc
 import os
+import signal
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, closing
-from pathlib import Path
 from typing import Literal
 
 from msgspec import Struct
@@ -13,13 +13,14 @@ from msgspec.structs import replace
 
 from qtop.actions import operator
 from qtop.config import load_settings
-from qtop.engine.guards import refuse_exposed_settings, take_lock
 from qtop.engine.link import Setup
+from qtop.engine.locks import take_lock
 from qtop.engine.logs import log
 from qtop.engine.pool import Pool
 from qtop.engine.signals import Signals
 from qtop.engine.specs import checked_name, command_specs, unknown_task
 from qtop.engine.supervisor import Supervisor
+from qtop.engine.trust import refuse_exposed_settings
 from qtop.errors import BadInput, QtopError, Refused, Unavailable
 from qtop.stores import open_store
 from qtop.stores.records import Note
@@ -56,7 +57,7 @@ class Brief(Struct, kw_only=True):
 def supervise(brief: Brief, on_ready: Callable[[], object] = lambda: None) -> list[str]:
     """Takes over this process's signals and children. For `caught_up`, returns a line for each failure."""
     setup = _setup(brief)
-    pool = Pool(checked_name(brief.name, "worker"), setup, Path(brief.log_file) if brief.log_file else None)
+    pool = Pool(checked_name(brief.name, "worker"), setup, brief.log_file)
     pool.replaces_workers = brief.until != "retired"
     pool.failures = [] if brief.until == "caught_up" else None
     with ExitStack() as stack:
@@ -90,7 +91,9 @@ def supervise(brief: Brief, on_ready: Callable[[], object] = lambda: None) -> li
             closing(Supervisor(store, pool, sets_maximum=not brief.is_extra, due_by=due_by))
         )
         log.info("Using %s", target.label)
-        _announce(pool, brief, "start", f"Started {plural(engine.workers, 'worker')}")
+        _announce(
+            pool, brief, "start", f"Started {plural(engine.workers, 'worker')} as process {os.getpid()}"
+        )
         gc.freeze()  # Or each large batch sets off a search of everything imported.
         _run(supervisor, brief, signals, on_ready)
         log.info("Stopped")
@@ -136,7 +139,10 @@ def _run(supervisor: Supervisor, brief: Brief, signals: Signals, on_ready: Calla
             raise BadInput(pool.load_fault)
         if signals.asks_reload and not supervisor.is_draining:
             signals.asks_reload = False
-            _reload(pool, brief)
+            _reload(supervisor, brief)
+        if signals.asks_suspend:
+            signals.asks_suspend = False
+            _suspend(pool)
         leaves_when_done = brief.until in ("idle", "caught_up")
         if not supervisor.is_draining and (
             signals.stops or not pool.size or (leaves_when_done and supervisor.has_nothing_left())
@@ -151,11 +157,22 @@ def _run(supervisor: Supervisor, brief: Brief, signals: Signals, on_ready: Calla
         if now >= stop_jobs_at:
             for child in pool.children.values():
                 child.stop_job("shutdown")
-        if supervisor.fault and now > stop_jobs_at + _LAST_REPORTS_S:
-            raise Unavailable(f"{supervisor.fault} Jobs whose results went unrecorded will run again.")
+        if supervisor.fault and supervisor.is_draining and not pool.children:
+            if not any(report.token for report in pool.reports):
+                return
+            if now > stop_jobs_at + _LAST_REPORTS_S:
+                raise Unavailable(f"{supervisor.fault} Jobs whose results went unrecorded will run again.")
 
 
-def _reload(pool: Pool, brief: Brief) -> None:
+def _suspend(pool: Pool) -> None:
+    """Ctrl-Z. Jobs must not run on with nobody to beat for them."""
+    pool.signal_all(signal.SIGSTOP)
+    os.kill(os.getpid(), signal.SIGSTOP)
+    pool.signal_all(signal.SIGCONT)
+
+
+def _reload(supervisor: Supervisor, brief: Brief) -> None:
+    pool = supervisor.pool
     try:
         settings = _setup(brief).settings
     except QtopError as error:
@@ -163,6 +180,7 @@ def _reload(pool: Pool, brief: Brief) -> None:
         return
     pool.setup = replace(pool.setup, settings=settings, app=settings.engine.app)
     pool.size = settings.engine.workers
+    supervisor.store.database.syncs = settings.engine.sync == "full"
     pool.retire_all()
     _announce(pool, brief, "reload", "Reloaded the settings: each worker is replaced after its current job")
 
@@ -180,8 +198,9 @@ def _left_undone(supervisor: Supervisor, signals: Signals) -> list[str]:
         [spec.options.task for spec in supervisor.tasks],
         supervisor.pool.setup.settings.engine.queues,
     )
+    hint = "" if supervisor.pool.setup.app else " If it is a Python task: qtop run MODULE:ENGINE"
     return [
-        f"{plural(share.pending, 'job')} not run: {unknown_task(share.task, known)}"
+        f"{plural(share.pending, 'job')} not run: {unknown_task(share.task, known)}{hint}"
         for queue in supervisor.store.survey.snapshot().queues
         if not queue.paused and (not only or queue.name in only)
         for share in queue.tasks or ()

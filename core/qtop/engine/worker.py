@@ -1,7 +1,6 @@
 """A worker process. It runs what its supervisor sends, and leaves the store and heartbeats to it."""
 
 import inspect
-import io
 import os
 import signal
 import socket
@@ -29,7 +28,8 @@ from qtop.engine.link import (
     shared_numbers,
 )
 from qtop.engine.loading import load_tasks
-from qtop.engine.outcomes import described
+from qtop.engine.outcomes import described, kept_output
+from qtop.engine.streams import forgive_lost_output
 from qtop.errors import QtopError
 
 T = TypeVar("T")
@@ -51,14 +51,20 @@ class Worker:
         self._is_waiting = False
         self._interruptible = False
         self._wants_to_retire = False
-        self._async_runner: Any = None
+        self._is_fork = False
 
     def serve(self) -> None:
-        if self._load():
-            signal.signal(signal.SIGTERM, self._on_sigterm)
-            os.register_at_fork(after_in_child=lambda: signal.signal(signal.SIGTERM, signal.SIG_DFL))
-            while not self._wants_to_retire:
-                self._run(self._receive(Batch))
+        try:
+            if self._load():
+                signal.signal(signal.SIGTERM, self._on_sigterm)
+                os.register_at_fork(after_in_child=self._after_fork)
+                while not self._wants_to_retire:
+                    self._run(self._receive(Batch))
+        finally:
+            if not self._is_fork:
+                # The app's threads may keep this process from exiting. The supervisor then ends it.
+                with suppress(OSError):
+                    self._channel.shutdown(socket.SHUT_WR)
 
     def _load(self) -> bool:
         setup = self._receive(Setup)
@@ -68,8 +74,7 @@ class Worker:
             self._channel.sendall(framed(Broken(_load_failure(setup, error))))
             return False
         self._commands = {spec.options.task for spec in hello.tasks if spec.options.kind == "command"}
-        if hello.target.kind == "sqlite" or hello.target.address == hello.target.label:
-            os.environ["QTOP_TARGET"] = hello.target.address  # It holds no password.
+        os.environ["QTOP_TARGET"] = hello.target.address_without_password
         self._channel.sendall(framed(hello))
         return True
 
@@ -94,11 +99,21 @@ class Worker:
                         function(*data) if type(data) is list else function(*data["args"], **data["kwargs"])
                     )
                     if result is not None:
-                        output = self._settle(result)
+                        output = _settle(result)
+                    if shared[
+                        INTERRUPT
+                    ]:  # It may have swallowed the stop, and returned with its work undone.
+                        raise Interrupted
                 finally:
                     self._interruptible = False
             except BaseException as raised:
-                error, output = described(raised)
+                if self._is_fork:
+                    raise
+                if shared[INTERRUPT] or not (isinstance(raised, SystemExit) and raised.code in (0, None)):
+                    error, detail = described(raised)
+                    output = output or detail
+            if self._is_fork:
+                sys.exit()
             running_s = monotonic() - started
             if error or running_s > QUICK_S or start_by is None:
                 self._channel.sendall(framed(Done(jobs_run, running_s, error, output)))
@@ -108,18 +123,10 @@ class Worker:
         shared[CURRENT] = jobs_run
         self._channel.sendall(framed(Finished(jobs_run, monotonic() - began, self._wants_to_retire)))
 
-    def _settle(self, result: object) -> str | None:
-        if isinstance(result, CommandOutput):
-            if self._shared[INTERRUPT]:
-                raise Interrupted
-            return str(result)
-        if inspect.iscoroutine(result):
-            import asyncio
-
-            # One loop for the worker's life, so that tasks can share clients and pools.
-            self._async_runner = self._async_runner or asyncio.Runner()
-            self._async_runner.run(result)
-        return None
+    def _after_fork(self) -> None:
+        """A job's own child must end with its code, and never go on as a second worker."""
+        self._is_fork = True
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
 
     def _on_sigterm(self, *_: object) -> None:
         self._wants_to_retire = True
@@ -138,14 +145,21 @@ class Worker:
         return msgspec.msgpack.decode(body, type=kind)
 
 
+def _settle(result: object) -> str | None:
+    """Sees a task's return value through, and gives any output that is to be kept."""
+    if inspect.iscoroutine(result):
+        from qtop.engine.coroutines import run_coroutine
+
+        run_coroutine(result)
+    return str(result) if isinstance(result, CommandOutput) else None
+
+
 def _load_failure(setup: Setup, error: BaseException) -> str:
     if isinstance(error, QtopError):
         return str(error)
     frames = [frame for frame in traceback.extract_tb(error.__traceback__)[3:] if frame.filename[0] != "<"]
     place = f" ({frames[-1].filename}, line {frames[-1].lineno})" if frames else ""
-    return f"Cannot load {setup.app}: {type(error).__name__}: {error}{place}".encode(
-        errors="replace"
-    ).decode()
+    return kept_output(f"Cannot load {setup.app}: {type(error).__name__}: {error}{place}")
 
 
 if __name__ == "__main__":
@@ -153,7 +167,6 @@ if __name__ == "__main__":
     os.set_inheritable(channel, False)
     worker = Worker(socket.socket(fileno=channel), shared_numbers(memory))
     os.close(memory)
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(line_buffering=True)  # Or a kill would lose what jobs have printed.
+    forgive_lost_output()
     with suppress(EOFError, ConnectionError):  # It was dismissed, or its supervisor is gone.
         worker.serve()

@@ -22,7 +22,9 @@ def judge(snapshot: Snapshot, limits: AlertSettings) -> Snapshot:
         alerts += queue_alerts(queue, findings, limits)
     queues.sort(key=_worst_first)
     rank = {queue.name: position for position, queue in enumerate(queues)}
-    alerts.sort(key=lambda a: (a.severity != "critical", RULES.index(a.rule), rank.get(a.queue or "", -1)))
+    alerts.sort(
+        key=lambda a: (a.severity != "critical", RULES.index(a.rule), rank.get(a.queue or "", len(rank)))
+    )
     return _concluded(snapshot, queues, [alert for alert in alerts if alert.rule not in limits.ignore])
 
 

@@ -15,7 +15,8 @@ def fleet_alerts(snapshot: Snapshot, limits: AlertSettings) -> Iterator[Alert]:
     if active is not None and active < limits.min_workers:
         yield _alert("no_workers", None, f"{plural(active, 'live worker')}, minimum {limits.min_workers}")
     if stale is not None and stale >= limits.stale_workers:
-        yield _alert("stale_workers", None, plural(stale, "stale worker"))
+        silences = [each.last_seen_s or 0 for each in snapshot.workers or () if each.status == "stale"]
+        yield _alert("stale_workers", None, plural(stale, "stale worker"), max(silences, default=None))
 
 
 def queue_alerts(queue: Queue, findings: dict[Verdict, str], limits: AlertSettings) -> list[Alert]:
@@ -28,7 +29,30 @@ def queue_alerts(queue: Queue, findings: dict[Verdict, str], limits: AlertSettin
     }
     if queue.oldest_wait_s is not None and queue.oldest_wait_s > limits.wait:
         evidence["wait"] = findings.get("paused") or findings.get("saturated") or _long_wait(queue)
-    return [_alert(rule, queue.name, f"{queue.name}: {text}") for rule, text in evidence.items() if text]
+    name = f"{queue.name} (paused)" if queue.paused else queue.name
+    return [
+        _alert(
+            rule,
+            queue.name,
+            f"{queue.name if rule == 'wait' else name}: {text}",
+            _age_of_trouble(rule, queue),
+        )
+        for rule, text in evidence.items()
+        if text
+    ]
+
+
+def _age_of_trouble(rule: Rule, queue: Queue) -> float | None:
+    """What one reading tells of when it began, so that a console opened just now does not say "just now"."""
+    if rule == "dead_jobs":
+        group = queue.top_dead or queue.top_failure
+        return group.first_seen_s if group else None
+    if rule == "stuck":
+        return queue.running[0].running_s if queue.running else queue.unchanged_s
+    if rule == "failure_rate" or queue.oldest_wait_s is None:
+        return None
+    since_last_sign = None if rule == "wait" else queue.last_end_s
+    return queue.oldest_wait_s if since_last_sign is None else min(queue.oldest_wait_s, since_last_sign)
 
 
 def headline(snapshot: Snapshot) -> str:
@@ -56,5 +80,5 @@ def _long_wait(queue: Queue) -> str:
     return f"long wait, {backlog(queue)}{held}{clears}"
 
 
-def _alert(rule: Rule, queue: str | None, message: str) -> Alert:
-    return Alert(rule, "critical" if rule in _CRITICAL else "warning", queue, message)
+def _alert(rule: Rule, queue: str | None, message: str, age_s: float | None = None) -> Alert:
+    return Alert(rule, "critical" if rule in _CRITICAL else "warning", queue, message, firing_s=age_s)

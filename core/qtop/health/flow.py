@@ -4,11 +4,13 @@ from collections import Counter
 
 from msgspec.structs import replace
 
-from qtop.model import STARTING_S, Activity, Queue, Worker
+from qtop.model import Activity, Queue, Worker
 
 # Fewer events than this in the short window say more of chance than of the rate.
 _ENOUGH_EVENTS = 20
 _CHANCE_JOBS = 2
+# A worker this young is still starting, not idling.
+_STARTING_S = 2
 
 
 def with_staffing(queues: list[Queue], workers: list[Worker] | None) -> list[Queue]:
@@ -34,7 +36,7 @@ def with_flow(queue: Queue) -> Queue:
     if window.enqueued is not None:
         queue.rate_in = round(window.enqueued / window.window_s, 3)
     if window.processed is not None:
-        queue.rate_out = round((window.processed + (window.failed or 0)) / window.window_s, 3)
+        queue.rate_out = round(window.processed / window.window_s, 3)
     if window.growth is None:
         return queue
     growth = window.growth
@@ -56,7 +58,7 @@ def _events(activity: Activity) -> int:
 
 
 def _is_idle(worker: Worker) -> bool:
-    if worker.active_jobs is None or (worker.uptime_s is not None and worker.uptime_s < STARTING_S):
+    if worker.active_jobs is None or (worker.uptime_s is not None and worker.uptime_s < _STARTING_S):
         return False
     return worker.active_jobs < (worker.concurrency or 1)
 

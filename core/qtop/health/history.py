@@ -1,11 +1,13 @@
 """A bounded memory of earlier polls: the evidence that one reading cannot give."""
 
+from datetime import datetime
 from itertools import pairwise
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from qtop.model import Activity, Alert, Queue, Snapshot
+from qtop.text import LONGEST_DURATION_S, timestamp
 
 _KEPT_SAMPLES = 64
 _SAMPLE_SPACING_S = 1
@@ -45,7 +47,7 @@ class History(Struct):
     def record(self, snapshot: Snapshot, now: float) -> None:
         """Remember a judged snapshot, and date its alerts."""
         self.trails = {queue.name: self._extended(queue, now) for queue in snapshot.queues}
-        self.firing = {_key(a): self.firing.get(_key(a), (now, snapshot.timestamp)) for a in snapshot.alerts}
+        self.firing = {_key(a): self.firing.get(_key(a)) or _onset(a, snapshot, now) for a in snapshot.alerts}
         for alert in snapshot.alerts:
             if alert.since is None:
                 began, alert.since = self.firing[_key(alert)]
@@ -78,6 +80,14 @@ class History(Struct):
 
 def _key(alert: Alert) -> str:
     return f"{alert.rule} {alert.queue or ''}"
+
+
+def _onset(alert: Alert, snapshot: Snapshot, now: float) -> tuple[float, str]:
+    """On this host's clock, and on the source's."""
+    age_s = min(alert.firing_s or 0, LONGEST_DURATION_S)
+    if not age_s or alert.since:
+        return now, snapshot.timestamp
+    return now - age_s, timestamp(datetime.fromisoformat(snapshot.timestamp).timestamp() - age_s)
 
 
 def _sample(queue: Queue, now: float) -> Sample:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from qtop.config import AlertSettings
-from qtop.model import Queue, Verdict
+from qtop.model import FailureGroup, Queue, Verdict
 from qtop.text import cut, duration, plural, rate
 
 # A backlog younger than this is a busy moment, not saturation.
@@ -23,8 +23,7 @@ def backlog(queue: Queue) -> str:
     return f"{queue.pending or 0:,} pending{oldest if queue.pending else ''}"
 
 
-def top_error(queue: Queue) -> str:
-    top = queue.top_failure
+def _cause(top: FailureGroup | None) -> str:
     if top is None:
         return ""
     since = f" (first {duration(top.first_seen_s)} ago)" if top.first_seen_s is not None else ""
@@ -35,20 +34,23 @@ def failure_surge(queue: Queue, limits: AlertSettings) -> str | None:
     recent = queue.recent
     if recent is None or not recent.failed:
         return None
+    if queue.failed == queue.dead == 0 and queue.latest and not queue.latest.failed:
+        return None  # It is over, and has been cleared up.
     if recent.failed * 60 / max(60, recent.window_s) < limits.failure_rate:
         return None
+    when_and_why = f"in {duration(recent.window_s)}{_cause(queue.top_failure)}"
     if recent.processed is None:
-        return f"{plural(recent.failed, 'new failure')} in {duration(recent.window_s)}{top_error(queue)}"
+        return f"{plural(recent.failed, 'new failure')} {when_and_why}"
     share = recent.failed / (recent.failed + recent.processed)
     if share < limits.failure_share:
         return None
-    return f"{share:.0%} failing, {recent.failed:,} in {duration(recent.window_s)}{top_error(queue)}"
+    return f"{share:.0%} failing, {recent.failed:,} {when_and_why}"
 
 
 def dead_jobs(queue: Queue, limits: AlertSettings) -> str | None:
     if not queue.dead or queue.dead < limits.dead_jobs:
         return None
-    return plural(queue.dead, "dead job") + top_error(queue)
+    return plural(queue.dead, "dead job") + _cause(queue.top_dead or queue.top_failure)
 
 
 def _paused(queue: Queue, limits: AlertSettings) -> str | None:
@@ -140,7 +142,7 @@ def _all_is_well(queue: Queue) -> str:
     if longest and longest.running_s >= _LONG_RUN_S:
         parts.append(f"job {longest.id} ({longest.task}) has run {duration(longest.running_s)}")
     if queue.failed:
-        parts.append(f"{queue.failed:,} awaiting retry{top_error(queue)}")
+        parts.append(f"{queue.failed:,} awaiting retry{_cause(queue.top_failure)}")
     return ", ".join(parts)
 
 

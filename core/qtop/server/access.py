@@ -43,7 +43,8 @@ class Caller(Struct, frozen=True):
     def require(self, effect: Effect) -> None:
         if not self.may(effect):
             limit = "is read-only" if self.role == "read" else "may only enqueue"
-            raise Refused(f"This token {limit}: it cannot {_DEEDS[effect]}. Use the server's full token.")
+            least = next(role for role in _RIGHTS if effect in _RIGHTS[role])
+            raise Refused(f"This token {limit}: it cannot {_DEEDS[effect]}. Use the server's {least} token.")
 
     def actor(self, claimed: str | None) -> str:
         """For the log: the name is the caller's word, the rest is what the server saw."""

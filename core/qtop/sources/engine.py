@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from qtop.config import Settings
-from qtop.engine.requests import known_tasks, new_jobs
+from qtop.engine.by_name import known_tasks, new_jobs
 from qtop.engine.specs import LONGEST_NAME, builtin_specs, checked_name, command_specs
 from qtop.errors import BadInput, NotFound, TooLarge, suggestion
 from qtop.model import (

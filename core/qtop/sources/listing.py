@@ -12,7 +12,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from qtop.causes import cause_of
-from qtop.errors import BadInput
+from qtop.errors import BadInput, TooLarge
 from qtop.masking import mask_job, search_finds
 from qtop.model import FailureGroup, Job, JobFilter, JobPage, Queue, RunningJob, State
 from qtop.sources import loose
@@ -22,6 +22,7 @@ _ORDER: tuple[State, ...] = ("processing", "pending", "failed", "dead", "schedul
 _BATCH = 500
 _SEARCH_BUDGET_S = 5
 _QUICK_GROUPING_S = 0.5
+_GROUPING_LIMIT_S = 60
 _SAMPLED_FAILURES = 100
 _SAMPLED_QUEUES = 5
 _NAMED_RUNNING = 5
@@ -81,7 +82,7 @@ class ListingSource(Source):
         if took_s > _QUICK_GROUPING_S and began - read_at < 10 * took_s:
             return [_aged(group, began - read_at) for group in groups]
         shelves = self._shelves_for(JobFilter(states=("failed", "dead")))
-        groups = _groups(job for shelf in shelves for job in _first(shelf, shelf.size))
+        groups = _groups(_every_job(shelves, began + _GROUPING_LIMIT_S))
         self._grouped = groups, began, time.monotonic() - began
         return groups
 
@@ -197,6 +198,15 @@ def _cause(job: Job) -> str:
 
 def _first(shelf: Shelf, most: int) -> Iterator[Job]:
     return (job for _, job in replace(shelf, size=min(shelf.size, most)).scan() if job)
+
+
+def _every_job(shelves: list[Shelf], deadline: float) -> Iterator[Job]:
+    for shelf in shelves:
+        for _, job in shelf.scan():
+            if time.monotonic() > deadline:
+                raise TooLarge("There are too many failed jobs to group in a minute. List them by queue.")
+            if job:
+                yield job
 
 
 def _groups(jobs: Iterable[Job]) -> list[FailureGroup]:

@@ -26,8 +26,11 @@ _START = f"""UPDATE jobs SET state = {PROCESSING}, due = at, at = $1, token = $2
         attempts = attempts + 1
     WHERE id = ({_NEXT_IN_LANE.format(lane="$5")} AND at <= $6 ORDER BY at, id LIMIT 1 {{locking}})
     RETURNING due, id, lane, attempts - 1, payload"""
-# A twin's row is locked by each request that joins it: skipping it could starve it.
-_START_TWIN, _START_PLAIN = (_START.format(locking=each) for each in ("FOR UPDATE", "FOR UPDATE SKIP LOCKED"))
+# A twin's row is locked by each request that joins it, so always skipping it could starve it. But to wait
+# for it while holding other rows could deadlock.
+_START_WAITING, _START_SKIPPING = (
+    _START.format(locking=each) for each in ("FOR UPDATE", "FOR UPDATE SKIP LOCKED")
+)
 
 _CLAIMED = "SELECT at, id, lane, attempts, payload FROM jobs"
 _OF_ONE_LANE = f"""{_CLAIMED} INDEXED BY jobs_in_order WHERE state = {PENDING} AND lane = $1 AND at <= $3
@@ -57,14 +60,14 @@ def open_heads(tx: Transaction) -> list[Head]:
     return heads
 
 
-def claim(tx: Transaction, heads: list[Head], want: Want) -> Claim | None:
+def claim(tx: Transaction, heads: list[Head], want: Want, *, may_wait: bool) -> Claim | None:
     due_by = _END_OF_TIME if want.due_by is None else want.due_by
     heads = [head for head in heads if head.at <= due_by and serves(want, head.options)]
     for position, head in enumerate(heads):
         if want.batch_size > 1 and _batches(want, head):
             claimed = _reserve(tx, heads[position:], want, due_by)
         else:
-            claimed = _start(tx, head, want, due_by)
+            claimed = _start(tx, head, want, due_by, may_wait)
         if claimed:
             return claimed
     return None
@@ -78,9 +81,9 @@ def _batches(want: Want, head: Head) -> bool:
     return head.options.task in want.fast_tasks and head.options.may_batch and not head.is_suspect
 
 
-def _start(tx: Transaction, head: Head, want: Want, due_by: float) -> Claim | None:
+def _start(tx: Transaction, head: Head, want: Want, due_by: float, may_wait: bool) -> Claim | None:
     options = head.options
-    sql = _START_TWIN if options.coalesce else _START_PLAIN
+    sql = _START_WAITING if options.coalesce and may_wait else _START_SKIPPING
     jobs = tx.rows(sql, tx.now, want.token, want.worker, options.lock, head.lane, due_by)
     if not jobs:
         return None

@@ -8,6 +8,7 @@ from qtop.stores.phases import (
     CANCELLED,
     DEAD,
     FAILED,
+    MERGED,
     PENDING,
     PROCESSED,
     PROCESSING,
@@ -85,7 +86,11 @@ class Controls(Operations):
 def _chosen(
     tx: Transaction, ids: list[int], phases: tuple[int, ...], actor: str, action: str
 ) -> list[Standing]:
-    jobs = [job for job in locked(tx, ids) if job.phase in phases]
+    found = locked(tx, ids)
+    while pointers := [job.id for job in found if job.phase == MERGED]:
+        heirs = [heir for (heir,) in tx.rows("SELECT heir FROM jobs WHERE id = ANY($1)", pointers)]
+        found = locked(tx, heirs + [job.id for job in found if job.phase != MERGED])
+    jobs = [job for job in found if job.phase in phases]
     if jobs:
         listed = ", ".join(str(job.id) for job in jobs[:_IDS_LOGGED])
         more = f" … {jobs[-1].id}" if len(jobs) > _IDS_LOGGED else ""

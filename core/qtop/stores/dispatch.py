@@ -33,10 +33,11 @@ class Dispatch(Operations):
             succeeded, errored = record(tx, report)
             count = counts[report.worker]
             count[:] = count[0] + succeeded, count[1] + errored, int(report.worker in busy)
-        claims, heads = {}, None
+        claims: dict[str, Claim] = {}
+        heads = None
         for want in wants:
             heads = open_heads(tx) if heads is None else heads
-            if claimed := claim(tx, heads, want):
+            if claimed := claim(tx, heads, want, may_wait=not reports and not claims):
                 claims[want.worker], heads = claimed, None
                 counts[want.worker][2] = 1
         sql = "UPDATE workers SET processed = processed + $1, failed = failed + $2, active = $3 WHERE id = $4"

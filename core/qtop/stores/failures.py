@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable
 from typing import NamedTuple
 
 from qtop.masking import MaskedCall
-from qtop.model import FailureGroup
+from qtop.model import FailureGroup, Queue
 from qtop.stores.database import Transaction
 from qtop.stores.moves import oldest_by_lane
 from qtop.stores.phases import FAILED
@@ -37,11 +37,16 @@ def failure_groups(tx: Transaction) -> list[FailureGroup]:
     return [_described(tx, parts) for parts in groups[:MOST_GROUPS]]
 
 
-def top_failures(tx: Transaction) -> dict[str, FailureGroup]:
-    """Each queue's largest group."""
-    groups = sorted(_grouped(tx, lambda cause, lane: (cause, tx.lane(lane).queue)), key=_size)
-    largest = {tx.lane(parts[0].lane).queue: parts for parts in groups}
-    return {queue: _described(tx, parts) for queue, parts in largest.items()}
+def name_top_failures(tx: Transaction, queues: dict[str, Queue]) -> None:
+    by_queue = defaultdict(list)
+    for parts in _grouped(tx, lambda cause, lane: (cause, tx.lane(lane).queue)):
+        by_queue[tx.lane(parts[0].lane).queue].append(parts)
+    for name, groups in by_queue.items():
+        largest = max(groups, key=_size)
+        deadliest = max(groups, key=lambda parts: (sum(part.dead for part in parts), _size(parts)))
+        queues[name].top_failure = _described(tx, largest)
+        if deadliest is not largest:
+            queues[name].top_dead = _described(tx, deadliest)
 
 
 def _grouped(tx: Transaction, key: Callable[[int, int], Hashable]) -> list[list[_Part]]:

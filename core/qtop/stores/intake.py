@@ -12,7 +12,7 @@ from qtop.stores.records import Added, NewJobs, Options
 
 # Keeps requests of one transaction in the order given, across lanes.
 _NUDGE_S = 1e-6
-_BULKY = 64 * 1024
+_BULKY = 16 * 1024
 
 
 class Intake(Operations):
@@ -67,8 +67,10 @@ def _add_group(tx: Transaction, group: NewJobs, lane: int, now: float) -> Added:
     if twins is None:
         return Added(insert(PENDING, 0, payloads, None), set())
 
-    join = f"""UPDATE jobs INDEXED BY jobs_joinable SET merged = merged + 1
-        WHERE twin = ANY($1) AND {JOINABLE} RETURNING twin, id"""
+    join = f"""UPDATE jobs SET merged = merged + 1 WHERE id = ANY(ARRAY(
+            SELECT id FROM jobs INDEXED BY jobs_joinable WHERE twin = ANY($1) AND {JOINABLE}
+            ORDER BY twin FOR UPDATE))
+        RETURNING twin, id"""
     ids: dict[str, int] = dict(tx.rows(join, twins))
     firsts: dict[str, int] = {}
     for position, twin in enumerate(twins):

@@ -100,7 +100,7 @@ class Note(NamedTuple):
     message: str
 
 
-class Report(Struct, kw_only=True):
+class Report(Struct, kw_only=True, eq=False):
     """What became of a claim. Whatever no longer carries the token is refused."""
 
     worker: str
@@ -110,7 +110,7 @@ class Report(Struct, kw_only=True):
     only_lane: int | None = None  # If the claim had but one, which saves asking for each job's.
     endings: list[Ending] = []
     unstarted: list[int] = []
-    suspects: list[int] = []  # Lost with a batch: any may have been running, so each next runs alone.
+    suspects: list[int] = []  # Lost with a batch: any may have been running, so each is next tried alone.
     running: int | None = None  # The job that its batch is held up by.
     notes: list[Note] = []
 
@@ -134,6 +134,7 @@ class Enrolment(Struct, kw_only=True):
     pid: int | None
     supervisor: str | None = None
     concurrency: int = 1
+    takes_work: bool = True  # False while it loads or leaves.
     heartbeat: float
     stale_after: float
     orphan_after: float

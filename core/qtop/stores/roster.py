@@ -15,11 +15,11 @@ SILENCE = "(CASE WHEN boot = $1 THEN greatest(0, $2 - tick) ELSE greatest($2, $3
 
 _HOLDERS = f"SELECT worker FROM jobs INDEXED BY jobs_in_order WHERE state BETWEEN {RESERVED} AND {STOPPING}"
 
-_BEAT = """INSERT INTO workers (id, name, queues, hostname, pid, supervisor, concurrency,
+_BEAT = """INSERT INTO workers (id, name, queues, hostname, pid, supervisor, concurrency, takes_work,
         heartbeat, stale_after, orphan_after, registered_at, boot, born, tick, seen)
-    VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $13, $14)
+    VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $14, $15)
     ON CONFLICT (id) DO UPDATE SET queues = excluded.queues, concurrency = excluded.concurrency,
-        heartbeat = excluded.heartbeat, stale_after = excluded.stale_after,
+        takes_work = excluded.takes_work, heartbeat = excluded.heartbeat, stale_after = excluded.stale_after,
         orphan_after = excluded.orphan_after, hidden = FALSE, boot = excluded.boot,
         born = CASE WHEN workers.boot = excluded.boot THEN workers.born ELSE excluded.born END,
         tick = excluded.tick, seen = excluded.seen"""
@@ -55,7 +55,10 @@ class Roster(Operations):
             ON CONFLICT (id) DO UPDATE SET max_workers = excluded.max_workers, lifetime = excluded.lifetime,
                 tasks = excluded.tasks, seen = excluded.seen"""
         tx.run(sql, crew.id, crew.max_workers, crew.lifetime, _json(names), tx.now)
-        tx.run("DELETE FROM tasks WHERE publisher = $1", crew.publisher)
+        sql = "SELECT tasks FROM supervisors WHERE id IN (SELECT supervisor FROM workers)"
+        still_known = {name for (tasks,) in tx.rows(sql) for name in msgspec.json.decode(tasks)}
+        sql = "DELETE FROM tasks WHERE publisher = $1 AND NOT name = ANY($2)"
+        tx.run(sql, crew.publisher, sorted(still_known))
         sql = """INSERT INTO tasks (name, spec, publisher) VALUES ($1, $2, $3)
             ON CONFLICT (name) DO UPDATE SET spec = excluded.spec, publisher = excluded.publisher"""
         tx.run_each(sql, sorted((spec.options.task, _json(spec), crew.publisher) for spec in crew.tasks))
@@ -96,7 +99,7 @@ def _beat(tx: Transaction, workers: Sequence[Enrolment]) -> None:
     rows = [
         (
             *(each.id, storable(each.name), _json(each.queues), each.hostname and storable(each.hostname)),
-            *(each.pid, each.supervisor, each.concurrency),
+            *(each.pid, each.supervisor, each.concurrency, each.takes_work),
             *(each.heartbeat, each.stale_after, each.orphan_after, *clocks),
         )
         for each in sorted(workers, key=lambda each: each.id)

@@ -6,13 +6,12 @@ from typing import NamedTuple
 
 import msgspec
 
-from qtop.model import STARTING_S
 from qtop.stores.database import Transaction
 from qtop.stores.roster import SILENCE
 
 _TEAMS = f"""SELECT supervisor, queues, tasks, max_workers, lifetime, live, idle FROM (
         SELECT supervisor, queues, count(*) AS live,
-            count(*) FILTER (WHERE active < concurrency AND $2 - born >= {STARTING_S}) AS idle
+            count(*) FILTER (WHERE takes_work AND active < concurrency) AS idle
         FROM workers WHERE {SILENCE} <= stale_after AND NOT hidden GROUP BY supervisor, queues
     ) AS team LEFT JOIN supervisors ON id = supervisor"""
 

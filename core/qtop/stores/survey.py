@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from qtop.model import STATES, Activity, Queue, RunningJob, Snapshot, Summary, TaskShare
 from qtop.stores.claims import open_heads
 from qtop.stores.database import Operations, Transaction, reads
-from qtop.stores.failures import top_failures
+from qtop.stores.failures import name_top_failures
 from qtop.stores.lanes import LaneCount, lane_counts
 from qtop.stores.moves import lanes_in, oldest_by_lane
 from qtop.stores.phases import JOINABLE, PENDING, PROCESSING, RESERVED, RUNNING_TWIN
@@ -52,8 +52,7 @@ class Survey(Operations):
         _add_running(tx, queues)
         _add_activity(tx, queues)
         if any(count.failed or count.dead for count in lanes.values()):
-            for name, group in top_failures(tx).items():
-                queues[name].top_failure = group
+            name_top_failures(tx, queues)
 
         return Snapshot(
             timestamp=timestamp(tx.now),

@@ -79,6 +79,10 @@ def check(queue: str | None, ignore: tuple[str, ...], timeout: float, as_json: b
         )
         for alert in snapshot.alerts[1:_ALERTS_LISTED]:
             click.echo(f"{alert.severity}: {_plain(alert.message)}")
+        named = {alert.queue for alert in snapshot.alerts}
+        unnamed = [each for each in snapshot.queues if each.verdict != "ok" and each.name not in named]
+        for each in unnamed[0 if snapshot.alerts else 1 : _ALERTS_LISTED]:
+            click.echo(f"note: {_plain(f'{each.name}: {each.evidence}')}")
     return _EXIT_CODES[snapshot.status]
 
 

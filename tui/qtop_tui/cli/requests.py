@@ -80,9 +80,7 @@ def _add(monitor: Monitor, lines: tuple[str, ...], queue_name: str | None, delay
         if receipt.merged:
             notes.append(f"Merged with job {receipt.id}, which was already waiting.")
         if not receipt.served:
-            notes.append(
-                f"No worker serves '{request.task}' in queue '{receipt.queue}'. Start one with: qtop work"
-            )
+            notes.append(f"No worker serves '{request.task}' in queue '{receipt.queue}'. See: qtop help work")
     for note in dict.fromkeys(notes):
         click.echo(clean(note), err=True)
 

@@ -71,6 +71,8 @@ def run(settings: Settings, **asked: Any) -> int:
 @with_target
 def backup(file: Path, force: bool, target: Target, settings: Settings) -> None:
     """Make a verified copy of a SQLite store, while it is in use."""
+    if target.kind in ("http", "ssh"):
+        raise BadInput(f"{target.label} is remote. Run qtop backup on the store's own host.")
     if file.exists() and not force:
         raise BadInput(f"{file} exists. Choose another file, or pass --force to replace it.")
     with closing(open_store(target, settings.engine)) as store:

@@ -72,6 +72,7 @@ CREATE TABLE workers (
     pid bigint,
     supervisor text,
     concurrency bigint NOT NULL,
+    takes_work boolean NOT NULL,
     active bigint NOT NULL DEFAULT 0,
     processed bigint NOT NULL DEFAULT 0,
     failed bigint NOT NULL DEFAULT 0,

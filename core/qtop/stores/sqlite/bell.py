@@ -1,6 +1,6 @@
 """Wakes supervisors through one FIFO each. It only saves time: they also look ten times a second."""
 
-import errno
+import fcntl
 import os
 import time
 from collections.abc import Callable
@@ -42,11 +42,11 @@ class FifoListener:
     def __init__(self, folder: Path, mode: int, data_version: Callable[[], int]) -> None:
         _remove_unheard(folder)
         self.path = folder / f"{os.urandom(6).hex()}.bell"
-        unready = self.path.with_suffix(".new")
-        os.mkfifo(unready, 0o600)
-        self._pipe = os.open(unready, os.O_RDWR | os.O_NONBLOCK)
+        self._sign_of_life = os.open(self.path.with_suffix(".held"), os.O_CREAT | os.O_EXCL, mode)
+        fcntl.flock(self._sign_of_life, fcntl.LOCK_EX)
+        os.mkfifo(self.path, 0o600)
+        self._pipe = os.open(self.path, os.O_RDWR | os.O_NONBLOCK | os.O_NOFOLLOW)
         os.fchmod(self._pipe, mode)
-        unready.rename(self.path)
         self._data_version = data_version
         self._seen: int | None = None
 
@@ -60,14 +60,19 @@ class FifoListener:
         return self._seen != before
 
     def close(self) -> None:
-        self.path.unlink(missing_ok=True)
+        _remove(self.path)
         os.close(self._pipe)
+        os.close(self._sign_of_life)
 
 
 def _remove_unheard(folder: Path) -> None:
+    """Clears away the bells of supervisors that were killed."""
     for path in folder.glob("*.bell"):
-        try:
-            os.close(os.open(path, os.O_WRONLY | os.O_NONBLOCK))
-        except OSError as error:
-            if error.errno == errno.ENXIO:
-                path.unlink(missing_ok=True)
+        with suppress(OSError), path.with_suffix(".held").open() as sign_of_life:
+            fcntl.flock(sign_of_life, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            _remove(path)
+
+
+def _remove(bell: Path) -> None:
+    bell.unlink(missing_ok=True)
+    bell.with_suffix(".held").unlink(missing_ok=True)

@@ -65,6 +65,7 @@ CREATE TABLE tallies (
 ) WITHOUT ROWID;
 
 -- A single enqueue writes no tally, which saves a third of its pages. The next transaction catches up.
+-- These are rows of `tallies`, in its columns, with tally.py's five-second slots.
 CREATE VIEW uncounted AS
     SELECT 0, slot, 0, lane, 0, jobs, 0, 0, 0, 0, 0, jobs, 0, 0, 0, 0 FROM (
         SELECT CAST(at / 5 AS INTEGER) * is_recent AS slot, lane, count(*) AS jobs
@@ -82,6 +83,7 @@ CREATE TABLE workers (
     pid INTEGER,
     supervisor TEXT,
     concurrency INTEGER NOT NULL,
+    takes_work INTEGER NOT NULL,
     active INTEGER NOT NULL DEFAULT 0,
     processed INTEGER NOT NULL DEFAULT 0,
     failed INTEGER NOT NULL DEFAULT 0,
