@@ -1,0 +1,92 @@
+"""A small store with some of everything. When a schema version is released, keep one of each database:
+
+python -m tests.stores.released.sample
+"""
+
+import json
+import subprocess
+import tempfile
+from contextlib import closing
+from pathlib import Path
+
+import msgspec
+
+from qtop.config import Settings
+from qtop.engine.specs import options_for
+from qtop.model import STATES
+from qtop.stores.database import SCHEMA_VERSION
+from qtop.stores.records import Crew, TaskSpec
+from tests.support.driver import Driver, ids
+from tests.support.postgres import Postgres
+
+FOLDER = Path(__file__).parent
+FIFTY_YEARS = 50 * 365 * 86400
+
+
+def fill(driver):
+    spec = TaskSpec(options_for("a", "python", Settings().engine), least_args=1, arg_types=("int",))
+    driver.store.roster.publish(
+        Crew(id="s", publisher="host:worker", max_workers=3, lifetime=595, tasks=[spec])
+    )
+    driver.add_many([[1], [2], [3]])
+    batch = driver.claim(3)
+    driver.report(batch, quick=ids(batch)[:1], running=ids(batch)[1])
+    driver.fail("ValueError: order 1", {"é": [None, 1.5]})
+    driver.add(4, priority=9)
+    driver.end(driver.claim(), "failed", error="Timed out", output="Traceback", retry_in_s=FIFTY_YEARS)
+    driver.add(5, delay_s=FIFTY_YEARS)
+    driver.add(6, debounce=FIFTY_YEARS)
+    driver.add(7, delay_s=0, coalesce=True, lock="x")
+    driver.add(7, coalesce=True, lock="x")
+    driver.store.dispatch.promote_due()
+    driver.store.controls.cancel([driver.add(8)], "ops@host")
+    driver.store.controls.pause(["mail"], "ops@host")
+    driver.add(9, queue="mail")
+
+
+def contents(store):
+    """All that it holds, as the public interface shows it, less what changes as time passes."""
+    snapshot = store.survey.snapshot()
+    queue_keys = (
+        "name",
+        "paused_by",
+        "paused_at",
+        "enqueued_total",
+        "processed_total",
+        "failed_total",
+        *STATES,
+    )
+    found = {
+        "jobs": [store.catalog.job(job_id) for job_id in range(1, 13)],
+        "queues": sorted([getattr(queue, key) for key in queue_keys] for queue in snapshot.queues),
+        "workers": [
+            [worker.id, worker.queues, worker.processed, worker.registered_at] for worker in snapshot.workers
+        ],
+        "failures": store.catalog.failures(),
+        "events": store.catalog.events(100),
+        "tasks": store.roster.published_tasks(),
+    }
+    timeless = lambda table: {key: value for key, value in table.items() if not key.endswith("_s")}  # noqa: E731
+    return json.loads(msgspec.json.encode(found), object_hook=timeless)
+
+
+def keep(target, kind):
+    with closing(Driver(target)) as driver:
+        fill(driver)
+        expected = json.dumps(contents(driver.store), indent=1, ensure_ascii=False)
+    (FOLDER / f"v{SCHEMA_VERSION}-{kind}.json").write_text(expected + "\n")
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        keep(f"{scratch}/jobs.db", "sqlite")
+        Path(scratch, "jobs.db").replace(FOLDER / f"v{SCHEMA_VERSION}-sqlite.db")
+    server = Postgres()
+    try:
+        keep(server.url(), "postgres")
+        command = [server.bin / "pg_dump", "--schema=qtop", "--inserts", "--no-owner", server.url()]
+        lines = subprocess.check_output(command, text=True).splitlines(keepends=True)
+        dump = "".join(line for line in lines if line.strip() and not line.startswith(("--", "\\")))
+        (FOLDER / f"v{SCHEMA_VERSION}-postgres.sql").write_text(dump)
+    finally:
+        server.destroy()
