@@ -94,7 +94,9 @@ def _add_backlogs(
     waiting = {lane: count for lane, count in lanes.items() if count.pending}
     if not waiting:
         return
-    pending, reserved = oldest_by_lane(tx, PENDING), oldest_by_lane(tx, RESERVED)
+    pending = oldest_by_lane(tx, PENDING)
+    # A batch is barely older than what waits behind it. On PostgreSQL this range is mostly dead entries.
+    reserved = oldest_by_lane(tx, RESERVED) if waiting.keys() - pending.keys() else {}
     heads = {head.lane: head.at for head in open_heads(tx)}
     behind_twins = Counter(lane for (lane,) in tx.rows(_BEHIND_TWINS))
     shares: defaultdict[str, Counter[str]] = defaultdict(Counter)

@@ -110,7 +110,7 @@ class View(Listing[Row]):
         yield self._cards
         yield self.notice
         yield Horizontal(self._filter_box, self._toolbar, classes="toolbar")
-        yield Container(self.table.seam, self.table, classes="seamed")
+        yield Container(*self.table.seams, self.table, classes="seamed")
         yield self.details
 
     def set_fault(self, fault: Exception | None) -> None:

@@ -63,7 +63,7 @@ class WorkersView(View[Worker]):
             count_column("Active", attrgetter("active_jobs")),
             count_column("Processed", attrgetter("processed")),
             count_column("Failed", attrgetter("failed"), "critical"),
-            Column("Last Seen", self._last_seen, attrgetter("last_seen_s"), numeric=True),
+            Column("Last Seen", self._last_seen, attrgetter("last_seen_s"), numeric=True, ticks=True),
             Column("Uptime", lambda w: cell(format.span(w.uptime_s)), numeric=True, optional=2),
             Column("Actions", _actions),
         ]

@@ -16,6 +16,7 @@ class Column(Generic[Row]):
     cell: Callable[[Row], Line]
     sort: Callable[[Row], Any] | None = None
     numeric: bool = False  # Aligned right, and sorted largest first.
+    ticks: bool = False  # It changes every second, so it is repainted apart from what is left of it.
     shrinks_to: int | None = None  # Only such a column is ever cut, and only such a one takes spare width.
     optional: int = 0  # Where room is short, the highest goes first. 0 always stays.
     keeps_tail: bool = False  # Cut in the middle, not at the end.

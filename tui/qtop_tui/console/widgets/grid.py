@@ -1,6 +1,6 @@
 """How a table's columns share its width."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import takewhile
 from typing import Generic
 
@@ -23,8 +23,12 @@ class Grid(Generic[Row]):
         self._room = 0
 
     @property
-    def figures_start(self) -> int:
-        before = takewhile(lambda column: not column.numeric, self._widths)
+    def seams(self) -> tuple[int, int]:
+        """Where the figures start, and where those start that change as time passes."""
+        return self._start_of(lambda column: column.numeric), self._start_of(lambda column: column.ticks)
+
+    def _start_of(self, is_first: Callable[[Column[Row]], bool]) -> int:
+        before = takewhile(lambda column: not is_first(column), self._widths)
         return sum(self._widths[column] + self._gap for column in before)
 
     def cells(self, row: Row) -> Cells[Row]:

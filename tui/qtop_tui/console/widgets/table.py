@@ -22,7 +22,7 @@ from qtop_tui.console.widgets.grid import Cells, Grid
 
 
 class Seam(Widget):
-    """Textual repaints from the nearest widget edge. Hidden under a table, this adds one at its figures."""
+    """Textual repaints from the nearest widget edge. Hidden under a table, this adds an edge."""
 
     BLANK = True
 
@@ -53,7 +53,7 @@ class Table(Painted, ScrollView, Generic[Row], can_focus=True, inherit_bindings=
         self.second_line: Callable[[Row], Line] | None = None
         self.placeholder: Drawing = lambda width: []
         self.order: Order[Row] = Order()  # For the titles: rows come sorted.
-        self.seam = Seam()
+        self.seams = Seam(), Seam()
         self._identify = identify
         self._ground = ground
         self._title_height = int(titled)
@@ -132,6 +132,9 @@ class Table(Painted, ScrollView, Generic[Row], can_focus=True, inherit_bindings=
         if action:
             self.post_message(self.Clicked(action))
 
+    def watch_show_vertical_scrollbar(self) -> None:
+        self.redraw()  # It takes a column, and the table would otherwise shift at the next poll.
+
     def watch_scroll_y(self, old_value: float, new_value: float) -> None:
         super().watch_scroll_y(old_value, new_value)
         self.redraw()
@@ -170,7 +173,8 @@ class Table(Painted, ScrollView, Generic[Row], can_focus=True, inherit_bindings=
         self._cells = {at: known[at] if at in known else fresh[at] for at in self.in_view}
         if self._grid.fit(fresh.values(), width - 1) or not known:
             self._strips = {}
-            self.seam.styles.offset = (1 + self._grid.figures_start, 0)
+            for seam, start in zip(self.seams, self._grid.seams, strict=True):
+                seam.styles.offset = (1 + start, 0)
 
     def _paint_row(self, at: int, is_cursor: bool) -> list[Strip]:
         marker = Span("▌", "accent") if is_cursor else gap(1)
