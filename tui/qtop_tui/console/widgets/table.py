@@ -132,16 +132,15 @@ class Table(Painted, ScrollView, Generic[Row], can_focus=True, inherit_bindings=
         if action:
             self.post_message(self.Clicked(action))
 
-    def watch_show_vertical_scrollbar(self) -> None:
-        self.redraw()  # It takes a column, and the table would otherwise shift at the next poll.
-
     def watch_scroll_y(self, old_value: float, new_value: float) -> None:
         super().watch_scroll_y(old_value, new_value)
         self.redraw()
         self.post_message(self.Moved())
 
     def paint(self) -> list[Strip]:
-        width = self._width = self.scrollable_content_region.width
+        # Not Textual's figure, which learns of the scrollbar later: the table would shift at the next poll.
+        scrollbar = self.styles.scrollbar_size_vertical if len(self.rows) > self._page_rows else 0
+        width = self._width = self.size.width - scrollbar
         if width <= 0:
             return []
         if not self.rows:
