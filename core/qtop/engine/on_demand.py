@@ -8,10 +8,11 @@ import threading
 import msgspec
 
 from qtop.config import Settings, state_folder
+from qtop.engine.brief import Brief
 from qtop.engine.locks import take_lock
 from qtop.engine.logs import log, log_to
 from qtop.engine.trust import other_owner
-from qtop.engine.work import Brief, supervise
+from qtop.engine.work import supervise
 from qtop.errors import QtopError, Refused, Unavailable
 from qtop.stores import Store
 

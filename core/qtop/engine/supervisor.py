@@ -28,7 +28,6 @@ class Supervisor:
     def __init__(self, store: Store, pool: Pool, *, sets_maximum: bool, due_by: float | None = None) -> None:
         """With `due_by` it runs only jobs due by then, and by default those of any queue."""
         self.store, self.pool = store, pool
-        self.is_draining = False
         self.fault: str | None = None
         self.tasks: list[TaskSpec] = []
         self.queues: list[str] = []
@@ -42,9 +41,8 @@ class Supervisor:
         self._tokens = random.Random()
         self._undelivered: set[int] = set()
         self._may_find_work = True
-        self._listen_at = self._promote_at = self._promoted_at = self._reconcile_at = self._reconciled_at = (
-            0.0
-        )
+        self._listen_at = self._promote_at = self._reconcile_at = 0.0
+        self._promoted_at = self._reconciled_at = 0.0
         self._retry_at, self._retry_delay_s = 0.0, _FIRST_RETRY_S
 
     def turn(self, signals: Signals) -> None:
@@ -56,6 +54,8 @@ class Supervisor:
         if signals.file in ready:
             signals.drain()
             self.pool.reap(now)
+        if signals.stops:
+            self.pool.size = 0  # Idle workers are dismissed before they can be given more.
         self.pool.tend(now)
         if now >= self._retry_at:
             try:
@@ -160,7 +160,7 @@ class Supervisor:
             self._published = crew
 
     def _exchange(self) -> None:
-        idle = [] if self.is_draining else [child for child in self.pool.children.values() if child.is_idle]
+        idle = [child for child in self.pool.children.values() if child.is_idle]
         # A long batch is recorded after the next is handed out, so that its worker does not wait for that.
         self._trade([report for report in self.pool.reports if not idle or not _can_wait(report)], idle)
         self._trade(self.pool.reports, [])

@@ -4,7 +4,7 @@ from itertools import takewhile
 from typing import NamedTuple
 
 from qtop.stores.database import Transaction
-from qtop.stores.moves import among, lanes_in
+from qtop.stores.moves import among, in_occupied
 from qtop.stores.phases import PENDING, PROCESSING, RESERVED, RUNNING_TWIN
 from qtop.stores.records import Claim, Options, Want
 
@@ -13,8 +13,7 @@ _NEXT_IN_LANE = f"""SELECT id FROM jobs AS waiting INDEXED BY jobs_in_order
         SELECT 1 FROM jobs INDEXED BY jobs_running_twins WHERE twin = waiting.twin AND {RUNNING_TWIN}))"""
 
 # One row a lane, so a paused queue or a held lock costs the same however many jobs wait behind it.
-_HEADS = f"""{lanes_in(PENDING)}
-    SELECT head.at, head.lane, head.suspect FROM occupied
+_HEADS = f"""SELECT head.at, head.lane, head.suspect FROM occupied
     CROSS JOIN lanes CROSS JOIN jobs AS head
     WHERE lanes.id = occupied.lane
       AND head.id = ({_NEXT_IN_LANE.format(lane="occupied.lane")} ORDER BY at, id LIMIT 1)
@@ -51,9 +50,9 @@ class Head(NamedTuple):
     options: Options
 
 
-def open_heads(tx: Transaction) -> list[Head]:
+def open_heads(tx: Transaction, lanes: list[int] | None = None) -> list[Head]:
     heads = []
-    for at, lane, is_suspect in tx.rows(_HEADS):
+    for at, lane, is_suspect in in_occupied(tx, PENDING, lanes, _HEADS):
         options = tx.lane(lane)
         heads.append(Head(-options.priority, at, lane, is_suspect, options))
     heads.sort()

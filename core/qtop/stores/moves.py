@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from qtop.stores.database import Transaction
+from qtop.stores.database import Row, Transaction
 from qtop.stores.phases import JOINABLE, MERGED, PENDING
 
 
@@ -41,18 +41,25 @@ def locked_older(tx: Transaction, phase: int, lanes: list[int], before: float, l
     return list(map(Standing._make, tx.rows(sql, phase, lanes, before, limit)))
 
 
-def lanes_in(phase: int) -> str:
-    """A `WITH` clause: `occupied` lists the lanes with a job in this phase, at one index probe each."""
+def in_occupied(tx: Transaction, phase: int, lanes: list[int] | None, query: str) -> list[Row]:
+    """Runs a query over `occupied`: the lanes with a job in this phase, found at one index probe each.
+
+    A caller that knows the lanes gives them, since on PostgreSQL each probe steps over dead entries.
+    """
+    if lanes is not None:
+        given = "WITH occupied (lane) AS (SELECT id FROM lanes WHERE id = ANY($1))"
+        return tx.rows(f"{given} {query}", lanes) if lanes else []
     first = f"SELECT min(lane) FROM jobs INDEXED BY jobs_in_order WHERE state = {phase}"
-    return f"""WITH RECURSIVE occupied (lane) AS (
-        {first} UNION ALL SELECT ({first} AND lane > occupied.lane) FROM occupied WHERE lane IS NOT NULL)"""
+    following = f"SELECT ({first} AND lane > occupied.lane) FROM occupied WHERE lane IS NOT NULL"
+    return tx.rows(f"WITH RECURSIVE occupied (lane) AS ({first} UNION ALL {following}) {query}")
 
 
-def oldest_by_lane(tx: Transaction, phase: int) -> dict[int, float]:
+def oldest_by_lane(tx: Transaction, phase: int, lanes: list[int] | None = None) -> dict[int, float]:
     oldest = (
         f"SELECT min(at) FROM jobs INDEXED BY jobs_in_order WHERE state = {phase} AND lane = occupied.lane"
     )
-    return dict(tx.rows(f"{lanes_in(phase)} SELECT lane, ({oldest}) FROM occupied WHERE lane IS NOT NULL"))
+    rows = in_occupied(tx, phase, lanes, f"SELECT lane, ({oldest}) FROM occupied WHERE lane IS NOT NULL")
+    return {lane: at for lane, at in rows if at is not None}
 
 
 def move(tx: Transaction, jobs: Sequence[Standing], phase: int, changes: str = "", *values: object) -> None:

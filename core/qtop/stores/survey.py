@@ -7,7 +7,7 @@ from qtop.stores.claims import open_heads
 from qtop.stores.database import Operations, Transaction, reads
 from qtop.stores.failures import name_top_failures
 from qtop.stores.lanes import LaneCount, lane_counts
-from qtop.stores.moves import lanes_in, oldest_by_lane
+from qtop.stores.moves import in_occupied, oldest_by_lane
 from qtop.stores.phases import JOINABLE, PENDING, PROCESSING, RESERVED, RUNNING_TWIN
 from qtop.stores.roster import listed_workers
 from qtop.stores.staffing import Staffing
@@ -18,8 +18,8 @@ _FEW = 5
 _RECENT_SLOTS = 12
 _LATEST_SLOTS = 2
 
-_LONGEST_RUNNING = f"""{lanes_in(PROCESSING)}
-    SELECT job.lane, job.id, job.at, job.worker FROM occupied CROSS JOIN jobs AS job WHERE job.id = (
+_LONGEST_RUNNING = f"""SELECT job.lane, job.id, job.at, job.worker FROM occupied
+    CROSS JOIN jobs AS job WHERE job.id = (
         SELECT id FROM jobs INDEXED BY jobs_in_order
         WHERE state = {PROCESSING} AND lane = occupied.lane ORDER BY at, id LIMIT 1)"""
 
@@ -49,7 +49,7 @@ class Survey(Operations):
             queue.paused, queue.paused_by = True, actor
             queue.paused_at, queue.paused_s = timestamp(at), tx.age(at)
         _add_backlogs(tx, queues, lanes, staffing)
-        _add_running(tx, queues)
+        _add_running(tx, queues, [lane for lane, count in lanes.items() if count.processing])
         _add_activity(tx, queues)
         if any(count.failed or count.dead for count in lanes.values()):
             name_top_failures(tx, queues)
@@ -94,10 +94,11 @@ def _add_backlogs(
     waiting = {lane: count for lane, count in lanes.items() if count.pending}
     if not waiting:
         return
-    pending = oldest_by_lane(tx, PENDING)
-    # A batch is barely older than what waits behind it. On PostgreSQL this range is mostly dead entries.
-    reserved = oldest_by_lane(tx, RESERVED) if waiting.keys() - pending.keys() else {}
-    heads = {head.lane: head.at for head in open_heads(tx)}
+    heads = {head.lane: head.at for head in open_heads(tx, list(waiting))}
+    held_back = [lane for lane, count in waiting.items() if lane not in heads or count.options.coalesce]
+    pending = heads | oldest_by_lane(tx, PENDING, held_back)
+    # Only where nothing else waits: a batch is barely older than what is behind it.
+    reserved = oldest_by_lane(tx, RESERVED, list(waiting.keys() - pending.keys()))
     behind_twins = Counter(lane for (lane,) in tx.rows(_BEHIND_TWINS))
     shares: defaultdict[str, Counter[str]] = defaultdict(Counter)
     claimable_tasks = defaultdict(set)
@@ -117,9 +118,9 @@ def _add_backlogs(
         queues[name].tasks = tasks[:_FEW] + [share for share in tasks[_FEW:] if not share.served][:_FEW]
 
 
-def _add_running(tx: Transaction, queues: dict[str, Queue]) -> None:
+def _add_running(tx: Transaction, queues: dict[str, Queue], busy: list[int]) -> None:
     running = defaultdict(list)
-    for lane, job_id, at, worker in tx.rows(_LONGEST_RUNNING):
+    for lane, job_id, at, worker in in_occupied(tx, PROCESSING, busy, _LONGEST_RUNNING):
         options = tx.lane(lane)
         running[options.queue].append(
             RunningJob(job_id, options.task, tx.age(at), options.warn_after, worker)

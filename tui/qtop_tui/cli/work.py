@@ -9,8 +9,9 @@ import click
 from click.core import ParameterSource
 
 from qtop.config import Settings
+from qtop.engine.brief import Brief
 from qtop.engine.logs import log_to
-from qtop.engine.work import AlreadyRunning, Brief, supervise
+from qtop.engine.work import AlreadyRunning, supervise
 from qtop.errors import BadInput
 from qtop.stores import open_store
 from qtop.targets import Target

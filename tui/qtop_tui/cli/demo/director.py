@@ -17,8 +17,8 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
+from qtop.engine.brief import Brief
 from qtop.engine.on_demand import launch
-from qtop.engine.work import Brief
 from qtop.errors import QtopError
 from qtop_tui.cli.demo import environment
 
