@@ -57,6 +57,17 @@ def test_looking_creates_nothing(sshd):
     assert set(sshd.home.rglob("*")) == before
 
 
+def test_a_forced_command_holds_a_key_to_reading_one_store(sshd, qtop):
+    assert qtop("queue", "--target", sshd.home / "jobs.db", "sleep 1").returncode == 0
+    sshd.rc.write_text("exec qtop serve --stdio --read-only --target jobs.db")
+    with attach(sshd.url) as remote:
+        assert remote.poll().queues[0].pending == 1
+        with pytest.raises(Refused, match="read-only"):
+            remote.enqueue([JobRequest("sleep", ["2"])])
+    with attach(f"{sshd.url}/~/other.db") as remote, pytest.raises(Unavailable, match="limited to one"):
+        remote.poll()
+
+
 def test_a_dropped_connection_is_reported_and_made_again(sshd):
     with attach(sshd.url) as remote:
         remote.poll()

@@ -1,6 +1,8 @@
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from itertools import count
+from types import SimpleNamespace
 
 import pytest
 
@@ -10,6 +12,12 @@ from qtop.server.polling import SharedPoll
 from tests.support import eventually
 
 NEVER_EXPIRES_MS = 10**9
+
+
+@pytest.fixture(autouse=True)
+def unhurried_consoles(monkeypatch):
+    """Minutes pass between a console's polls, so that a slow request cannot decide a test."""
+    monkeypatch.setattr("qtop.sources.remote.time", SimpleNamespace(monotonic=count(100, 100).__next__))
 
 
 @pytest.mark.parametrize("fault", [None, Unavailable("Down.")])
@@ -68,3 +76,32 @@ def test_a_poll_that_a_change_overtook_is_not_reused(server):
         changed.set()
     assert b"mailer" in early.result().body
     assert b"mailer" not in shared.show(Content.json).body
+
+
+def test_heartbeats_do_not_end_the_shared_poll(server):
+    server.source.default_interval_ms = NEVER_EXPIRES_MS
+    for _ in range(3):
+        assert server.call("POST", "/workers/w:1/heartbeat").json()["ok"]
+        assert server.call("GET", "/workers").is_success
+    assert server.source.polls == 1
+
+
+def test_consoles_share_polls_while_a_producer_enqueues(server):
+    server.source.default_interval_ms = NEVER_EXPIRES_MS
+    with ExitStack() as stack:
+        consoles = [stack.enter_context(server.attach()) for _ in range(4)]
+        for console in consoles:
+            console.poll()
+        for console in consoles[:-1]:
+            assert server.call("POST", "/api/v1/jobs", "enqueue", json=[{"task": "send"}]).is_success
+            console.poll()
+    assert server.source.polls == 4
+
+
+def test_a_console_sees_its_own_change_though_another_polled_just_before_it(server):
+    server.source.default_interval_ms = NEVER_EXPIRES_MS
+    with server.attach() as acting, server.attach() as other:
+        acting.poll()
+        other.poll()
+        acting.perform(acting.plan("unregister", ["w:1"]))
+        assert acting.poll().workers == []

@@ -48,6 +48,7 @@ def snapshot(call: Call) -> Content:
 
 
 def offer(call: Call) -> Content:
+    call.refuse_query()
     if not call.caller.may("read"):
         return Content.json(ServedOffer(frozenset({"enqueue"}), system="a qtop server with an enqueue token"))
     offered, source = call.monitor.offer(), call.monitor.source
@@ -75,6 +76,7 @@ def job_ids(call: Call) -> Content:
 
 
 def failures(call: Call) -> Content:
+    call.refuse_query()
     return Content.json(call.monitor.failures())
 
 
@@ -83,10 +85,12 @@ def events(call: Call) -> Content:
 
 
 def tasks(call: Call) -> Content:
+    call.refuse_query()
     return Content.json(call.monitor.tasks())
 
 
 def enqueue(call: Call) -> Content:
+    call.refuse_query()
     requests = call.body(list[JobRequest])
     if not call.caller.may("change"):
         allowed = call.monitor.settings.server.enqueue_tasks
@@ -101,7 +105,7 @@ def enqueue(call: Call) -> Content:
 
 
 def act(action: Action, call: Call) -> Content:
-    call.query(Struct)  # So that ?dry_run=1 is refused, not ignored and carried out.
+    call.refuse_query()
     request = call.body(ActionRequest)
     if bool(request.ids) != bool(action.subject):
         needs = f'needs "ids": at least one {action.subject}' if action.subject else 'takes no "ids"'

@@ -65,7 +65,8 @@ def _run(route: Route, call: Call, accepted_encodings: str) -> Response:
     try:
         content = route.handle(call)
     finally:
-        if route.writes:  # Even after a fault: a bulk action may have got part of the way.
+        # Even after a fault: a bulk action may have got part of the way.
+        if route.writes and not route.is_routine:
             call.poll.drop()
     if len(content.body) < _WORTH_COMPRESSING or "gzip" not in accepted_encodings:
         return _response(content)

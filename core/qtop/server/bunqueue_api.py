@@ -68,6 +68,7 @@ def heartbeat(call: Call) -> Content:
 
 
 def unregister(call: Call) -> Content:
+    call.refuse_query()
     if not call.perform("unregister", [call.path_id]).done:
         raise NotFound(_NOT_FOUND)
     return _success({"removed": True})

@@ -36,11 +36,17 @@ class Call(Struct):
             if name not in defaults:
                 # Ignoring a misspelt filter would widen what an action then touches.
                 raise BadInput(f"Unknown parameter '{clean(name, 60)}'.{suggestion(name, defaults)}")
+            if name in values and defaults[name] != ():
+                raise BadInput(f"The parameter '{name}' may be given only once.")
             values[name] = (*values.get(name, ()), value) if defaults[name] == () else value
         try:
             return msgspec.convert(values, shape, strict=False)
         except msgspec.ValidationError as error:
             raise BadInput(f"The query will not do: {_reason(error)}.") from None
+
+    def refuse_query(self) -> None:
+        """So that, say, ?dry_run=1 is not ignored while the change is carried out."""
+        self.query(Struct)
 
     def body(self, shape: type[T]) -> T:
         try:

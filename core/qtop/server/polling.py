@@ -11,6 +11,7 @@ from qtop.server.content import Content
 
 # Of the source's usual interval. For most that is 450 ms: just under the fastest that a console polls.
 _SHARED_FOR = 0.15
+_NEVER = float("-inf")
 
 View = Callable[[Snapshot], Content]
 
@@ -21,15 +22,17 @@ class SharedPoll:
         self._lock = threading.Lock()
         self._outcome: Snapshot | QtopError = QtopError("Not polled yet.")
         self._views: dict[View, Content] = {}
-        self._began = self._ended = self._changed = float("-inf")
+        self._began = self._ended = self._changed = _NEVER
 
     def show(self, view: View, max_age_s: float | None = None) -> Content:
         """A view of a recent snapshot. A fault is shared too, or clients would queue to time out in turn."""
-        asked, changed = time.monotonic(), self._changed
+        asked = time.monotonic()
+        # Consoles say how old a poll may be. If each change ended theirs, a busy server would share none.
+        changed = _NEVER if max_age_s else self._changed
         usual_s = self._monitor.source.default_interval_ms / 1000
         oldest = asked - (usual_s * _SHARED_FOR if max_age_s is None else min(usual_s, max_age_s))
         with self._lock:
-            if self._ended < oldest or changed >= self._began:
+            if self._ended < oldest or changed > self._began:
                 self._poll()
             if isinstance(self._outcome, QtopError):
                 raise self._outcome.with_traceback(None)
@@ -38,7 +41,7 @@ class SharedPoll:
             return self._views[view]
 
     def drop(self) -> None:
-        """Whoever asks from now on gets a poll that began after this moment."""
+        """Whoever asks from now on, and allows no `max_age_s`, gets a poll that began after this moment."""
         self._changed = time.monotonic()
 
     def _poll(self) -> None:

@@ -17,6 +17,7 @@ class Route(NamedTuple):
     path: str
     effect: Effect
     handle: Callable[[Call], Content]
+    is_routine: bool = False  # It comes too often, and changes too little, to end the shared poll.
 
     @property
     def writes(self) -> bool:
@@ -36,7 +37,7 @@ ROUTES = (
     *(Route("POST", f"{API}/actions/{name}", "change", partial(api.act, ACTIONS[name])) for name in ACTIONS),
     Route("GET", "/workers", "read", bunqueue_api.workers),
     Route("POST", "/workers", "change", bunqueue_api.register),
-    Route("POST", "/workers/{id:path}/heartbeat", "change", bunqueue_api.heartbeat),
+    Route("POST", "/workers/{id:path}/heartbeat", "change", bunqueue_api.heartbeat, is_routine=True),
     Route("DELETE", "/workers/{id:path}", "change", bunqueue_api.unregister),
     Route("GET", "/queue/status", "read", swarm_api.status),
     Route("GET", "/queue/tasks", "read", swarm_api.tasks),

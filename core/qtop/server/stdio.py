@@ -21,17 +21,20 @@ from qtop.targets import resolve_target
 IDLE_S = 300
 
 
-def serve_stdio() -> None:
-    """ssh has already let this user in, and they could open the store themselves: no token is asked."""
+def serve_stdio(only_target: str | None = None, *, read_only: bool = False) -> None:
+    """ssh has already let this user in, so no token is asked. A key's forced command may set the limits."""
     questions, answers = _take_stdio()
     signal.signal(signal.SIGALRM, lambda *_: os._exit(0))
     signal.alarm(IDLE_S)
     if not (opening := unframed(questions.readline(), Opening)):
         raise BadInput("--stdio is for qtop's own use over ssh. Run the same qtop version at both ends.")
+    if only_target and opening.target not in (None, only_target):
+        raise BadInput("This ssh key is limited to one target. Leave the path out of the URL.")
     settings = load_settings()
+    target = resolve_target(only_target or opening.target, settings, read_only=read_only)
     address = os.environ.get("SSH_CONNECTION", "?").partition(" ")[0]
     caller = Caller("full", f"ssh as {operator().rpartition('@')[0]} from {address}")
-    with Monitor(resolve_target(opening.target, settings), settings) as monitor:
+    with Monitor(target, settings) as monitor:
         asyncio.run(_converse(build_app(monitor, lambda *_: caller), questions, answers))
 
 

@@ -3,7 +3,7 @@
 import contextlib
 from pathlib import Path
 
-from qtop.errors import QtopError
+from qtop.errors import NotFound
 from qtop.monitor import Monitor
 
 
@@ -12,7 +12,7 @@ def create_missing_store(monitor: Monitor) -> bool:
     target = monitor.target
     if target.kind not in ("sqlite", "postgres") or target.read_only:
         return False
-    with contextlib.suppress(QtopError):
+    with contextlib.suppress(NotFound):
         monitor.poll()
         if not target.is_default or Path(target.address).exists():  # A missing default store reads as empty.
             return False

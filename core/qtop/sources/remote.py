@@ -46,15 +46,17 @@ class RemoteSource(Source):
         self._client = client
         self._offer: Offer | None = None
         self._may_have_restarted = False
-        self._polled_at = 0.0
+        self._asked_at = self._answered_at = self._changed_at = 0.0  # Its last poll, and its last change.
 
     def poll(self) -> Snapshot:
         needs_offer = self._offer is None or self._may_have_restarted
         self._may_have_restarted = True
         # Any poll that is newer than its own last one will do, so many clients cost the store as much as one.
-        query = {"max_age_s": f"{time.monotonic() - self._polled_at:.3f}" if self._polled_at else 0}
-        snapshot = _parsed(self._client.request("GET", f"{API}/snapshot", query=query), Snapshot)
-        self._polled_at = time.monotonic()
+        now = time.monotonic()
+        max_age_s = now - self._answered_at if self._asked_at > self._changed_at else 0
+        reply = self._client.request("GET", f"{API}/snapshot", query={"max_age_s": f"{max_age_s:.3f}"})
+        snapshot = _parsed(reply, Snapshot)
+        self._asked_at, self._answered_at = now, time.monotonic()
         if needs_offer:
             self._fetch_offer()
         self._may_have_restarted = False
@@ -102,7 +104,10 @@ class RemoteSource(Source):
         return _parsed(reply, shape)
 
     def _post(self, route: str, shape: type[T], body: object) -> T:
-        reply = self._client.request("POST", f"{API}/{route}", body=body, timeout_s=_PATIENCE_S)
+        try:
+            reply = self._client.request("POST", f"{API}/{route}", body=body, timeout_s=_PATIENCE_S)
+        finally:
+            self._changed_at = time.monotonic()
         return _parsed(reply, shape)
 
 

@@ -42,7 +42,7 @@ def serve(
     if stdio:
         from qtop.server.stdio import serve_stdio
 
-        serve_stdio()
+        serve_stdio(target, read_only=read_only)
         return
 
     from qtop.monitor import Monitor
