@@ -19,12 +19,13 @@ _SECRET_WORD = (
 )
 _SECRET_NAME = rf"(?i){_SECRET_WORD}(?:[_-]?(?:old|new|value|hash|confirm|confirmation|\d+))?$"
 _QUOTED = r"""\\?"[^"\n]*"|'[^'\n]*'"""
+_NOT_YET_MASKED = r"(?!(?:(?:bearer|basic|token) )?\*\*\*(?!\w))"
 _SECRETS_IN_TEXT = (
     r"(://[^\s/:@]*:)(?!\d+[/?#\s\"'])[^\s\"]{1,200}?(?=@[^\s@/]*(?:[/\s\"]|$))",
     r"(?i)(\bhttps?://)[\w-]{20,}(?=@)",
     r"(?i)(\b(?:bearer|authorization\W{1,4}(?:basic|token)) +)[\w.~+/=-]{6,}",
-    rf"(?i)({_SECRET_WORD}\\?[\"']? ?[=:] ?)(?!(?:bearer|basic|token) \*)(?:{_QUOTED}|[^\s&]+)",
-    rf"(?i)((?<!\S)--?[\w-]{{0,40}}?{_SECRET_WORD} +)(?:{_QUOTED}|\S+)",
+    rf"(?i)({_SECRET_WORD}\\?[\"']? ?[=:] ?){_NOT_YET_MASKED}(?:{_QUOTED}|[^\s&]+)",
+    rf"(?i)((?<!\S)--?[\w-]{{0,40}}?{_SECRET_WORD} +){_NOT_YET_MASKED}(?:{_QUOTED}|\S+)",
     rf"(?i)([\"']--?[\w-]{{0,40}}?{_SECRET_WORD}[\"'], ?)(?:{_QUOTED})",
     r"(-----BEGIN [A-Z ]*PRIVATE KEY-----)(?:(?!-----END)[\s\S])*",
 )

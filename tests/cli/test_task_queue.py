@@ -1,6 +1,8 @@
 """The task queue verbs and their exact output."""
 
 import json
+import subprocess
+import sys
 
 import pytest
 
@@ -65,6 +67,21 @@ def test_tasks_can_be_checked_before_the_configured_store_exists(qtop, home):
     (home / "config.toml").write_text('target = "new.db"\n[tasks.restart]\ncommand = "true"')
     assert "restart" in qtop("tasks").stdout and not (home / "new.db").exists()
     assert "There is no store" in qtop("tasks", "--target", "typo.db").stderr
+
+
+def test_a_request_says_when_it_made_a_new_store(qtop):
+    notes = [qtop("queue", "sleep 1", "--target", "typo.db").stderr for _ in range(2)]
+    assert ["Created a new store" in note for note in notes] == [True, False]
+
+
+@pytest.mark.parametrize("line", ["discard 1 <&-", "status >&-", "--json >/dev/full", "jobs | true"])
+def test_a_closed_or_full_stream_is_no_traceback(local, line):
+    local.tasks.noop.enqueue()
+    result = subprocess.run(
+        f"{sys.executable} -m qtop_tui {line}", shell=True, capture_output=True, text=True
+    )
+    assert "Traceback" not in result.stderr and "Exception" not in result.stderr
+    assert local.counts() == {"pending": 1}
 
 
 def test_python_tasks_are_published_and_take_typed_arguments(local, qtop):

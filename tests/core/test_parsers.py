@@ -76,7 +76,8 @@ def test_secrets_in_text_are_masked(text):
 
 
 @pytest.mark.parametrize(
-    "text", ["author: Ann", "https://example.com:8443/a@b", "3 tests passed", "KeyError: 'id'"]
+    "text",
+    ["author: Ann", "https://example.com:8443/a@b", "3 tests passed", "(a 'token=***')", "KeyError: 'id'"],
 )
 def test_ordinary_text_is_not(text):
     assert mask_text(text) == text

@@ -89,7 +89,8 @@ def test_preferences_win_and_never_touch_the_written_file(load, home, qtop):
     assert not load_settings().console.compact
 
 
-def test_a_bad_preference_is_not_saved():
+def test_a_bad_preference_is_not_saved(qtop):
+    assert "dark" in qtop("config", "set", "console.theme", "drak").stderr
     for key, value in (("console.them", "dark"), ("engine.heartbeat", "1h"), ("engine.workers", "many")):
         with pytest.raises(BadInput):
             save_preference(key, value)

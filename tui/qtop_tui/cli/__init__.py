@@ -1,6 +1,7 @@
 """The `qtop` command. Each subcommand's module is imported only when it is called."""
 
 import io
+import os
 import sys
 from importlib import import_module
 
@@ -84,6 +85,10 @@ def qtop() -> None:
 
 
 def main() -> None:
+    # Where one is closed, the next file to be opened would take its number and its output.
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:
+            setattr(sys, name, open(os.devnull, mode))  # noqa: PTH123, SIM115
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
     try:
@@ -96,6 +101,9 @@ def main() -> None:
         _fail(f"{message} See: qtop help {name}".strip(), error.exit_code)
     except QtopError as error:
         _fail(str(error), 1)
+    except OSError as error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # Or Python would try the output again as it exits.
+        _fail(f"Cannot use {error.filename or 'the output'}: {error.strerror}.", 1)
     except click.Abort:
         sys.exit(130)
 

@@ -1,6 +1,7 @@
 """The task queue verbs: add tasks by name, and take them back."""
 
 import shlex
+from pathlib import Path
 
 import click
 
@@ -68,13 +69,15 @@ def _add(monitor: Monitor, lines: tuple[str, ...], queue_name: str | None, delay
     if not lines:
         raise BadInput("Name a task to add, as in 'sleep 5'. See: qtop tasks")
     requests = [JobRequest(task, list(args), delay_s, queue_name) for task, *args in map(parse_task, lines)]
+    target = monitor.target
+    is_new = target.kind == "sqlite" and not target.is_default and not Path(target.address).exists()
     try:
         receipts = monitor.enqueue(requests)
     except (BadInput, NotFound) as error:
         if len(lines) > 1 and not any(request.args for request in requests):
             raise BadInput(f"{error}\nQuote a task together with its arguments: 'TASK ARG'.") from None
         raise
-    notes = []
+    notes = [f"Created a new store at {target.address}"] if is_new else []
     for request, receipt in zip(requests, receipts, strict=True):
         click.echo(f"Id: TQ:TaskQueue{'' if delay_s is None else '-Scheduler'}:{receipt.id}")
         if receipt.merged:

@@ -10,12 +10,13 @@ from click.shell_completion import get_completion_class
 
 from qtop.config import USUAL_INTERVAL_MS, Settings, load_settings, save_preference
 from qtop.config.files import preferences_file, settings_files
-from qtop.errors import NotFound, suggestion
+from qtop.errors import BadInput, NotFound, suggestion
 from qtop.masking import MaskedCall, mask_url
 from qtop.text import clean, clean_lines
 from qtop_tui.cli import MODULE_OF, qtop
 from qtop_tui.cli.options import as_json
 from qtop_tui.cli.output import print_json
+from qtop_tui.console.themes import Themes
 
 
 @click.group(invoke_without_command=True)
@@ -61,6 +62,8 @@ def get(key: str) -> None:
 @click.argument("value")
 def set_(key: str, value: str) -> None:
     """Save a setting in your preferences, which win over the other files."""
+    if key == "console.theme" and (fault := Themes().why_not(value)):
+        raise BadInput(fault)
     is_list = value.startswith("[")
     try:
         save_preference(key, tomllib.loads(f"value = {value}")["value"] if is_list else value)

@@ -57,7 +57,7 @@ def watch(
 
 
 def show(monitor: Monitor, interval_ms: int | None, theme: str | None) -> None:
-    if sys.stdin and sys.stdin.isatty() and sys.stdout.isatty() and os.environ.get("TERM", "dumb") != "dumb":
+    if sys.stdin.isatty() and sys.stdout.isatty() and os.environ.get("TERM", "dumb") != "dumb":
         from qtop_tui.console.launch import run_console
 
         run_console(monitor, interval_ms=interval_ms, theme=theme)

@@ -1,0 +1,3 @@
+from qtop_tui.cli import main
+
+main()
