@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from qtop import Engine
 from tests.support import QTOP, eventually
 from tests.support.server import ServerProcess, attach
 from tests.support.sshd import Sshd
@@ -73,6 +74,7 @@ def routes(tmp_path, home, postgres, monkeypatch):
     (home / "config.toml").write_text(SETTINGS)
     monkeypatch.setenv("QTOP_TOKEN", "t0ken")
     files = {name: str(tmp_path / f"{name}.db") for name in ("sqlite", "http", "ssh")}
+    Engine(files["sqlite"]).store.close()  # Only a local `qtop queue` would say that it made the store.
     database = postgres.new_database()
     with Sshd(tmp_path) as sshd, ServerProcess(tmp_path, "--target", files["http"]) as server:
         (sshd.home / "config.toml").write_text(SETTINGS)

@@ -21,6 +21,13 @@ def peer():
         yield server
 
 
+def fetch(client):
+    reply = client.request("GET", "/x")
+    if not reply.is_success:
+        raise reply.unexpected()
+    return reply.json(dict)
+
+
 def client_of(address, *, auth="bearer", timeout_s=10, **access):
     return HttpClient(resolve_target(address, Settings(), **access), auth=auth, timeout_s=timeout_s)
 
@@ -49,12 +56,12 @@ def test_each_bad_reply_is_named_and_the_next_call_works(peer, monkeypatch, repl
     monkeypatch.setenv("QTOP_TOKEN", "tops3cret")
     client, peer.script = client_of(peer.url), reply
     with pytest.raises(QtopError, match=words) as raised:
-        client.get("/x", dict)
+        fetch(client)
     assert peer.url in str(raised.value)
     assert "tops3cret" not in str(raised.value)
     assert len(peer.requests) == 1
     peer.script = FINE
-    assert client.get("/x", dict) == {"fine": True}
+    assert fetch(client) == {"fine": True}
 
 
 @pytest.mark.parametrize(
@@ -74,7 +81,7 @@ def test_the_deadline_covers_the_whole_call(peer, opening, drop):
         client.request("GET", "/x", timeout_s=0.2)
     assert time.monotonic() - began < 3
     peer.script = FINE
-    assert client.get("/x", dict)
+    assert fetch(client)
 
 
 def test_a_rate_limit_is_heeded(peer):
@@ -82,7 +89,7 @@ def test_a_rate_limit_is_heeded(peer):
 
     def complaint():
         with pytest.raises(Unavailable, match="limiting requests") as raised:
-            client.get("/x", dict)
+            fetch(client)
         return str(raised.value)
 
     assert all("Waiting 1s" in complaint() for _ in range(3))
@@ -99,7 +106,7 @@ def test_an_unknown_host_is_named(monkeypatch):
     monkeypatch.setenv("no_proxy", "*")
     monkeypatch.setattr(socket, "getaddrinfo", no_such_name)
     with pytest.raises(Unavailable, match=r"Cannot find the host of http://queue\.invalid"):
-        client_of("http://queue.invalid").get("/x", dict)
+        fetch(client_of("http://queue.invalid"))
 
 
 def test_the_token_crosses_plain_http_only_when_allowed(peer, monkeypatch):
@@ -108,9 +115,9 @@ def test_the_token_crosses_plain_http_only_when_allowed(peer, monkeypatch):
     monkeypatch.setenv("no_proxy", "")
     for address in ("http://queue.invalid", "http://127.0.0.1.invalid", "http://localhost@queue.invalid"):
         with pytest.raises(Refused, match="--allow-http"):
-            client_of(address).get("/x", dict)
+            fetch(client_of(address))
     assert peer.requests == []
-    assert client_of("http://queue.invalid", allow_http=True).get("/x", dict)
+    assert fetch(client_of("http://queue.invalid", allow_http=True))
     assert peer.requests[0].startswith("GET http://queue.invalid/x ")
 
 
@@ -118,7 +125,7 @@ def test_loopback_never_goes_through_a_proxy(peer, monkeypatch):
     with ScriptedServer(FINE) as proxy:
         monkeypatch.setenv("http_proxy", proxy.url)
         monkeypatch.setenv("no_proxy", "")
-        assert client_of(peer.url).get("/x", dict)
+        assert fetch(client_of(peer.url))
         assert (len(peer.requests), proxy.requests) == (1, [])
 
 
@@ -127,14 +134,14 @@ def test_the_credential_is_read_at_each_call(peer, tmp_path):
     client = client_of(peer.url.replace("//", "//ann:old@"), auth="basic", token_file=str(ticket))
     for secret in ("first", "second"):
         ticket.write_text(secret)
-        client.get("/x", dict)
+        fetch(client)
         assert f"Authorization: Basic {b64encode(f'ann:{secret}'.encode()).decode()}\r\n" in peer.requests[-1]
 
 
 def test_a_password_in_the_url_is_sent_but_not_shown(peer):
     peer.script = http(401)
     with pytest.raises(Refused, match=r"ann:\*\*\*@.* refused the password or ticket"):
-        client_of(peer.url.replace("//", "//ann:p%40ss@"), auth="basic").get("/x", dict)
+        fetch(client_of(peer.url.replace("//", "//ann:p%40ss@"), auth="basic"))
     assert b64encode(b"ann:p@ss").decode() in peer.requests[0]
 
 

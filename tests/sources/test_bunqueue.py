@@ -105,6 +105,25 @@ def test_prioritized_and_paused_jobs_are_pending(bunqueue, monitor):
         assert set(monitor.source.job_ids(JobFilter(states=("pending",)))) == ids
 
 
+def test_a_job_that_waited_for_another_is_due_from_its_release(bunqueue, monitor):
+    first = bunqueue.push("build")
+    second = bunqueue.push("deploy", dependsOn=[first])
+    bunqueue.get("/queues/build/jobs")
+    eventually(lambda: monitor.job(first).running_s > 0.01)
+    bunqueue.post(f"/jobs/{first}/ack")
+    eventually(lambda: named(monitor.poll())["deploy"].pending)
+    assert monitor.job(second).due_at > monitor.job(first).started_at
+
+
+def test_a_retry_shows_at_once_in_groups_that_were_slow_to_read(bunqueue, monitor, monkeypatch):
+    monkeypatch.setattr("qtop.sources.grouping._QUICK_GROUPING_S", -1)
+    monkeypatch.setattr("qtop.sources.grouping._KEPT_TIMES_AS_LONG", 10**6)
+    job_id = bunqueue.push_dead("mail", "smtp refused")
+    assert len(monitor.failures()) == 1
+    act(monitor, "retry", [job_id])
+    assert monitor.failures() == []
+
+
 def test_pausing_a_mistyped_queue_creates_nothing(bunqueue, monitor):
     bunqueue.push("mail")
     with pytest.raises(NotFound, match="Did you mean 'mail'"):

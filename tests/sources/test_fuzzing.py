@@ -136,7 +136,7 @@ def assert_shows_or_explains(monitor):
 @given(data=st.data())
 def test_http_replies(monkeypatch, kind, replies, data):
     monkeypatch.setattr("qtop.sources.listing._SEARCH_BUDGET_S", 0.01)
-    monkeypatch.setattr("qtop.sources.listing._GROUPING_LIMIT_S", 0.02)
+    monkeypatch.setattr("qtop.sources.grouping._GROUPING_LIMIT_S", 0.02)
     sent = data.draw(damaged(replies))
 
     def answer(request):

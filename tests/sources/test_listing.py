@@ -1,10 +1,14 @@
+from types import SimpleNamespace
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from qtop.errors import BadInput
+from qtop.errors import BadInput, TooLarge
 from qtop.model import Job, JobFilter, Offer, Queue
-from qtop.sources.listing import ListingSource, Shelf
+from qtop.sources.grouping import TopFailures
+from qtop.sources.listing import ListingSource
+from qtop.sources.shelf import Shelf
 from tests.sources.systems import fields
 
 
@@ -89,11 +93,27 @@ def test_groups_span_queues_and_times():
     assert source.job_ids(JobFilter(cause=largest.cause, queue="b")) == ["3", "4"]
 
 
+def test_a_grouping_that_gave_up_is_not_tried_again_at_once(monkeypatch):
+    clock, reads = SimpleNamespace(now=1.0), []
+    monkeypatch.setattr("qtop.sources.grouping.time", SimpleNamespace(monotonic=lambda: clock.now))
+
+    def read_slowly(start, count):
+        reads.append(clock.now)
+        clock.now += 100
+        return []
+
+    source = Shelves(Shelf("dead", "a", 1, read_slowly))
+    for clock.now in (1, 500, 2000):
+        with pytest.raises(TooLarge, match="too many"):
+            source.failures()
+    assert reads == [1, 2000]
+
+
 def test_the_top_failure_is_read_again_only_when_the_count_moves():
-    source, errors, shown = Shelves(), iter(["first", "second"]), []
+    top, errors, shown = TopFailures(), iter(["first", "second"]), []
     for dead in (1, 1, 2):
         queue = Queue("a", dead=dead)
-        source.name_top_failures([queue], lambda _: shelf("dead", "a", [1], error=next(errors)))
+        top.fill_in([queue], lambda _: shelf("dead", "a", [1], error=next(errors)))
         shown.append(queue.top_failure.error)
     assert shown == ["first", "first", "second"]
 

@@ -122,6 +122,24 @@ def test_only_a_dead_worker_can_be_unregistered(redis_server, stack, watch, vers
     assert client.exists("rq:workers", "rq:workers:mail") == 0
 
 
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"password": "hunter2." + "long" * 30 + ".hunter2"},
+        {"password": "hunter2", "description": "Sync https://ann:hunter2@example.com/feed"},
+    ],
+    ids=["cut short by RQ", "in a description of its own"],
+)
+def test_a_secret_is_masked_however_the_job_is_described(redis_server, queue, watch, options):
+    job_id = queue.enqueue("tests.support.redis_jobs.send", "bad@example.com", **options).id
+    with Rq(redis_server, 3) as real:
+        real.start_worker("w1", "mail")
+        eventually(lambda: queue.connection.exists(f"rq:results:{job_id}", "rq:failed:mail") == 2)
+    monitor = watch(redis_server.target)
+    assert monitor.job(job_id).error.endswith("for login ***")
+    assert "hunter2" not in repr((monitor.job(job_id), monitor.poll(), monitor.failures()))
+
+
 def test_expired_members_are_not_counted_or_cleaned_up(redis_server, queue, watch):
     client, now = redis_server.client, time.time()
     ids = [queue.enqueue("math.exp", number).id for number in range(3)]

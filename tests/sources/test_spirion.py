@@ -1,4 +1,7 @@
 import json
+import os
+import signal
+import time
 
 import psycopg
 import pytest
@@ -61,6 +64,20 @@ def test_one_locked_table_is_unknown_while_the_rest_are_counted(spirion, watch):
         snapshot = watch(spirion.target).poll()
     assert {queue.name: queue.pending for queue in snapshot.queues} == {"a": None, "b": 2}
     assert (rules(snapshot), "locked" in snapshot.message) == (["store"], True)
+
+
+def test_a_poll_gives_up_on_a_hung_server(spirion, watch, stack, monkeypatch):
+    spirion.add("a", {0: 1})
+    count = source_module._count
+
+    def hang_then_count(connection, table, deadline):
+        os.kill(connection.info.backend_pid, signal.SIGSTOP)
+        stack.callback(os.kill, connection.info.backend_pid, signal.SIGCONT)
+        return count(connection, table, time.monotonic() + 0.9)
+
+    monkeypatch.setattr(source_module, "_count", hang_then_count)
+    with pytest.raises(Unavailable, match="no reply in 2 s"):
+        watch(spirion.target).poll()
 
 
 def test_logins_and_grants_are_named_and_a_rotated_password_is_read_again(spirion, watch, tmp_path):

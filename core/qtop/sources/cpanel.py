@@ -10,7 +10,9 @@ from qtop.config import Settings
 from qtop.errors import BadInput, NotFound, Refused, Unavailable
 from qtop.model import Job, Offer, Queue, Snapshot, State, Summary
 from qtop.sources import loose
-from qtop.sources.listing import ListingSource, Shelf, dated, longest_running, longest_wait
+from qtop.sources.job_times import dated, longest_running, longest_wait
+from qtop.sources.listing import ListingSource
+from qtop.sources.shelf import Shelf
 from qtop.targets import Target
 from qtop.text import cut, timestamp
 

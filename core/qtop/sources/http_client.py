@@ -9,7 +9,7 @@ from base64 import b64encode
 from collections.abc import Mapping
 from concurrent.futures import Future, wait
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 from urllib.parse import urlencode
 
 import httpx
@@ -24,7 +24,6 @@ TIMEOUT_S = 10.0
 LARGEST_REPLY = 64 * 1024 * 1024
 _LONGEST_BACK_OFF_S = 60
 
-T = TypeVar("T")
 Query = Mapping[str, Any]
 
 
@@ -71,13 +70,6 @@ class HttpClient:
 
     def close(self) -> None:
         self._http.close()
-
-    def get(self, path: str, shape: type[T], query: Query | None = None) -> T:
-        """The JSON body of a successful reply."""
-        reply = self.request("GET", path, query=query)
-        if not reply.is_success:
-            raise reply.unexpected()
-        return reply.json(shape)
 
     def request(
         self,

@@ -8,7 +8,7 @@ from qtop.config import Settings
 from qtop.errors import QtopError, Unavailable
 from qtop.model import Alert, Offer, Queue, Snapshot, Summary, total
 from qtop.sources.base import Source
-from qtop.stores.postgres.connecting import connect, explain, translated
+from qtop.stores.postgres.connecting import Connection, connect, explain, translated
 from qtop.targets import Target
 from qtop.text import timestamp
 
@@ -92,15 +92,16 @@ def _url(address: str) -> str:
     return url if has_port else f"{url}{'&' if '?' in url else '?'}port={_DEFAULT_PORT}"
 
 
-def _count(connection: psycopg.Connection[Any], table: str, deadline: float) -> list[Any]:
+def _count(connection: Connection, table: str, deadline: float) -> list[Any]:
     query = psycopg.sql.SQL(_COUNTS).format(psycopg.sql.Identifier("public", table))
     return _select(connection, query.as_string(connection), deadline)
 
 
-def _select(connection: psycopg.Connection[Any], query: str, deadline: float) -> list[Any]:
+def _select(connection: Connection, query: str, deadline: float) -> list[Any]:
     left_ms = int((deadline - time.monotonic()) * 1000)
     if left_ms <= 0:
         raise Unavailable(f"Counting Spirion's scan tables took more than {_POLL_BUDGET_S}s.")
+    connection.reply_timeout_s = left_ms // 1000 + 2  # A hung server enforces no statement_timeout.
     with connection.transaction():
         connection.execute(_LIMITS, [str(left_ms)])
         return connection.execute(query).fetchall()

@@ -11,7 +11,9 @@ from qtop.model import Alert, Job, Offer, Queue, Snapshot, State, Summary
 from qtop.sources import loose
 from qtop.sources.http_client import HttpClient, Query
 from qtop.sources.http_replies import Redirected, Reply
-from qtop.sources.listing import ListingSource, Shelf, dated
+from qtop.sources.job_times import dated
+from qtop.sources.listing import ListingSource
+from qtop.sources.shelf import Shelf
 from qtop.targets import Target
 from qtop.text import cut, timestamp
 

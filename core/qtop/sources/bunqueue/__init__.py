@@ -9,8 +9,11 @@ from qtop.model import Alert, Job, Offer, Queue, Snapshot, State, Summary, Worke
 from qtop.sources import loose
 from qtop.sources.bunqueue import rows
 from qtop.sources.bunqueue.api import Api, is_addressable
+from qtop.sources.grouping import TopFailures
 from qtop.sources.http_client import HttpClient
-from qtop.sources.listing import ListingSource, Shelf, longest_running, longest_wait
+from qtop.sources.job_times import longest_running, longest_wait
+from qtop.sources.listing import ListingSource
+from qtop.sources.shelf import Shelf
 from qtop.text import cut, plural, timestamp
 
 # No discard: the only way to delete a dead letter deletes them all.
@@ -42,6 +45,7 @@ class BunqueueSource(ListingSource):
     def __init__(self, client: HttpClient) -> None:
         self._client = client
         self._api = Api(client)
+        self._top_failures = TopFailures()
 
     def offer(self) -> Offer:
         return _OFFER
@@ -59,7 +63,7 @@ class BunqueueSource(ListingSource):
                 found := loose.count(self._api.counts(queue.name).get("waiting-children"))
             ):
                 queue.other_states = {"waiting-children": found}
-        self.name_top_failures(reachable, lambda queue: self._shelf(queue, "dead", now))
+        self._top_failures.fill_in(reachable, lambda queue: self._shelf(queue, "dead", now))
         return Snapshot(
             timestamp=timestamp(now),
             kind="bunqueue",
@@ -98,6 +102,8 @@ class BunqueueSource(ListingSource):
             if not done:
                 raise
             raise type(error)(f"Stopped after {done:,} of {plural(len(ids), 'id')}. {error}") from None
+        finally:
+            self._all_failures.forget()
         return done
 
     def close(self) -> None:

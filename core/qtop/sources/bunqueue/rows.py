@@ -1,10 +1,11 @@
 """bunqueue's workers, queues and jobs as qtop's. The server stores whatever a client sends, of any type."""
 
+from itertools import pairwise
 from typing import Any
 
 from qtop.model import Job, Queue, State, Worker, total
 from qtop.sources import loose
-from qtop.sources.listing import dated
+from qtop.sources.job_times import dated
 
 _STATES: dict[str | None, State] = {
     "active": "processing",
@@ -60,8 +61,8 @@ def job(value: Any, now: float, state: State | None = None) -> Job | None:
     if not (job_id := loose.text(row.get("id"))):
         return None
     state = state or _STATES.get(loose.text(row.get("state")), "pending")
-    steps = map(loose.record, reversed(loose.items(row.get("timeline"))))
-    failure = loose.record(next((step for step in steps if step.get("state") == "failed"), None))
+    steps = [loose.record(step) for step in loose.items(row.get("timeline"))]
+    failure = loose.record(next((step for step in reversed(steps) if step.get("state") == "failed"), None))
     error = loose.text(row.get("failedReason")) or loose.text(failure.get("error"))
     data, attempts = row.get("data"), loose.count(row.get("attempts"))
     found = Job(
@@ -78,9 +79,9 @@ def job(value: Any, now: float, state: State | None = None) -> Job | None:
         output="\n".join(filter(None, map(loose.text, loose.items(row.get("stacktrace"))))) or None,
         priority=row["priority"] if type(row.get("priority")) is int else None,
     )
-    created, due, started = (_moment(row, key) for key in ("createdAt", "runAt", "startedAt"))
+    created, started = _moment(row, "createdAt"), _moment(row, "startedAt")
     ended = _moment(row, "completedAt") or _moment(failure, "timestamp")
-    return dated(found, now, created=created, due=due, started=started, ended=ended)
+    return dated(found, now, created=created, due=_due(row, steps), started=started, ended=ended)
 
 
 def dead_letter(value: Any, now: float) -> Job | None:
@@ -96,6 +97,13 @@ def dead_letter(value: Any, now: float) -> Job | None:
 def timeout_s(value: Any) -> float | None:
     milliseconds = loose.number(loose.record(value).get("timeout"))
     return milliseconds and milliseconds / 1000
+
+
+def _due(row: dict[str, Any], steps: list[dict[str, Any]]) -> float | None:
+    """A job that waited for others keeps its first `runAt`, though no worker could take it then."""
+    releases = (after for before, after in pairwise(steps) if before.get("state") == "waiting-children")
+    moments = (_moment(row, "runAt"), *(_moment(step, "timestamp") for step in releases))
+    return max(filter(None, moments), default=None)
 
 
 def _moment(row: dict[str, Any], key: str) -> float | None:

@@ -5,12 +5,14 @@ from collections.abc import Sequence
 from qtop.config import Settings
 from qtop.errors import NotFound, Refused, Unavailable
 from qtop.model import Job, Offer, Snapshot, Summary
-from qtop.sources.listing import ListingSource, Shelf
+from qtop.sources.grouping import TopFailures
+from qtop.sources.listing import ListingSource
 from qtop.sources.rq.connection import Redis
 from qtop.sources.rq.jobs import read_jobs
 from qtop.sources.rq.keys import Keys, Overview, read_overview
 from qtop.sources.rq.queues import dead_shelf, read_queues, read_shelves
 from qtop.sources.rq.workers import read_workers
+from qtop.sources.shelf import Shelf
 from qtop.targets import Target
 from qtop.text import cut, timestamp
 
@@ -37,6 +39,7 @@ class RqSource(ListingSource):
         self._label = target.label
         self._redis = Redis(target)
         self._keys = Keys(self._redis.prefix)
+        self._top_failures = TopFailures()
 
     def offer(self) -> Offer:
         return _OFFER
@@ -45,7 +48,7 @@ class RqSource(ListingSource):
         overview = self._overview()
         workers, staff = read_workers(self._redis, self._keys, overview)
         queues = read_queues(self._redis, self._keys, overview, staff)
-        self.name_top_failures(
+        self._top_failures.fill_in(
             queues,
             lambda queue: dead_shelf(self._redis, self._keys, queue.name, queue.dead or 0, overview.now),
         )

@@ -4,12 +4,12 @@ import base64
 import re
 import zlib
 from collections.abc import Sequence
-from typing import Any
 
 from qtop.model import Job, State
 from qtop.sources import loose
-from qtop.sources.listing import dated
+from qtop.sources.job_times import dated
 from qtop.sources.rq.connection import Redis
+from qtop.sources.rq.descriptions import call_in, with_whole_secrets
 from qtop.sources.rq.keys import Keys, epoch
 
 _FIELDS = (
@@ -33,11 +33,6 @@ _STATES: dict[str, State] = {
     "deferred": "scheduled",
 }
 _LONGEST_TRACEBACK = 2**20
-_CALL = re.compile(r"([\w.<>]+)\((.*)\)", re.DOTALL)
-_PLAIN_ARGUMENT = re.compile(
-    r"(?:(\w+)=)?(?:'([^'\\]{0,73})'|(-?[0-9]{1,18}(?:\.[0-9]+)?|True|False|None))(?:, |\Z)"
-)
-_CONSTANTS = {"True": True, "False": False, "None": None}
 
 
 def read_timed_jobs(
@@ -55,6 +50,7 @@ def read_jobs(redis: Redis, keys: Keys, ids: Sequence[str], now: float) -> list[
     for job, entries in zip(dead, results, strict=True):
         job.output = _traceback(entries)
         job.error = job.output and _exception_in(job.output)
+        job.kwargs = with_whole_secrets(job.kwargs, job.output or "")
     scheduled = [job for job in jobs if job and job.state == "scheduled"]
     scores = redis.ask([("ZSCORE", keys.registry("scheduled", job.queue), job.id) for job in scheduled])
     for job, score in zip(scheduled, scores, strict=True):
@@ -67,39 +63,12 @@ def _timed_job(job_id: str, row: list[str | None] | None, now: float) -> tuple[J
         return None
     status, origin, description, worker, timeout, *times = row
     created, enqueued, started, ended = map(epoch, times)
-    task, args, kwargs = _call(description or "?")
+    task, args, kwargs = call_in(description or "?")
     state = _STATES.get(status or "", "pending")
     job = Job(id=job_id, task=task, args=args, kwargs=kwargs, queue=origin or "?", state=state)
     job.worker = worker or None
     dated(job, now, created=created, due=enqueued or created, started=started, ended=ended)
     return job, loose.number(timeout)
-
-
-def _call(description: str) -> tuple[str, list[Any], dict[str, Any]]:
-    """Splits "mail.send('a', tries=2)". From the first argument that is not plain, the rest stays text."""
-    call = _CALL.fullmatch(description)
-    if not call:
-        return description, [], {}
-    (task, spelled), position = call.groups(), 0
-    args: list[Any] = []
-    kwargs: dict[str, Any] = {}
-    while argument := _PLAIN_ARGUMENT.match(spelled, position):
-        name, text, other = argument.groups()
-        value = text if other is None else _constant(other)
-        if name:
-            kwargs[name] = value
-        else:
-            args.append(value)
-        position = argument.end()
-    if rest := spelled[position:]:
-        args.append(rest)
-    return task, args, kwargs
-
-
-def _constant(spelled: str) -> float | None:
-    if spelled in _CONSTANTS:
-        return _CONSTANTS[spelled]
-    return float(spelled) if "." in spelled else int(spelled)
 
 
 def _traceback(entries: list[tuple[str, list[str]]] | None) -> str | None:

@@ -9,11 +9,12 @@ from msgspec import Struct
 
 from qtop.model import Job, Queue, State
 from qtop.sources import loose
-from qtop.sources.listing import Shelf, longest_running, longest_wait
+from qtop.sources.job_times import longest_running, longest_wait
 from qtop.sources.rq.connection import Command, Redis
 from qtop.sources.rq.jobs import read_jobs, read_timed_jobs
 from qtop.sources.rq.keys import Keys, Overview
 from qtop.sources.rq.workers import Staff
+from qtop.sources.shelf import Shelf
 
 # Jobs can jump the queue, so the oldest is not always the first.
 _HEAD = 5

@@ -1,0 +1,120 @@
+"""Groups failed jobs by cause. That means reading them, so what was costly to find is kept a while."""
+
+import time
+from collections.abc import Callable, Iterable, Iterator
+from heapq import nlargest
+
+from msgspec.structs import replace
+
+from qtop.causes import cause_of
+from qtop.errors import TooLarge
+from qtop.masking import mask_job
+from qtop.model import FailureGroup, Job, Queue
+from qtop.sources.shelf import Shelf
+
+_QUICK_GROUPING_S = 0.5
+_KEPT_TIMES_AS_LONG = 10
+_GROUPING_LIMIT_S = 60
+_SAMPLED_FAILURES = 100
+_SAMPLED_QUEUES = 5
+
+
+class AllFailures:
+    """Reads every failed job. Where that is slow, it leaves the system alone most of the time."""
+
+    def __init__(self, shelves: Callable[[], list[Shelf]]) -> None:
+        self._shelves = shelves
+        self._groups: list[FailureGroup] | None = None  # None if there were too many.
+        self._read_at = self._kept_until = self._changed_at = 0.0
+
+    def groups(self) -> list[FailureGroup]:
+        now = time.monotonic()
+        if now >= self._kept_until or self._changed_at > self._read_at:
+            self._read(now)
+        if (groups := self._groups) is None:
+            raise TooLarge("There are too many failed jobs to group in a minute. List them by queue.")
+        return [_aged(group, now - self._read_at) for group in groups]
+
+    def forget(self) -> None:
+        self._changed_at = time.monotonic()
+
+    def _read(self, began: float) -> None:
+        try:
+            groups = _groups(_every_job(self._shelves(), began + _GROUPING_LIMIT_S))
+        except TimeoutError:
+            groups = None
+        took_s = time.monotonic() - began
+        self._groups, self._read_at = groups, began
+        self._kept_until = began + _KEPT_TIMES_AS_LONG * took_s if took_s > _QUICK_GROUPING_S else 0
+
+
+class TopFailures:
+    """The commonest recent cause in the queues with most dead jobs, read again when that count moves."""
+
+    def __init__(self) -> None:
+        self._known: dict[str, tuple[int | None, float, FailureGroup | None]] = {}
+
+    def fill_in(self, queues: list[Queue], dead_shelf: Callable[[Queue], Shelf]) -> None:
+        worst = nlargest(
+            _SAMPLED_QUEUES, (queue for queue in queues if queue.dead), key=lambda q: q.dead or 0
+        )
+        known, now = self._known, time.monotonic()
+        for queue in worst:
+            if queue.name not in known or known[queue.name][0] != queue.dead:
+                known[queue.name] = (queue.dead, now, _top_failure(dead_shelf(queue)))
+            _, read_at, group = known[queue.name]
+            queue.top_failure = group and _aged(group, now - read_at)
+        for name in known.keys() - {queue.name for queue in worst}:
+            del known[name]
+
+
+def cause_of_job(job: Job) -> str:
+    return str(cause_of(job.task, job.error or ""))
+
+
+def _first(shelf: Shelf, most: int) -> Iterator[Job]:
+    return (job for _, job in replace(shelf, size=min(shelf.size, most)).scan() if job)
+
+
+def _every_job(shelves: list[Shelf], deadline: float) -> Iterator[Job]:
+    for shelf in shelves:
+        for _, job in shelf.scan():
+            if time.monotonic() > deadline:
+                raise TimeoutError
+            if job:
+                yield job
+
+
+def _groups(jobs: Iterable[Job]) -> list[FailureGroup]:
+    groups: dict[str, FailureGroup] = {}
+    for job in jobs:
+        cause = cause_of_job(job)
+        if cause not in groups:
+            # Only here are the job's arguments at hand, to mask those that its error repeats.
+            example = mask_job(replace(job, output=None)).error or "no error recorded"
+            groups[cause] = FailureGroup(
+                cause=cause, task=job.task, error=example, queues=[], count=0, dead=0
+            )
+        group = groups[cause]
+        group.count += 1
+        group.dead += job.state == "dead"
+        if job.queue not in group.queues:
+            group.queues.append(job.queue)
+        if job.age_s is not None:
+            ages = [age for age in (job.age_s, group.first_seen_s, group.last_seen_s) if age is not None]
+            group.first_seen_s, group.last_seen_s = max(ages), min(ages)
+    return sorted(groups.values(), key=lambda group: -group.count)
+
+
+def _top_failure(shelf: Shelf) -> FailureGroup | None:
+    top = next(iter(_groups(_first(shelf, _SAMPLED_FAILURES))), None)
+    if top and shelf.size > _SAMPLED_FAILURES:
+        top.first_seen_s = None
+    return top
+
+
+def _aged(group: FailureGroup, seconds: float) -> FailureGroup:
+    first, last = (
+        None if age is None else round(age + seconds, 3) for age in (group.first_seen_s, group.last_seen_s)
+    )
+    return replace(group, first_seen_s=first, last_seen_s=last)
