@@ -74,8 +74,9 @@ def routes(tmp_path, home, postgres, monkeypatch):
     (home / "config.toml").write_text(SETTINGS)
     monkeypatch.setenv("QTOP_TOKEN", "t0ken")
     files = {name: str(tmp_path / f"{name}.db") for name in ("sqlite", "http", "ssh")}
-    Engine(files["sqlite"]).store.close()  # Only a local `qtop queue` would say that it made the store.
     database = postgres.new_database()
+    for store in (files["sqlite"], database):  # Only a local `qtop queue` would say that it made the store.
+        Engine(store).store.close()
     with Sshd(tmp_path) as sshd, ServerProcess(tmp_path, "--target", files["http"]) as server:
         (sshd.home / "config.toml").write_text(SETTINGS)
         monkeypatch.setenv("PATH", sshd.path)

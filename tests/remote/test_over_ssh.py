@@ -93,6 +93,21 @@ def test_a_far_end_that_hangs_is_replaced(sshd, monkeypatch):
         assert remote.jobs(JobFilter()).jobs == []
 
 
+def test_a_far_end_that_stops_reading_a_large_request_is_replaced(sshd, monkeypatch):
+    sshd.rc.write_text("while echo; do sleep 0.1; done; exit")
+    monkeypatch.setattr("qtop.sources.remote._PATIENCE_S", 0.5)
+    with attach(sshd.url) as remote:
+        with pytest.raises(Unavailable, match="did not answer"):
+            remote.enqueue([JobRequest("sleep", ["1" * 2**22])])
+        sshd.rc.write_text("")
+
+        def poll():
+            with contextlib.suppress(Unavailable):
+                return remote.poll()
+
+        assert eventually(poll).status == "ok"
+
+
 def test_a_far_end_that_hears_nothing_leaves_and_is_replaced_unnoticed(sshd):
     impatient = "from qtop.server import stdio; stdio.IDLE_S = 2; stdio.serve_stdio()"
     sshd.rc.write_text(f"exec {sys.executable} -c '{impatient}'")

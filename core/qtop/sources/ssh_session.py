@@ -8,6 +8,7 @@ import subprocess
 import tempfile
 import threading
 from collections.abc import Sequence
+from queue import SimpleQueue
 
 import httpx
 
@@ -31,7 +32,7 @@ class SshSession:
         self._numbers = itertools.count()
         self._answers: dict[int, Answer] = {}
         self._news = threading.Condition()
-        self._writing = threading.Lock()
+        self._outbox: SimpleQueue[bytes | None] = SimpleQueue()  # None ends it.
         self._has_answered = False
         self._complaints = tempfile.TemporaryFile()  # noqa: SIM115 - closed by `_listen`.
         try:
@@ -46,13 +47,13 @@ class SshSession:
         except OSError as error:
             self._complaints.close()
             raise Unavailable(f"Cannot run ssh: {error.strerror}. Install the OpenSSH client.") from None
-        self._send(framed(opening))
-        self._listener = threading.Thread(target=self._listen, name="qtop-ssh", daemon=True)
-        self._listener.start()
+        self._outbox.put(framed(opening))
+        for duty in (self._speak, self._listen):
+            threading.Thread(target=duty, name="qtop-ssh", daemon=True).start()
 
     def ask(self, method: str, path: str, body: bytes, timeout_s: float) -> Answer:
         number = next(self._numbers)
-        self._send(framed(Question(number, method, path, body)))
+        self._outbox.put(framed(Question(number, method, path, body)))
         with self._news:
             self._news.wait_for(lambda: number in self._answers or self.fault, timeout_s)
             if number in self._answers:
@@ -68,25 +69,26 @@ class SshSession:
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(self._process.pid, signal.SIGKILL)  # The group holds any ProxyCommand too.
             self._process.wait()
-        assert self._process.stdin
-        with contextlib.suppress(BrokenPipeError):
-            self._process.stdin.close()  # A shared connection outlives our ssh, and holds the other end.
+        self._outbox.put(None)  # A shared connection outlives our ssh, and ends when stdin closes.
 
-    def _send(self, frame: bytes) -> None:
+    def _speak(self) -> None:
+        """On a thread, because a write blocks for as long as the far end does not read."""
         assert self._process.stdin
         # If ssh has gone, `_listen` says why.
-        with self._writing, contextlib.suppress(BrokenPipeError, ValueError):
-            self._process.stdin.write(frame)
-            self._process.stdin.flush()
+        with contextlib.suppress(BrokenPipeError), self._process.stdin as stdin:
+            while frame := self._outbox.get():
+                stdin.write(frame)
+                stdin.flush()
 
     def _listen(self) -> None:
         assert self._process.stdout
-        with contextlib.suppress(BrokenPipeError), self._process:
-            while line := self._process.stdout.readline(2 * LARGEST_REPLY):
+        with self._process.stdout as stdout:
+            while line := stdout.readline(2 * LARGEST_REPLY):
                 if answer := unframed(line, Answer):
                     with self._news:
                         self._answers[answer.id], self._has_answered = answer, True
                         self._news.notify_all()
+        self._outbox.put(None)
         status = self._process.wait()
         with self._complaints as file:
             file.seek(max(0, file.seek(0, os.SEEK_END) - _COMPLAINT_BYTES))
