@@ -75,7 +75,7 @@ def routes(tmp_path, home, postgres, monkeypatch):
     monkeypatch.setenv("QTOP_TOKEN", "t0ken")
     files = {name: str(tmp_path / f"{name}.db") for name in ("sqlite", "http", "ssh")}
     database = postgres.new_database()
-    for store in (files["sqlite"], database):  # Only a local `qtop queue` would say that it made the store.
+    for store in (*files.values(), database):  # Or only some routes would report a new store.
         Engine(store).store.close()
     with Sshd(tmp_path) as sshd, ServerProcess(tmp_path, "--target", files["http"]) as server:
         (sshd.home / "config.toml").write_text(SETTINGS)
