@@ -20,6 +20,7 @@ class Action(Struct, frozen=True):
 
 
 _WAITING: tuple[State, ...] = ("scheduled", "pending", "failed")
+_STILL_RUNNING = "running; only cancel applies to it"
 _AT_THE_MAXIMUM = "No worker started: the maximum is running already. Raise it in the settings, and reload."
 
 ACTIONS = {
@@ -64,7 +65,8 @@ class Outcome(Struct):
     message: str
 
     @classmethod
-    def of(cls, plan: Plan, done: int) -> "Outcome":
+    def of(cls, plan: Plan, done: int, state: State | None = None) -> "Outcome":
+        """`state` is that of a lone job that was skipped."""
         action = plan.action
         if action.subject is None:
             message = f"{action.past}." if done else _AT_THE_MAXIMUM
@@ -73,9 +75,19 @@ class Outcome(Struct):
         if not skipped:
             return cls(done, 0, f"{action.past} {plan.subject}.")
         why = f"gone, or not {_one_of(action.states)}" if action.states else "gone"
+        if state:
+            why = (
+                "still busy; try again in a moment"
+                if state in action.states
+                else _STILL_RUNNING
+                if state == "processing"
+                else state
+            )
         if not done:
             return cls(0, skipped, f"Nothing {action.past.lower()}: {plan.subject} {_is(skipped)} {why}.")
-        message = f"{action.past} {plural(done, action.subject)}; {skipped:,} {_is(skipped)} {why}."
+        message = (
+            f"{action.past} {plural(done, action.subject)}; {plural(skipped, 'other')} {_is(skipped)} {why}."
+        )
         return cls(done, skipped, message)
 
 

@@ -73,6 +73,7 @@ class RunningJob(Struct):
     running_s: float
     warn_after_s: float | None = None
     worker: str | None = None
+    orphaned: bool | None = None  # Its worker has been silent so long that the job is due to be taken back.
 
 
 class FailureGroup(Struct, kw_only=True):
@@ -262,6 +263,8 @@ class Receipt(Struct):
     queue: str
     merged: bool
     served: bool  # Whether a live worker serves this task in this queue.
+    paused: bool = False
+    new_store: bool = False  # The request created the store, so its target may have been mistyped.
 
 
 class WorkerReport(Struct, kw_only=True):

@@ -3,13 +3,14 @@
 import threading
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any, Self
 
 from msgspec.structs import replace
 
 from qtop.actions import ACTIONS, Action, Outcome, Plan, operator
 from qtop.config import MAX_INTERVAL_MS, MIN_INTERVAL_MS, Settings
-from qtop.errors import BadInput, NotFound, Refused, TooLarge, Unsupported, suggestion
+from qtop.errors import BadInput, NotFound, QtopError, Refused, TooLarge, Unavailable, Unsupported, suggestion
 from qtop.health import judge
 from qtop.health.history import History, Sample
 from qtop.masking import mask_job, mask_text
@@ -149,9 +150,15 @@ class Monitor:
         done = 0
         for start in range(0, len(plan.ids), _IDS_PER_STEP):
             ids = plan.ids[start : start + _IDS_PER_STEP]
-            done += self.source.perform(action.name, ids, actor)
+            try:
+                done += self.source.perform(action.name, ids, actor)
+            except Unavailable as error:
+                raise Unavailable(f"{error} Before that, {done:,} were done.") if done else error from None
             if progress:
                 progress(start + len(ids))
+        if not done and action.subject == "job" and len(plan.ids) == 1:
+            with suppress(QtopError):
+                return Outcome.of(plan, done, self.job(plan.ids[0]).state)
         return Outcome.of(plan, done)
 
     def _require_writable(self, deed: str) -> None:

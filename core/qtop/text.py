@@ -29,7 +29,9 @@ def parse_duration(value: object) -> float:
     if isinstance(value, str) and len(value) < 100:
         text = value.strip().lower()
         part = rf"({_NUMBER})\s*([a-z]+)\s*"
-        if re.fullmatch(_NUMBER, text):
+        if text in ("forever", "for ever", "never"):
+            seconds = LONGEST_DURATION_S
+        elif re.fullmatch(_NUMBER, text):
             seconds = float(text)
         elif re.fullmatch(f"(?:{part})+", text):
             parts = re.findall(part, text)

@@ -24,6 +24,15 @@ def test_a_misspelt_queue_comes_first_with_no_workers(fleet, qtop):
     assert qtop("check", "--queue", "mail").returncode == 0
 
 
+def test_a_job_left_running_by_the_last_worker_is_critical(local, qtop):
+    supervisor = local.work()
+    local.tasks.job.enqueue("a", "wait", "never")
+    local.started("a")
+    supervisor.kill()
+    assert_named(local, qtop, "no_workers", 2, "job 1 (job) was left running")
+    assert qtop("check", "--ignore", "no_workers,stale_workers").returncode == 0
+
+
 def test_a_worker_that_beats_but_never_claims(fleet, qtop):
     fleet.configure(alerts={"not_consuming": 0.5}, stale_after=30)
     fleet.monitor.report_worker(WorkerReport(id="idler", queues=["default"]), register=True)

@@ -136,6 +136,7 @@ def test_nothing_is_destroyed_unasked_or_in_a_dry_run(local, qtop):
     assert qtop("discard", job, input="n\n").returncode == 1
     preview = qtop("discard", "--queue", "default", "--dry-run", "--yes").stdout
     assert preview.startswith("Would discard job 1.") and "keep me" in preview
+    assert "job 1 is pending" in qtop("retry", job).stderr
     assert "so it would be left" in qtop("retry", job, "--dry-run").stdout
     assert local.counts() == {"pending": 1}
 

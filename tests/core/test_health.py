@@ -50,6 +50,7 @@ GROWING = Activity(60, 600, 300, 0, 300)
         ([worker()], {"pending": 0, "dead": 1}, "failing", ["dead_jobs"]),
         (None, {}, "unknown", []),
         (None, {"pending": 5}, "unknown", []),
+        (None, {"pending": 5, "processing": 0, "unchanged_s": 301}, "unknown", ["wait"]),
         (None, {"pending": 0, "processing": 1}, "unknown", []),
     ],
 )

@@ -2,11 +2,13 @@
 
 import os
 import signal
+import subprocess
 from collections import Counter
 
 import pytest
 
-from tests.support import eventually
+from qtop.model import WorkerReport
+from tests.support import QTOP, ROOT, eventually
 from tests.support.fleet import is_running
 
 
@@ -189,6 +191,38 @@ def test_a_worker_starts_on_demand_but_never_past_the_maximum(local, qtop):
     assert len(pids) == 2
     local.until_counts(processed=3)
     eventually(lambda: not local.workers() and not any(map(is_running, pids)))
+
+
+def test_the_maximum_counts_hidden_workers_but_no_outsiders(local):
+    local.configure(heartbeat=20, stale_after=30, orphan_after=30)
+    local.monitor.report_worker(WorkerReport(id="outsider"), register=True)
+    supervisor = local.work()
+    local.act("unregister", local.workers("worker")[0].id)
+    assert local.act("start_worker").done == 0
+    supervisor.terminate()
+    supervisor.wait()
+    assert local.act("start_temporary_worker").done == 1
+    eventually(lambda: not local.workers("temporary"))
+
+
+def test_supervisors_for_different_queues_need_no_names(local):
+    for queue in ("mail", "default"):
+        local.supervisors.append(
+            subprocess.Popen([QTOP, "work", "--queues", queue], stderr=subprocess.DEVNULL)
+        )
+    eventually(lambda: {worker.name for worker in local.workers()} == {"mail-1", "default-1"})
+
+
+def test_the_example_cron_line_starts_one_supervisor(local, tmp_path):
+    line = (ROOT / "examples/qtop.cron").read_text().splitlines()[-1].split()[6:]
+    command = [QTOP, *line[1:-1], tmp_path / "qtop.log"]
+    bare = {
+        name: os.environ[name] for name in ("QTOP_CONFIG", "QTOP_TARGET", "PYTHONPATH", "XDG_CONFIG_HOME")
+    }
+    local.supervisors.append(subprocess.Popen(command, env=bare))
+    eventually(local.workers)
+    again = subprocess.run(command, env=bare, capture_output=True)
+    assert (again.returncode, again.stdout + again.stderr, len(local.workers())) == (0, b"", 1)
 
 
 def test_an_extra_worker_stays_for_one_lifetime(local):

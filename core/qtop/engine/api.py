@@ -5,6 +5,7 @@ import inspect
 import os
 import re
 from collections.abc import Callable, Iterable, Sequence
+from datetime import timedelta
 from typing import Any, ClassVar, Generic, ParamSpec, Self, TypeVar, Unpack, overload
 
 from msgspec.structs import replace
@@ -79,7 +80,7 @@ class Engine:
 
     def enqueue(self, task: str, *args: object) -> int:
         """Request a task by name: a command task, or one that a worker has published."""
-        specs = known_tasks(self.store, self.settings) | {
+        specs = known_tasks(self.store.roster.published_tasks(), self.settings) | {
             name: each.spec for name, each in self.tasks.items()
         }
         return self.store.intake.add(new_jobs([JobRequest(task, list(args))], specs))[0].ids[0]
@@ -134,9 +135,10 @@ class Task(Generic[P, R]):
         payload = self._payload(args, kwargs)
         return self.engine.store.intake.add_one(self.spec.options, payload)
 
-    def schedule(self, delay: float | str, /, *args: P.args, **kwargs: P.kwargs) -> int:
+    def schedule(self, delay: float | str | timedelta, /, *args: P.args, **kwargs: P.kwargs) -> int:
         """Run it after `delay`: seconds, or text such as "10m"."""
-        return self._add([self._payload(args, kwargs)], parse_duration(delay))[0]
+        seconds = delay.total_seconds() if isinstance(delay, timedelta) else delay
+        return self._add([self._payload(args, kwargs)], parse_duration(seconds))[0]
 
     def enqueue_many(self, calls: Iterable[Sequence[Any]]) -> list[int]:
         """One job for each tuple of arguments: all of them or none."""

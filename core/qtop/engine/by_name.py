@@ -8,14 +8,13 @@ from qtop.config import Settings
 from qtop.engine import payloads
 from qtop.engine.specs import builtin_specs, checked_arguments, checked_name, command_specs, unknown_task
 from qtop.model import JobRequest
-from qtop.stores import Store
 from qtop.stores.records import NewJobs, TaskSpec
 from qtop.text import parse_duration
 
 
-def known_tasks(store: Store, settings: Settings) -> dict[str, TaskSpec]:
+def known_tasks(published: dict[str, TaskSpec], settings: Settings) -> dict[str, TaskSpec]:
     """This host's settings come first: they may be newer than what a supervisor has published."""
-    return builtin_specs(settings) | store.roster.published_tasks() | command_specs(settings)
+    return builtin_specs(settings) | published | command_specs(settings)
 
 
 def new_jobs(requests: Sequence[JobRequest], specs: dict[str, TaskSpec]) -> list[NewJobs]:

@@ -52,7 +52,8 @@ class Child:
         self.name, self.pid = name, self._process.pid
         self.id = f"{os.uname().nodename}:{self.pid}:{os.urandom(3).hex()}"
         self.born = time.monotonic()
-        self.retire_at = self.born + lifetime
+        self.retire_at = NEVER  # Its lifetime starts once it has loaded, however long that takes.
+        self._lifetime = lifetime
         self.kill_at = self.born + _LOADING_LIMIT_S
         self.frozen_at: float | None = None
         self.hello: Hello | None = None
@@ -149,6 +150,7 @@ class Child:
         elif isinstance(message, Finished):
             self.finished = message
         elif isinstance(message, Hello):
+            self.retire_at = min(self.retire_at, time.monotonic() + self._lifetime)
             self.hello, self.tasks = message, frozenset(spec.options.task for spec in message.tasks)
             self.kill_at = NEVER if self.is_connected and not self.is_leaving else self.kill_at
         elif isinstance(message, Broken):

@@ -2,6 +2,7 @@
 
 import os
 import pwd
+import re
 import select
 import signal
 import subprocess
@@ -15,6 +16,7 @@ from qtop.errors import BadInput
 from qtop.stores.records import TaskSpec
 
 _PASSED_TO_ANOTHER_USER = ("PATH", "LANG", "LC_", "TZ", "QTOP_TARGET")
+_COLOUR_CODE = r"\x1b\[[0-9;]*m"
 _TAIL_BYTES = 8 * KEPT_OUTPUT
 
 
@@ -37,7 +39,7 @@ def run_command(task: CommandTask, spec: TaskSpec, folder: Path, *args: object) 
     except OSError as error:
         raise CommandFailed(f"Cannot run {task.command[0]}: {error.strerror}", "") from None
     with process:
-        output = _tail(process).decode(errors="replace")
+        output = re.sub(_COLOUR_CODE, "", _tail(process).decode(errors="replace"))
     if process.returncode:
         last_line = output.strip().rpartition("\n")[2]
         raise CommandFailed(exit_reason(process.returncode) + (last_line and f": {last_line}"), output)

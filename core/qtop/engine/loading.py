@@ -50,7 +50,8 @@ def _imported_engine(app: str) -> Engine:
     except ModuleNotFoundError as error:
         if not f"{place}.".startswith(f"{error.name}."):
             raise
-        raise BadInput(f"No module named '{place}' in {folder} or on Python's path.") from None
+        hint = " A store goes after --target." if app.endswith(".db") or name.startswith("//") else ""
+        raise BadInput(f"No module named '{place}' in {folder} or on Python's path.{hint}") from None
     engines = {key: value for key, value in vars(module).items() if isinstance(value, Engine)}
     if not name and len(engines) == 1:
         return engines.popitem()[1]

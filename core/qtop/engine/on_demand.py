@@ -33,8 +33,8 @@ def start_worker(store: Store, settings: Settings, *, temporary: bool) -> bool:
     if turn is None:
         raise Unavailable("Another worker is still starting. Try again in a moment.")
     try:
-        snapshot = store.survey.snapshot()
-        if (snapshot.summary.active or 0) >= (snapshot.max_workers or settings.engine.workers):
+        staffing = store.survey.staffing()
+        if staffing.own_workers >= (staffing.max_workers or settings.engine.workers):
             return False
         state_folder().mkdir(0o700, parents=True, exist_ok=True)
         brief = Brief(

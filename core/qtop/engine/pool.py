@@ -115,7 +115,7 @@ class Pool:
 
     @staticmethod
     def _is_spent(child: Child, now: float) -> bool:
-        # One that is slow to load still gets a turn.
+        # However short its life, it gets a turn.
         return now >= child.retire_at and child.hello is not None and child.has_been_offered_work
 
     @staticmethod

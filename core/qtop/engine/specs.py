@@ -93,6 +93,13 @@ def builtin_specs(settings: Settings) -> dict[str, TaskSpec]:
 
 
 def command_specs(settings: Settings) -> dict[str, TaskSpec]:
+    try:
+        return _command_specs(settings)
+    except BadInput as error:
+        raise BadInput(f"{', '.join(map(str, settings.files))}: {error}") from None
+
+
+def _command_specs(settings: Settings) -> dict[str, TaskSpec]:
     specs = {}
     for name, task in settings.tasks.items():
         given = {option: getattr(task, option) for option in TaskOptions.__annotations__}

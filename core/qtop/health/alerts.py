@@ -29,6 +29,8 @@ def queue_alerts(queue: Queue, findings: dict[Verdict, str], limits: AlertSettin
     }
     if queue.oldest_wait_s is not None and queue.oldest_wait_s > limits.wait:
         evidence["wait"] = findings.get("paused") or findings.get("saturated") or _long_wait(queue)
+    elif (stalled_s := _stalled_s(queue)) > limits.wait:
+        evidence["wait"] = f"nothing started in {duration(stalled_s)}, {backlog(queue)}"
     name = f"{queue.name} (paused)" if queue.paused else queue.name
     return [
         _alert(
@@ -70,6 +72,12 @@ def headline(snapshot: Snapshot) -> str:
     if finishing := sum(queue.rate_out or 0 for queue in queues):
         parts.append(f"finishing {rate(finishing)}")
     return ", ".join(parts)
+
+
+def _stalled_s(queue: Queue) -> float:
+    """Where only counts are known, jobs have waited at least as long as none has started."""
+    is_stalled = queue.oldest_wait_s is None and queue.pending and queue.processing == 0
+    return (queue.unchanged_s or 0) if is_stalled else 0
 
 
 def _long_wait(queue: Queue) -> str:

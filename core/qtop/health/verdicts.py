@@ -62,6 +62,9 @@ def _paused(queue: Queue, limits: AlertSettings) -> str | None:
 
 
 def _no_workers(queue: Queue, limits: AlertSettings) -> str | None:
+    orphan = next((job for job in queue.running or () if job.orphaned), None)
+    if orphan and queue.workers == 0 and not queue.pending:
+        return f"no workers, and job {orphan.id} ({orphan.task}) was left running by a lost one"
     if not queue.pending or queue.paused:
         return None
     if queue.workers == 0:
@@ -118,6 +121,10 @@ def _saturated(queue: Queue, limits: AlertSettings) -> str | None:
 def _unknown(queue: Queue, limits: AlertSettings) -> str | None:
     if queue.pending is None:
         return "the source does not say how many jobs wait"
+    if not queue.pending and (queue.oldest_wait_s or 0) > limits.not_consuming:
+        return (
+            f"scheduled jobs are overdue by {duration(queue.oldest_wait_s or 0)}; is their scheduler running?"
+        )
     moving = queue.unchanged_s is not None and queue.unchanged_s <= limits.not_consuming
     young = queue.oldest_wait_s is not None and queue.oldest_wait_s <= limits.not_consuming
     judged = queue.oldest_wait_s is not None and queue.idle_workers is not None

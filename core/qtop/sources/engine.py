@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from qtop.config import Settings
 from qtop.engine.by_name import known_tasks, new_jobs
-from qtop.engine.specs import LONGEST_NAME, builtin_specs, checked_name, command_specs
+from qtop.engine.specs import LONGEST_NAME, checked_name
 from qtop.errors import BadInput, NotFound, TooLarge, suggestion
 from qtop.model import (
     Alert,
@@ -87,7 +87,8 @@ class EngineSource(Source):
 
     def tasks(self) -> list[TaskInfo]:
         is_configured = self._store.database.target.address == self._settings.target
-        every = [spec.options for _, spec in sorted(self._specs(store_may_be_new=is_configured).items())]
+        specs = known_tasks(self._published_tasks(may_be_absent=is_configured) or {}, self._settings)
+        every = [specs[name].options for name in sorted(specs)]
         return [
             TaskInfo(
                 name=each.task,
@@ -105,18 +106,16 @@ class EngineSource(Source):
         ]
 
     def enqueue(self, requests: Sequence[JobRequest]) -> list[Receipt]:
-        groups = new_jobs(requests, self._specs(store_may_be_new=True))
+        published = self._published_tasks(may_be_absent=True)
+        groups = new_jobs(requests, known_tasks(published or {}, self._settings))
         self._store.database.create()  # Only now, so that a bad request makes no file.
-        staffing = self._store.survey.staffing()
-        return [
-            Receipt(
-                job_id, options.queue, position in added.merged, staffing.serves(options.queue, options.task)
-            )
-            for options, added in zip(
-                [g.options for g in groups], self._store.intake.add(groups), strict=True
-            )
-            for position, job_id in enumerate(added.ids)
-        ]
+        staffing, paused = self._store.survey.staffing(), self._store.survey.paused_queues()
+        receipts = []
+        for group, added in zip(groups, self._store.intake.add(groups), strict=True):
+            queue = group.options.queue
+            facts = staffing.serves(queue, group.options.task), queue in paused, published is None
+            receipts += [Receipt(job, queue, at in added.merged, *facts) for at, job in enumerate(added.ids)]
+        return receipts
 
     def report_worker(self, report: WorkerReport, *, register: bool) -> bool:
         checked_name(report.id, "worker")
@@ -153,13 +152,14 @@ class EngineSource(Source):
     def close(self) -> None:
         self._store.close()
 
-    def _specs(self, *, store_may_be_new: bool) -> dict[str, TaskSpec]:
+    def _published_tasks(self, *, may_be_absent: bool) -> dict[str, TaskSpec] | None:
+        """None if the store is still to be made."""
         try:
-            return known_tasks(self._store, self._settings)
+            return self._store.roster.published_tasks()
         except NotFound:
-            if not store_may_be_new:
+            if not may_be_absent:
                 raise
-            return builtin_specs(self._settings) | command_specs(self._settings)
+            return None
 
     def _require_queues(self, names: Sequence[str]) -> None:
         """Pausing a misspelt queue would look like success while the real one ran on."""

@@ -9,10 +9,12 @@ import msgspec
 from qtop.stores.database import Transaction
 from qtop.stores.roster import SILENCE
 
+# An unregistered worker of the engine's own works on, and still counts.
 _TEAMS = f"""SELECT supervisor, queues, tasks, max_workers, lifetime, live, idle FROM (
         SELECT supervisor, queues, count(*) AS live,
             count(*) FILTER (WHERE takes_work AND active < concurrency) AS idle
-        FROM workers WHERE {SILENCE} <= stale_after AND NOT hidden GROUP BY supervisor, queues
+        FROM workers WHERE {SILENCE} <= stale_after AND (NOT hidden OR supervisor IS NOT NULL)
+        GROUP BY supervisor, queues
     ) AS team LEFT JOIN supervisors ON id = supervisor"""
 
 
@@ -35,6 +37,7 @@ class Staffing:
             for queue in msgspec.json.decode(queues):
                 self.teams[queue].append(team)
         self.queues = set(self.teams)
+        self.own_workers: int = sum(row[5] for row in rows if row[0] is not None)
         limits = {row[0]: row[3:5] for row in rows if row[3] is not None}.values()
         self.max_workers: int | None = sum(most for most, _ in limits) if limits else None
         self.lifetime: float | None = max((lifetime for _, lifetime in limits), default=None)

@@ -9,7 +9,7 @@ from qtop.stores.failures import name_top_failures
 from qtop.stores.lanes import LaneCount, lane_counts
 from qtop.stores.moves import in_occupied, oldest_by_lane
 from qtop.stores.phases import JOINABLE, PENDING, PROCESSING, RESERVED, RUNNING_TWIN
-from qtop.stores.roster import listed_workers
+from qtop.stores.roster import SILENCE, listed_workers
 from qtop.stores.staffing import Staffing
 from qtop.stores.tally import SLOT_S
 from qtop.text import timestamp
@@ -22,6 +22,8 @@ _LONGEST_RUNNING = f"""SELECT job.lane, job.id, job.at, job.worker FROM occupied
     CROSS JOIN jobs AS job WHERE job.id = (
         SELECT id FROM jobs INDEXED BY jobs_in_order
         WHERE state = {PROCESSING} AND lane = occupied.lane ORDER BY at, id LIMIT 1)"""
+
+_LOST = f"SELECT id FROM workers WHERE id = ANY($4) AND {SILENCE} > orphan_after"
 
 _BEHIND_TWINS = f"""SELECT (
         SELECT lane FROM jobs INDEXED BY jobs_joinable
@@ -67,6 +69,10 @@ class Survey(Operations):
     @reads
     def staffing(self, tx: Transaction) -> Staffing:
         return Staffing(tx)
+
+    @reads
+    def paused_queues(self, tx: Transaction) -> set[str]:
+        return {queue for (queue,) in tx.rows("SELECT queue FROM pauses")}
 
     @reads
     def queue_names(self, tx: Transaction) -> set[str]:
@@ -119,12 +125,12 @@ def _add_backlogs(
 
 
 def _add_running(tx: Transaction, queues: dict[str, Queue], busy: list[int]) -> None:
-    running = defaultdict(list)
-    for lane, job_id, at, worker in in_occupied(tx, PROCESSING, busy, _LONGEST_RUNNING):
+    running, rows = defaultdict(list), in_occupied(tx, PROCESSING, busy, _LONGEST_RUNNING)
+    lost = tx.rows(_LOST, tx.boot, tx.tick, tx.now, [row[3] for row in rows]) if rows else []
+    for lane, job_id, at, worker in rows:
         options = tx.lane(lane)
-        running[options.queue].append(
-            RunningJob(job_id, options.task, tx.age(at), options.warn_after, worker)
-        )
+        job = RunningJob(job_id, options.task, tx.age(at), options.warn_after, worker, (worker,) in lost)
+        running[options.queue].append(job)
     for name, jobs in running.items():
         queues[name].running = sorted(jobs, key=lambda job: -job.running_s / (job.warn_after_s or 1))[:_FEW]
 

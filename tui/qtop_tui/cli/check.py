@@ -19,7 +19,7 @@ from qtop.model import RULES, Snapshot, total
 from qtop.monitor import Monitor
 from qtop.targets import resolve_target
 from qtop.text import clean
-from qtop_tui.cli.options import as_json, target_options
+from qtop_tui.cli.options import Choices, as_json, flattened, target_options
 from qtop_tui.cli.output import print_failed_poll, print_json
 
 _EXIT_CODES = {"ok": 0, "warning": 1, "critical": 2, "unknown": 3}
@@ -39,7 +39,13 @@ class Plugin(click.Command):
 
 @click.command(cls=Plugin)
 @click.option("--queue", metavar="QUEUE", help="Judge only this queue, with the workers and the store.")
-@click.option("--ignore", multiple=True, type=click.Choice(RULES), help="Leave a rule out. May be repeated.")
+@click.option(
+    "--ignore",
+    multiple=True,
+    type=Choices(RULES),
+    callback=flattened,
+    help="Leave a rule out. May be repeated.",
+)
 @click.option(
     "-t", "--timeout", default=10.0, type=click.FloatRange(0.01, 86400), metavar="SECONDS", help="[10]"
 )

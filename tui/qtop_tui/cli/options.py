@@ -13,6 +13,20 @@ from qtop.targets import resolve_target
 Command = Callable[..., Any]
 
 
+class Choices(click.Choice[str]):
+    """For an option that may be repeated, or given a list with commas. Its callback is `flattened`."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        one = super().convert
+        return tuple(one(word.strip(), param, ctx) for word in value.split(","))
+
+
+def flattened(
+    ctx: click.Context, param: click.Parameter, lists: tuple[tuple[str, ...], ...]
+) -> tuple[str, ...]:
+    return tuple(word for words in lists for word in words)
+
+
 def stacked(*decorators: Callable[[Command], Command]) -> Callable[[Command], Command]:
     return lambda command: functools.reduce(lambda result, add: add(result), reversed(decorators), command)
 
@@ -45,7 +59,8 @@ job_filters = stacked(
         "--state",
         "states",
         multiple=True,
-        type=click.Choice(STATES, case_sensitive=False),
+        type=Choices(STATES, case_sensitive=False),
+        callback=flattened,
         help="Only jobs in this state. May be repeated.",
     ),
     click.option("--queue", metavar="QUEUE", help="Only jobs in this queue."),

@@ -1,7 +1,6 @@
 """The task queue verbs: add tasks by name, and take them back."""
 
 import shlex
-from pathlib import Path
 
 import click
 
@@ -11,6 +10,8 @@ from qtop.model import JobRequest
 from qtop.monitor import Monitor
 from qtop.text import clean, cut, parse_duration
 from qtop_tui.cli.options import dry_run, stacked, with_monitor, yes
+
+_REMEDY = "Start `qtop work`, or send a running one SIGHUP to load new tasks."
 
 _task_arguments = stacked(
     click.argument("lines", metavar="'TASK ARG...'...", nargs=-1),
@@ -69,21 +70,25 @@ def _add(monitor: Monitor, lines: tuple[str, ...], queue_name: str | None, delay
     if not lines:
         raise BadInput("Name a task to add, as in 'sleep 5'. See: qtop tasks")
     requests = [JobRequest(task, list(args), delay_s, queue_name) for task, *args in map(parse_task, lines)]
-    target = monitor.target
-    is_new = target.kind == "sqlite" and not target.is_default and not Path(target.address).exists()
     try:
         receipts = monitor.enqueue(requests)
     except (BadInput, NotFound) as error:
         if len(lines) > 1 and not any(request.args for request in requests):
             raise BadInput(f"{error}\nQuote a task together with its arguments: 'TASK ARG'.") from None
+        if isinstance(error, NotFound):
+            raise NotFound(
+                f"{error}\nSee `qtop tasks`. A Python task is known once a worker has loaded it."
+            ) from None
         raise
-    notes = [f"Created a new store at {target.address}"] if is_new else []
+    notes = [f"Created a new store at {monitor.target.label}"] if receipts[0].new_store else []
     for request, receipt in zip(requests, receipts, strict=True):
         click.echo(f"Id: TQ:TaskQueue{'' if delay_s is None else '-Scheduler'}:{receipt.id}")
         if receipt.merged:
             notes.append(f"Merged with job {receipt.id}, which was already waiting.")
+        if receipt.paused:
+            notes.append(f"The queue '{receipt.queue}' is paused. See: qtop resume")
         if not receipt.served:
-            notes.append(f"No worker serves '{request.task}' in queue '{receipt.queue}'. See: qtop help work")
+            notes.append(f"No worker serves '{request.task}' in queue '{receipt.queue}'. {_REMEDY}")
     for note in dict.fromkeys(notes):
         click.echo(clean(note), err=True)
 

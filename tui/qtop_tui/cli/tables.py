@@ -50,11 +50,7 @@ def print_workers(snapshot: Snapshot) -> None:
         Column("Last Seen", lambda worker: fmt.ago(worker.last_seen_s), is_number=True),
         Column("Queues", lambda worker: fmt.names(worker.queues)),
     ]
-    when_empty = (
-        "This source counts its workers, but does not list them."
-        if snapshot.workers is None
-        else "No workers."
-    )
+    when_empty = "This source does not list its workers." if snapshot.workers is None else "No workers."
     print_table(columns, snapshot.workers or [], when_empty)
 
 
@@ -69,6 +65,11 @@ def print_queues(queues: Sequence[Queue]) -> None:
         Column("Oldest", lambda queue: fmt.span(queue.oldest_wait_s), is_number=True),
         _text("Why", "evidence"),
     ]
+    if any(queue.other_states for queue in queues):
+        other = Column(
+            "Other", lambda queue: fmt.names([f"{n:,} {state}" for state, n in queue.other_states.items()])
+        )
+        columns.insert(-2, other)
     print_table(columns, queues, "No queues.")
 
 

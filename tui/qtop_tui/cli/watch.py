@@ -37,7 +37,9 @@ def watch(
         raise BadInput("--watch goes with --json. Without either, the console keeps watching.")
     try:
         if given and given.isalpha() and not os.path.exists(given):  # noqa: PTH110
-            raise NotFound(f"'{given}' is neither a command nor a store.{suggestion(given, MODULE_OF)}")
+            raise NotFound(
+                f"'{given}' is neither a command nor a store.{suggestion(given, [*MODULE_OF, 'cpanel:'])}"
+            )
         settings = load_settings()
         with Monitor(
             resolve_target(target if given is None else given, settings, **access), settings

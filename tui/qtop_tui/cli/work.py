@@ -11,6 +11,7 @@ from click.core import ParameterSource
 from qtop.config import Settings
 from qtop.engine.brief import Brief
 from qtop.engine.logs import log_to
+from qtop.engine.specs import LONGEST_NAME
 from qtop.engine.work import AlreadyRunning, supervise
 from qtop.errors import BadInput
 from qtop.stores import open_store
@@ -31,17 +32,18 @@ _worker_options = stacked(
 @_worker_options
 @click.option("--lifetime", metavar="SECONDS", help="Replace each worker, between jobs, after this long.")
 @click.option(
-    "--name", default="worker", metavar="NAME", help="One supervisor of each name runs on a host and store."
+    "--name", metavar="NAME", help="One of each name runs on a host and store. Default: its queues or app."
 )
 @click.option("--temporary", is_flag=True, help="Leave when nothing is due.")
 @click.option("--log-file", metavar="FILE", help="Log here, with the jobs' own output, not to stderr.")
 @with_target
-def work(lifetime: str | None, temporary: bool, settings: Settings, **asked: Any) -> None:
+def work(name: str | None, lifetime: str | None, temporary: bool, settings: Settings, **asked: Any) -> None:
     """Run a supervisor and its workers.
 
     SIGTERM lets running jobs finish, then stops. SIGHUP reloads the settings and the code.
     """
     brief = _brief(**asked, until="idle" if temporary else "stopped")
+    brief.name = _default_name(brief, settings) if name is None else name
     if lifetime is not None and not (seconds := parse_duration(lifetime)):
         raise BadInput("--lifetime must be more than 0.")
     brief.lifetime = None if lifetime is None else seconds
@@ -79,6 +81,15 @@ def backup(file: Path, force: bool, target: Target, settings: Settings) -> None:
     with closing(open_store(target, settings.engine)) as store:
         jobs = store.database.backup(file.absolute())
     click.echo(clean(f"Copied {plural(jobs, 'job')} to {file}, and verified the copy."))
+
+
+def _default_name(brief: Brief, settings: Settings) -> str:
+    """Two cron lines for different work must not take each other for a second start of the same."""
+    if brief.queues:
+        return "+".join(sorted(brief.queues))[:LONGEST_NAME]
+    if brief.app and brief.app != settings.engine.app:
+        return Path(brief.app.partition(":")[0]).name.removesuffix(".py")
+    return "worker"
 
 
 def _brief(queues: str | None, **asked: Any) -> Brief:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import apsw
 
-from qtop.errors import BadInput, NotFound, Unavailable
+from qtop.errors import BadInput, NotFound, Refused, Unavailable
 from qtop.stores.database import Database, Listener, T, Transaction
 from qtop.stores.phases import PENDING
 from qtop.stores.sqlite import opening
@@ -95,7 +95,10 @@ class SqliteDatabase(Database):
     def lock_folder(self) -> Path:
         with self._explained(), suppress(FileExistsError):
             store = self.path.stat()
-            self._side_folder.mkdir(0o700)
+            try:
+                self._side_folder.mkdir(0o700)
+            except PermissionError:
+                raise Refused(f"No permission to create {self._side_folder}, which workers need.") from None
             writers = store.st_mode & 0o222
             with suppress(PermissionError):
                 os.chown(self._side_folder, store.st_uid if os.geteuid() == 0 else -1, store.st_gid)
@@ -134,7 +137,9 @@ class SqliteDatabase(Database):
                 raise NotFound(f"There is no store at {self.target.label} yet, so nothing to back up.")
             try:
                 return opening.copy_store(source, destination)
-            except (apsw.Error, OSError) as error:
+            except OSError as error:
+                raise BadInput(f"Cannot write {destination}: {error.strerror}.") from None
+            except apsw.Error as error:
                 raise opening.explain(error, str(destination)) from None
 
     def disconnect(self) -> None:
