@@ -1,5 +1,6 @@
 """The `qtop` command. Each subcommand's module is imported only when it is called."""
 
+import gc
 import io
 import os
 import sys
@@ -26,6 +27,7 @@ _COMMANDS: dict[str, dict[str, tuple[str, ...]]] = {
 MODULE_OF = {
     name: module for group in _COMMANDS.values() for module, names in group.items() for name in names
 }
+_COLLECTION_THRESHOLDS = 20_000, 1, 1  # Full collections come about as often as by default.
 _OPTIONS_WITH_VALUES = ("--target", "--token-file", "--ca-file", "--interval", "--theme")
 
 
@@ -85,6 +87,8 @@ def qtop() -> None:
 
 
 def main() -> None:
+    # Starting up makes many objects and no garbage, so collecting at Python's usual pace only costs time.
+    gc.set_threshold(*_COLLECTION_THRESHOLDS)
     # Where one is closed, the next file to be opened would take its number and its output.
     for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
         if getattr(sys, name) is None:

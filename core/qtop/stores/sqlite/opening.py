@@ -15,7 +15,7 @@ from qtop.stores.sqlite.host import is_on_network
 
 _APPLICATION_ID = int.from_bytes(b"qtop")
 # A commit writes whole pages, so small ones make a single enqueue quicker.
-_PAGE_BYTES = 2048
+_PAGE_BYTES = 1024
 _CHECKPOINT_BYTES = 16 * 1024 * 1024
 
 
