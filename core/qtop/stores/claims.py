@@ -59,6 +59,11 @@ def open_heads(tx: Transaction, lanes: list[int] | None = None) -> list[Head]:
     return heads
 
 
+def pauses(tx: Transaction) -> dict[str, tuple[str, float]]:
+    """For each paused queue, who paused it and when."""
+    return {queue: (actor, at) for queue, actor, at in tx.rows("SELECT queue, actor, at FROM pauses")}
+
+
 def claim(tx: Transaction, heads: list[Head], want: Want, *, may_wait: bool) -> Claim | None:
     due_by = _END_OF_TIME if want.due_by is None else want.due_by
     heads = [head for head in heads if head.at <= due_by and serves(want, head.options)]

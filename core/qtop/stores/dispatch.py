@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Container, Sequence
 from typing import Literal
 
-from qtop.stores.claims import claim, open_heads, serves
+from qtop.stores.claims import claim, open_heads, pauses, serves
 from qtop.stores.database import Operations, Transaction, reads, writes
 from qtop.stores.moves import locked_older, oldest_by_lane, requeue
 from qtop.stores.phases import PENDING, PROCESSING, RESERVED, STOPPING, TIMED
@@ -85,7 +85,7 @@ class Dispatch(Operations):
     @reads
     def has_work(self, tx: Transaction, want: Want) -> bool:
         """Whether anything it could run is due, though locked. With `due_by`, runs by others count too."""
-        paused = {queue for (queue,) in tx.rows("SELECT queue FROM pauses")}
+        paused = pauses(tx)
         due_by = tx.now if want.due_by is None else want.due_by
         due = [
             lane

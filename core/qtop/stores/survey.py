@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 
 from qtop.model import STATES, Activity, Queue, RunningJob, Snapshot, Summary, TaskShare
-from qtop.stores.claims import open_heads
+from qtop.stores.claims import open_heads, pauses
 from qtop.stores.database import Operations, Transaction, reads
 from qtop.stores.failures import name_top_failures
 from qtop.stores.lanes import LaneCount, lane_counts
@@ -38,15 +38,15 @@ class Survey(Operations):
     @reads
     def snapshot(self, tx: Transaction) -> Snapshot:
         workers, staffing, lanes = listed_workers(tx), Staffing(tx), lane_counts(tx)
-        pauses = {queue: (actor, at) for queue, actor, at in tx.rows("SELECT queue, actor, at FROM pauses")}
-        by_queue: dict[str, dict[int, LaneCount]] = {name: {} for name in (*pauses, *staffing.queues)}
-        for lane, count in lanes.items():
-            by_queue.setdefault(count.options.queue, {})[lane] = count
+        paused = pauses(tx)
+        by_queue: dict[str, list[LaneCount]] = {name: [] for name in (*paused, *staffing.queues)}
+        for count in lanes.values():
+            by_queue.setdefault(count.options.queue, []).append(count)
 
-        queues = {name: _counted(tx, name, list(counts.values())) for name, counts in by_queue.items()}
+        queues = {name: _counted(tx, name, counts) for name, counts in by_queue.items()}
         for name, queue in queues.items():
             queue.workers, queue.idle_workers = staffing.live(name), staffing.idle(name)
-        for name, (actor, at) in pauses.items():
+        for name, (actor, at) in paused.items():
             queue = queues[name]
             queue.paused, queue.paused_by = True, actor
             queue.paused_at, queue.paused_s = timestamp(at), tx.age(at)
@@ -72,7 +72,7 @@ class Survey(Operations):
 
     @reads
     def paused_queues(self, tx: Transaction) -> set[str]:
-        return {queue for (queue,) in tx.rows("SELECT queue FROM pauses")}
+        return set(pauses(tx))
 
     @reads
     def queue_names(self, tx: Transaction) -> set[str]:
