@@ -84,6 +84,12 @@ def test_a_storm_that_has_been_cleared_up_raises_nothing():
     assert [judged([worker()], failed=failed, **facts).status for failed in (60, 0)] == ["warning", "ok"]
 
 
+def test_a_long_wait_is_blamed_on_a_lock_only_if_there_are_workers():
+    facts = {"pending": 1, "claimable": 0, "oldest_wait_s": 301}
+    waits = [judged(workers, **facts).alerts[-1] for workers in ([], [worker()])]
+    assert [(alert.rule, "lock" in alert.message) for alert in waits] == [("wait", False), ("wait", True)]
+
+
 def test_thresholds_and_ignored_rules():
     assert judged([worker()], AlertSettings(min_workers=2), pending=0).message == "1 live worker, minimum 2"
     assert judged([], AlertSettings(dead_jobs=5), pending=0, dead=4).status == "ok"

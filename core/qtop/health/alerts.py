@@ -8,6 +8,7 @@ from qtop.model import Alert, Queue, Rule, Snapshot, Verdict, total
 from qtop.text import duration, plural, rate
 
 _CRITICAL = {"store", "no_workers", "not_consuming", "dead_jobs"}
+_CAUSES_OF_WAITING: tuple[Verdict, ...] = "paused", "no_workers", "saturated"
 
 
 def fleet_alerts(snapshot: Snapshot, limits: AlertSettings) -> Iterator[Alert]:
@@ -28,7 +29,8 @@ def queue_alerts(queue: Queue, findings: dict[Verdict, str], limits: AlertSettin
         "stuck": findings.get("stuck"),
     }
     if queue.oldest_wait_s is not None and queue.oldest_wait_s > limits.wait:
-        evidence["wait"] = findings.get("paused") or findings.get("saturated") or _long_wait(queue)
+        causes = (findings[verdict] for verdict in _CAUSES_OF_WAITING if verdict in findings)
+        evidence["wait"] = next(causes, None) or _long_wait(queue)
     elif (stalled_s := _stalled_s(queue)) > limits.wait:
         evidence["wait"] = f"nothing started in {duration(stalled_s)}, {backlog(queue)}"
     name = f"{queue.name} (paused)" if queue.paused else queue.name
