@@ -9,8 +9,11 @@ import msgspec
 from msgspec.structs import replace
 
 from qtop.model import Job
+from qtop.text import cut
 
 MASK = "***"
+LISTED_TEXT = 1000
+_LISTED_ITEMS = 100
 
 _SECRET_WORD = (
     r"(?:pass(?:words?|wd|phrase)|(?:(?<![a-z])|(?<=db))(?:pass|pwd|auth)|secrets?|token|credentials?|cookie"
@@ -134,3 +137,20 @@ def _strings(value: Any) -> Iterator[str]:
             unread += value.values() if isinstance(value, dict) else value
         elif len(text := str(value)) >= _SHORTEST_ECHO:
             yield from (text, repr(text)[1:-1], as_in_json(text))
+
+
+def mask_listed_job(job: Job) -> Job:
+    """As a list shows it: masked, shortened and without its output."""
+    job = mask_job(job)
+    error = job.error and cut(job.error, LISTED_TEXT)
+    return replace(job, args=_abridged(job.args), kwargs=_abridged(job.kwargs), error=error, output=None)
+
+
+def _abridged(value: Any) -> Any:
+    if isinstance(value, str):
+        return cut(value, LISTED_TEXT)
+    if isinstance(value, list):
+        return [_abridged(item) for item in value[:_LISTED_ITEMS]] + ["…"] * (len(value) > _LISTED_ITEMS)
+    if isinstance(value, dict):
+        return {key: _abridged(item) for key, item in value.items()}
+    return value

@@ -65,6 +65,7 @@ class TaskShare(Struct):
     task: str
     pending: int
     served: bool | None = None  # Whether a live worker of this queue knows the task.
+    scheduled: int = 0  # Those that are not yet due, retries included.
 
 
 class RunningJob(Struct):
@@ -111,7 +112,8 @@ class Queue(Struct):
     failed_total: int | None = None
 
     # Evidence for the health rules.
-    claimable: int | None = None  # Pending jobs that no lock or running twin holds back.
+    claimable: int | None = None  # Pending jobs that nothing holds back.
+    held_by: str | None = None  # What holds back the others, to follow "held by": "a rate limit".
     claimable_wait_s: float | None = None
     last_start_s: float | None = None
     last_end_s: float | None = None
@@ -281,7 +283,7 @@ class WorkerReport(Struct, kw_only=True):
     failed: int | None = None
 
 
-class Offer(Struct):
+class Capabilities(Struct):
     """What a source can show, and for each action it can take, that action's consequence there."""
 
     abilities: frozenset[Ability] = frozenset()

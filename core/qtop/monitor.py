@@ -4,7 +4,7 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import Any, Self
+from typing import Self
 
 from msgspec.structs import replace
 
@@ -13,15 +13,15 @@ from qtop.config import MAX_INTERVAL_MS, MIN_INTERVAL_MS, Settings
 from qtop.errors import BadInput, NotFound, QtopError, Refused, TooLarge, Unavailable, Unsupported, suggestion
 from qtop.health import judge
 from qtop.health.history import History, Sample
-from qtop.masking import mask_job, mask_text
+from qtop.masking import LISTED_TEXT, mask_job, mask_listed_job, mask_text
 from qtop.model import (
+    Capabilities,
     Event,
     FailureGroup,
     Job,
     JobFilter,
     JobPage,
     JobRequest,
-    Offer,
     Receipt,
     Snapshot,
     TaskInfo,
@@ -35,8 +35,6 @@ from qtop.text import cut, plural
 MOST_EVENTS = 100_000
 LONGEST_SEARCH = 500
 _IDS_PER_STEP = 2000
-_LISTED_TEXT = 1000
-_LISTED_ITEMS = 100
 
 
 class Monitor:
@@ -82,12 +80,12 @@ class Monitor:
         trail = self.history.trails.get(queue)
         return trail.samples if trail else []
 
-    def offer(self) -> Offer:
-        return self.source.offer()
+    def capabilities(self) -> Capabilities:
+        return self.source.capabilities()
 
     def jobs(self, wanted: JobFilter, limit: int = 100, cursor: str | None = None) -> JobPage:
         page = self.source.jobs(_checked(wanted), limit, cursor)
-        return replace(page, jobs=[_listed(mask_job(job)) for job in page.jobs])
+        return replace(page, jobs=[mask_listed_job(job) for job in page.jobs])
 
     def job(self, job_id: str, *, reveal: bool = False) -> Job:
         job = self.source.job(job_id, reveal=reveal)
@@ -119,7 +117,7 @@ class Monitor:
             raise NotFound(f"No action named '{name}'.{suggestion(name, ACTIONS)}")
         action = ACTIONS[name]
         self._require_writable(action.title.lower())
-        if name not in self.offer().actions:
+        if name not in self.capabilities().actions:
             raise Unsupported(f"{action.title} is not available on {self.source.name}.")
         return action
 
@@ -138,7 +136,7 @@ class Monitor:
             named = f"{action.subject} {cut(label or ids[0], 200)}"
         else:
             named = plural(len(ids), action.subject)
-        return Plan(action, ids, named, self.offer().actions[name])
+        return Plan(action, ids, named, self.capabilities().actions[name])
 
     def perform(
         self, plan: Plan, progress: Callable[[int], object] | None = None, actor: str | None = None
@@ -173,19 +171,4 @@ def _checked(wanted: JobFilter) -> JobFilter:
 
 
 def _shown_group(group: FailureGroup) -> FailureGroup:
-    return replace(group, error=cut(mask_text(group.error), _LISTED_TEXT))
-
-
-def _listed(job: Job) -> Job:
-    error = job.error and cut(job.error, _LISTED_TEXT)
-    return replace(job, args=_abridged(job.args), kwargs=_abridged(job.kwargs), error=error, output=None)
-
-
-def _abridged(value: Any) -> Any:
-    if isinstance(value, str):
-        return cut(value, _LISTED_TEXT)
-    if isinstance(value, list):
-        return [_abridged(item) for item in value[:_LISTED_ITEMS]] + ["…"] * (len(value) > _LISTED_ITEMS)
-    if isinstance(value, dict):
-        return {key: _abridged(item) for key, item in value.items()}
-    return value
+    return replace(group, error=cut(mask_text(group.error), LISTED_TEXT))

@@ -12,11 +12,11 @@ from qtop.masking import search_finds
 from qtop.model import (
     STATES,
     Activity,
+    Capabilities,
     Event,
     FailureGroup,
     Job,
     JobPage,
-    Offer,
     Queue,
     Snapshot,
     Summary,
@@ -92,8 +92,8 @@ class ScriptedSource(Source):
             worker_lifetime_s=595,
         )
 
-    def offer(self):
-        return Offer(frozenset(self.abilities), self.actions)
+    def capabilities(self):
+        return Capabilities(frozenset(self.abilities), self.actions)
 
     def jobs(self, wanted, limit, cursor):
         self.pages_read += 1

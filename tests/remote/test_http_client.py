@@ -7,7 +7,7 @@ import pytest
 
 from qtop.config import Settings
 from qtop.errors import BadInput, QtopError, Refused, Unavailable
-from qtop.sources.http_client import LARGEST_REPLY, HttpClient
+from qtop.sources.support.http import LARGEST_REPLY, HttpClient
 from qtop.targets import resolve_target
 from tests.support import eventually
 from tests.support.server_faults import ScriptedServer, http

@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 from qtop.errors import BadInput, NotFound, QtopError, Refused, TooLarge, Unavailable, Unsupported
 from qtop.model import Job, JobFilter, JobRequest
 from qtop.monitor import Monitor
-from qtop.sources.http_replies import Reply
-from qtop.sources.protocol import API_HEADER
-from qtop.sources.remote import RemoteSource
+from qtop.sources.remote.client import RemoteSource
+from qtop.sources.remote.protocol import API_HEADER
+from qtop.sources.support.http_replies import Reply
 from tests.support import free_port
 from tests.support.nginx import nginx
 from tests.support.server import ThreadServer, attach
@@ -23,7 +23,7 @@ def test_a_remote_snapshot_is_the_servers_own(server):
         assert (snapshot.kind, snapshot.target) == ("memory", server.url)
         assert snapshot.workers == server.source.workers
         assert [alert.rule for alert in snapshot.alerts] == ["dead_jobs"]
-        assert remote.offer() == server.monitor.offer()
+        assert remote.capabilities() == server.monitor.capabilities()
         assert remote.source.is_judged
         assert remote.source.knows_activity
 
@@ -50,10 +50,13 @@ def test_a_long_list_comes_in_pages_and_is_acted_on_whole(server):
 
 def test_the_offer_reflects_the_token(server):
     with server.attach("read") as reader, server.attach("enqueue") as producer:
-        assert (reader.offer().actions, reader.offer().abilities) == ({}, {"workers", "jobs", "log"})
+        assert (reader.capabilities().actions, reader.capabilities().abilities) == (
+            {},
+            {"workers", "jobs", "log"},
+        )
         with pytest.raises(Unsupported, match="not available on the test system with a read-only token"):
             reader.plan("pause", ["mail"])
-        assert producer.offer().abilities == {"enqueue"}
+        assert producer.capabilities().abilities == {"enqueue"}
         assert producer.enqueue([JobRequest("send")])[0].id == 2
         with pytest.raises(Refused, match="may only enqueue"):
             producer.poll()
@@ -79,7 +82,7 @@ def test_a_server_may_come_late_go_away_and_return_changed(tmp_path, monkeypatch
                 remote.poll()
             with ThreadServer(tmp_path, port=port, read_only=read_only):
                 assert remote.poll().summary.total == 1
-                assert ("pause" in remote.offer().actions) != read_only
+                assert ("pause" in remote.capabilities().actions) != read_only
 
 
 @pytest.mark.parametrize(
@@ -132,7 +135,7 @@ JSON = st.recursive(
 )
 READS = {
     "snapshot": lambda monitor: monitor.poll(),
-    "offer": lambda monitor: monitor.offer(),
+    "offer": lambda monitor: monitor.capabilities(),
     "jobs": lambda monitor: monitor.jobs(JobFilter(), 5),
     "job?id=1": lambda monitor: monitor.job("1"),
     "events": lambda monitor: monitor.events(),

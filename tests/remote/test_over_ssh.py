@@ -10,7 +10,7 @@ import pytest
 
 from qtop.errors import BadInput, QtopError, Refused, Unavailable
 from qtop.model import JobFilter, JobRequest
-from qtop.sources import ssh
+from qtop.sources.remote import ssh
 from tests.support import QTOP, eventually
 from tests.support.server import attach
 from tests.support.sshd import Sshd
@@ -95,7 +95,7 @@ def test_a_far_end_that_hangs_is_replaced(sshd, monkeypatch):
 
 def test_a_far_end_that_stops_reading_a_large_request_is_replaced(sshd, monkeypatch):
     sshd.rc.write_text("while echo; do sleep 0.1; done; exit")
-    monkeypatch.setattr("qtop.sources.remote._PATIENCE_S", 0.5)
+    monkeypatch.setattr("qtop.sources.remote.client._PATIENCE_S", 0.5)
     with attach(sshd.url) as remote:
         with pytest.raises(Unavailable, match="did not answer"):
             remote.enqueue([JobRequest("sleep", ["1" * 2**22])])

@@ -17,7 +17,9 @@ NEVER_EXPIRES_MS = 10**9
 @pytest.fixture(autouse=True)
 def unhurried_consoles(monkeypatch):
     """Minutes pass between a console's polls, so that a slow request cannot decide a test."""
-    monkeypatch.setattr("qtop.sources.remote.time", SimpleNamespace(monotonic=count(100, 100).__next__))
+    monkeypatch.setattr(
+        "qtop.sources.remote.client.time", SimpleNamespace(monotonic=count(100, 100).__next__)
+    )
 
 
 @pytest.mark.parametrize("fault", [None, Unavailable("Down.")])

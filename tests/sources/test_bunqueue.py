@@ -116,8 +116,8 @@ def test_a_job_that_waited_for_another_is_due_from_its_release(bunqueue, monitor
 
 
 def test_a_retry_shows_at_once_in_groups_that_were_slow_to_read(bunqueue, monitor, monkeypatch):
-    monkeypatch.setattr("qtop.sources.grouping._QUICK_GROUPING_S", -1)
-    monkeypatch.setattr("qtop.sources.grouping._KEPT_TIMES_AS_LONG", 10**6)
+    monkeypatch.setattr("qtop.sources.support.failures._QUICK_GROUPING_S", -1)
+    monkeypatch.setattr("qtop.sources.support.failures._KEPT_TIMES_AS_LONG", 10**6)
     job_id = bunqueue.push_dead("mail", "smtp refused")
     assert len(monitor.failures()) == 1
     act(monitor, "retry", [job_id])

@@ -87,13 +87,13 @@ def test_a_snapshot_holds_what_is_known_and_nothing_else(system, watch):
     expected = dict.fromkeys(STATES, 0) | dict.fromkeys(system.unknown_states) | {"pending": PENDING}
     assert {state: getattr(queue, state) for state in STATES} == expected
     assert abs(datetime.fromisoformat(snapshot.timestamp) - datetime.now(UTC)).total_seconds() < 60
-    assert ("workers" in monitor.offer().abilities) == (snapshot.workers is not None)
+    assert ("workers" in monitor.capabilities().abilities) == (snapshot.workers is not None)
     assert snapshot.workers is None or snapshot.summary == Summary.of(snapshot.workers)
 
 
 def test_jobs_can_be_paged_searched_and_opened_and_looking_changes_nothing(system, watch):
     monitor = watch(system.target)
-    if "jobs" not in monitor.offer().abilities:
+    if "jobs" not in monitor.capabilities().abilities:
         with pytest.raises(Unsupported):
             monitor.jobs(JobFilter())
         return
@@ -121,7 +121,7 @@ def test_jobs_can_be_paged_searched_and_opened_and_looking_changes_nothing(syste
 
 def test_the_offer_is_true(system, watch):
     monitor, read_only = watch(system.target), watch(system.target, read_only=True)
-    offer = monitor.offer()
+    offer = monitor.capabilities()
     for ability, look in {
         "failures": monitor.failures,
         "log": monitor.events,

@@ -87,7 +87,7 @@ def test_without_a_schedule_file_the_scheduled_count_is_unknown(tmp_path, watch)
     [("", "stayed empty"), ('["TaskQueue", 3, {', "not whole JSON"), ("{}", "not a cPanel")],
 )
 def test_a_broken_file_is_not_an_empty_queue(tmp_path, watch, monkeypatch, contents, cause):
-    monkeypatch.setattr("qtop.sources.cpanel._REWRITE_PATIENCE_S", 0.05)
+    monkeypatch.setattr("qtop.sources.systems.cpanel._REWRITE_PATIENCE_S", 0.05)
     monitor = watch(write_cpanel(tmp_path))
     (tmp_path / "servers_queue.json").write_text(contents)
     with pytest.raises(Unavailable, match=cause):

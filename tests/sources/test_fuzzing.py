@@ -13,10 +13,10 @@ from qtop.config import Settings
 from qtop.errors import QtopError
 from qtop.model import JobFilter, Snapshot
 from qtop.monitor import Monitor
-from qtop.sources import loose
-from qtop.sources.bunqueue import BunqueueSource
-from qtop.sources.http_client import HttpClient
-from qtop.sources.swarm import SwarmSource
+from qtop.sources.support import parsing
+from qtop.sources.support.http import HttpClient
+from qtop.sources.systems.bunqueue import BunqueueSource
+from qtop.sources.systems.swarm import SwarmSource
 from qtop.targets import resolve_target
 from tests.sources.systems import cpanel_task, monitor_of
 
@@ -135,8 +135,8 @@ def assert_shows_or_explains(monitor):
 @fuzz
 @given(data=st.data())
 def test_http_replies(monkeypatch, kind, replies, data):
-    monkeypatch.setattr("qtop.sources.listing._SEARCH_BUDGET_S", 0.01)
-    monkeypatch.setattr("qtop.sources.grouping._GROUPING_LIMIT_S", 0.02)
+    monkeypatch.setattr("qtop.sources.support.paging._SEARCH_BUDGET_S", 0.01)
+    monkeypatch.setattr("qtop.sources.support.failures._GROUPING_LIMIT_S", 0.02)
     sent = data.draw(damaged(replies))
 
     def answer(request):
@@ -151,7 +151,7 @@ def test_http_replies(monkeypatch, kind, replies, data):
 @fuzz
 @given(files=damaged(CPANEL))
 def test_cpanel_files(tmp_path, monkeypatch, files):
-    monkeypatch.setattr("qtop.sources.cpanel._REWRITE_PATIENCE_S", 0)
+    monkeypatch.setattr("qtop.sources.systems.cpanel._REWRITE_PATIENCE_S", 0)
     for name, document in files.items():
         (tmp_path / name).write_text(json.dumps(document))
     assert_shows_or_explains(monitor_of(f"cpanel:{tmp_path}"))
@@ -197,4 +197,4 @@ def test_spirion_tables_of_another_shape(spirion, watch, column):
 @given(st.text(st.sampled_from('a\\u"d8\U0001f600') | st.characters(categories=["Cs"]), max_size=8))
 def test_any_text_that_javascript_can_send_is_read(text):
     whole = text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
-    assert loose.document(json.dumps([text, "\ud83d"]).encode()) == [whole, "\ufffd"]
+    assert parsing.document(json.dumps([text, "\ud83d"]).encode()) == [whole, "\ufffd"]

@@ -5,10 +5,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from qtop.errors import BadInput, TooLarge
-from qtop.model import Job, JobFilter, Offer, Queue
-from qtop.sources.grouping import TopFailures
-from qtop.sources.listing import ListingSource
-from qtop.sources.shelf import Shelf
+from qtop.model import Capabilities, Job, JobFilter, Queue
+from qtop.sources.support.failures import TopFailures
+from qtop.sources.support.job_ranges import Shelf
+from qtop.sources.support.paging import ListingSource
 from tests.sources.systems import fields
 
 
@@ -18,8 +18,8 @@ class Shelves(ListingSource):
     def __init__(self, *shelves):
         self.held = list(shelves)
 
-    def offer(self):
-        return Offer(frozenset({"jobs", "failures"}))
+    def capabilities(self):
+        return Capabilities(frozenset({"jobs", "failures"}))
 
     def shelves(self, queue):
         return self.held
@@ -64,7 +64,7 @@ def test_a_shelf_that_empties_between_pages_shifts_no_other():
 
 
 def test_a_slow_search_ends_its_pages_early_and_loses_nothing(monkeypatch):
-    monkeypatch.setattr("qtop.sources.listing._SEARCH_BUDGET_S", -1)
+    monkeypatch.setattr("qtop.sources.support.paging._SEARCH_BUDGET_S", -1)
     source = Shelves(shelf("pending", "a", [1, 2]), shelf("dead", "a", [3], error="timeout"))
     found = pages(source, JobFilter(search="timeout"), 10)
     assert [[job.id for job in page.jobs] for page in found] == [[], [], [3]]
@@ -95,7 +95,7 @@ def test_groups_span_queues_and_times():
 
 def test_a_grouping_that_gave_up_is_not_tried_again_at_once(monkeypatch):
     clock, reads = SimpleNamespace(now=1.0), []
-    monkeypatch.setattr("qtop.sources.grouping.time", SimpleNamespace(monotonic=lambda: clock.now))
+    monkeypatch.setattr("qtop.sources.support.failures.time", SimpleNamespace(monotonic=lambda: clock.now))
 
     def read_slowly(start, count):
         reads.append(clock.now)

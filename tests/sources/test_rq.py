@@ -234,7 +234,7 @@ def test_a_missing_permission_is_named(redis_server, queue, watch):
 
 
 def test_it_recovers_from_a_hang_and_a_restart(redis_server, queue, watch, monkeypatch):
-    monkeypatch.setattr("qtop.sources.rq.connection._TIMEOUT_S", 0.5)
+    monkeypatch.setattr("qtop.sources.systems.rq.connection._TIMEOUT_S", 0.5)
     queue.enqueue("math.exp", 1)
     queue.connection.save()
     monitor = watch(redis_server.target)

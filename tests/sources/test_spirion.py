@@ -7,7 +7,7 @@ import psycopg
 import pytest
 
 from qtop.errors import Refused, Unavailable
-from qtop.sources import spirion as source_module
+from qtop.sources.systems import spirion as source_module
 from tests.sources.systems import fields, named, rules
 
 SCAN = "3F2504E0-4f89-11D3-9A0C-0305E82C3301"

@@ -11,7 +11,7 @@ import httpx
 from qtop.actions import ACTIONS
 from qtop.config import ServerSettings, Settings
 from qtop.errors import NotFound
-from qtop.model import Event, Job, JobPage, Offer, Queue, Receipt, Snapshot, Summary, Worker
+from qtop.model import Capabilities, Event, Job, JobPage, Queue, Receipt, Snapshot, Summary, Worker
 from qtop.monitor import Monitor
 from qtop.server.access import Tokens
 from qtop.server.app import build_app
@@ -53,9 +53,9 @@ class MemorySource(Source):
             queues=self.queues,
         )
 
-    def offer(self):
+    def capabilities(self):
         abilities = frozenset({"workers", "jobs", "log", "enqueue", "register"})
-        return Offer(abilities, {name: f"What {name} does." for name in ACTIONS})
+        return Capabilities(abilities, {name: f"What {name} does." for name in ACTIONS})
 
     def jobs(self, wanted, limit, cursor):
         found = [job for job in self.all_jobs if not wanted.states or job.state in wanted.states]

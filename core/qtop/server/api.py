@@ -6,11 +6,11 @@ from msgspec import Meta, Struct
 
 from qtop.actions import Action
 from qtop.errors import BadInput, Refused
-from qtop.model import JobFilter, JobRequest, Offer, State
+from qtop.model import Capabilities, JobFilter, JobRequest, State
 from qtop.monitor import MOST_EVENTS
 from qtop.server.calls import Call, PageSize
 from qtop.server.content import Content
-from qtop.sources.protocol import ActionRequest, ServedOffer
+from qtop.sources.remote.protocol import ActionRequest, ServedCapabilities
 from qtop.text import clean
 
 
@@ -50,13 +50,17 @@ def snapshot(call: Call) -> Content:
 def offer(call: Call) -> Content:
     call.refuse_query()
     if not call.caller.may("read"):
-        return Content.json(ServedOffer(frozenset({"enqueue"}), system="a qtop server with an enqueue token"))
-    offered, source = call.monitor.offer(), call.monitor.source
+        return Content.json(
+            ServedCapabilities(frozenset({"enqueue"}), system="a qtop server with an enqueue token")
+        )
+    offered, source = call.monitor.capabilities(), call.monitor.source
     system = source.name
     if call.monitor.target.read_only or not call.caller.may("change"):
-        offered = Offer(offered.abilities - {"enqueue", "register"})
+        offered = Capabilities(offered.abilities - {"enqueue", "register"})
         system += " served read-only" if call.monitor.target.read_only else " with a read-only token"
-    return Content.json(ServedOffer(offered.abilities, offered.actions, system, source.default_interval_ms))
+    return Content.json(
+        ServedCapabilities(offered.abilities, offered.actions, system, source.default_interval_ms)
+    )
 
 
 def jobs(call: Call) -> Content:

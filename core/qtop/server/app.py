@@ -16,7 +16,7 @@ from qtop.server.calls import Call
 from qtop.server.content import Content
 from qtop.server.polling import SharedPoll
 from qtop.server.routes import ROUTES, Route
-from qtop.sources.protocol import API_HEADER, STATUSES
+from qtop.sources.remote.protocol import API_HEADER, STATUSES
 from qtop.text import clean
 
 LARGEST_BODY = 8 * 1024 * 1024

@@ -11,7 +11,7 @@ from qtop.errors import BadInput, suggestion
 from qtop.monitor import Monitor
 from qtop.server.access import Caller
 from qtop.server.polling import SharedPoll
-from qtop.sources.protocol import LARGEST_PAGE
+from qtop.sources.remote.protocol import LARGEST_PAGE
 from qtop.text import clean
 
 T = TypeVar("T")

@@ -7,7 +7,7 @@ from typing import Self
 
 import msgspec
 
-from qtop.sources.protocol import Fault
+from qtop.sources.remote.protocol import Fault
 
 
 class Content:

@@ -9,7 +9,7 @@ from qtop.server import api, bunqueue_api, metrics, swarm_api
 from qtop.server.access import Effect
 from qtop.server.calls import Call
 from qtop.server.content import Content
-from qtop.sources.protocol import API
+from qtop.sources.remote.protocol import API
 
 
 class Route(NamedTuple):

@@ -14,7 +14,7 @@ from qtop.errors import BadInput
 from qtop.monitor import Monitor
 from qtop.server.access import Caller
 from qtop.server.app import build_app
-from qtop.sources.frames import Answer, Opening, Question, framed, unframed
+from qtop.sources.remote.frames import Answer, Opening, Question, framed, unframed
 from qtop.targets import resolve_target
 
 # sshd can take hours to notice a client that has vanished. One that was only quiet connects again.

@@ -5,7 +5,7 @@ from msgspec import Struct
 from qtop.model import Job, JobFilter, QueueStatus, Snapshot, State
 from qtop.server.calls import Call, PageSize
 from qtop.server.content import Content, epoch_s
-from qtop.sources.protocol import LARGEST_PAGE
+from qtop.sources.remote.protocol import LARGEST_PAGE
 
 _GROUPS: dict[str, tuple[State, ...]] = {"currentTasks": ("pending",), "futureTasks": ("scheduled", "failed")}
 

@@ -9,12 +9,12 @@ from qtop.targets import Target
 _MODULES = {
     "sqlite": "engine",
     "postgres": "engine",
-    "http": "http_server",
-    "ssh": "ssh",
-    "swarm": "swarm",
-    "cpanel": "cpanel",
-    "spirion": "spirion",
-    "rq": "rq",
+    "http": "remote.http",
+    "ssh": "remote.ssh",
+    "swarm": "systems.swarm",
+    "cpanel": "systems.cpanel",
+    "spirion": "systems.spirion",
+    "rq": "systems.rq",
 }
 
 

@@ -6,13 +6,13 @@ from collections.abc import Sequence
 from qtop.config import USUAL_INTERVAL_MS
 from qtop.errors import Unsupported
 from qtop.model import (
+    Capabilities,
     Event,
     FailureGroup,
     Job,
     JobFilter,
     JobPage,
     JobRequest,
-    Offer,
     Receipt,
     Snapshot,
     TaskInfo,
@@ -36,7 +36,7 @@ class Source(ABC):
     def poll(self) -> Snapshot: ...
 
     @abstractmethod
-    def offer(self) -> Offer:
+    def capabilities(self) -> Capabilities:
         """Its abilities and actions. It costs no I/O once a poll has succeeded."""
 
     def jobs(self, wanted: JobFilter, limit: int, cursor: str | None) -> JobPage:
@@ -58,8 +58,8 @@ class Source(ABC):
         """Largest group first."""
         raise self.lacks("list failures")
 
-    def events(self, limit: int) -> list[Event]:
-        """Newest first."""
+    def events(self, limit: int, search: str | None = None) -> list[Event]:
+        """Newest first. Each word of `search` must be in the actor, action or message."""
         raise self.lacks("show a log")
 
     def tasks(self) -> list[TaskInfo]:

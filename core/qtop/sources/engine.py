@@ -9,13 +9,13 @@ from qtop.engine.specs import LONGEST_NAME, checked_name
 from qtop.errors import BadInput, NotFound, TooLarge, suggestion
 from qtop.model import (
     Alert,
+    Capabilities,
     Event,
     FailureGroup,
     Job,
     JobFilter,
     JobPage,
     JobRequest,
-    Offer,
     Receipt,
     Snapshot,
     TaskInfo,
@@ -27,7 +27,7 @@ from qtop.stores.records import Enrolment, TaskSpec
 from qtop.targets import Target
 from qtop.text import cut
 
-_OFFER = Offer(
+_CAPABILITIES = Capabilities(
     frozenset(("workers", "jobs", "failures", "log", "tasks", "enqueue", "register")),
     {
         "unregister": "This only hides its row. A live worker keeps its job and is back at its next "
@@ -63,8 +63,8 @@ class EngineSource(Source):
         snapshot.worker_lifetime_s = snapshot.worker_lifetime_s or self._settings.engine.lifetime
         return snapshot
 
-    def offer(self) -> Offer:
-        return _OFFER
+    def capabilities(self) -> Capabilities:
+        return _CAPABILITIES
 
     def jobs(self, wanted: JobFilter, limit: int, cursor: str | None) -> JobPage:
         return self._store.catalog.jobs(wanted, limit, cursor)
@@ -82,8 +82,8 @@ class EngineSource(Source):
     def failures(self) -> list[FailureGroup]:
         return self._store.catalog.failures()
 
-    def events(self, limit: int) -> list[Event]:
-        return self._store.catalog.events(limit)
+    def events(self, limit: int, search: str | None = None) -> list[Event]:
+        return self._store.catalog.events(limit, search)
 
     def tasks(self) -> list[TaskInfo]:
         is_configured = self._store.database.target.address == self._settings.target

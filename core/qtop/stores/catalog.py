@@ -47,8 +47,11 @@ class Catalog(Operations):
         return failure_groups(tx)
 
     @reads
-    def events(self, tx: Transaction, limit: int) -> list[Event]:
-        rows = tx.rows("SELECT at, actor, action, message FROM events ORDER BY id DESC LIMIT $1", limit)
+    def events(self, tx: Transaction, limit: int, search: str | None = None) -> list[Event]:
+        words = (search or "").lower().split()
+        sql = "SELECT at, actor, action, message FROM events ORDER BY id DESC LIMIT $1"
+        rows = tx.rows(sql, _LAST_ID if words else limit)
+        rows = [row for row in rows if all(word in " ".join(row[1:]).lower() for word in words)][:limit]
         return [
             Event(at=timestamp(at), age_s=tx.age(at), actor=actor, action=action, message=message)
             for at, actor, action, message in rows

@@ -34,4 +34,4 @@ def _read(monitor: Monitor) -> Reading:
             monitor.permitted(name)
         except QtopError as error:
             refusals[name] = str(error)
-    return Reading(snapshot, monitor.offer().abilities, refusals, time.monotonic())
+    return Reading(snapshot, monitor.capabilities().abilities, refusals, time.monotonic())

@@ -10,7 +10,7 @@ from qtop.causes import cause_of
 from qtop.errors import TooLarge
 from qtop.masking import mask_job
 from qtop.model import FailureGroup, Job, Queue
-from qtop.sources.shelf import Shelf
+from qtop.sources.support.job_ranges import Shelf
 
 _QUICK_GROUPING_S = 0.5
 _KEPT_TIMES_AS_LONG = 10

@@ -16,7 +16,7 @@ import httpx
 import msgspec
 
 from qtop.errors import BadInput, Refused, Unavailable
-from qtop.sources.http_replies import Reply, explain_fault, explain_redirect, explain_silence
+from qtop.sources.support.http_replies import Reply, explain_fault, explain_redirect, explain_silence
 from qtop.targets import Target
 from qtop.text import clean, duration
 

@@ -4,8 +4,8 @@ from itertools import pairwise
 from typing import Any
 
 from qtop.model import Job, Queue, State, Worker, total
-from qtop.sources import loose
-from qtop.sources.job_times import dated
+from qtop.sources.support import parsing
+from qtop.sources.support.job_times import dated
 
 _STATES: dict[str | None, State] = {
     "active": "processing",
@@ -17,37 +17,37 @@ _STATES: dict[str | None, State] = {
 
 
 def worker(value: Any, now: float) -> Worker:
-    row = loose.record(value)
-    worker_id, queues = loose.text(row.get("id")) or "?", row.get("queues")
-    names = map(loose.text, queues if isinstance(queues, list) else [queues])
-    hostname, registered = loose.text(row.get("hostname")), _moment(row, "registeredAt")
+    row = parsing.record(value)
+    worker_id, queues = parsing.text(row.get("id")) or "?", row.get("queues")
+    names = map(parsing.text, queues if isinstance(queues, list) else [queues])
+    hostname, registered = parsing.text(row.get("hostname")), _moment(row, "registeredAt")
     return Worker(
         worker_id,
-        loose.text(row.get("name")) or worker_id,
+        parsing.text(row.get("name")) or worker_id,
         tuple(dict.fromkeys(filter(None, names))),
         "active" if row.get("status") == "active" else "stale",
-        active_jobs=loose.count(row.get("activeJobs")),
-        processed=loose.count(row.get("processedJobs")),
-        failed=loose.count(row.get("failedJobs")),
-        last_seen_s=loose.since(_moment(row, "lastSeen"), now),
-        uptime_s=loose.since(registered, now),
-        concurrency=loose.count(row.get("concurrency")),
+        active_jobs=parsing.count(row.get("activeJobs")),
+        processed=parsing.count(row.get("processedJobs")),
+        failed=parsing.count(row.get("failedJobs")),
+        last_seen_s=parsing.since(_moment(row, "lastSeen"), now),
+        uptime_s=parsing.since(registered, now),
+        concurrency=parsing.count(row.get("concurrency")),
         hostname=None if hostname == "unknown" else hostname,
-        pid=loose.count(row.get("pid")) or None,
-        registered_at=loose.iso(registered),
+        pid=parsing.count(row.get("pid")) or None,
+        registered_at=parsing.iso(registered),
     )
 
 
 def queue(name: str, row: dict[str, Any]) -> Queue:
-    counts = loose.record(row.get("counts"))
+    counts = parsing.record(row.get("counts"))
     return Queue(
         name,
         paused=row["paused"] if isinstance(row.get("paused"), bool) else None,
-        pending=total([loose.count(counts.get("waiting")), loose.count(counts.get("prioritized"))]),
-        scheduled=loose.count(counts.get("delayed")),
-        processing=loose.count(counts.get("active")),
-        processed=loose.count(counts.get("completed")),
-        dead=loose.count(counts.get("failed")),
+        pending=total([parsing.count(counts.get("waiting")), parsing.count(counts.get("prioritized"))]),
+        scheduled=parsing.count(counts.get("delayed")),
+        processing=parsing.count(counts.get("active")),
+        processed=parsing.count(counts.get("completed")),
+        dead=parsing.count(counts.get("failed")),
     )
 
 
@@ -57,26 +57,26 @@ def unused_queue(name: str) -> Queue:
 
 
 def job(value: Any, now: float, state: State | None = None) -> Job | None:
-    row = loose.record(value)
-    if not (job_id := loose.text(row.get("id"))):
+    row = parsing.record(value)
+    if not (job_id := parsing.text(row.get("id"))):
         return None
-    state = state or _STATES.get(loose.text(row.get("state")), "pending")
-    steps = [loose.record(step) for step in loose.items(row.get("timeline"))]
-    failure = loose.record(next((step for step in reversed(steps) if step.get("state") == "failed"), None))
-    error = loose.text(row.get("failedReason")) or loose.text(failure.get("error"))
-    data, attempts = row.get("data"), loose.count(row.get("attempts"))
+    state = state or _STATES.get(parsing.text(row.get("state")), "pending")
+    steps = [parsing.record(step) for step in parsing.items(row.get("timeline"))]
+    failure = parsing.record(next((step for step in reversed(steps) if step.get("state") == "failed"), None))
+    error = parsing.text(row.get("failedReason")) or parsing.text(failure.get("error"))
+    data, attempts = row.get("data"), parsing.count(row.get("attempts"))
     found = Job(
         id=job_id,
-        task=loose.text(row.get("name")) or "default",
+        task=parsing.text(row.get("name")) or "default",
         args=[] if data is None or isinstance(data, dict) else [data],
-        kwargs=loose.record(data),
-        queue=loose.text(row.get("queue")) or "?",
+        kwargs=parsing.record(data),
+        queue=parsing.text(row.get("queue")) or "?",
         state=state,
         # bunqueue counts only the attempts that failed.
         attempts=None if attempts is None else attempts + (state in ("processing", "processed")),
-        max_attempts=loose.count(row.get("maxAttempts")),
+        max_attempts=parsing.count(row.get("maxAttempts")),
         error=None if state == "processed" else error,
-        output="\n".join(filter(None, map(loose.text, loose.items(row.get("stacktrace"))))) or None,
+        output="\n".join(filter(None, map(parsing.text, parsing.items(row.get("stacktrace"))))) or None,
         priority=row["priority"] if type(row.get("priority")) is int else None,
     )
     created, started = _moment(row, "createdAt"), _moment(row, "startedAt")
@@ -85,17 +85,17 @@ def job(value: Any, now: float, state: State | None = None) -> Job | None:
 
 
 def dead_letter(value: Any, now: float) -> Job | None:
-    entry = loose.record(value)
+    entry = parsing.record(value)
     # A job that stalled or timed out has no error of its own, only the entry's reason.
     ending = {
         "failedReason": entry.get("error") or entry.get("reason"),
         "completedAt": entry.get("enteredAt"),
     }
-    return job(loose.record(entry.get("job")) | ending, now, "dead")
+    return job(parsing.record(entry.get("job")) | ending, now, "dead")
 
 
 def timeout_s(value: Any) -> float | None:
-    milliseconds = loose.number(loose.record(value).get("timeout"))
+    milliseconds = parsing.number(parsing.record(value).get("timeout"))
     return milliseconds and milliseconds / 1000
 
 
@@ -107,4 +107,4 @@ def _due(row: dict[str, Any], steps: list[dict[str, Any]]) -> float | None:
 
 
 def _moment(row: dict[str, Any], key: str) -> float | None:
-    return loose.moment(row.get(key), 1000)
+    return parsing.moment(row.get(key), 1000)

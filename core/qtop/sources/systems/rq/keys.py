@@ -4,7 +4,7 @@ from datetime import datetime
 
 from msgspec import Struct
 
-from qtop.sources.rq.connection import Redis
+from qtop.sources.systems.rq.connection import Redis
 
 
 class Keys(Struct, frozen=True):

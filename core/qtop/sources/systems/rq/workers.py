@@ -6,9 +6,9 @@ from functools import cache
 from msgspec import Struct
 
 from qtop.model import Worker
-from qtop.sources import loose
-from qtop.sources.rq.connection import Redis
-from qtop.sources.rq.keys import Keys, Overview, epoch
+from qtop.sources.support import parsing
+from qtop.sources.systems.rq.connection import Redis
+from qtop.sources.systems.rq.keys import Keys, Overview, epoch
 
 _FIELDS = (
     "state",
@@ -37,7 +37,7 @@ def read_workers(redis: Redis, keys: Keys, overview: Overview) -> tuple[list[Wor
     rows = redis.ask([("HMGET", key, *_FIELDS) for key in overview.workers])
     now, key_prefix = overview.now, keys.worker("")
     # Most workers share these values with many others.
-    names_in, count = cache(_names_in), cache(loose.count)
+    names_in, count = cache(_names_in), cache(parsing.count)
     workers, stale = [], {}
     alike: Counter[tuple[tuple[str, ...], bool, bool]] = Counter()
     for key, row in zip(overview.workers, rows, strict=True):
@@ -57,12 +57,12 @@ def read_workers(redis: Redis, keys: Keys, overview: Overview) -> tuple[list[Wor
             active_jobs=int(state == "busy"),
             processed=count(processed or "0"),
             failed=count(failed or "0"),
-            last_seen_s=loose.since(epoch(heartbeat), now),
-            uptime_s=loose.since(born, now),
+            last_seen_s=parsing.since(epoch(heartbeat), now),
+            uptime_s=parsing.since(born, now),
             concurrency=1,
             hostname=hostname or None,
-            pid=loose.count(pid),
-            registered_at=loose.iso(born),
+            pid=parsing.count(pid),
+            registered_at=parsing.iso(born),
         )
         workers.append(worker)
         alike[worker.queues, state == "idle", (worker.last_seen_s or 0) > _BETWEEN_JOBS_S] += 1

@@ -8,13 +8,13 @@ from typing import Any
 from msgspec import Struct
 
 from qtop.model import Job, Queue, State
-from qtop.sources import loose
-from qtop.sources.job_times import longest_running, longest_wait
-from qtop.sources.rq.connection import Command, Redis
-from qtop.sources.rq.jobs import read_jobs, read_timed_jobs
-from qtop.sources.rq.keys import Keys, Overview
-from qtop.sources.rq.workers import Staff
-from qtop.sources.shelf import Shelf
+from qtop.sources.support import parsing
+from qtop.sources.support.job_ranges import Shelf
+from qtop.sources.support.job_times import longest_running, longest_wait
+from qtop.sources.systems.rq.connection import Command, Redis
+from qtop.sources.systems.rq.jobs import read_jobs, read_timed_jobs
+from qtop.sources.systems.rq.keys import Keys, Overview
+from qtop.sources.systems.rq.workers import Staff
 
 # Jobs can jump the queue, so the oldest is not always the first.
 _HEAD = 5
@@ -177,8 +177,8 @@ def _rate_limited(redis: Redis, keys: Keys, overview: Overview) -> tuple[Counter
 
 def _overdue_s(next_due: list[str] | None, now: float) -> float | None:
     """Scheduled jobs stay where they are unless a worker runs --with-scheduler."""
-    due = loose.moment(next_due[1]) if next_due else None
-    return loose.since(due, now) if due and due < now else None
+    due = parsing.moment(next_due[1]) if next_due else None
+    return parsing.since(due, now) if due and due < now else None
 
 
 def _ask_each(redis: Redis, commands: Mapping[str, list[Command]]) -> dict[str, list[Any]]:

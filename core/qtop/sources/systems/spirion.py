@@ -6,7 +6,7 @@ from typing import Any
 
 from qtop.config import Settings
 from qtop.errors import QtopError, Unavailable
-from qtop.model import Alert, Offer, Queue, Snapshot, Summary, total
+from qtop.model import Alert, Capabilities, Queue, Snapshot, Summary, total
 from qtop.sources.base import Source
 from qtop.stores.postgres.connecting import Connection, connect, explain, translated
 from qtop.targets import Target
@@ -43,8 +43,8 @@ class SpirionSource(Source):
     def __init__(self, target: Target) -> None:
         self._target = target
 
-    def offer(self) -> Offer:
-        return Offer()
+    def capabilities(self) -> Capabilities:
+        return Capabilities()
 
     def poll(self) -> Snapshot:
         deadline = time.monotonic() + _POLL_BUDGET_S

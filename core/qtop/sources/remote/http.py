@@ -6,21 +6,21 @@ from typing import Any
 from qtop.config import Settings
 from qtop.errors import Unavailable
 from qtop.model import (
+    Capabilities,
     Event,
     FailureGroup,
     Job,
     JobFilter,
     JobPage,
     JobRequest,
-    Offer,
     Receipt,
     Snapshot,
     TaskInfo,
     WorkerReport,
 )
 from qtop.sources.base import Source
-from qtop.sources.http_client import HttpClient
-from qtop.sources.remote import NotQtop, RemoteSource
+from qtop.sources.remote.client import NotQtop, RemoteSource
+from qtop.sources.support.http import HttpClient
 from qtop.targets import Target
 
 
@@ -47,8 +47,8 @@ class HttpServer(Source):
     def poll(self) -> Snapshot:
         return self._server.poll()
 
-    def offer(self) -> Offer:
-        return self._server.offer()
+    def capabilities(self) -> Capabilities:
+        return self._server.capabilities()
 
     def jobs(self, wanted: JobFilter, limit: int, cursor: str | None) -> JobPage:
         return self._server.jobs(wanted, limit, cursor)
@@ -62,8 +62,8 @@ class HttpServer(Source):
     def failures(self) -> list[FailureGroup]:
         return self._server.failures()
 
-    def events(self, limit: int) -> list[Event]:
-        return self._server.events(limit)
+    def events(self, limit: int, search: str | None = None) -> list[Event]:
+        return self._server.events(limit, search)
 
     def tasks(self) -> list[TaskInfo]:
         return self._server.tasks()
@@ -84,7 +84,7 @@ class HttpServer(Source):
 def _identify(client: HttpClient) -> Source:
     remote = RemoteSource(client)
     try:
-        remote.offer()
+        remote.capabilities()
     except NotQtop as stranger:
         if stranger.status not in (200, 404):
             raise
@@ -94,7 +94,7 @@ def _identify(client: HttpClient) -> Source:
         raise Unavailable(
             f"{client.target.label} is neither a qtop server nor bunqueue. Check the URL's port and path."
         )
-    from qtop.sources.bunqueue import BunqueueSource
+    from qtop.sources.systems.bunqueue import BunqueueSource
 
     return BunqueueSource(client)
 

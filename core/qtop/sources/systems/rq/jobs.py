@@ -6,11 +6,11 @@ import zlib
 from collections.abc import Sequence
 
 from qtop.model import Job, State
-from qtop.sources import loose
-from qtop.sources.job_times import dated
-from qtop.sources.rq.connection import Redis
-from qtop.sources.rq.descriptions import call_in, with_whole_secrets
-from qtop.sources.rq.keys import Keys, epoch
+from qtop.sources.support import parsing
+from qtop.sources.support.job_times import dated
+from qtop.sources.systems.rq.connection import Redis
+from qtop.sources.systems.rq.descriptions import call_in, with_whole_secrets
+from qtop.sources.systems.rq.keys import Keys, epoch
 
 _FIELDS = (
     "status",
@@ -54,7 +54,7 @@ def read_jobs(redis: Redis, keys: Keys, ids: Sequence[str], now: float) -> list[
     scheduled = [job for job in jobs if job and job.state == "scheduled"]
     scores = redis.ask([("ZSCORE", keys.registry("scheduled", job.queue), job.id) for job in scheduled])
     for job, score in zip(scheduled, scores, strict=True):
-        dated(job, now, created=epoch(job.created_at), due=loose.moment(score))
+        dated(job, now, created=epoch(job.created_at), due=parsing.moment(score))
     return jobs
 
 
@@ -68,7 +68,7 @@ def _timed_job(job_id: str, row: list[str | None] | None, now: float) -> tuple[J
     job = Job(id=job_id, task=task, args=args, kwargs=kwargs, queue=origin or "?", state=state)
     job.worker = worker or None
     dated(job, now, created=created, due=enqueued or created, started=started, ended=ended)
-    return job, loose.number(timeout)
+    return job, parsing.number(timeout)
 
 
 def _traceback(entries: list[tuple[str, list[str]]] | None) -> str | None:

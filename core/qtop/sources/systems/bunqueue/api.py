@@ -5,8 +5,8 @@ from typing import Any
 from urllib.parse import quote
 
 from qtop.errors import Unavailable, Unsupported
-from qtop.sources import loose
-from qtop.sources.http_client import HttpClient, Query
+from qtop.sources.support import parsing
+from qtop.sources.support.http import HttpClient, Query
 from qtop.text import cut
 
 
@@ -15,26 +15,26 @@ class Api:
         self._client = client
 
     def now(self) -> float:
-        now = loose.moment(loose.record(self._get("/ping").get("data")).get("time"), 1000)
+        now = parsing.moment(parsing.record(self._get("/ping").get("data")).get("time"), 1000)
         if now is None:
             raise self._misshapen("/ping")
         return now
 
     def workers(self) -> list[Any]:
-        return self._rows(loose.record(self._get("/workers").get("data")).get("workers"), "/workers")
+        return self._rows(parsing.record(self._get("/workers").get("data")).get("workers"), "/workers")
 
     def queues(self) -> dict[str, dict[str, Any]]:
-        rows = map(loose.record, self._rows(self._call("GET", "/queues/summary"), "/queues/summary"))
-        return {name: row for row in rows if (name := loose.text(row.get("name")))}
+        rows = map(parsing.record, self._rows(self._call("GET", "/queues/summary"), "/queues/summary"))
+        return {name: row for row in rows if (name := parsing.text(row.get("name")))}
 
     def storage(self) -> dict[str, Any]:
-        return loose.record(self._get("/storage").get("data"))
+        return parsing.record(self._get("/storage").get("data"))
 
     def totals(self) -> dict[str, Any]:
-        return loose.record(self._get("/stats").get("stats"))
+        return parsing.record(self._get("/stats").get("stats"))
 
     def counts(self, queue: str) -> dict[str, Any]:
-        return loose.record(self._get(f"{_queue_path(queue)}/counts").get("counts"))
+        return parsing.record(self._get(f"{_queue_path(queue)}/counts").get("counts"))
 
     def jobs(self, queue: str, states: str, offset: int, limit: int) -> list[Any]:
         """Oldest first."""
@@ -52,14 +52,14 @@ class Api:
     def job(self, job_id: str) -> Any:
         """None if there is none."""
         path = f"/jobs/{job_id}" if _goes_unchanged(job_id) else f"/jobs/custom/{_encoded(job_id)}"
-        return loose.record(self._call("GET", path, absent="Job not found")).get("job")
+        return parsing.record(self._call("GET", path, absent="Job not found")).get("job")
 
     def retry(self, queue: str, job_id: str) -> bool:
         # Without a jobId, or with an empty one, the server retries every dead letter.
         if not job_id:
             return False
         reply = self._call("POST", f"{_queue_path(queue)}/dlq/retry", body={"jobId": job_id})
-        return loose.count(loose.record(reply).get("count")) == 1
+        return parsing.count(parsing.record(reply).get("count")) == 1
 
     def set_paused(self, queue: str, paused: bool) -> None:
         """This creates the queue if there is none."""
@@ -74,16 +74,16 @@ class Api:
         return self._call("DELETE", f"/workers/{worker_id}", absent="Worker not found") is not None
 
     def _get(self, path: str, query: Query | None = None) -> dict[str, Any]:
-        return loose.record(self._call("GET", path, query=query))
+        return parsing.record(self._call("GET", path, query=query))
 
     def _call(
         self, method: str, path: str, *, query: Query | None = None, body: object = None, absent: str = ""
     ) -> Any:
         """The reply's JSON; or None if it is the error `absent`."""
         reply = self._client.request(method, path, query=query, body=body)
-        document = loose.document(reply.body)
-        if loose.record(document).get("ok") is False:
-            reason = loose.text(document.get("error")) or "no reason given"
+        document = parsing.document(reply.body)
+        if parsing.record(document).get("ok") is False:
+            reason = parsing.text(document.get("error")) or "no reason given"
             if reason == absent:
                 return None
             raise Unavailable(

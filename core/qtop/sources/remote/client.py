@@ -7,21 +7,29 @@ from typing import Any, TypeVar
 from qtop.actions import Outcome
 from qtop.errors import Unavailable
 from qtop.model import (
+    Capabilities,
     Event,
     FailureGroup,
     Job,
     JobFilter,
     JobPage,
     JobRequest,
-    Offer,
     Receipt,
     Snapshot,
     TaskInfo,
 )
 from qtop.sources.base import Source
-from qtop.sources.http_client import HttpClient, Query
-from qtop.sources.http_replies import Reply
-from qtop.sources.protocol import API, API_HEADER, ERRORS, LARGEST_PAGE, ActionRequest, Fault, ServedOffer
+from qtop.sources.remote.protocol import (
+    API,
+    API_HEADER,
+    ERRORS,
+    LARGEST_PAGE,
+    ActionRequest,
+    Fault,
+    ServedCapabilities,
+)
+from qtop.sources.support.http import HttpClient, Query
+from qtop.sources.support.http_replies import Reply
 from qtop.text import clean
 
 T = TypeVar("T")
@@ -44,7 +52,7 @@ class RemoteSource(Source):
 
     def __init__(self, client: HttpClient) -> None:
         self._client = client
-        self._offer: Offer | None = None
+        self._offer: Capabilities | None = None
         self._may_have_restarted = False
         self._asked_at = self._answered_at = self._changed_at = 0.0  # Its last poll, and its last change.
 
@@ -62,7 +70,7 @@ class RemoteSource(Source):
         self._may_have_restarted = False
         return snapshot
 
-    def offer(self) -> Offer:
+    def capabilities(self) -> Capabilities:
         return self._offer or self._fetch_offer()
 
     def jobs(self, wanted: JobFilter, limit: int, cursor: str | None) -> JobPage:
@@ -78,8 +86,8 @@ class RemoteSource(Source):
     def failures(self) -> list[FailureGroup]:
         return self._get("failures", list[FailureGroup])
 
-    def events(self, limit: int) -> list[Event]:
-        return self._get("events", list[Event], {"limit": limit})
+    def events(self, limit: int, search: str | None = None) -> list[Event]:
+        return self._get("events", list[Event], {"limit": limit, "search": search})
 
     def tasks(self) -> list[TaskInfo]:
         return self._get("tasks", list[TaskInfo])
@@ -93,10 +101,10 @@ class RemoteSource(Source):
     def close(self) -> None:
         self._client.close()
 
-    def _fetch_offer(self) -> Offer:
-        served = _parsed(self._client.request("GET", f"{API}/offer"), ServedOffer)
+    def _fetch_offer(self) -> Capabilities:
+        served = _parsed(self._client.request("GET", f"{API}/offer"), ServedCapabilities)
         self.name, self.default_interval_ms = clean(served.system, 100), served.interval_ms
-        self._offer = Offer(served.abilities, served.actions)
+        self._offer = Capabilities(served.abilities, served.actions)
         return self._offer
 
     def _get(self, route: str, shape: type[T], query: Query | None = None) -> T:

@@ -8,11 +8,11 @@ from msgspec import Struct
 
 from qtop.config import Settings
 from qtop.errors import BadInput, NotFound, Refused, Unavailable
-from qtop.model import Job, Offer, Queue, Snapshot, State, Summary
-from qtop.sources import loose
-from qtop.sources.job_times import dated, longest_running, longest_wait
-from qtop.sources.listing import ListingSource
-from qtop.sources.shelf import Shelf
+from qtop.model import Capabilities, Job, Queue, Snapshot, State, Summary
+from qtop.sources.support import parsing
+from qtop.sources.support.job_ranges import Shelf
+from qtop.sources.support.job_times import dated, longest_running, longest_wait
+from qtop.sources.support.paging import ListingSource
 from qtop.targets import Target
 from qtop.text import cut, timestamp
 
@@ -46,8 +46,8 @@ class CpanelSource(ListingSource):
         self._queue_file = folder / f"{_QUEUE}_queue.json"
         self._schedule_file = folder / f"{_QUEUE}_sched.json"
 
-    def offer(self) -> Offer:
-        return Offer(frozenset({"jobs"}))
+    def capabilities(self) -> Capabilities:
+        return Capabilities(frozenset({"jobs"}))
 
     def poll(self) -> Snapshot:
         reading = self._read()
@@ -55,7 +55,7 @@ class CpanelSource(ListingSource):
         queue = Queue(
             _QUEUE,
             paused=bool(
-                loose.number(reading.settings.get("paused")) or reading.settings.get("paused") is True
+                parsing.number(reading.settings.get("paused")) or reading.settings.get("paused") is True
             ),
             pending=len(jobs["pending"]),
             scheduled=None if reading.scheduled is None else len(reading.scheduled),
@@ -71,7 +71,7 @@ class CpanelSource(ListingSource):
             summary=Summary(active_jobs=queue.processing),
             workers=None,
             queues=[queue],
-            max_workers=loose.count(reading.settings.get("max_running")),
+            max_workers=parsing.count(reading.settings.get("max_running")),
         )
 
     def shelves(self, queue: str | None) -> list[Shelf]:
@@ -99,7 +99,7 @@ class CpanelSource(ListingSource):
         reading = _Reading(
             now,
             queue,
-            [(_job(task, "processing", now), loose.number(task.get("_child_timeout"))) for task in running],
+            [(_job(task, "processing", now), parsing.number(task.get("_child_timeout"))) for task in running],
             [_job(task, "pending", now, _due(task, written)) for task in waiting],
             [_job(task, "pending", now, _due(task, written)) for task in deferred],
             None,
@@ -107,7 +107,7 @@ class CpanelSource(ListingSource):
         if schedule:
             promoted = {_id(task) for task in (*running, *waiting, *deferred)} - {"?"}
             scheduled = (
-                _job(loose.record(entry.get("task")), "scheduled", now, loose.moment(entry.get("time")))
+                _job(parsing.record(entry.get("task")), "scheduled", now, parsing.moment(entry.get("time")))
                 for entry in _tasks(schedule[0]["waiting_queue"])
             )
             reading.scheduled = [job for job in scheduled if job.id not in promoted]
@@ -128,7 +128,7 @@ def _load(path: Path, tag: str) -> tuple[dict[str, Any], float] | None:
         try:
             if path.stat().st_size > _LARGEST_FILE or not path.is_file():
                 raise _foreign(path, tag)
-            document, written = loose.document(path.read_bytes()), path.stat().st_mtime
+            document, written = parsing.document(path.read_bytes()), path.stat().st_mtime
         except (FileNotFoundError, NotADirectoryError):
             return None
         except PermissionError:
@@ -154,27 +154,27 @@ def _foreign(path: Path, tag: str) -> Unavailable:
 
 
 def _tasks(entries: Any) -> list[dict[str, Any]]:
-    return [loose.record(entry) for entry in loose.items(entries)]
+    return [parsing.record(entry) for entry in parsing.items(entries)]
 
 
 def _id(task: dict[str, Any]) -> str:
-    return loose.text(task.get("_uuid")) or "?"
+    return parsing.text(task.get("_uuid")) or "?"
 
 
 def _due(task: dict[str, Any], written: float) -> float | None:
     # A promoted task does not say when it became due, but that was no later than the last write.
-    return written if _id(task).startswith(_SCHEDULER_ID) else loose.moment(task.get("_timestamp"))
+    return written if _id(task).startswith(_SCHEDULER_ID) else parsing.moment(task.get("_timestamp"))
 
 
 def _job(task: dict[str, Any], state: State, now: float, due: float | None = None) -> Job:
-    pid = loose.count(task.get("_pid"))
+    pid = parsing.count(task.get("_pid"))
     job = Job(
         id=_id(task),
-        task=loose.text(task.get("_command")) or "?",
-        args=loose.items(task.get("_args")),
+        task=parsing.text(task.get("_command")) or "?",
+        args=parsing.items(task.get("_args")),
         queue=_QUEUE,
         state=state,
         worker=f"pid {pid}" if pid else None,
     )
-    created, started = (loose.moment(task.get(key)) for key in ("_timestamp", "_started"))
+    created, started = (parsing.moment(task.get(key)) for key in ("_timestamp", "_started"))
     return dated(job, now, created=created, due=due, started=started)

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from heapq import nlargest
 
 from qtop.model import Job, RunningJob
-from qtop.sources import loose
+from qtop.sources.support import parsing
 
 _NAMED_RUNNING = 5
 
@@ -24,11 +24,13 @@ def dated(
         job.age_s = None if due is None else round(now - due, 3)
     elif job.state == "processing":
         ended = None
-        job.age_s = job.running_s = loose.since(started, now)
+        job.age_s = job.running_s = parsing.since(started, now)
     else:
-        job.age_s = loose.since(ended, now)
-        job.running_s = None if ended is None else loose.since(started, ended)
-    job.created_at, job.due_at, job.started_at, job.ended_at = map(loose.iso, (created, due, started, ended))
+        job.age_s = parsing.since(ended, now)
+        job.running_s = None if ended is None else parsing.since(started, ended)
+    job.created_at, job.due_at, job.started_at, job.ended_at = map(
+        parsing.iso, (created, due, started, ended)
+    )
     return job
 
 

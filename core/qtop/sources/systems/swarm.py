@@ -7,19 +7,19 @@ from typing import Any
 
 from qtop.config import Settings
 from qtop.errors import BadInput, NotFound, Refused, Unavailable, Unsupported
-from qtop.model import Alert, Job, Offer, Queue, Snapshot, State, Summary
-from qtop.sources import loose
-from qtop.sources.http_client import HttpClient, Query
-from qtop.sources.http_replies import Redirected, Reply
-from qtop.sources.job_times import dated
-from qtop.sources.listing import ListingSource
-from qtop.sources.shelf import Shelf
+from qtop.model import Alert, Capabilities, Job, Queue, Snapshot, State, Summary
+from qtop.sources.support import parsing
+from qtop.sources.support.http import HttpClient, Query
+from qtop.sources.support.http_replies import Redirected, Reply
+from qtop.sources.support.job_ranges import Shelf
+from qtop.sources.support.job_times import dated
+from qtop.sources.support.paging import ListingSource
 from qtop.targets import Target
 from qtop.text import cut, timestamp
 
 _QUEUE = "swarm"
 _GROUPS: dict[State, str] = {"pending": "currentTasks", "scheduled": "futureTasks"}
-_OFFER = Offer(
+_CAPABILITIES = Capabilities(
     frozenset({"jobs"}),
     {
         "start_worker": "Swarm starts a worker, which takes tasks until its lifetime ends. "
@@ -37,17 +37,17 @@ class SwarmSource(ListingSource):
     def __init__(self, client: HttpClient) -> None:
         self._client = client
 
-    def offer(self) -> Offer:
-        return _OFFER
+    def capabilities(self) -> Capabilities:
+        return _CAPABILITIES
 
     def poll(self) -> Snapshot:
         reply = self._get("/queue/status")
         status = _document(reply, "tasks", "workers")
-        workers, lifetime = loose.count(status["workers"]), loose.text(status.get("workerLifetime")) or ""
+        workers, lifetime = parsing.count(status["workers"]), parsing.text(status.get("workerLifetime")) or ""
         queue = Queue(
             _QUEUE,
-            pending=loose.count(status["tasks"]),
-            scheduled=loose.count(status.get("futureTasks")),
+            pending=parsing.count(status["tasks"]),
+            scheduled=parsing.count(status.get("futureTasks")),
             workers=workers,
         )
         alerts = []
@@ -68,8 +68,8 @@ class SwarmSource(ListingSource):
             workers=None,
             queues=[queue],
             alerts=alerts,
-            max_workers=loose.count(status.get("maxWorkers")),
-            worker_lifetime_s=loose.number(lifetime.removesuffix("s")),
+            max_workers=parsing.count(status.get("maxWorkers")),
+            worker_lifetime_s=parsing.number(lifetime.removesuffix("s")),
         )
 
     def shelves(self, queue: str | None) -> list[Shelf]:
@@ -81,7 +81,7 @@ class SwarmSource(ListingSource):
         raise NotFound(f"No task {cut(job_id, 200)}. Swarm forgets a task when a worker takes it.")
 
     def perform(self, action: str, ids: Sequence[str], actor: str) -> int:
-        if action not in _OFFER.actions:
+        if action not in _CAPABILITIES.actions:
             return super().perform(action, ids, actor)
         # The reply is empty whether or not a worker started, so ask first.
         status = self.poll()
@@ -100,12 +100,12 @@ class SwarmSource(ListingSource):
         if reply.status == 404:
             self.poll()  # A wrong address is a 404 too.
             raise Unsupported("This release of Helix Swarm cannot list its tasks.")
-        groups, now = loose.record(_document(reply, "tasks")["tasks"]), _clock(reply)
+        groups, now = parsing.record(_document(reply, "tasks")["tasks"]), _clock(reply)
         return {
             # An entry is `false` if a worker took the task while Swarm was listing it.
             state: [
                 _job(name, entry, state, now)
-                for name, entry in sorted(loose.record(groups.get(group)).items())
+                for name, entry in sorted(parsing.record(groups.get(group)).items())
                 if isinstance(entry, dict)
             ]
             for state, group in _GROUPS.items()
@@ -130,10 +130,10 @@ def open_source(target: Target, settings: Settings) -> SwarmSource:
 
 
 def _document(reply: Reply, *required: str) -> dict[str, Any]:
-    document = loose.document(reply.body)
+    document = parsing.document(reply.body)
     if document is None or not reply.is_success:
         raise reply.unexpected(ValueError())
-    if not loose.record(document).keys() >= set(required):
+    if not parsing.record(document).keys() >= set(required):
         raise Unavailable(
             f"{reply.sender} does not answer as Helix Swarm does. Check the URL's port and path."
         )
@@ -149,12 +149,12 @@ def _job(name: str, entry: dict[str, Any], state: State, now: float) -> Job:
     subject, data = entry.get("id"), entry.get("data")
     job = Job(
         id=name,
-        task=loose.text(entry.get("type")) or "?",
+        task=parsing.text(entry.get("type")) or "?",
         args=[] if subject is None else [subject],
-        kwargs=loose.record(data),
+        kwargs=parsing.record(data),
         queue=_QUEUE,
         state=state,
     )
     if data and not job.kwargs:
         job.args.append(data)
-    return dated(job, now, due=loose.moment(entry.get("time")))
+    return dated(job, now, due=parsing.moment(entry.get("time")))

@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 from qtop.errors import BadInput, NotFound, QtopError, Refused, TooLarge, Unavailable, Unsupported
-from qtop.model import Offer
+from qtop.model import Capabilities
 
 API = "/api/v1"
 API_HEADER = "x-qtop-api"  # On every reply. It tells qtop from bunqueue, and from a proxy's error page.
@@ -26,7 +26,7 @@ class Fault(Struct, kw_only=True):
     error: str
 
 
-class ServedOffer(Offer):
+class ServedCapabilities(Capabilities):
     """The offer as it stands for one token."""
 
     system: str = "a qtop server"

@@ -4,19 +4,19 @@ from collections.abc import Sequence
 
 from qtop.config import Settings
 from qtop.errors import NotFound, Refused, Unavailable
-from qtop.model import Job, Offer, Snapshot, Summary
-from qtop.sources.grouping import TopFailures
-from qtop.sources.listing import ListingSource
-from qtop.sources.rq.connection import Redis
-from qtop.sources.rq.jobs import read_jobs
-from qtop.sources.rq.keys import Keys, Overview, read_overview
-from qtop.sources.rq.queues import dead_shelf, read_queues, read_shelves
-from qtop.sources.rq.workers import read_workers
-from qtop.sources.shelf import Shelf
+from qtop.model import Capabilities, Job, Snapshot, Summary
+from qtop.sources.support.failures import TopFailures
+from qtop.sources.support.job_ranges import Shelf
+from qtop.sources.support.paging import ListingSource
+from qtop.sources.systems.rq.connection import Redis
+from qtop.sources.systems.rq.jobs import read_jobs
+from qtop.sources.systems.rq.keys import Keys, Overview, read_overview
+from qtop.sources.systems.rq.queues import dead_shelf, read_queues, read_shelves
+from qtop.sources.systems.rq.workers import read_workers
 from qtop.targets import Target
 from qtop.text import cut, timestamp
 
-_OFFER = Offer(
+_CAPABILITIES = Capabilities(
     frozenset({"workers", "jobs", "failures"}),
     {
         "unregister": "Removes a stale worker from RQ's lists; its jobs stay as they are. "
@@ -41,8 +41,8 @@ class RqSource(ListingSource):
         self._keys = Keys(self._redis.prefix)
         self._top_failures = TopFailures()
 
-    def offer(self) -> Offer:
-        return _OFFER
+    def capabilities(self) -> Capabilities:
+        return _CAPABILITIES
 
     def poll(self) -> Snapshot:
         overview = self._overview()

@@ -10,10 +10,10 @@ import httpx
 from qtop.config import Settings
 from qtop.errors import BadInput, Refused
 from qtop.sources.base import Source
-from qtop.sources.frames import Opening
-from qtop.sources.http_client import HttpClient
-from qtop.sources.remote import RemoteSource
-from qtop.sources.ssh_session import SshSession
+from qtop.sources.remote.client import RemoteSource
+from qtop.sources.remote.frames import Opening
+from qtop.sources.remote.ssh_session import SshSession
+from qtop.sources.support.http import HttpClient
 from qtop.targets import Target
 from qtop.text import clean
 

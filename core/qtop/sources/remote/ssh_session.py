@@ -13,8 +13,8 @@ from queue import SimpleQueue
 import httpx
 
 from qtop.errors import QtopError, Refused, Unavailable
-from qtop.sources.frames import Answer, Opening, Question, framed, unframed
-from qtop.sources.http_client import LARGEST_REPLY
+from qtop.sources.remote.frames import Answer, Opening, Question, framed, unframed
+from qtop.sources.support.http import LARGEST_REPLY
 from qtop.text import clean
 
 _SSH_FAILED = 255

@@ -5,19 +5,19 @@ from collections.abc import Iterator, Sequence
 from heapq import nlargest
 
 from qtop.errors import NotFound, QtopError, suggestion
-from qtop.model import Alert, Job, Offer, Queue, Snapshot, State, Summary, Worker
-from qtop.sources import loose
-from qtop.sources.bunqueue import rows
-from qtop.sources.bunqueue.api import Api, is_addressable
-from qtop.sources.grouping import TopFailures
-from qtop.sources.http_client import HttpClient
-from qtop.sources.job_times import longest_running, longest_wait
-from qtop.sources.listing import ListingSource
-from qtop.sources.shelf import Shelf
+from qtop.model import Alert, Capabilities, Job, Queue, Snapshot, State, Summary, Worker
+from qtop.sources.support import parsing
+from qtop.sources.support.failures import TopFailures
+from qtop.sources.support.http import HttpClient
+from qtop.sources.support.job_ranges import Shelf
+from qtop.sources.support.job_times import longest_running, longest_wait
+from qtop.sources.support.paging import ListingSource
+from qtop.sources.systems.bunqueue import rows
+from qtop.sources.systems.bunqueue.api import Api, is_addressable
 from qtop.text import cut, plural, timestamp
 
 # No discard: the only way to delete a dead letter deletes them all.
-_OFFER = Offer(
+_CAPABILITIES = Capabilities(
     frozenset({"workers", "jobs", "failures"}),
     {
         "unregister": "This only hides the worker. A running one goes on taking jobs, "
@@ -47,8 +47,8 @@ class BunqueueSource(ListingSource):
         self._api = Api(client)
         self._top_failures = TopFailures()
 
-    def offer(self) -> Offer:
-        return _OFFER
+    def capabilities(self) -> Capabilities:
+        return _CAPABILITIES
 
     def poll(self) -> Snapshot:
         now = self._api.now()
@@ -56,11 +56,11 @@ class BunqueueSource(ListingSource):
         queues = self._queues(workers)
         _staff(queues, workers)
         reachable = [queue for queue in queues if is_addressable(queue.name)]
-        has_dependents = loose.count(self._api.totals().get("waiting-children"))
+        has_dependents = parsing.count(self._api.totals().get("waiting-children"))
         for queue in nlargest(_EXAMINED_QUEUES, reachable, key=_urgency):
             self._examine(queue, now)
             if has_dependents and (
-                found := loose.count(self._api.counts(queue.name).get("waiting-children"))
+                found := parsing.count(self._api.counts(queue.name).get("waiting-children"))
             ):
                 queue.other_states = {"waiting-children": found}
         self._top_failures.fill_in(reachable, lambda queue: self._shelf(queue, "dead", now))
@@ -153,7 +153,9 @@ class BunqueueSource(ListingSource):
 
     def _storage_alerts(self) -> list[Alert]:
         storage = self._api.storage()
-        problem = "its disk is full" if storage.get("diskFull") is True else loose.text(storage.get("error"))
+        problem = (
+            "its disk is full" if storage.get("diskFull") is True else parsing.text(storage.get("error"))
+        )
         return (
             [Alert("store", "critical", None, f"bunqueue cannot save jobs: {cut(problem, 200)}")]
             if problem

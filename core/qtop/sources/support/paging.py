@@ -11,8 +11,8 @@ from qtop.errors import BadInput
 from qtop.masking import search_finds
 from qtop.model import FailureGroup, Job, JobFilter, JobPage, State
 from qtop.sources.base import Source
-from qtop.sources.grouping import AllFailures, cause_of_job
-from qtop.sources.shelf import BATCH, Shelf
+from qtop.sources.support.failures import AllFailures, cause_of_job
+from qtop.sources.support.job_ranges import BATCH, Shelf
 
 _ORDER: tuple[State, ...] = ("processing", "pending", "failed", "dead", "scheduled", "processed", "cancelled")
 _SEARCH_BUDGET_S = 5
@@ -44,7 +44,7 @@ class ListingSource(Source):
         return page
 
     def failures(self) -> list[FailureGroup]:
-        if "failures" not in self.offer().abilities:
+        if "failures" not in self.capabilities().abilities:
             return super().failures()
         return self._all_failures.groups()
 

@@ -1,0 +1,1 @@
+"""Another qtop, reached over HTTP or ssh."""
