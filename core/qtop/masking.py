@@ -2,7 +2,7 @@
 
 import functools
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import msgspec
@@ -60,16 +60,48 @@ class MaskedCall:
     """A job's arguments without their secrets."""
 
     def __init__(self, args: list[Any], kwargs: dict[str, Any], params: Sequence[str] = ()) -> None:
-        found: list[Any] = []
-        self.args = _mask_items(args, found, params, 0)
-        self.kwargs: dict[str, Any] = _mask_value(kwargs, found, "", 0)
-        self._secrets = sorted(set(_strings(found)), key=len, reverse=True) if found else []
+        self._args, self._kwargs, self._params = args, kwargs, params
+
+    @property
+    def args(self) -> list[Any]:
+        return _mask_items(self._args, [], self._params, 0)
+
+    @property
+    def kwargs(self) -> dict[str, Any]:
+        return dict(_mask_value(self._kwargs, [], "", 0))
 
     def mask(self, text: str) -> str:
         """Its error or output, which may repeat a secret argument with nothing to mark it."""
-        for secret in self._secrets:
-            text = text.replace(secret, MASK)
-        return mask_text(text)
+        found: list[Any] = []
+        _mask_items(self._args, found, self._params, 0)
+        _mask_value(self._kwargs, found, "", 0)
+        return mask_text(_without(found, text))
+
+    def head(self, text: str, limit: int) -> str:
+        """The start of a text. If it must be cut, it is masked first."""
+        return text if len(text) <= limit else self.mask(text[: 2 * limit])[: limit - 1] + "…"
+
+    def tail(self, text: str, limit: int) -> str:
+        """The end of a text. If it must be cut, it is masked first."""
+        return text if len(text) <= limit else "…" + self.mask(text[-2 * limit :])[1 - limit :]
+
+
+class ProcessSecrets:
+    """The secrets in a worker's command and environment, which no reader of the store could know."""
+
+    def __init__(self, command: Sequence[str], environment: Mapping[str, str]) -> None:
+        self._found: list[Any] = []
+        _mask_items(list(command), self._found, (), 0)
+        _mask_value({name: value for name, value in environment.items() if name != "PWD"}, self._found, "", 0)
+
+    def mask(self, text: str) -> str:
+        return _without(self._found, text)
+
+
+def _without(found: list[Any], text: str) -> str:
+    for secret in sorted(set(_strings(list(found))), key=len, reverse=True):
+        text = text.replace(secret, MASK)
+    return text
 
 
 def mask_job(job: Job) -> Job:

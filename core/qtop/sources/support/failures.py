@@ -69,7 +69,7 @@ class TopFailures:
 
 
 def cause_of_job(job: Job) -> str:
-    return str(cause_of(job.task, job.error or ""))
+    return str(cause_of(job.task, job.error or "", [job.args, job.kwargs]))
 
 
 def _first(shelf: Shelf, most: int) -> Iterator[Job]:
