@@ -127,7 +127,10 @@ class Queue(Struct):
     idle_workers: int | None = None
     recent: Activity | None = None  # About a minute.
     latest: Activity | None = None  # About ten seconds.
-    unchanged_s: float | None = None  # For how long no job has been seen to start or end.
+    unchanged_s: float | None = None  # For how long there has been work, and none was seen to start or end.
+    counts_moved_s: float | None = None  # Since the counts last showed a job starting or ending.
+    workers_gone_s: float | None = None  # Since its last listed worker was found to have gone.
+    unlisted_work_s: float | None = None  # With no listed worker: since some other started or ended a job.
 
     # The judgement. Rates are per second.
     rate_in: float | None = None
@@ -162,6 +165,8 @@ class Snapshot(Struct, kw_only=True):
     alerts: list[Alert] = []
     max_workers: int | None = None
     worker_lifetime_s: float | None = None
+    store_exists: bool = True  # False where the engine's store is still to be made.
+    only_listed_workers: bool = False  # True where a worker cannot take a job without being listed.
 
 
 class QueueStatus(Struct, rename="camel"):
@@ -189,6 +194,11 @@ class QueueStatus(Struct, rename="camel"):
 def total(counts: list[int | None]) -> int | None:
     """The sum, which is unknown if any part is."""
     return None if None in counts else sum(count or 0 for count in counts)
+
+
+def least(*ages: float | None) -> float | None:
+    """The smallest of those that are known."""
+    return min((age for age in ages if age is not None), default=None)
 
 
 class Job(Struct, kw_only=True):

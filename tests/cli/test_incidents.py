@@ -107,9 +107,8 @@ def test_a_healthy_busy_system_raises_nothing(local):
     ("arguments", "exit_code", "words"),
     [
         (["--ignore", "everything"], 3, "QTOP UNKNOWN - Invalid value for '--ignore'"),
-        (["--queue", "absent"], 3, "QTOP UNKNOWN - There is no queue 'absent'"),
         (["--target", "absent.db"], 2, "QTOP CRITICAL - There is no store"),
-        ([], 0, "QTOP OK - 0 workers, nothing waiting | 'workers'=0;"),
+        ([], 2, "QTOP CRITICAL - no store yet at /"),
     ],
 )
 def test_check_follows_the_plugin_conventions(qtop, arguments, exit_code, words):

@@ -56,7 +56,8 @@ def register(store, *names):
 
 
 def test_c7_hostile_text_is_shown_as_data_on_every_screen(store, let_jobs_die):
-    store.report_worker(WorkerReport(id="w[/oops]", name=HOSTILE, hostname=HOSTILE), register=True)
+    worker = WorkerReport(id="w[/oops]", name=HOSTILE, hostname=HOSTILE, queues=["later"])
+    store.report_worker(worker, register=True)
     let_jobs_die([HOSTILE + "x" * 100_000])
     with console_on(store) as terminal:
         terminal.wait_for("w[/oops]")

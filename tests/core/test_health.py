@@ -5,7 +5,7 @@ import pytest
 from qtop.config import AlertSettings
 from qtop.health import judge
 from qtop.health.history import History
-from qtop.model import Activity, FailureGroup, Queue, RunningJob, Snapshot, Summary, Worker
+from qtop.model import Activity, FailureGroup, Queue, RunningJob, Snapshot, Summary, TaskShare, Worker
 
 
 def worker(active_jobs=1, status="active"):
@@ -84,10 +84,93 @@ def test_a_storm_that_has_been_cleared_up_raises_nothing():
     assert [judged([worker()], failed=failed, **facts).status for failed in (60, 0)] == ["warning", "ok"]
 
 
-def test_a_long_wait_is_blamed_on_a_lock_only_if_there_are_workers():
-    facts = {"pending": 1, "claimable": 0, "oldest_wait_s": 301}
-    waits = [judged(workers, **facts).alerts[-1] for workers in ([], [worker()])]
-    assert [(alert.rule, "lock" in alert.message) for alert in waits] == [("wait", False), ("wait", True)]
+@pytest.mark.parametrize(
+    ("facts", "ending"),
+    [
+        ({"claimable": 0}, "oldest 5m"),
+        ({"claimable": 0, "held_by": "a rate limit"}, "oldest 5m, held by a rate limit"),
+        ({"claimable": 1, "held_by": "a rate limit"}, "oldest 5m, 2 held by a rate limit"),
+    ],
+)
+def test_only_the_source_says_why_jobs_are_held(facts, ending):
+    result = judged([worker()], pending=3, oldest_wait_s=301, **facts)
+    assert result.message.endswith(ending) and result.queues[0].evidence.endswith(ending)
+
+
+@pytest.mark.parametrize(
+    ("workers", "facts", "status", "message"),
+    [
+        ([], {"scheduled": 4}, "warning", "q: no workers, 4 scheduled"),
+        ([], {"failed": 2}, "warning", "q: no workers, 2 awaiting retry"),
+        (
+            [],
+            {"scheduled": 4, "oldest_wait_s": 9},
+            "critical",
+            "q: no workers, and scheduled jobs are overdue",
+        ),
+        (
+            [worker()],
+            {"tasks": [TaskShare("t", 0, False, 3)]},
+            "warning",
+            "q: no worker knows task 't', 3 due",
+        ),
+        ([worker()], {"scheduled": 3, "tasks": [TaskShare("t", 0, True, 3)]}, "ok", "1 worker"),
+    ],
+)
+def test_future_jobs_that_nobody_would_run_warn(workers, facts, status, message):
+    result = judged(workers, pending=0, **facts)
+    assert result.status == status and result.message.startswith(message)
+
+
+def test_recent_work_disproves_no_workers_unless_only_listed_workers_can_work():
+    reading = snapshot([], Queue("q", pending=5, last_end_s=2))
+    assert judge(reading, AlertSettings()).status == "ok"
+    reading.only_listed_workers = True
+    assert judge(reading, AlertSettings()).status == "critical"
+    assert judged([], pending=5, last_end_s=31).status == "critical"
+
+
+def test_a_stale_workers_last_job_disproves_nothing():
+    lost = Worker("w", "w", ("q",), "stale", last_seen_s=20)
+    verdicts = [judged([lost], pending=5, last_end_s=age).queues[0].verdict for age in (20, 2)]
+    assert verdicts == ["no_workers", "ok"]
+
+
+def polled(*readings):
+    """The last judgement of a series of readings: each the time, then the queue's facts."""
+    history = History()
+    for now, facts in readings:
+        result = judge(history.inform(snapshot(None, Queue("q", **facts)), now), AlertSettings())
+        history.record(result, now)
+    return result
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "gap_s", "verdict"),
+    [
+        ({"pending": 9}, {"pending": 5}, 3, "ok"),
+        ({"pending": 9}, {"pending": 5}, 300, "ok"),
+        ({"pending": 9, "processed": 1}, {"pending": 12, "processed": 2}, 3, "ok"),
+        ({"pending": 9}, {"pending": 5}, 3600, "no_workers"),
+        ({"pending": 0}, {"pending": 5}, 3, "no_workers"),
+        ({"pending": 9, "workers": 1}, {"pending": 5, "last_end_s": 1}, 3, "no_workers"),
+        ({"pending": 9, "cancelled": 0}, {"pending": 5, "cancelled": 4}, 3, "no_workers"),
+        ({"pending": 9, "processing": 1}, {"pending": 10, "processing": 0}, 3, "no_workers"),
+    ],
+)
+def test_counts_that_move_show_an_unlisted_worker(before, after, gap_s, verdict):
+    result = polled((1000, {"workers": 0} | before), (1000 + gap_s, {"workers": 0} | after))
+    assert result.queues[0].verdict == verdict
+
+
+def test_an_unlisted_worker_that_stops_is_missed():
+    readings = [(now, {"workers": 0, "pending": pending}) for now, pending in ((1, 9), (4, 5), (40, 5))]
+    assert polled(*readings).status == "critical"
+
+
+def test_a_backlog_that_never_moves_raises_wait_though_processing_is_unknown():
+    result = polled(*((now, {"workers": 3, "pending": 7}) for now in (1000, 1200, 1400)))
+    assert (result.alerts[0].rule, result.message) == ("wait", "q: no job seen to start in 6m, 7 pending")
 
 
 def test_thresholds_and_ignored_rules():

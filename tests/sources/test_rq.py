@@ -167,7 +167,7 @@ def test_an_overdue_schedule_counts_as_waiting(redis_server, queue, watch):
     queue.enqueue_at(datetime.now(UTC) - timedelta(hours=1), "math.exp", 1)
     snapshot = watch(redis_server.target).poll()
     assert snapshot.queues[0].oldest_wait_s == pytest.approx(3600, abs=30)
-    assert rules(snapshot) == ["wait"]
+    assert rules(snapshot) == ["no_workers", "wait"]
 
 
 def test_suspension_pauses_every_queue(redis_server, queue, watch):

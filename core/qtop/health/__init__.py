@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from qtop.config import AlertSettings
 from qtop.health.alerts import fleet_alerts, headline, queue_alerts
-from qtop.health.flow import with_flow, with_staffing
+from qtop.health.flow import with_flow, with_workers
 from qtop.health.verdicts import diagnose
 from qtop.model import RULES, VERDICTS, Alert, Queue, Snapshot
 
@@ -14,13 +14,15 @@ _NOTABLE_WAIT_S = 5
 def judge(snapshot: Snapshot, limits: AlertSettings) -> Snapshot:
     """The snapshot with verdicts and alerts, each worst first."""
     queues, alerts = [], [*snapshot.alerts, *fleet_alerts(snapshot, limits)]
-    for queue in with_staffing(snapshot.queues, snapshot.workers):
+    for queue in with_workers(snapshot):
         queue = with_flow(queue)
         findings = diagnose(queue, limits)
         queue.verdict, queue.evidence = next(iter(findings.items()))
         queues.append(queue)
-        alerts += queue_alerts(queue, findings, limits)
-    queues.sort(key=_worst_first)
+        raised = {alert.rule for alert in snapshot.alerts if alert.queue == queue.name}
+        alerts += (alert for alert in queue_alerts(queue, findings, limits) if alert.rule not in raised)
+    critical = {alert.queue for alert in alerts if alert.severity == "critical"}
+    queues.sort(key=lambda queue: (queue.name not in critical, *_worst_first(queue)))
     rank = {queue.name: position for position, queue in enumerate(queues)}
     alerts.sort(
         key=lambda a: (a.severity != "critical", RULES.index(a.rule), rank.get(a.queue or "", len(rank)))

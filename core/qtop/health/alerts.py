@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from qtop.config import AlertSettings
-from qtop.health.verdicts import backlog, dead_jobs, failure_surge
-from qtop.model import Alert, Queue, Rule, Snapshot, Verdict, total
+from qtop.health.verdicts import backlog, dead_jobs, failure_surge, hold, overdue, unserved_due_jobs
+from qtop.model import Alert, Queue, Rule, Snapshot, Verdict, least, total
 from qtop.text import duration, plural, rate
 
 _CRITICAL = {"store", "no_workers", "not_consuming", "dead_jobs"}
@@ -28,13 +28,11 @@ def queue_alerts(queue: Queue, findings: dict[Verdict, str], limits: AlertSettin
         "failure_rate": failure_surge(queue, limits),
         "stuck": findings.get("stuck"),
     }
-    if queue.oldest_wait_s is not None and queue.oldest_wait_s > limits.wait:
+    if _waited_s(queue) > limits.wait:
         causes = (findings[verdict] for verdict in _CAUSES_OF_WAITING if verdict in findings)
         evidence["wait"] = next(causes, None) or _long_wait(queue)
-    elif (stalled_s := _stalled_s(queue)) > limits.wait:
-        evidence["wait"] = f"nothing started in {duration(stalled_s)}, {backlog(queue)}"
     name = f"{queue.name} (paused)" if queue.paused else queue.name
-    return [
+    alerts = [
         _alert(
             rule,
             queue.name,
@@ -44,6 +42,9 @@ def queue_alerts(queue: Queue, findings: dict[Verdict, str], limits: AlertSettin
         for rule, text in evidence.items()
         if text
     ]
+    if "no_workers" in findings and not unserved_due_jobs(queue, limits):
+        alerts[0].severity = "warning"  # Nothing is late yet.
+    return alerts
 
 
 def _age_of_trouble(rule: Rule, queue: Queue) -> float | None:
@@ -76,18 +77,22 @@ def headline(snapshot: Snapshot) -> str:
     return ", ".join(parts)
 
 
-def _stalled_s(queue: Queue) -> float:
+def _waited_s(queue: Queue) -> float:
     """Where only counts are known, jobs have waited at least as long as none has started."""
-    is_stalled = queue.oldest_wait_s is None and queue.pending and queue.processing == 0
-    return (queue.unchanged_s or 0) if is_stalled else 0
+    if queue.oldest_wait_s is not None:
+        return queue.oldest_wait_s
+    if not queue.pending or queue.unchanged_s is None:
+        return 0
+    return least(queue.unchanged_s, queue.last_start_s) or 0
 
 
 def _long_wait(queue: Queue) -> str:
     if not queue.pending:
-        return f"scheduled jobs are overdue by {duration(queue.oldest_wait_s or 0)}"
+        return overdue(queue)
+    if queue.oldest_wait_s is None:
+        return f"no job seen to start in {duration(_waited_s(queue))}, {backlog(queue)}{hold(queue)}"
     clears = "" if queue.drain_s is None else f", clears in {duration(queue.drain_s)}"
-    held = ", held by a lock or a running twin" if queue.claimable == 0 else ""
-    return f"long wait, {backlog(queue)}{held}{clears}"
+    return f"long wait, {backlog(queue)}{hold(queue)}{clears}"
 
 
 def _alert(rule: Rule, queue: str | None, message: str, age_s: float | None = None) -> Alert:

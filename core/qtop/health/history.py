@@ -6,7 +6,7 @@ from itertools import pairwise
 from msgspec import Struct
 from msgspec.structs import replace
 
-from qtop.model import Activity, Alert, Queue, Snapshot
+from qtop.model import Activity, Alert, Queue, Snapshot, least
 from qtop.text import LONGEST_DURATION_S, timestamp
 
 _KEPT_SAMPLES = 64
@@ -15,6 +15,8 @@ _RECENT_S = 60
 _LATEST_S = 10
 # An older sample says nothing of the present.
 _FORGET_AFTER_S = 2 * 3600
+# Work at some time between two polls further apart than this is not recent work.
+_LONGEST_RECENT_GAP_S = 900
 
 
 class Sample(Struct, array_like=True, gc=False):
@@ -27,13 +29,17 @@ class Sample(Struct, array_like=True, gc=False):
     enqueued_total: int | None
     processed_total: int | None
     failed_total: int | None
+    cancelled: int | None
+    workers: int | None
     rate_in: float | None = None
     rate_out: float | None = None
 
 
 class Trail(Struct):
     samples: list[Sample]
-    moved_at: float
+    moved_at: float  # The last poll that found work going on, or none to do.
+    worked_at: float | None = None  # The last that found work going on.
+    workers_gone_at: float | None = None  # The last that came after one with live workers.
 
 
 class History(Struct):
@@ -58,24 +64,35 @@ class History(Struct):
         return trail if trail and 0 < now - trail.samples[-1].at < _FORGET_AFTER_S else None
 
     def _informed(self, queue: Queue, now: float) -> Queue:
-        if queue.recent is not None or (trail := self._trail(queue, now)) is None:
+        if queue.recent is not None or self._trail(queue, now) is None:
             return queue
-        samples = [*trail.samples, _sample(queue, now)]
+        trail = self._extended(queue, now)
         return replace(
             queue,
-            recent=_activity(samples, _RECENT_S),
-            latest=_activity(samples, _LATEST_S),
-            unchanged_s=0 if _moved(*samples[-2:]) else round(now - trail.moved_at, 1),
+            recent=_activity(trail.samples, _RECENT_S),
+            latest=_activity(trail.samples, _LATEST_S),
+            unchanged_s=_age(trail.moved_at, now),
+            counts_moved_s=_age(trail.worked_at, now),
+            workers_gone_s=_age(trail.workers_gone_at, now),
         )
 
     def _extended(self, queue: Queue, now: float) -> Trail:
         sample, trail = _sample(queue, now), self._trail(queue, now)
         if trail is None:
             return Trail([sample], now - _known_stillness_s(queue))
-        samples = trail.samples
-        moved_at = now if _moved(samples[-1], sample) else trail.moved_at
-        crowded = len(samples) > 1 and samples[-1].at - samples[-2].at < _SAMPLE_SPACING_S
-        return Trail([*samples[1 - _KEPT_SAMPLES : -1 if crowded else None], sample], moved_at)
+        samples, last = trail.samples, trail.samples[-1]
+        crowded = len(samples) > 1 and last.at - samples[-2].at < _SAMPLE_SPACING_S
+        worked = _shows_work(last, sample)
+        return Trail(
+            [*samples[1 - _KEPT_SAMPLES : -1 if crowded else None], sample],
+            moved_at=now if worked or not (last.pending or last.processing) else trail.moved_at,
+            worked_at=now if worked and now - last.at <= _LONGEST_RECENT_GAP_S else trail.worked_at,
+            workers_gone_at=now if last.workers else trail.workers_gone_at,
+        )
+
+
+def _age(at: float | None, now: float) -> float | None:
+    return None if at is None else round(now - at, 1)
 
 
 def _key(alert: Alert) -> str:
@@ -99,19 +116,19 @@ def _known_stillness_s(queue: Queue) -> float:
     waited = queue.oldest_wait_s if queue.claimable_wait_s is None else queue.claimable_wait_s
     if waited is None or not queue.idle_workers or (queue.processing and queue.running is None):
         return 0
-    return min(seconds for seconds in (waited, queue.last_start_s, queue.last_end_s) if seconds is not None)
+    return least(waited, queue.last_start_s, queue.last_end_s) or 0
 
 
-def _moved(before: Sample, after: Sample) -> bool:
-    """Whether work went on, or there was none to do. Arrivals and purges are not work."""
-    if not before.pending and not before.processing:
-        return True
-    grown = ("processed", "failed", "dead", "processed_total", "failed_total")
-    return (
-        (after.pending or 0) < (before.pending or 0)
-        or after.processing != before.processing
-        or any((getattr(after, name) or 0) > (getattr(before, name) or 0) for name in grown)
-    )
+def _shows_work(before: Sample, after: Sample) -> bool:
+    """Whether a job started or ended in between. Arrivals, cancellations and expiries are not work."""
+
+    def change(name: str) -> int:
+        old, new = getattr(before, name), getattr(after, name)
+        return 0 if old is None or new is None else int(new - old)
+
+    rising = ("processing", "processed", "failed", "dead", "processed_total", "failed_total")
+    left = -change("pending") - change("processing") - max(0, change("cancelled"))
+    return left > 0 or any(change(name) > 0 for name in rising)
 
 
 def _activity(samples: list[Sample], window_s: float) -> Activity:

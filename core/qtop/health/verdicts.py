@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from qtop.config import AlertSettings
-from qtop.model import FailureGroup, Queue, Verdict
+from qtop.model import FailureGroup, Queue, Verdict, least
 from qtop.text import cut, duration, plural, rate
 
 # A backlog younger than this is a busy moment, not saturation.
@@ -15,12 +15,24 @@ _LONG_RUN_S = 10
 def diagnose(queue: Queue, limits: AlertSettings) -> dict[Verdict, str]:
     """Every finding that holds. The first is the verdict: a cause comes before its effects."""
     findings = {verdict: evidence for verdict, rule in _RULES.items() if (evidence := rule(queue, limits))}
-    return findings or {"ok": _all_is_well(queue)}
+    return findings or {"ok": _all_is_well(queue, limits)}
 
 
 def backlog(queue: Queue) -> str:
     oldest = f", oldest {duration(queue.oldest_wait_s)}" if queue.oldest_wait_s is not None else ""
     return f"{queue.pending or 0:,} pending{oldest if queue.pending else ''}"
+
+
+def overdue(queue: Queue) -> str:
+    return f"scheduled jobs are overdue by {duration(queue.oldest_wait_s or 0)}"
+
+
+def hold(queue: Queue) -> str:
+    """What holds back pending jobs, as a clause to append. Only the source can know."""
+    held = (queue.pending or 0) - (queue.claimable or 0)
+    if queue.held_by is None or held <= 0:
+        return ""
+    return f", {held:,} held by {queue.held_by}" if queue.claimable else f", held by {queue.held_by}"
 
 
 def _cause(top: FailureGroup | None) -> str:
@@ -62,17 +74,41 @@ def _paused(queue: Queue, limits: AlertSettings) -> str | None:
 
 
 def _no_workers(queue: Queue, limits: AlertSettings) -> str | None:
+    return unserved_due_jobs(queue, limits) or _unserved_future_jobs(queue, limits)
+
+
+def unserved_due_jobs(queue: Queue, limits: AlertSettings) -> str | None:
+    if _has_unlisted_worker(queue, limits):
+        return None
     orphan = next((job for job in queue.running or () if job.orphaned), None)
     if orphan and queue.workers == 0 and not queue.pending:
         return f"no workers, and job {orphan.id} ({orphan.task}) was left running by a lost one"
-    if not queue.pending or queue.paused:
+    if queue.paused:
         return None
-    if queue.workers == 0:
+    if queue.workers == 0 and queue.pending:
         return f"no workers, {backlog(queue)}"
+    if queue.workers == 0 and queue.scheduled and queue.oldest_wait_s:
+        return f"no workers, and {overdue(queue)}"
     for share in queue.tasks or ():
-        if share.served is False:
+        if share.served is False and share.pending:
             return f"no worker knows task '{share.task}', {share.pending:,} pending"
     return None
+
+
+def _unserved_future_jobs(queue: Queue, limits: AlertSettings) -> str | None:
+    if queue.paused or _has_unlisted_worker(queue, limits):
+        return None
+    counts = {"scheduled": queue.scheduled, "awaiting retry": queue.failed}
+    if queue.workers == 0 and any(counts.values()):
+        return "no workers, " + ", ".join(f"{count:,} {state}" for state, count in counts.items() if count)
+    for share in queue.tasks or ():
+        if share.served is False and share.scheduled:
+            return f"no worker knows task '{share.task}', {share.scheduled:,} due later"
+    return None
+
+
+def _has_unlisted_worker(queue: Queue, limits: AlertSettings) -> bool:
+    return queue.unlisted_work_s is not None and queue.unlisted_work_s <= limits.not_consuming
 
 
 def _not_consuming(queue: Queue, limits: AlertSettings) -> str | None:
@@ -114,7 +150,7 @@ def _saturated(queue: Queue, limits: AlertSettings) -> str | None:
     flow = ""
     if queue.rate_in is not None and queue.rate_out is not None:
         flow = f", in {rate(queue.rate_in)}, out {rate(queue.rate_out)}"
-    mostly = f", mostly {queue.tasks[0].task}" if queue.tasks else ""
+    mostly = f", mostly {queue.tasks[0].task}" if queue.tasks and queue.tasks[0].pending else ""
     return f"saturated: {busy}{flow}, {backlog(queue)}{mostly}"
 
 
@@ -122,14 +158,15 @@ def _unknown(queue: Queue, limits: AlertSettings) -> str | None:
     if queue.pending is None:
         return "the source does not say how many jobs wait"
     if not queue.pending and (queue.oldest_wait_s or 0) > limits.not_consuming:
-        return (
-            f"scheduled jobs are overdue by {duration(queue.oldest_wait_s or 0)}; is their scheduler running?"
-        )
-    moving = queue.unchanged_s is not None and queue.unchanged_s <= limits.not_consuming
+        return f"{overdue(queue)}; is their scheduler running?"
+    still_s = least(queue.unchanged_s, queue.last_start_s, queue.last_end_s)
+    moving = still_s is not None and still_s <= limits.not_consuming
     young = queue.oldest_wait_s is not None and queue.oldest_wait_s <= limits.not_consuming
     judged = queue.oldest_wait_s is not None and queue.idle_workers is not None
     if queue.pending and not (moving or young or judged):
-        return f"{backlog(queue)}; not yet seen whether jobs start"
+        if queue.unchanged_s is None:
+            return f"{backlog(queue)}; not yet seen whether jobs start"
+        return f"{backlog(queue)}; no job seen to start in {duration(queue.unchanged_s)}"
     if queue.processing and queue.running is None and queue.unchanged_s is None:
         return f"{queue.processing:,} processing; a second reading will tell whether they move"
     if queue.failed and queue.recent is None:
@@ -137,10 +174,10 @@ def _unknown(queue: Queue, limits: AlertSettings) -> str | None:
     return None
 
 
-def _all_is_well(queue: Queue) -> str:
-    parts = [backlog(queue)] if queue.pending else ["nothing waiting"]
-    if queue.pending and queue.claimable == 0:
-        parts.append("held by a lock or a running twin")
+def _all_is_well(queue: Queue, limits: AlertSettings) -> str:
+    parts = [backlog(queue) + hold(queue)] if queue.pending else ["nothing waiting"]
+    if _has_unlisted_worker(queue, limits):
+        parts.append("served by an unlisted worker")
     if queue.drain_s is not None:
         parts.append(f"clears in {duration(queue.drain_s)}")
     if queue.rate_out:

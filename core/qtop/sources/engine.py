@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from pathlib import Path
 
 from qtop.config import Settings
 from qtop.engine.by_name import known_tasks, new_jobs
@@ -57,7 +58,13 @@ class EngineSource(Source):
 
     def poll(self) -> Snapshot:
         snapshot = self._store.survey.snapshot()
-        if fault := self._store.database.fault():
+        snapshot.only_listed_workers = True
+        if not self._store_exists():
+            snapshot.store_exists = False
+            label = self._store.database.target.label
+            message = f"no store yet at {label}; `qtop work` makes one, or name yours with --target"
+            snapshot.alerts.append(Alert("store", "critical", None, message))
+        elif fault := self._store.database.fault():
             snapshot.alerts.append(Alert("store", "critical", None, fault))
         snapshot.max_workers = snapshot.max_workers or self._settings.engine.workers
         snapshot.worker_lifetime_s = snapshot.worker_lifetime_s or self._settings.engine.lifetime
@@ -151,6 +158,12 @@ class EngineSource(Source):
 
     def close(self) -> None:
         self._store.close()
+
+    def _store_exists(self) -> bool:
+        """A missing default store, or an empty file, reads as an empty store. Any other absence raises."""
+        target = self._store.database.target
+        path = Path(target.address)
+        return target.kind != "sqlite" or (path.exists() and path.stat().st_size > 0)
 
     def _published_tasks(self, *, may_be_absent: bool) -> dict[str, TaskSpec] | None:
         """None if the store is still to be made."""
