@@ -64,7 +64,7 @@ class Monitor:
 
     def poll(self) -> Snapshot:
         with self._polling:
-            snapshot = self.source.poll()
+            snapshot = self._identified().poll()
             now = time.time()
             snapshot.target = self.target.label
             if not self.source.is_judged:
@@ -81,35 +81,37 @@ class Monitor:
         return trail.samples if trail else []
 
     def capabilities(self) -> Capabilities:
-        return self.source.capabilities()
+        return self._identified().capabilities()
 
     def jobs(self, wanted: JobFilter, limit: int = 100, cursor: str | None = None) -> JobPage:
-        page = self.source.jobs(_checked(wanted), limit, cursor)
+        page = self._identified().jobs(_checked(wanted), limit, cursor)
         return replace(page, jobs=[mask_listed_job(job) for job in page.jobs])
 
     def job(self, job_id: str, *, reveal: bool = False) -> Job:
-        job = self.source.job(job_id, reveal=reveal)
+        job = self._identified().job(job_id, reveal=reveal)
         return job if reveal else mask_job(job)
 
     def job_ids(self, wanted: JobFilter) -> list[str]:
-        return self.source.job_ids(_checked(wanted))
+        return self._identified().job_ids(_checked(wanted))
 
     def failures(self) -> list[FailureGroup]:
-        return [_shown_group(group) for group in self.source.failures()]
+        return [_shown_group(group) for group in self._identified().failures()]
 
     def events(self, limit: int = 200) -> list[Event]:
-        return [replace(event, message=mask_text(event.message)) for event in self.source.events(limit)]
+        return [
+            replace(event, message=mask_text(event.message)) for event in self._identified().events(limit)
+        ]
 
     def tasks(self) -> list[TaskInfo]:
-        return self.source.tasks()
+        return self._identified().tasks()
 
     def enqueue(self, requests: Sequence[JobRequest]) -> list[Receipt]:
         self._require_writable("add jobs")
-        return self.source.enqueue(requests)
+        return self._identified().enqueue(requests)
 
     def report_worker(self, report: WorkerReport, *, register: bool) -> bool:
         self._require_writable("register workers")
-        return self.source.report_worker(report, register=register)
+        return self._identified().report_worker(report, register=register)
 
     def permitted(self, name: str) -> Action:
         """The action, or an error that says why it cannot be taken here."""
@@ -144,12 +146,12 @@ class Monitor:
         """Carry out a plan in short steps, telling `progress` how many ids are dealt with so far."""
         action, actor = self.permitted(plan.action.name), actor or operator()
         if action.subject is None:
-            return Outcome.of(plan, self.source.perform(action.name, [], actor))
+            return Outcome.of(plan, self._identified().perform(action.name, [], actor))
         done = 0
         for start in range(0, len(plan.ids), _IDS_PER_STEP):
             ids = plan.ids[start : start + _IDS_PER_STEP]
             try:
-                done += self.source.perform(action.name, ids, actor)
+                done += self._identified().perform(action.name, ids, actor)
             except Unavailable as error:
                 raise Unavailable(f"{error} Before that, {done:,} were done.") if done else error from None
             if progress:
@@ -158,6 +160,10 @@ class Monitor:
             with suppress(QtopError):
                 return Outcome.of(plan, done, self.job(plan.ids[0]).state)
         return Outcome.of(plan, done)
+
+    def _identified(self) -> Source:
+        self.source = self.source.identify()
+        return self.source
 
     def _require_writable(self, deed: str) -> None:
         if self.target.read_only:

@@ -3,33 +3,34 @@
 import os
 import re
 from pathlib import Path
+from urllib.parse import quote
 
 from msgspec import Struct
 
 from qtop.config import Context, Settings, data_folder
 from qtop.errors import BadInput, suggestion
-from qtop.masking import mask_url
+from qtop.masking import MASK, mask_url
 from qtop.text import cut
 
-_KINDS = {
-    "postgresql": "postgres",
-    "postgres": "postgres",
-    "http": "http",
-    "https": "http",
-    "ssh": "ssh",
-    "swarm+https": "swarm",
-    "swarm+http": "swarm",
-    "cpanel": "cpanel",
-    "spirion": "spirion",
-    "rq+redis": "rq",
-    "rq+rediss": "rq",
-}
+_KIND_OF_SCHEME = {"postgresql": "postgres", "https": "http"}
 _LONGEST_TARGET = 4096
 _LONGEST_TOKEN = 8192
 
+_SCHEME = re.compile(r"([A-Za-z][\w+.-]*):")
+# A URL, after any text that is not a list of keywords. As part of a path it has lost one of its slashes.
+_URL = re.compile(r"[^\s;]*?([A-Za-z][\w+.-]*:/.*)")
+# libpq's "host=db dbname=app", and ODBC's "Server=db;Database=app".
+_KEYWORD = re.compile(
+    r"(?i)(?:^|[\s;:])(?:host|hostaddr|port|dbname|user|password|service|sslmode|server|database|pwd)\s*="
+)
+# As shells, Kubernetes, Windows, configparser, Jinja and str.format spell one.
+_VARIABLE = re.compile(r"\$\{\w+\}?|\$[A-Za-z_]\w*|^\$\(\w+\)?|%[A-Z_]{3,}%|%\(\w+\)s|\{\{?\s*[\w.]+\s*\}\}?")
+_FORMS = "Give a SQLite file's path, or a URL such as postgresql://user@host/database"
+_NO_MEMORY = "A store cannot be in memory, because workers are other processes. Give a file's path: jobs.db"
+
 
 class Target(Struct, frozen=True, kw_only=True):
-    kind: str  # "sqlite", or a value of _KINDS.
+    kind: str  # "sqlite", "postgres", or else the scheme up to any "+", with "http" for "https".
     address: str  # An absolute path or a URL. It may hold a password: show `label` in its place.
     label: str
     is_default: bool = False
@@ -44,6 +45,14 @@ class Target(Struct, frozen=True, kw_only=True):
         if self.token_file:
             return read_token(self.token_file)
         return self.credential or os.environ.get("QTOP_TOKEN", "").strip() or None
+
+    @property
+    def is_store(self) -> bool:
+        return self.kind in ("sqlite", "postgres")
+
+    @property
+    def scheme(self) -> str:
+        return "sqlite" if self.kind == "sqlite" else self.address.partition(":")[0]
 
     @property
     def address_without_password(self) -> str:
@@ -71,7 +80,8 @@ def resolve_target(
         raise BadInput("The target is empty. Give a file, a URL or @context.")
     text = (given or os.environ.get("QTOP_TARGET") or settings.target or "").strip()
     context = _context(text[1:], settings) if text.startswith("@") else Context(target=text)
-    kind, address = _locate(context.target or str(data_folder() / "jobs.db"))
+    address = _address(context.target) if context.target else str(data_folder() / "jobs.db")
+    kind = _kind(address)
     return Target(
         kind=kind,
         address=address,
@@ -106,24 +116,105 @@ def _context(name: str, settings: Settings) -> Context:
     return settings.contexts[name]
 
 
-def _locate(text: str) -> tuple[str, str]:
-    shown = cut(mask_url(text[:_LONGEST_TARGET]), 200)
+def _kind(address: str) -> str:
+    scheme = _SCHEME.match(address)
+    return _KIND_OF_SCHEME.get(scheme[1], scheme[1].partition("+")[0]) if scheme else "sqlite"
+
+
+def _address(text: str) -> str:
+    """An absolute path, or a URL. Whether any source takes its scheme is for the registry to say."""
     if len(text) > _LONGEST_TARGET or not text.isprintable():
-        raise BadInput(f"The target {shown!r} is too long or holds a control character.")
-    if re.fullmatch(r"[\w.-]+:\d+/?", text):
-        raise BadInput(f"The target '{shown}' has no scheme. Did you mean http://{shown}?")
-    if scp := re.fullmatch(r"([\w.-]+@[\w.-]+):(.*)", text):
+        raise BadInput("The target is too long or holds a control character.")
+    scheme = _SCHEME.match(text)
+    if scheme:
+        address = scheme[1].lower() + text[len(scheme[1]) :]
+        mistake = _mistake(address)
+    else:
+        path = os.path.expanduser(text)  # noqa: PTH111 - Path's raises on ~nobody.
+        address, mistake = str(Path(path).absolute()), _mistake(_after_existing_folders(path))
+    if mistake:
+        raise BadInput(mistake)
+    return address
+
+
+def _mistake(text: str) -> str | None:
+    """Says how to spell what other tools accept. No password reaches the message."""
+    if len(text) > 1 and text[0] == text[-1] and text[0] in "'\"`":
+        remedy = _mistake(text[1:-1]) or f"Leave them out: {_shown(text[1:-1])}"
+        return f"The target has quotes around it. {remedy}"
+    if _KEYWORD.search(text) and not _URL.match(text):
+        return (
+            f"The target is a list of keywords. Give a URL: {_url_for_keywords(text)} "
+            "(with any password in QTOP_TOKEN or ~/.pgpass)."
+        )
+    if place := re.fullmatch(r"(?:[\w.-]+|\[[0-9a-f:]+\]):(\d+)(?:/[^@]*)?", text):
+        scheme = {"5432": "postgresql", "6379": "redis"}.get(place[1], "http")
+        return f"The target has no scheme. Did you mean {_shown(f'{scheme}://{text}')}?"
+    return _mistake_in_url(text) if _SCHEME.match(text) else _mistake_in_path(text)
+
+
+def _mistake_in_url(url: str) -> str | None:
+    scheme, _, rest = url.removeprefix("jdbc:").partition(":")
+    if re.fullmatch(r"sqlite3?(\+\w+)?|file", scheme):
+        # SQLAlchemy puts three slashes before a relative path; a file: URL puts two before an absolute one.
+        path = re.sub(r"^//(localhost)?" if scheme == "file" else r"^//.*@/|^///?", "", rest)
+        if path.partition("?")[0] in ("", ":memory:") or "mode=memory" in path:
+            return _NO_MEMORY
+        return f"For SQLite, give the file's path alone: {_shown(path.partition('?')[0])}"
+    if re.fullmatch(r"(postgr\w*|postgis|pg|pg?sql)(\+\w+)?", scheme):
+        if url.startswith(("postgresql://", "postgres://")):
+            return None
+        spelled = "postgresql://" + re.sub(r"^//?", "", rest)
+        return f"For PostgreSQL, the target is spelled {_shown(spelled)}"
+    if url.startswith("jdbc:"):
+        return f"A JDBC URL is not a target. {_FORMS}"
+    if "@" in rest and not rest.startswith("/"):
+        return f"The target has no scheme, or no '//' after it. {_FORMS}"
+    return None
+
+
+def _mistake_in_path(name: str) -> str | None:
+    """Any text can name a SQLite file, which would then take jobs that no worker ever sees."""
+    url = _URL.match(name)
+    if variable := _VARIABLE.search(name[: url.start(1)] if url else name):
+        return (
+            f"The target holds {cut(variable[0], 60)}, which nothing has expanded. "
+            "Give the value itself, or set QTOP_TARGET."
+        )
+    if url:
+        return f"The target has other text before its URL. Give the URL alone: {_shown(url[1])}"
+    if name.startswith(":memory:"):
+        return _NO_MEMORY
+    if name in ("None", "null", "undefined"):
+        return f"The target is '{name}', as from a variable that is not set. {_FORMS}"
+    if re.search(r"\?\w+=", name):
+        return f"A SQLite target takes no options. Give the path alone: {_shown(name.partition('?')[0])}"
+    if scp := re.fullmatch(r"([\w.-]+@[\w.-]+):(.*)", name):
         path = scp[2] if scp[2][:1] in ("", "/") else f"/~/{scp[2].removeprefix('~/')}"
-        raise BadInput(f"The target '{shown}' has no scheme. Did you mean ssh://{scp[1]}{path}?")
-    spelled = re.match(r"([A-Za-z][\w+.-]*):(.*)", text)
-    if not spelled:
-        return "sqlite", str(Path(os.path.expanduser(text)).absolute())  # noqa: PTH111 - Path's raises on ~nobody.
-    scheme, rest = spelled[1].lower(), spelled[2]
-    if scheme not in _KINDS:
-        hint = suggestion(scheme, _KINDS) or f" Known: {', '.join(_KINDS)}."
-        if scheme.startswith(("sqlite", "file")):
-            hint = " For SQLite, give the file's path alone."
-        raise BadInput(f"Unknown kind of target '{scheme}:'.{hint}")
-    if scheme != "cpanel" and not rest.startswith("//"):
-        raise BadInput(f"The target '{shown}' needs '//' after '{scheme}:'.")
-    return _KINDS[scheme], f"{scheme}:{rest}"
+        return f"The target has no scheme. Did you mean {_shown(f'ssh://{scp[1]}{path}')}?"
+    return None
+
+
+def _after_existing_folders(path: str) -> str:
+    """A real folder may have any name, and the settings put their own folder before a relative target."""
+    for slash in reversed([found.end() for found in re.finditer("/", path)]):
+        if os.path.isdir(path[:slash]):  # noqa: PTH112 - Path's raises on a name that is too long.
+            return path[slash:]
+    return path
+
+
+def _url_for_keywords(text: str) -> str:
+    pairs = re.findall(r"(\w+)\s*=\s*('(?:[^'\\]|\\.)*'|[^\s;]*)", text)
+    given = {key.lower(): value.strip("'") for key, value in pairs}
+
+    def part(*keys: str) -> str:
+        return next((quote(given[key], safe="", errors="replace") for key in keys if given.get(key)), "")
+
+    user, port = part("user", "username", "uid"), part("port")
+    host, database = part("host", "hostaddr", "server"), part("dbname", "database")
+    options = f"?service={part('service')}" if part("service") else ""
+    return cut(f"postgresql://{user and user + '@'}{host}{port and ':' + port}/{database}{options}", 200)
+
+
+def _shown(text: str) -> str:
+    return cut(re.sub(r"(?i)(password|pwd)=.*", rf"\1={MASK}", mask_url(text)), 200)

@@ -65,13 +65,15 @@ def test_a_theme_fault_names_the_file_and_the_cause(name, text, fault):
 
 
 async def test_switching_context_keeps_read_only_and_can_come_back(console, home, monkeypatch):
-    (home / "config.toml").write_text('[contexts.prod]\ntarget = "prod.db"\n[contexts.bad]\ntarget = "x://y"')
+    (home / "config.toml").write_text(
+        '[contexts.prod]\ntarget = "prod.db"\n[contexts.bad]\ntarget = "file:y"'
+    )
     prod = ScriptedSource()
     prod.workers = [worker("prod-1")]
     monkeypatch.setattr(monitor, "open_source", lambda target, settings: prod)
     async with console(read_only=True) as user:
         await user.press("@", *"bad", "enter")
-        await user.sees("Unknown kind of target", "mailer-1")
+        await user.sees("For SQLite", "mailer-1")
         await user.press("@", *"prod", "enter")
         await user.sees("prod.db", "prod-1", "read-only")
         await user.press("u")

@@ -87,7 +87,7 @@ def test_a_server_may_come_late_go_away_and_return_changed(tmp_path, monkeypatch
 
 @pytest.mark.parametrize(
     ("reply", "words"),
-    [(http(200, b"<html>"), "HTML page"), (http(404, b"{}"), "neither a qtop server nor bunqueue")],
+    [(http(502, b"<html>"), "is down"), (http(200, b"<html>"), "Found no qtop server or bunqueue")],
 )
 def test_another_kind_of_server_is_named(reply, words):
     with ScriptedServer(reply) as other, attach(other.url) as remote, pytest.raises(Unavailable, match=words):
@@ -105,7 +105,7 @@ def test_a_path_prefix_behind_nginx(tmp_path, monkeypatch):
             assert remote.job("../a b/é?").task == "send"
             assert remote.perform(remote.plan("unregister", ["w:1"])).done == 1
             assert remote.poll().workers == []
-            with attach(front) as astray, pytest.raises(Unavailable, match=r"HTML page .* path"):
+            with attach(front) as astray, pytest.raises(Unavailable, match=r"Found no qtop .* path"):
                 astray.poll()
 
 

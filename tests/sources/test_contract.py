@@ -149,7 +149,7 @@ def test_a_wrong_address_is_not_an_empty_queue(system, watch):
 
 
 def test_threads_can_share_it(system, watch):
-    source = watch(system.target).source
+    source = watch(system.target).source.identify()
     with ThreadPoolExecutor(4) as threads:
         snapshots = threads.map(lambda _: source.poll(), range(8))
     assert {named(snapshot)[system.queue].pending for snapshot in snapshots} == {PENDING}
@@ -181,7 +181,11 @@ def test_json_check_and_metrics_agree(system, qtop, tmp_path):
 
 @pytest.mark.parametrize(
     ("target", "package", "extra"),
-    [("rq+redis://127.0.0.1:1", "redis", "redis"), ("spirion://127.0.0.1:1/db", "psycopg", "postgres")],
+    [
+        ("redis://127.0.0.1:1", "redis", "redis"),
+        ("rq+redis://127.0.0.1:1", "redis", "redis"),
+        ("spirion://127.0.0.1:1/db", "psycopg", "postgres"),
+    ],
 )
 def test_a_missing_extra_gives_the_install_command(qtop, tmp_path, target, package, extra):
     (tmp_path / "sitecustomize.py").write_text(f"import sys; sys.modules[{package!r}] = None")

@@ -32,6 +32,14 @@ class Source(ABC):
     is_judged = False  # True where snapshots come from another qtop, which has applied its own rules.
     knows_activity = False  # True where one poll is evidence enough, so no samples need be kept on disk.
 
+    def detect(self) -> bool:
+        """Whether this system is at a target that names only a protocol. Raises if nothing answers there."""
+        return False
+
+    def identify(self) -> "Source":
+        """The source to call: itself, unless the server must first be asked which system it is."""
+        return self
+
     @abstractmethod
     def poll(self) -> Snapshot: ...
 

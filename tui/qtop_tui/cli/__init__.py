@@ -56,6 +56,12 @@ class Commands(click.Group):
         return super().parse_args(ctx, args if ctx.resilient_parsing else own or ["watch", *args])
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        from qtop.sources.registry import Registry
+
+        with formatter.section("Targets"):
+            stores = [("FILE", "qtop's engine, on SQLite"), ("postgresql://host/database", "on PostgreSQL")]
+            sources = [(entry.example, entry.name) for entry in Registry()]
+            formatter.write_dl([*stores, *sources, ("@NAME", "a context from the settings")])
         watch = self.get_command(ctx, "watch")
         assert watch
         with formatter.section("Options"):
@@ -79,10 +85,8 @@ class Commands(click.Group):
 def qtop() -> None:
     """top for job queues. With no command, it opens the console.
 
-    \b
-    TARGET is a SQLite file, postgresql://, http(s)://, ssh://, swarm+https://,
-    cpanel:, spirion://, rq+redis:// or @context. The default is QTOP_TARGET,
-    then `target` in the settings, then your own embedded store.
+    TARGET is one of those below. The default is QTOP_TARGET, then `target` in the settings, then your own
+    embedded store.
     """
 
 

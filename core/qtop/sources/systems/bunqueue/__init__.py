@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from heapq import nlargest
 
+from qtop.config import Settings
 from qtop.errors import NotFound, QtopError, suggestion
 from qtop.model import Alert, Capabilities, Job, Queue, Snapshot, State, Summary, Worker
 from qtop.sources.support import parsing
@@ -14,6 +15,7 @@ from qtop.sources.support.job_times import longest_running, longest_wait
 from qtop.sources.support.paging import ListingSource
 from qtop.sources.systems.bunqueue import rows
 from qtop.sources.systems.bunqueue.api import Api, is_addressable
+from qtop.targets import Target
 from qtop.text import cut, plural, timestamp
 
 # No discard: the only way to delete a dead letter deletes them all.
@@ -46,6 +48,9 @@ class BunqueueSource(ListingSource):
         self._client = client
         self._api = Api(client)
         self._top_failures = TopFailures()
+
+    def detect(self) -> bool:
+        return self._api.answers_ping()
 
     def capabilities(self) -> Capabilities:
         return _CAPABILITIES
@@ -181,6 +186,10 @@ class BunqueueSource(ListingSource):
         for name in names:
             self._api.set_paused(name, paused)
             yield True
+
+
+def open_source(target: Target, settings: Settings) -> BunqueueSource:
+    return BunqueueSource(HttpClient(target))
 
 
 def _staff(queues: list[Queue], workers: list[Worker]) -> None:

@@ -14,6 +14,10 @@ class Api:
     def __init__(self, client: HttpClient) -> None:
         self._client = client
 
+    def answers_ping(self) -> bool:
+        reply = parsing.record(parsing.document(self._client.request("GET", "/ping").body))
+        return parsing.record(reply.get("data")).get("pong") is True
+
     def now(self) -> float:
         now = parsing.moment(parsing.record(self._get("/ping").get("data")).get("time"), 1000)
         if now is None:

@@ -41,6 +41,10 @@ class RqSource(ListingSource):
         self._keys = Keys(self._redis.prefix)
         self._top_failures = TopFailures()
 
+    def detect(self) -> bool:
+        overview = read_overview(self._redis, self._keys)
+        return bool(overview.queues or overview.workers)
+
     def capabilities(self) -> Capabilities:
         return _CAPABILITIES
 

@@ -122,6 +122,6 @@ def _parse(target: Target) -> tuple[dict[str, Any], str]:
         "decode_responses": True,
         "encoding_errors": "replace",
     }
-    if url.scheme == "rq+rediss":
+    if url.scheme.endswith("rediss"):
         options |= {"connection_class": redis.SSLConnection, "ssl_ca_certs": target.ca_file}
     return options, prefix

@@ -1,0 +1,35 @@
+"""The sources that come with qtop. Where several may be at one address, they are tried in this order."""
+
+from qtop.sources.registry import SourceEntry
+
+SOURCES = [
+    SourceEntry(
+        "qtop server", "qtop.sources.remote.http", "http(s)://host:port", detected_at=("http", "https")
+    ),
+    SourceEntry("qtop over ssh", "qtop.sources.remote.ssh", "ssh://[user@]host[/path]", schemes=("ssh",)),
+    SourceEntry(
+        "RQ",
+        "qtop.sources.systems.rq",
+        "[rq+]redis(s)://host:6379/0",
+        schemes=("rq+redis", "rq+rediss"),
+        detected_at=("redis", "rediss"),
+        extra="redis",
+    ),
+    SourceEntry(
+        "bunqueue", "qtop.sources.systems.bunqueue", "http(s)://host:6790", detected_at=("http", "https")
+    ),
+    SourceEntry(
+        "Helix Swarm",
+        "qtop.sources.systems.swarm",
+        "swarm+https://user@host",
+        schemes=("swarm+https", "swarm+http"),
+    ),
+    SourceEntry("cPanel", "qtop.sources.systems.cpanel", "cpanel:[/folder]", schemes=("cpanel",)),
+    SourceEntry(
+        "Spirion",
+        "qtop.sources.systems.spirion",
+        "spirion://user@host/database",
+        schemes=("spirion",),
+        extra="postgres",
+    ),
+]
