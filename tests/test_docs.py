@@ -11,7 +11,7 @@ import pytest
 
 from qtop.config import Settings, load_settings
 from qtop.engine.specs import command_specs
-from qtop.model import Snapshot
+from qtop.model import JudgedSnapshot
 from qtop_tui.cli import MODULE_OF
 from qtop_tui.cli import qtop as commands
 from tests.support import ROOT
@@ -52,7 +52,7 @@ def test_python_examples_enqueue_jobs_that_run(block, qtop, tmp_path):
 
 @pytest.mark.parametrize("block", blocks("json", holding='"summary"'))
 def test_the_snapshot_example_has_the_models_shape(block):
-    assert msgspec.json.decode(block, type=Snapshot).queues
+    assert msgspec.json.decode(block, type=JudgedSnapshot).queues
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda path: path.stem)

@@ -17,10 +17,10 @@ class Action(Struct, frozen=True):
     subject: Literal["worker", "job", "queue"] | None
     destroys: bool = False  # It removes or stops something, so it asks first.
     states: tuple[State, ...] = ()  # The states in which it applies to a job.
+    already: str | None = None  # What a subject was if it needed no change, which is then no failure.
 
 
 _WAITING: tuple[State, ...] = ("scheduled", "pending", "failed")
-_STILL_RUNNING = "running; only cancel applies to it"
 _AT_THE_MAXIMUM = "No worker started: the maximum is running already. Raise it in the settings, and reload."
 
 ACTIONS = {
@@ -38,8 +38,8 @@ ACTIONS = {
             states=(*_WAITING, "processed", "dead", "cancelled"),
         ),
         Action("unqueue", "Unqueue", "Unqueued", "job", states=_WAITING),
-        Action("pause", "Pause", "Paused", "queue", destroys=True),
-        Action("resume", "Resume", "Resumed", "queue"),
+        Action("pause", "Pause", "Paused", "queue", destroys=True, already="already paused"),
+        Action("resume", "Resume", "Resumed", "queue", already="not paused"),
         Action("start_worker", "Start a worker", "Started a worker", None),
         Action("start_temporary_worker", "Start a temporary worker", "Started a temporary worker", None),
     )
@@ -71,24 +71,15 @@ class Outcome(Struct):
         if action.subject is None:
             message = f"{action.past}." if done else _AT_THE_MAXIMUM
             return cls(done, 1 - done, message)
-        skipped = len(plan.ids) - done
-        if not skipped:
+        left = len(plan.ids) - done
+        if not left:
             return cls(done, 0, f"{action.past} {plan.subject}.")
-        why = f"gone, or not {_one_of(action.states)}" if action.states else "gone"
-        if state:
-            why = (
-                "still busy; try again in a moment"
-                if state in action.states
-                else _STILL_RUNNING
-                if state == "processing"
-                else state
-            )
-        if not done:
-            return cls(0, skipped, f"Nothing {action.past.lower()}: {plan.subject} {_is(skipped)} {why}.")
-        message = (
-            f"{action.past} {plural(done, action.subject)}; {plural(skipped, 'other')} {_is(skipped)} {why}."
-        )
-        return cls(done, skipped, message)
+        some_done = f"{action.past} {plural(done, action.subject)}; {plural(left, 'other')}"
+        if action.already:
+            which = some_done if done else plan.subject[:1].upper() + plan.subject[1:]
+            return cls(done, 0, f"{which} {'was' if left == 1 else 'were'} {action.already}.")
+        which = some_done if done else f"Nothing {action.past.lower()}: {plan.subject}"
+        return cls(done, left, f"{which} {'is' if left == 1 else 'are'} {_why_skipped(action, state)}.")
 
 
 def operator() -> str:
@@ -100,9 +91,13 @@ def operator() -> str:
     return f"{user}@{os.uname().nodename}"
 
 
-def _one_of(words: tuple[str, ...]) -> str:
-    return f"{', '.join(words[:-1])} or {words[-1]}"
-
-
-def _is(count: int) -> str:
-    return "is" if count == 1 else "are"
+def _why_skipped(action: Action, state: State | None) -> str:
+    if state in action.states:
+        return "still busy; try again in a moment"
+    if state == "processing":
+        return "running; only cancel applies to it"
+    if state:
+        return state
+    if action.states:
+        return f"gone, or not {', '.join(action.states[:-1])} or {action.states[-1]}"
+    return "gone"

@@ -1,5 +1,6 @@
-"""What a source reports. Field names are the public JSON keys; None always means "unknown".
+"""What sources report, and what the health rules make of it.
 
+Field names are the public JSON keys; None always means "unknown".
 Ages (`*_s`) are seconds on the source's clock at the time of reading. Times (`*_at`) are ISO 8601 in UTC.
 """
 
@@ -9,6 +10,7 @@ from msgspec import Struct
 
 State = Literal["scheduled", "pending", "processing", "processed", "failed", "dead", "cancelled"]
 STATES: tuple[State, ...] = get_args(State)
+STATE_WORDS: dict[str, State] = {**{state: state for state in STATES}, "running": "processing"}  # As typed.
 
 # Worst first.
 Verdict = Literal["no_workers", "not_consuming", "stuck", "failing", "saturated", "paused", "unknown", "ok"]
@@ -18,6 +20,7 @@ Rule = Literal[
 VERDICTS: tuple[Verdict, ...] = get_args(Verdict)
 RULES: tuple[Rule, ...] = get_args(Rule)
 
+Trend = Literal["growing", "draining", "steady"]
 Status = Literal["ok", "warning", "critical"]
 Ability = Literal["workers", "jobs", "failures", "log", "tasks", "enqueue", "register"]
 
@@ -46,9 +49,9 @@ class Summary(Struct):
 
     @classmethod
     def of(cls, workers: list[Worker]) -> "Summary":
-        stale = sum(worker.status == "stale" for worker in workers)
-        known = [worker.active_jobs for worker in workers if worker.active_jobs is not None]
-        return cls(len(workers), len(workers) - stale, stale, sum(known) if known or not workers else None)
+        stale = [worker.active_jobs or 0 for worker in workers if worker.status == "stale"]
+        active = [worker.active_jobs for worker in workers if worker.status == "active"]
+        return cls(len(workers), len(active), len(stale), total([*active, *stale]))
 
 
 class Activity(Struct):
@@ -74,7 +77,7 @@ class RunningJob(Struct):
     running_s: float
     warn_after_s: float | None = None
     worker: str | None = None
-    orphaned: bool | None = None  # Its worker has been silent so long that the job is due to be taken back.
+    orphaned: bool | None = None  # Its worker is lost, so it is due to be requeued.
 
 
 class FailureGroup(Struct, kw_only=True):
@@ -91,6 +94,8 @@ class FailureGroup(Struct, kw_only=True):
 
 
 class Queue(Struct):
+    """The facts about one queue."""
+
     name: str
     paused: bool | None = None
     pending: int | None = None
@@ -128,21 +133,25 @@ class Queue(Struct):
     recent: Activity | None = None  # About a minute.
     latest: Activity | None = None  # About ten seconds.
     unchanged_s: float | None = None  # For how long there has been work, and none was seen to start or end.
+    watched_s: float | None = None  # For how long its polls have been compared.
     counts_moved_s: float | None = None  # Since the counts last showed a job starting or ending.
     workers_gone_s: float | None = None  # Since its last listed worker was found to have gone.
     unlisted_work_s: float | None = None  # With no listed worker: since some other started or ended a job.
 
-    # The judgement. Rates are per second.
+
+class JudgedQueue(Queue):
+    """A queue with what the health rules make of it. Rates are per second."""
+
     rate_in: float | None = None
     rate_out: float | None = None
     drain_s: float | None = None
-    trend: Literal["growing", "draining", "steady"] | None = None
+    trend: Trend | None = None
     verdict: Verdict = "unknown"
     evidence: str = ""
 
 
 class Alert(Struct):
-    rule: Rule
+    rule: str  # One of RULES, unless it comes from a newer qtop.
     severity: Literal["warning", "critical"]
     queue: str | None
     message: str
@@ -151,14 +160,12 @@ class Alert(Struct):
 
 
 class Snapshot(Struct, kw_only=True):
-    """One reading of a target. A source reports facts; the monitor adds status, verdicts and alerts."""
+    """The facts about a target at one moment, with any alerts that only its source can raise."""
 
     schema: int = 1
     timestamp: str
     target: str = ""
     kind: str
-    status: Status = "ok"
-    message: str = ""
     summary: Summary
     workers: list[Worker] | None  # None where the system has no per-worker rows.
     queues: list[Queue]
@@ -167,6 +174,15 @@ class Snapshot(Struct, kw_only=True):
     worker_lifetime_s: float | None = None
     store_exists: bool = True  # False where the engine's store is still to be made.
     only_listed_workers: bool = False  # True where a worker cannot take a job without being listed.
+
+
+class JudgedSnapshot(Snapshot, kw_only=True):
+    """What every view shows: the facts, with verdicts, alerts and a headline."""
+
+    queues: list[JudgedQueue]  # type: ignore[assignment]  # Nothing adds a plain Queue to it.
+    status: Status = "ok"  # That of the worst alert.
+    message: str = ""  # The headline.
+    headline_queue: str | None = None  # The queue that it is about.
 
 
 class QueueStatus(Struct, rename="camel"):
@@ -250,7 +266,7 @@ class Event(Struct, kw_only=True):
 
 class TaskInfo(Struct, kw_only=True):
     name: str
-    kind: Literal["python", "command", "builtin"]
+    kind: str  # "python", "command" or "builtin".
     queue: str
     retries: int
     retry_delay_s: float

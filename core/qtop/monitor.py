@@ -1,9 +1,10 @@
-"""The one way to a source. Every view goes through a monitor, so no two can disagree."""
+"""Every view reaches a source through a monitor, so that no two can disagree."""
 
 import threading
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from itertools import islice
 from typing import Self
 
 from msgspec.structs import replace
@@ -22,8 +23,8 @@ from qtop.model import (
     JobFilter,
     JobPage,
     JobRequest,
+    JudgedSnapshot,
     Receipt,
-    Snapshot,
     TaskInfo,
     WorkerReport,
 )
@@ -62,29 +63,30 @@ class Monitor:
         chosen = next(choice for choice in choices if choice is not None)
         return max(MIN_INTERVAL_MS, min(chosen, MAX_INTERVAL_MS))
 
-    def poll(self) -> Snapshot:
+    def poll(self) -> JudgedSnapshot:
         with self._polling:
             snapshot = self._identified().poll()
             now = time.time()
             snapshot.target = self.target.label
-            if not self.source.is_judged:
+            if not isinstance(snapshot, JudgedSnapshot):  # Another qtop has applied its own rules.
                 for queue in snapshot.queues:
                     queue.top_failure = queue.top_failure and _shown_group(queue.top_failure)
                     queue.top_dead = queue.top_dead and _shown_group(queue.top_dead)
-                snapshot = judge(self.history.inform(snapshot, now), self.settings.alerts)
+                snapshot = judge(self.history.with_activity(snapshot, now), self.settings.alerts)
             self.history.record(snapshot, now)
             return snapshot
 
     def samples(self, queue: str) -> list[Sample]:
         """The queue's last polls, oldest first."""
-        trail = self.history.trails.get(queue)
-        return trail.samples if trail else []
+        past = self.history.queues.get(queue)
+        return past.samples if past else []
 
     def capabilities(self) -> Capabilities:
         return self._identified().capabilities()
 
     def jobs(self, wanted: JobFilter, limit: int = 100, cursor: str | None = None) -> JobPage:
-        page = self._identified().jobs(_checked(wanted), limit, cursor)
+        _check_search(wanted.search)
+        page = self._identified().jobs(wanted, limit, cursor)
         return replace(page, jobs=[mask_listed_job(job) for job in page.jobs])
 
     def job(self, job_id: str, *, reveal: bool = False) -> Job:
@@ -92,15 +94,27 @@ class Monitor:
         return job if reveal else mask_job(job)
 
     def job_ids(self, wanted: JobFilter) -> list[str]:
-        return self._identified().job_ids(_checked(wanted))
+        _check_search(wanted.search)
+        return self._identified().job_ids(wanted)
 
     def failures(self) -> list[FailureGroup]:
         return [_shown_group(group) for group in self._identified().failures()]
 
-    def events(self, limit: int = 200) -> list[Event]:
-        return [
-            replace(event, message=mask_text(event.message)) for event in self._identified().events(limit)
-        ]
+    def events(self, limit: int = 200, search: str | None = None) -> list[Event]:
+        """The newest entries of the whole log that show every word of `search`."""
+        _check_search(search)
+        words = (search or "").lower().split()
+
+        def shown(events: list[Event]) -> list[Event]:
+            masked = (replace(event, message=mask_text(event.message)) for event in events)
+            return list(islice((event for event in masked if _mentions(event, words)), limit))
+
+        candidates = self._identified().events(limit, search)
+        found = shown(candidates)
+        if len(found) < len(candidates) == limit:
+            # The source matched masked text. A short page would give that away, and miss older entries.
+            found = shown(self._identified().events(MOST_EVENTS, search))
+        return found
 
     def tasks(self) -> list[TaskInfo]:
         return self._identified().tasks()
@@ -170,10 +184,14 @@ class Monitor:
             raise Refused(f"Cannot {deed}: {self.target.label} is open read-only.")
 
 
-def _checked(wanted: JobFilter) -> JobFilter:
-    if len(wanted.search or "") > LONGEST_SEARCH:
+def _check_search(search: str | None) -> None:
+    if len(search or "") > LONGEST_SEARCH:
         raise TooLarge(f"The search is longer than {LONGEST_SEARCH} characters.")
-    return wanted
+
+
+def _mentions(event: Event, words: list[str]) -> bool:
+    text = f"{event.actor} {event.action} {event.message}".lower()
+    return all(word in text for word in words)
 
 
 def _shown_group(group: FailureGroup) -> FailureGroup:

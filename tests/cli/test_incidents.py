@@ -7,6 +7,7 @@ import pytest
 
 from qtop.model import WorkerReport
 from tests.support import eventually
+from tests.support.server import TOKENS, ThreadServer
 
 
 def assert_named(fleet, qtop, verdict, exit_code, *words):
@@ -36,6 +37,7 @@ def test_a_job_left_running_by_the_last_worker_is_critical(local, qtop):
 def test_a_worker_that_beats_but_never_claims(fleet, qtop):
     fleet.configure(alerts={"not_consuming": 0.5}, stale_after=30)
     fleet.monitor.report_worker(WorkerReport(id="idler", queues=["default"]), register=True)
+    fleet.monitor.report_worker(WorkerReport(id="idler", active_jobs=0), register=False)
     fleet.tasks.noop.enqueue()
     assert_named(fleet, qtop, "not_consuming", 2, "1 idle worker, yet nothing started")
 
@@ -116,6 +118,73 @@ def test_check_follows_the_plugin_conventions(qtop, arguments, exit_code, words)
     assert (plain.returncode, as_json.returncode, plain.stderr + as_json.stderr) == (exit_code, exit_code, "")
     assert plain.stdout.startswith(words)
     assert json.loads(as_json.stdout)["status"] == words.split()[1].lower()
+
+
+def test_a_missing_store_is_critical_however_the_check_is_narrowed(qtop):
+    for narrowing in (["--ignore", "store"], ["--queue", "mail"]):
+        result = qtop("check", *narrowing)
+        assert result.returncode == 2 and "jobs.db; `qtop work` makes one" in result.stdout
+        assert "|" not in result.stdout
+
+
+@pytest.mark.parametrize("listing", ["status", "workers", "queues", "jobs", "failures", "log"])
+def test_a_listing_of_a_missing_store_does_not_pass_for_an_empty_queue(qtop, listing):
+    result = qtop(listing, "--json")
+    assert result.returncode == 0 and "no store yet at /" in result.stderr
+    assert listing == "status" or json.loads(result.stdout) == []
+
+
+def test_check_of_several_targets_gives_the_worst_and_names_each(qtop):
+    qtop("queue", "sleep 1", "--target", "bad.db")
+    qtop("queue", "sleep 1", "--target", "good.db")
+    qtop("unqueue", 1, "--target", "good.db")
+    for order in (["bad.db", "good.db"], ["good.db", "bad.db"]):
+        result = qtop("check", *(f"--target={each}" for each in order))
+        first, second = result.stdout.splitlines()
+        assert result.returncode == 2 and first.startswith("QTOP CRITICAL - bad.db: default: no workers")
+        assert "'bad.db pending'=1;" in first and second.startswith("ok: good.db: ")
+    lines = qtop("--target=good.db", "check", "--target=gone.db", "--json").stdout.splitlines()
+    found = [(each["target"], each["status"]) for each in map(json.loads, lines)]
+    assert found == [("good.db", "ok"), ("gone.db", "critical")]
+
+
+def test_check_of_several_queues_judges_each_and_misses_none(local, qtop):
+    local.tasks.noop.enqueue()
+    local.act("pause", "default")
+    local.tasks.mail.enqueue("a")
+    codes = [
+        qtop("check", *(f"--queue={name}" for name in names.split())).returncode
+        for names in ("default", "mail default", "default mial", "mail mial")
+    ]
+    assert codes == [0, 2, 3, 2]
+    assert "no queue 'mial'. Did you mean 'mail'?" in qtop("check", "--queue=mail", "--queue=mial").stdout
+
+
+def test_a_credential_goes_only_to_its_own_target(qtop, home, tmp_path):
+    with ThreadServer(tmp_path) as server:
+        context = f'[contexts.own]\ntarget = "{server.url}"\ntoken_file = "{server.token_files["read"]}"'
+        (home / "config.toml").write_text(context)
+        both = "check", "--target", "@own", "--target", server.url
+        lines = qtop(*both, "--json", env={"QTOP_TOKEN": TOKENS["read"]}).stdout.splitlines()
+        assert ["error" in json.loads(line) for line in lines] == [False, True]
+        assert qtop(*both, "--token-file", server.token_files["read"]).returncode == 3
+
+
+def test_silent_targets_share_one_timeout_and_hide_no_other(local, qtop):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        urls = [f"--target=http://127.0.0.1:{silent.getsockname()[1]}/{path}" for path in "ab"]
+        result = qtop("check", "-t", 2, *urls, "--target", local.target)
+    assert result.returncode == 2 and result.stdout.count("gave no answer in 2 s") == 2
+    assert f"ok: {local.target}: " in result.stdout
+
+
+def test_check_is_not_ok_without_evidence(qtop, tmp_path):
+    with ThreadServer(tmp_path) as server:
+        check = "check", "--target", server.url, "--token-file", server.token_files["read"]
+        result = qtop(*check)
+        assert result.returncode == 3 and result.stdout.startswith("QTOP UNKNOWN - mail: 7 pending; not yet")
+        assert "=U" not in result.stdout and "'dead'" not in result.stdout
+        assert qtop(*check, "--ignore", "wait").returncode == 0
 
 
 def test_check_enforces_its_own_timeout(qtop):

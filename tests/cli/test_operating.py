@@ -9,7 +9,7 @@ import sys
 import httpx
 import pytest
 
-from qtop.model import STATES
+from qtop.model import STATES, WorkerReport
 from tests.support import QTOP, eventually
 from tests.support.fleet import is_running
 from tests.support.server import ServerProcess
@@ -161,6 +161,55 @@ def test_every_view_agrees_on_dead_workers_and_clean_exits_leave_no_row(local, q
     stale = local.workers("doomed")[0]
     assert qtop("unregister", stale.id, "--yes").stdout == f"Unregistered worker {stale.name} ({stale.id}).\n"
     assert len(rows(qtop, "workers")) == 3
+
+
+def test_one_command_clears_every_stale_worker(local, qtop):
+    for name in "abc":
+        local.monitor.report_worker(WorkerReport(id=name), register=True)
+    eventually(lambda: local.poll().summary.stale == 3)
+    local.configure(stale_after=600, orphan_after=600)
+    local.monitor.report_worker(WorkerReport(id="live"), register=True)
+    assert qtop("unregister", "--stale", "--yes").stdout == "Unregistered 3 workers.\n"
+    assert [worker.id for worker in local.workers()] == ["live"]
+    assert qtop("unregister", "--stale").stdout == "No worker is stale.\n"
+    assert [qtop("unregister", *words).returncode for words in ([], ["live", "--stale"])] == [2, 2]
+
+
+def test_a_repeated_option_is_joined_or_refused_in_every_command(local, qtop):
+    local.tasks.job.enqueue_many([("red fox",), ("red hen",), ("grey fox",)])
+    assert [job["id"] for job in rows(qtop, "jobs", "--search", "red", "--search", "fox")] == [1]
+    assert len(rows(qtop, "jobs", "--limit", 2, "--limit", 2)) == 2
+    for words in (
+        ["discard", "--yes", "--queue", "mail", "--queue", "default"],
+        ["--target", local.target, "status", "--target", "other.db"],
+        ["--json", "--interval", 500, "--interval", 900],
+        ["work", "--workers", 1, "--workers", 2],
+    ):
+        result = qtop(*words)
+        assert result.returncode == 2 and "only once" in result.stderr, words
+    assert qtop("check", "-t", 1, "-t", 2).returncode == 3
+    assert local.counts() == {"pending": 3}
+
+
+def test_running_is_another_word_for_processing(local, qtop):
+    local.work()
+    local.tasks.job.enqueue_many([(name, "wait", "never") for name in "ab"])
+    local.started("a")
+    assert [job["id"] for job in rows(qtop, "jobs", "--state", "Running,dead")] == [1]
+    assert qtop("cancel", "--state", "running", "--yes").stdout == "Cancelled job 1.\n"
+
+
+def test_the_whole_log_is_searched_but_not_what_is_masked(local, qtop):
+    def log(actor, queue):
+        local.engine.task(name=queue, queue=queue)(print).enqueue()
+        local.monitor.perform(local.monitor.plan("pause", [queue]), actor=actor)
+
+    log("ann", "hunter2")
+    log("bob", "password=hunter2")
+    for number in range(3):
+        log("cy", f"filler{number}")
+    assert [event["actor"] for event in rows(qtop, "log", "--search", "HUNTER2", "--limit", 1)] == ["ann"]
+    assert qtop("log", "--search", "bob hunter2").stdout == "No log entry matches.\n"
 
 
 def test_stalled_readers_do_not_hold_the_write_ahead_log(local, tmp_path):

@@ -133,8 +133,9 @@ class ScriptedSource(Source):
             for cause, jobs in groups.items()
         ]
 
-    def events(self, limit):
-        return self.log
+    def events(self, limit, search=None):
+        words = (search or "").lower().split()
+        return [event for event in self.log if all(word in repr(event).lower() for word in words)][:limit]
 
     def perform(self, action, ids, actor):
         self.performed.append((action, list(ids)))

@@ -3,7 +3,7 @@
 import pytest
 from msgspec.structs import replace
 
-from qtop.model import Queue, Summary, TaskShare
+from qtop.model import JudgedQueue, Queue, Summary, TaskShare
 from qtop_tui import format
 from tests.console.scripted import pending_job, worker
 
@@ -74,5 +74,5 @@ async def test_a_task_is_called_unknown_only_to_live_workers(console, source, wo
 
 @pytest.mark.parametrize("verdict", ["no_workers", "not_consuming", "paused"])
 def test_a_backlog_that_nothing_takes_from_never_drains(verdict):
-    assert format.drain(Queue("q", pending=3, verdict=verdict, trend="draining", drain_s=9)) == "never"
-    assert format.drain(Queue("q", pending=0, verdict=verdict)) == "clear"
+    assert format.drain(JudgedQueue("q", pending=3, verdict=verdict, trend="draining", drain_s=9)) == "never"
+    assert format.drain(JudgedQueue("q", pending=0, verdict=verdict)) == "clear"

@@ -2,6 +2,7 @@
 
 import pytest
 
+from qtop.actions import ACTIONS, Outcome, Plan
 from qtop.config import AlertSettings
 from qtop.health import judge
 from qtop.health.history import History
@@ -140,7 +141,7 @@ def polled(*readings):
     """The last judgement of a series of readings: each the time, then the queue's facts."""
     history = History()
     for now, facts in readings:
-        result = judge(history.inform(snapshot(None, Queue("q", **facts)), now), AlertSettings())
+        result = judge(history.with_activity(snapshot(None, Queue("q", **facts)), now), AlertSettings())
         history.record(result, now)
     return result
 
@@ -173,6 +174,72 @@ def test_a_backlog_that_never_moves_raises_wait_though_processing_is_unknown():
     assert (result.alerts[0].rule, result.message) == ("wait", "q: no job seen to start in 6m, 7 pending")
 
 
+def test_a_backlog_is_not_ok_until_it_has_been_seen_to_move():
+    def verdict(*backlogs):
+        readings = ((1000 + 3 * n, {"workers": 3, "pending": jobs}) for n, jobs in enumerate(backlogs))
+        return polled(*readings).queues[0].verdict
+
+    assert [verdict(7), verdict(7, 7), verdict(7, 8, 9)] == ["unknown"] * 3
+    assert [verdict(7, 6), verdict(0, 7, 7)] == ["ok"] * 2
+
+
+def failures(count, last_seen_s):
+    return FailureGroup(
+        cause="1", task="t", error="no", queues=[], count=count, dead=0, last_seen_s=last_seen_s
+    )
+
+
+@pytest.mark.parametrize(
+    ("facts", "status"),
+    [
+        ({"failed": 3, "recent": Activity(60, 3, 0, 3, 0)}, "warning"),
+        ({"failed": 3, "recent": Activity(60, 4, 1, 3, 0)}, "ok"),
+        ({"failed": 1, "recent": Activity(60, 1, 0, 1, 0)}, "ok"),
+        ({"failed": 4, "last_end_s": 200, "top_failure": failures(4, 200)}, "warning"),
+        ({"failed": 0, "last_end_s": 200, "top_failure": failures(4, 200)}, "warning"),
+        ({"failed": 4, "last_end_s": 90, "top_failure": failures(4, 200)}, "ok"),
+    ],
+)
+def test_every_attempt_failing_warns_below_the_failure_rate(facts, status):
+    quiet = {"pending": 0, "dead": 0, "recent": Activity(60, 0, 0, 0, 0), "latest": Activity(10, 0, 0, 0, 0)}
+    assert judged([worker()], **quiet | facts).status == status
+
+
+def test_jobs_held_behind_an_orphan_are_stuck_though_other_workers_live():
+    orphan = RunningJob(7, "t", 70, 900, orphaned=True)
+    result = judged([worker(0)], pending=3, claimable=0, oldest_wait_s=60, running=[orphan])
+    assert (result.status, result.message) == (
+        "warning",
+        "q: stuck: job 7 (t) was left running by a lost worker",
+    )
+
+
+def test_a_worker_that_reports_no_counts_is_neither_idle_nor_busy():
+    result = judged([worker(None), worker()], pending=9, processing=1, oldest_wait_s=40, recent=GROWING)
+    assert (result.queues[0].idle_workers, result.summary.active_jobs) == (None, None)
+    assert result.queues[0].verdict == "unknown"
+    result = judged([worker(None)], pending=9, processing=0, oldest_wait_s=40)
+    assert result.message.startswith("q: not consuming: 1 live worker, yet")
+
+
+def test_a_headline_says_which_queue_it_is_about_and_if_its_alert_is_ignored():
+    result = judged([], AlertSettings(ignore=["no_workers"]), pending=1)
+    assert (result.headline_queue, result.message) == ("q", "q (alert ignored): no workers, 1 pending")
+
+
+@pytest.mark.parametrize(
+    ("action", "queues", "changed", "message"),
+    [
+        ("resume", ["mail"], 0, "Queue mail was not paused."),
+        ("pause", ["mail"], 0, "Queue mail was already paused."),
+        ("resume", ["a", "b", "c"], 1, "Resumed 1 queue; 2 others were not paused."),
+    ],
+)
+def test_a_queue_that_needed_no_change_is_said_to_and_is_no_failure(action, queues, changed, message):
+    outcome = Outcome.of(Plan(ACTIONS[action], queues, "queue mail", ""), changed)
+    assert (outcome.message, outcome.skipped) == (message, 0)
+
+
 def test_thresholds_and_ignored_rules():
     assert judged([worker()], AlertSettings(min_workers=2), pending=0).message == "1 live worker, minimum 2"
     assert judged([], AlertSettings(dead_jobs=5), pending=0, dead=4).status == "ok"
@@ -189,7 +256,7 @@ def test_the_worst_queue_and_alert_come_first():
 def test_counts_alone_show_a_stall_and_date_its_alert():
     history = History()
     for now in (1000, 1200, 1400, 1600):
-        informed = history.inform(snapshot(None, Queue("q", pending=now, processing=2)), now)
+        informed = history.with_activity(snapshot(None, Queue("q", pending=now, processing=2)), now)
         result = judge(informed, AlertSettings())
         history.record(result, now)
     assert (result.alerts[0].rule, result.alerts[0].firing_s) == ("stuck", 600)

@@ -5,7 +5,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from qtop.errors import BadInput, NotFound, QtopError, Refused, TooLarge, Unavailable, Unsupported
-from qtop.model import Job, JobFilter, JobRequest
+from qtop.model import Capabilities, Job, JobFilter, JobRequest
 from qtop.monitor import Monitor
 from qtop.sources.remote.client import RemoteSource
 from qtop.sources.remote.protocol import API_HEADER
@@ -24,7 +24,6 @@ def test_a_remote_snapshot_is_the_servers_own(server):
         assert snapshot.workers == server.source.workers
         assert [alert.rule for alert in snapshot.alerts] == ["dead_jobs"]
         assert remote.capabilities() == server.monitor.capabilities()
-        assert remote.source.is_judged
         assert remote.source.knows_activity
 
 
@@ -92,6 +91,31 @@ def test_a_server_may_come_late_go_away_and_return_changed(tmp_path, monkeypatch
 def test_another_kind_of_server_is_named(reply, words):
     with ScriptedServer(reply) as other, attach(other.url) as remote, pytest.raises(Unavailable, match=words):
         remote.poll()
+
+
+@pytest.mark.parametrize(
+    ("status", "alerts", "exit_code"),
+    [
+        ("critical", [{"rule": "evicting", "severity": "critical", "queue": "q", "message": "evicts"}], 2),
+        ("warning", [{"rule": "evicting", "severity": "notice", "queue": None, "message": "evicts"}], 1),
+        ("on fire", [], 2),
+        ("ok", [], 3),
+    ],
+)
+def test_a_newer_servers_words_are_passed_over_but_not_its_trouble(qtop, status, alerts, exit_code):
+    queues = [{"name": "q", "verdict": "quiet", "trend": "bursty"}, {"name": "other", "verdict": "ok"}]
+    workers = [{"id": "w", "name": "w", "queues": [], "status": "draining"}]
+    snapshot = {"timestamp": "2027-01-02T16:00:00.000Z", "kind": "new", "summary": {}, "workers": workers}
+    snapshot |= {"status": status, "message": "evicts", "queues": queues, "alerts": alerts, "novel": 1}
+    offer = {"abilities": ["jobs", "telepathy"], "actions": {"retry": "Again.", "teleport": "Away."}}
+
+    def answer(request):
+        yield http(200, msgspec.json.encode(offer if "/offer" in request else snapshot), x_qtop_api=1)
+
+    with ScriptedServer(answer) as newer, attach(newer.url) as remote:
+        assert [queue.verdict for queue in remote.poll().queues] == ["unknown", "ok"]
+        assert remote.capabilities() == Capabilities(frozenset({"jobs"}), {"retry": "Again."})
+        assert qtop("check", "--target", newer.url, "--queue", "q").returncode == exit_code
 
 
 def test_a_path_prefix_behind_nginx(tmp_path, monkeypatch):

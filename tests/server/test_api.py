@@ -38,6 +38,13 @@ def test_bad_input_gets_a_clear_4xx(shared_server, method, path, body, status, w
     assert shared_server.source.changes == []
 
 
+def test_the_log_is_searched_and_running_is_a_state(server):
+    server.source.all_jobs[0].state = "processing"
+    assert server.call("GET", "/api/v1/job-ids?state=running&state=dead").json() == ["1"]
+    found = [len(server.call("GET", f"/api/v1/events?search={words}").json()) for words in ("MAIL+some", "x")]
+    assert found == [1, 0]
+
+
 def test_a_bug_is_a_500_that_shows_no_detail(server):
     server.source.fault = KeyError("inner detail")
     reply = server.call("GET", "/api/v1/snapshot")

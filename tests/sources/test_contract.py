@@ -161,9 +161,10 @@ def test_json_check_and_metrics_agree(system, qtop, tmp_path):
     assert (printed.stderr, snapshot["queues"][0]["pending"]) == ("", PENDING)
 
     checked = qtop("check", "--target", system.target)
-    assert checked.returncode == ["ok", "warning", "critical"].index(snapshot["status"])
+    in_doubt = snapshot["status"] == "ok" and snapshot["queues"][0]["verdict"] == "unknown"
+    assert checked.returncode == (3 if in_doubt else ["ok", "warning", "critical"].index(snapshot["status"]))
     assert f"'pending'={PENDING};" in checked.stdout
-    assert ("'dead'=U;" in checked.stdout) == ("dead" in system.unknown_states)
+    assert ("'dead'=" not in checked.stdout) == ("dead" in system.unknown_states)
 
     credential = []
     if token := os.environ.get("QTOP_TOKEN"):

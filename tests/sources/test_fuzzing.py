@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from qtop.config import Settings
 from qtop.errors import QtopError
-from qtop.model import JobFilter, Snapshot
+from qtop.model import JobFilter, JudgedSnapshot
 from qtop.monitor import Monitor
 from qtop.sources.support import parsing
 from qtop.sources.support.http import HttpClient
@@ -123,7 +123,7 @@ def assert_shows_or_explains(monitor):
     with monitor:
         with suppress(QtopError):
             snapshot = monitor.poll()
-            assert msgspec.json.decode(msgspec.json.encode(snapshot), type=Snapshot) == snapshot
+            assert msgspec.json.decode(msgspec.json.encode(snapshot), type=JudgedSnapshot) == snapshot
         for look in (lambda: monitor.jobs(JobFilter(search="a")), lambda: monitor.job("a"), monitor.failures):
             with suppress(QtopError):
                 assert msgspec.json.encode(look())

@@ -118,7 +118,7 @@ def test_repeated_checks_raise_the_vendors_three_alerts(spirion, qtop, home):
 
     (home / "config.toml").write_text("[alerts]\nstuck = 0.01\n")
     spirion.add(SCAN, {0: 10, 1: 2, 2: 50, 3: 1})
-    assert check() == (0, [])
+    assert check() == (1, ["stuck"])  # It polls twice.
     spirion.sql(f'DELETE FROM "search_queue_{SCAN}" WHERE status = 2')  # A purge is not progress.
     assert check() == (1, ["stuck"])
     spirion.add(SCAN, {3: 20})

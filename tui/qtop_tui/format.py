@@ -5,7 +5,8 @@ import shlex
 
 import msgspec
 
-from qtop.model import Job, Queue
+from qtop.health import lacking_evidence
+from qtop.model import Job, JudgedQueue, JudgedSnapshot
 from qtop.text import clean, duration, rate
 
 UNKNOWN = "—"
@@ -53,7 +54,11 @@ def names(values: tuple[str, ...] | list[str]) -> str:
     return text(", ".join(values))
 
 
-def drain(queue: Queue) -> str:
+def health(snapshot: JudgedSnapshot) -> str:
+    return "unknown" if snapshot.status == "ok" and lacking_evidence(snapshot) else snapshot.status
+
+
+def drain(queue: JudgedQueue) -> str:
     """When the backlog clears, or why it will not."""
     if queue.pending == 0:
         return "clear"

@@ -1,53 +1,94 @@
-"""Health rules: pure functions from snapshots to verdicts, alerts and a headline."""
+"""Health rules: pure functions from a snapshot's facts to verdicts, alerts and a headline."""
 
-from msgspec.structs import replace
+from collections.abc import Collection
+
+from msgspec.structs import asdict, astuple, replace
 
 from qtop.config import AlertSettings
-from qtop.health.alerts import fleet_alerts, headline, queue_alerts
-from qtop.health.flow import with_flow, with_workers
-from qtop.health.verdicts import diagnose
-from qtop.model import RULES, VERDICTS, Alert, Queue, Snapshot
+from qtop.health.alerts import queue_alerts, target_alerts
+from qtop.health.rates import set_rates
+from qtop.health.verdicts import diagnose, retrying
+from qtop.health.workers import set_workers
+from qtop.model import RULES, VERDICTS, Alert, JudgedQueue, JudgedSnapshot, Snapshot, total
+from qtop.text import plural, rate
 
+# Shorter waits do not affect the order, or queues would swap places at every poll.
 _NOTABLE_WAIT_S = 5
+_VERDICTS_THAT_ALERT = "no_workers", "not_consuming", "stuck", "failing"
 
 
-def judge(snapshot: Snapshot, limits: AlertSettings) -> Snapshot:
-    """The snapshot with verdicts and alerts, each worst first."""
-    queues, alerts = [], [*snapshot.alerts, *fleet_alerts(snapshot, limits)]
-    for queue in with_workers(snapshot):
-        queue = with_flow(queue)
+def judge(facts: Snapshot, limits: AlertSettings) -> JudgedSnapshot:
+    """Add verdicts and alerts, each worst first."""
+    queues = [JudgedQueue(*astuple(queue)) for queue in facts.queues]
+    set_workers(queues, facts)
+    alerts = [*facts.alerts, *target_alerts(facts, limits)]
+    for queue in queues:
+        set_rates(queue)
         findings = diagnose(queue, limits)
         queue.verdict, queue.evidence = next(iter(findings.items()))
-        queues.append(queue)
-        raised = {alert.rule for alert in snapshot.alerts if alert.queue == queue.name}
+        raised = {alert.rule for alert in facts.alerts if alert.queue == queue.name}
         alerts += (alert for alert in queue_alerts(queue, findings, limits) if alert.rule not in raised)
+    alerts = _without(limits.ignore, alerts, facts)
     critical = {alert.queue for alert in alerts if alert.severity == "critical"}
-    queues.sort(key=lambda queue: (queue.name not in critical, *_worst_first(queue)))
-    rank = {queue.name: position for position, queue in enumerate(queues)}
-    alerts.sort(
-        key=lambda a: (a.severity != "critical", RULES.index(a.rule), rank.get(a.queue or "", len(rank)))
+    queues.sort(
+        key=lambda q: (q.name not in critical, VERDICTS.index(q.verdict), -_notable_wait_s(q), q.name)
     )
-    return _concluded(snapshot, queues, [alert for alert in alerts if alert.rule not in limits.ignore])
+    places: dict[str | None, int] = {queue.name: place for place, queue in enumerate(queues)}
+    alerts.sort(key=lambda a: (a.severity != "critical", _rank(a.rule), places.get(a.queue, len(places))))
+    return _summed_up(replace(JudgedSnapshot(**asdict(facts)), queues=queues, alerts=alerts))
 
 
-def narrow(snapshot: Snapshot, queue: str | None, ignore: tuple[str, ...]) -> Snapshot:
-    """A judged snapshot as it stands for one queue, or without some rules."""
-    queues = [each for each in snapshot.queues if queue in (None, each.name)]
+def narrow(snapshot: JudgedSnapshot, queues: Collection[str], ignore: Collection[str]) -> JudgedSnapshot:
+    """The snapshot as it stands for some queues (all, if none is named), and without some rules."""
+    kept = [queue for queue in snapshot.queues if not queues or queue.name in queues]
     alerts = [
         alert
-        for alert in snapshot.alerts
-        if alert.rule not in ignore and (queue is None or alert.queue in (None, queue))
+        for alert in _without(ignore, snapshot.alerts, snapshot)
+        if not queues or alert.queue is None or alert.queue in queues
     ]
-    return _concluded(snapshot, queues, alerts)
+    if len(alerts) == len(snapshot.alerts) and (snapshot.status != "ok" or len(kept) == len(snapshot.queues)):
+        return replace(snapshot, queues=kept)  # A newer qtop may have reasons that this one cannot see.
+    return _summed_up(replace(snapshot, queues=kept, alerts=alerts))
 
 
-def _worst_first(queue: Queue) -> tuple[int, float, str]:
-    # A wait of a moment is no reason for two queues to swap places at each poll.
+def lacking_evidence(snapshot: JudgedSnapshot, ignore: Collection[str] = ()) -> JudgedQueue | None:
+    """A queue that cannot be called OK, though it raises no alert. Ignoring `wait` excuses a backlog."""
+    unknown = (queue for queue in snapshot.queues if queue.verdict == "unknown")
+    return next((queue for queue in unknown if not (queue.pending and "wait" in ignore)), None)
+
+
+def _without(rules: Collection[str], alerts: list[Alert], snapshot: Snapshot) -> list[Alert]:
+    """A missing store cannot be ignored, any more than an unreachable one."""
+    return [alert for alert in alerts if alert.rule not in rules] if snapshot.store_exists else alerts
+
+
+def _rank(rule: str) -> int:
+    return RULES.index(rule) if rule in RULES else len(RULES)
+
+
+def _notable_wait_s(queue: JudgedQueue) -> float:
     wait_s = queue.oldest_wait_s or 0
-    return VERDICTS.index(queue.verdict), -wait_s if wait_s >= _NOTABLE_WAIT_S else 0, queue.name
+    return wait_s if wait_s >= _NOTABLE_WAIT_S else 0
 
 
-def _concluded(snapshot: Snapshot, queues: list[Queue], alerts: list[Alert]) -> Snapshot:
-    judged = replace(snapshot, queues=queues, alerts=alerts, status=alerts[0].severity if alerts else "ok")
-    judged.message = headline(judged)
-    return judged
+def _summed_up(snapshot: JudgedSnapshot) -> JudgedSnapshot:
+    """With its status and headline: the worst alert, else the worst queue, else how work is going."""
+    if snapshot.alerts:
+        worst = snapshot.alerts[0]
+        return replace(snapshot, status=worst.severity, message=worst.message, headline_queue=worst.queue)
+    notable = [queue for queue in snapshot.queues if queue.verdict != "ok"]
+    notable += [queue for queue in snapshot.queues if retrying(queue)]
+    if not notable:
+        return replace(snapshot, status="ok", message=_progress(snapshot), headline_queue=None)
+    queue = notable[0]
+    name = f"{queue.name} (alert ignored)" if queue.verdict in _VERDICTS_THAT_ALERT else queue.name
+    return replace(snapshot, status="ok", message=f"{name}: {queue.evidence}", headline_queue=queue.name)
+
+
+def _progress(snapshot: JudgedSnapshot) -> str:
+    parts = [] if snapshot.summary.active is None else [plural(snapshot.summary.active, "worker")]
+    pending = total([queue.pending for queue in snapshot.queues])
+    parts.append(f"{pending:,} pending" if pending else "nothing waiting")
+    if finishing := sum(queue.rate_out or 0 for queue in snapshot.queues):
+        parts.append(f"finishing {rate(finishing)}")
+    return ", ".join(parts)

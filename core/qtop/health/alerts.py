@@ -1,17 +1,17 @@
-"""Which findings are worth waking someone for, and the one line that sums up a target."""
+"""Which findings raise an alert, and how severe it is."""
 
 from collections.abc import Iterator
 
 from qtop.config import AlertSettings
 from qtop.health.verdicts import backlog, dead_jobs, failure_surge, hold, overdue, unserved_due_jobs
-from qtop.model import Alert, Queue, Rule, Snapshot, Verdict, least, total
-from qtop.text import duration, plural, rate
+from qtop.model import Alert, JudgedQueue, Rule, Snapshot, Verdict, least
+from qtop.text import duration, plural
 
 _CRITICAL = {"store", "no_workers", "not_consuming", "dead_jobs"}
 _CAUSES_OF_WAITING: tuple[Verdict, ...] = "paused", "no_workers", "saturated"
 
 
-def fleet_alerts(snapshot: Snapshot, limits: AlertSettings) -> Iterator[Alert]:
+def target_alerts(snapshot: Snapshot, limits: AlertSettings) -> Iterator[Alert]:
     active, stale = snapshot.summary.active, snapshot.summary.stale
     if active is not None and active < limits.min_workers:
         yield _alert("no_workers", None, f"{plural(active, 'live worker')}, minimum {limits.min_workers}")
@@ -20,7 +20,7 @@ def fleet_alerts(snapshot: Snapshot, limits: AlertSettings) -> Iterator[Alert]:
         yield _alert("stale_workers", None, plural(stale, "stale worker"), max(silences, default=None))
 
 
-def queue_alerts(queue: Queue, findings: dict[Verdict, str], limits: AlertSettings) -> list[Alert]:
+def queue_alerts(queue: JudgedQueue, findings: dict[Verdict, str], limits: AlertSettings) -> list[Alert]:
     evidence: dict[Rule, str | None] = {
         "no_workers": findings.get("no_workers"),
         "not_consuming": findings.get("not_consuming"),
@@ -47,8 +47,8 @@ def queue_alerts(queue: Queue, findings: dict[Verdict, str], limits: AlertSettin
     return alerts
 
 
-def _age_of_trouble(rule: Rule, queue: Queue) -> float | None:
-    """What one reading tells of when it began, so that a console opened just now does not say "just now"."""
+def _age_of_trouble(rule: Rule, queue: JudgedQueue) -> float | None:
+    """How long ago it began, where one poll shows that. Otherwise it dates from when it was first seen."""
     if rule == "dead_jobs":
         group = queue.top_dead or queue.top_failure
         return group.first_seen_s if group else None
@@ -60,24 +60,7 @@ def _age_of_trouble(rule: Rule, queue: Queue) -> float | None:
     return queue.oldest_wait_s if since_last_sign is None else min(queue.oldest_wait_s, since_last_sign)
 
 
-def headline(snapshot: Snapshot) -> str:
-    """The worst alert; failing that, the worst queue; failing that, how work is going."""
-    if snapshot.alerts:
-        return snapshot.alerts[0].message
-    queues = snapshot.queues
-    if queues and queues[0].verdict != "ok":
-        return f"{queues[0].name}: {queues[0].evidence}"
-    if retrying := next((queue for queue in queues if queue.failed), None):
-        return f"{retrying.name}: {retrying.evidence}"
-    parts = [] if snapshot.summary.active is None else [plural(snapshot.summary.active, "worker")]
-    pending = total([queue.pending for queue in queues])
-    parts.append(f"{pending:,} pending" if pending else "nothing waiting")
-    if finishing := sum(queue.rate_out or 0 for queue in queues):
-        parts.append(f"finishing {rate(finishing)}")
-    return ", ".join(parts)
-
-
-def _waited_s(queue: Queue) -> float:
+def _waited_s(queue: JudgedQueue) -> float:
     """Where only counts are known, jobs have waited at least as long as none has started."""
     if queue.oldest_wait_s is not None:
         return queue.oldest_wait_s
@@ -86,7 +69,7 @@ def _waited_s(queue: Queue) -> float:
     return least(queue.unchanged_s, queue.last_start_s) or 0
 
 
-def _long_wait(queue: Queue) -> str:
+def _long_wait(queue: JudgedQueue) -> str:
     if not queue.pending:
         return overdue(queue)
     if queue.oldest_wait_s is None:

@@ -1,4 +1,4 @@
-"""A bounded memory of earlier polls: the evidence that one reading cannot give."""
+"""A bounded memory of earlier polls, for sources whose counts tell something only as they change."""
 
 from datetime import datetime
 from itertools import pairwise
@@ -6,20 +6,19 @@ from itertools import pairwise
 from msgspec import Struct
 from msgspec.structs import replace
 
-from qtop.model import Activity, Alert, Queue, Snapshot, least
+from qtop.model import Activity, Alert, JudgedSnapshot, Queue, Snapshot, least
 from qtop.text import LONGEST_DURATION_S, timestamp
 
 _KEPT_SAMPLES = 64
 _SAMPLE_SPACING_S = 1
 _RECENT_S = 60
 _LATEST_S = 10
-# An older sample says nothing of the present.
 _FORGET_AFTER_S = 2 * 3600
 # Work at some time between two polls further apart than this is not recent work.
 _LONGEST_RECENT_GAP_S = 900
 
 
-class Sample(Struct, array_like=True, gc=False):
+class Sample(Struct, gc=False):
     at: float
     pending: int | None
     processing: int | None
@@ -35,84 +34,93 @@ class Sample(Struct, array_like=True, gc=False):
     rate_out: float | None = None
 
 
-class Trail(Struct):
+class QueueHistory(Struct):
     samples: list[Sample]
+    first_at: float
     moved_at: float  # The last poll that found work going on, or none to do.
     worked_at: float | None = None  # The last that found work going on.
     workers_gone_at: float | None = None  # The last that came after one with live workers.
 
 
+class Onset(Struct):
+    """When an alert began."""
+
+    at: float  # On this host's clock.
+    timestamp: str  # On the source's.
+
+
 class History(Struct):
-    trails: dict[str, Trail] = {}
-    firing: dict[str, tuple[float, str]] = {}
+    queues: dict[str, QueueHistory] = {}
+    firing: dict[str, Onset] = {}
 
-    def inform(self, snapshot: Snapshot, now: float) -> Snapshot:
+    def with_activity(self, snapshot: Snapshot, now: float) -> Snapshot:
         """The snapshot with the activity that its source left unknown."""
-        return replace(snapshot, queues=[self._informed(queue, now) for queue in snapshot.queues])
+        return replace(snapshot, queues=[self._with_activity(queue, now) for queue in snapshot.queues])
 
-    def record(self, snapshot: Snapshot, now: float) -> None:
+    def record(self, snapshot: JudgedSnapshot, now: float) -> None:
         """Remember a judged snapshot, and date its alerts."""
-        self.trails = {queue.name: self._extended(queue, now) for queue in snapshot.queues}
+        self.queues = {queue.name: self._extended(queue, now) for queue in snapshot.queues}
         self.firing = {_key(a): self.firing.get(_key(a)) or _onset(a, snapshot, now) for a in snapshot.alerts}
         for alert in snapshot.alerts:
             if alert.since is None:
-                began, alert.since = self.firing[_key(alert)]
-                alert.firing_s = round(max(0, now - began), 1)
+                onset = self.firing[_key(alert)]
+                alert.since, alert.firing_s = onset.timestamp, round(max(0, now - onset.at), 1)
 
-    def _trail(self, queue: Queue, now: float) -> Trail | None:
-        trail = self.trails.get(queue.name)
-        return trail if trail and 0 < now - trail.samples[-1].at < _FORGET_AFTER_S else None
+    def _recalled(self, queue: Queue, now: float) -> QueueHistory | None:
+        past = self.queues.get(queue.name)
+        return past if past and 0 < now - past.samples[-1].at < _FORGET_AFTER_S else None
 
-    def _informed(self, queue: Queue, now: float) -> Queue:
-        if queue.recent is not None or self._trail(queue, now) is None:
+    def _with_activity(self, queue: Queue, now: float) -> Queue:
+        if queue.recent is not None or self._recalled(queue, now) is None:
             return queue
-        trail = self._extended(queue, now)
+        past = self._extended(queue, now)
         return replace(
             queue,
-            recent=_activity(trail.samples, _RECENT_S),
-            latest=_activity(trail.samples, _LATEST_S),
-            unchanged_s=_age(trail.moved_at, now),
-            counts_moved_s=_age(trail.worked_at, now),
-            workers_gone_s=_age(trail.workers_gone_at, now),
+            recent=_activity(past.samples, _RECENT_S),
+            latest=_activity(past.samples, _LATEST_S),
+            unchanged_s=_age(past.moved_at, now),
+            watched_s=_age(past.first_at, now),
+            counts_moved_s=_age(past.worked_at, now),
+            workers_gone_s=_age(past.workers_gone_at, now),
         )
 
-    def _extended(self, queue: Queue, now: float) -> Trail:
-        sample, trail = _sample(queue, now), self._trail(queue, now)
-        if trail is None:
-            return Trail([sample], now - _known_stillness_s(queue))
-        samples, last = trail.samples, trail.samples[-1]
+    def _extended(self, queue: Queue, now: float) -> QueueHistory:
+        sample, past = _sample(queue, now), self._recalled(queue, now)
+        if past is None:
+            return QueueHistory([sample], first_at=now, moved_at=now - _known_stall_s(queue))
+        samples, last = past.samples, past.samples[-1]
         crowded = len(samples) > 1 and last.at - samples[-2].at < _SAMPLE_SPACING_S
         worked = _shows_work(last, sample)
-        return Trail(
+        return QueueHistory(
             [*samples[1 - _KEPT_SAMPLES : -1 if crowded else None], sample],
-            moved_at=now if worked or not (last.pending or last.processing) else trail.moved_at,
-            worked_at=now if worked and now - last.at <= _LONGEST_RECENT_GAP_S else trail.worked_at,
-            workers_gone_at=now if last.workers else trail.workers_gone_at,
+            first_at=past.first_at,
+            moved_at=now if worked or not (last.pending or last.processing) else past.moved_at,
+            worked_at=now if worked and now - last.at <= _LONGEST_RECENT_GAP_S else past.worked_at,
+            workers_gone_at=now if last.workers else past.workers_gone_at,
         )
 
 
 def _age(at: float | None, now: float) -> float | None:
-    return None if at is None else round(now - at, 1)
+    return None if at is None else round(now - at, 3)
 
 
 def _key(alert: Alert) -> str:
     return f"{alert.rule} {alert.queue or ''}"
 
 
-def _onset(alert: Alert, snapshot: Snapshot, now: float) -> tuple[float, str]:
-    """On this host's clock, and on the source's."""
+def _onset(alert: Alert, snapshot: Snapshot, now: float) -> Onset:
     age_s = min(alert.firing_s or 0, LONGEST_DURATION_S)
     if not age_s or alert.since:
-        return now, snapshot.timestamp
-    return now - age_s, timestamp(datetime.fromisoformat(snapshot.timestamp).timestamp() - age_s)
+        return Onset(now, snapshot.timestamp)
+    return Onset(now - age_s, timestamp(datetime.fromisoformat(snapshot.timestamp).timestamp() - age_s))
 
 
 def _sample(queue: Queue, now: float) -> Sample:
-    return Sample(now, *[getattr(queue, name) for name in Sample.__struct_fields__[1:]])
+    return Sample(now, *[getattr(queue, name, None) for name in Sample.__struct_fields__[1:]])
 
 
-def _known_stillness_s(queue: Queue) -> float:
-    """What a first reading shows of idle workers beside a backlog, lest the second take that back."""
+def _known_stall_s(queue: Queue) -> float:
+    """How long idle workers have ignored a backlog, by a first poll. Later polls count on from there."""
     waited = queue.oldest_wait_s if queue.claimable_wait_s is None else queue.claimable_wait_s
     if waited is None or not queue.idle_workers or (queue.processing and queue.running is None):
         return 0

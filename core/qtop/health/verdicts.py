@@ -1,33 +1,34 @@
-"""What is wrong with one queue, each finding with its sentence of evidence."""
+"""What is wrong with one queue, each finding with a sentence of evidence."""
 
 from collections.abc import Callable
 
 from qtop.config import AlertSettings
-from qtop.model import FailureGroup, Queue, Verdict, least
+from qtop.model import Activity, FailureGroup, JudgedQueue, Verdict, least
 from qtop.text import cut, duration, plural, rate
 
 # A backlog younger than this is a busy moment, not saturation.
 _SATURATED_WAIT_S = 3
 # Running jobs are worth a mention from this age.
 _LONG_RUN_S = 10
+_SAME_MOMENT_S = 0.01
 
 
-def diagnose(queue: Queue, limits: AlertSettings) -> dict[Verdict, str]:
+def diagnose(queue: JudgedQueue, limits: AlertSettings) -> dict[Verdict, str]:
     """Every finding that holds. The first is the verdict: a cause comes before its effects."""
     findings = {verdict: evidence for verdict, rule in _RULES.items() if (evidence := rule(queue, limits))}
     return findings or {"ok": _all_is_well(queue, limits)}
 
 
-def backlog(queue: Queue) -> str:
+def backlog(queue: JudgedQueue) -> str:
     oldest = f", oldest {duration(queue.oldest_wait_s)}" if queue.oldest_wait_s is not None else ""
     return f"{queue.pending or 0:,} pending{oldest if queue.pending else ''}"
 
 
-def overdue(queue: Queue) -> str:
+def overdue(queue: JudgedQueue) -> str:
     return f"scheduled jobs are overdue by {duration(queue.oldest_wait_s or 0)}"
 
 
-def hold(queue: Queue) -> str:
+def hold(queue: JudgedQueue) -> str:
     """What holds back pending jobs, as a clause to append. Only the source can know."""
     held = (queue.pending or 0) - (queue.claimable or 0)
     if queue.held_by is None or held <= 0:
@@ -42,30 +43,49 @@ def _cause(top: FailureGroup | None) -> str:
     return f"; {top.task}: {cut(top.error, 120)}{since}"
 
 
-def failure_surge(queue: Queue, limits: AlertSettings) -> str | None:
+def retrying(queue: JudgedQueue) -> int:
+    """Jobs that have failed and will be tried again. One whose retry is due counts as pending, not failed."""
+    top = queue.top_failure
+    return max(queue.failed or 0, top.count - top.dead if top else 0)
+
+
+def failure_surge(queue: JudgedQueue, limits: AlertSettings) -> str | None:
     recent = queue.recent
-    if recent is None or not recent.failed:
+    if recent is None:
         return None
-    if queue.failed == queue.dead == 0 and queue.latest and not queue.latest.failed:
+    if queue.dead == queue.failed == retrying(queue) == 0 and queue.latest and not queue.latest.failed:
         return None  # It is over, and has been cleared up.
-    if recent.failed * 60 / max(60, recent.window_s) < limits.failure_rate:
-        return None
+    failed = recent.failed or 0
+    if failed * 60 / max(60, recent.window_s) < limits.failure_rate:
+        return _nothing_succeeds(queue, recent, limits)
     when_and_why = f"in {duration(recent.window_s)}{_cause(queue.top_failure)}"
     if recent.processed is None:
-        return f"{plural(recent.failed, 'new failure')} {when_and_why}"
-    share = recent.failed / (recent.failed + recent.processed)
+        return f"{plural(failed, 'new failure')} {when_and_why}"
+    share = failed / (failed + recent.processed)
     if share < limits.failure_share:
         return None
-    return f"{share:.0%} failing, {recent.failed:,} {when_and_why}"
+    return f"{share:.0%} failing, {failed:,} {when_and_why}"
 
 
-def dead_jobs(queue: Queue, limits: AlertSettings) -> str | None:
+def _nothing_succeeds(queue: JudgedQueue, recent: Activity, limits: AlertSettings) -> str | None:
+    """On a quiet queue, or between slow retries, every attempt can fail without reaching the rate."""
+    top, failures = queue.top_failure, max(recent.failed or 0, retrying(queue))
+    if recent.processed != 0 or failures < limits.failure_rate / 2:
+        return None
+    failed_s = top.last_seen_s if top else None
+    last_attempt_failed = failed_s is not None and failed_s <= (queue.last_end_s or 0) + _SAME_MOMENT_S
+    if not recent.failed and not last_attempt_failed:
+        return None
+    return f"every recent attempt failed, {failures:,} or more{_cause(top)}"
+
+
+def dead_jobs(queue: JudgedQueue, limits: AlertSettings) -> str | None:
     if not queue.dead or queue.dead < limits.dead_jobs:
         return None
     return plural(queue.dead, "dead job") + _cause(queue.top_dead or queue.top_failure)
 
 
-def _paused(queue: Queue, limits: AlertSettings) -> str | None:
+def _paused(queue: JudgedQueue, limits: AlertSettings) -> str | None:
     if not queue.paused:
         return None
     who = f" by {queue.paused_by}" if queue.paused_by else ""
@@ -73,15 +93,15 @@ def _paused(queue: Queue, limits: AlertSettings) -> str | None:
     return f"paused{who}{when}, {backlog(queue)}"
 
 
-def _no_workers(queue: Queue, limits: AlertSettings) -> str | None:
+def _no_workers(queue: JudgedQueue, limits: AlertSettings) -> str | None:
     return unserved_due_jobs(queue, limits) or _unserved_future_jobs(queue, limits)
 
 
-def unserved_due_jobs(queue: Queue, limits: AlertSettings) -> str | None:
+def unserved_due_jobs(queue: JudgedQueue, limits: AlertSettings) -> str | None:
     if _has_unlisted_worker(queue, limits):
         return None
     orphan = next((job for job in queue.running or () if job.orphaned), None)
-    if orphan and queue.workers == 0 and not queue.pending:
+    if orphan and queue.workers == 0 and (queue.paused or not queue.pending):
         return f"no workers, and job {orphan.id} ({orphan.task}) was left running by a lost one"
     if queue.paused:
         return None
@@ -95,7 +115,7 @@ def unserved_due_jobs(queue: Queue, limits: AlertSettings) -> str | None:
     return None
 
 
-def _unserved_future_jobs(queue: Queue, limits: AlertSettings) -> str | None:
+def _unserved_future_jobs(queue: JudgedQueue, limits: AlertSettings) -> str | None:
     if queue.paused or _has_unlisted_worker(queue, limits):
         return None
     counts = {"scheduled": queue.scheduled, "awaiting retry": queue.failed}
@@ -107,29 +127,37 @@ def _unserved_future_jobs(queue: Queue, limits: AlertSettings) -> str | None:
     return None
 
 
-def _has_unlisted_worker(queue: Queue, limits: AlertSettings) -> bool:
+def _has_unlisted_worker(queue: JudgedQueue, limits: AlertSettings) -> bool:
     return queue.unlisted_work_s is not None and queue.unlisted_work_s <= limits.not_consuming
 
 
-def _not_consuming(queue: Queue, limits: AlertSettings) -> str | None:
+def _not_consuming(queue: JudgedQueue, limits: AlertSettings) -> str | None:
     claimable = queue.pending if queue.claimable is None else queue.claimable
-    if queue.paused or not queue.idle_workers or not claimable:
+    if queue.paused or not claimable:
         return None
-    waited = queue.oldest_wait_s if queue.claimable_wait_s is None else queue.claimable_wait_s
-    signs = (waited, queue.last_start_s, queue.last_end_s, queue.unchanged_s)
-    silences = [seconds for seconds in signs if seconds is not None]
-    if (waited is None and queue.unchanged_s is None) or min(silences) <= limits.not_consuming:
+    if queue.idle_workers:
+        workers = plural(queue.idle_workers, "idle worker")
+    elif queue.idle_workers is None and queue.workers and queue.processing == 0:
+        workers = plural(queue.workers, "live worker")
+    else:
         return None
-    idle = plural(queue.idle_workers, "idle worker")
-    return f"not consuming: {idle}, yet nothing started in {duration(min(silences))}, {backlog(queue)}"
+    waited_s = queue.oldest_wait_s if queue.claimable_wait_s is None else queue.claimable_wait_s
+    if waited_s is None and queue.unchanged_s is None:
+        return None
+    silent_s = least(waited_s, queue.last_start_s, queue.last_end_s, queue.unchanged_s) or 0
+    if silent_s <= limits.not_consuming:
+        return None
+    return f"not consuming: {workers}, yet nothing started in {duration(silent_s)}, {backlog(queue)}"
 
 
-def _stuck(queue: Queue, limits: AlertSettings) -> str | None:
+def _stuck(queue: JudgedQueue, limits: AlertSettings) -> str | None:
     if queue.running is None:
         if queue.processing and queue.unchanged_s is not None and queue.unchanged_s > limits.stuck:
             return f"stuck: {queue.processing:,} processing, no count moved in {duration(queue.unchanged_s)}"
         return None
     for job in queue.running:
+        if job.orphaned and queue.workers != 0:  # With none, `no_workers` says so.
+            return f"stuck: job {job.id} ({job.task}) was left running by a lost worker"
         limit = limits.stuck if job.warn_after_s is None else job.warn_after_s
         if job.running_s > limit:
             ran = duration(job.running_s)
@@ -137,11 +165,11 @@ def _stuck(queue: Queue, limits: AlertSettings) -> str | None:
     return None
 
 
-def _failing(queue: Queue, limits: AlertSettings) -> str | None:
+def _failing(queue: JudgedQueue, limits: AlertSettings) -> str | None:
     return failure_surge(queue, limits) or dead_jobs(queue, limits)
 
 
-def _saturated(queue: Queue, limits: AlertSettings) -> str | None:
+def _saturated(queue: JudgedQueue, limits: AlertSettings) -> str | None:
     if queue.paused or not queue.workers or queue.idle_workers != 0 or queue.trend != "growing":
         return None
     if queue.oldest_wait_s is not None and queue.oldest_wait_s < _SATURATED_WAIT_S:
@@ -154,27 +182,41 @@ def _saturated(queue: Queue, limits: AlertSettings) -> str | None:
     return f"saturated: {busy}{flow}, {backlog(queue)}{mostly}"
 
 
-def _unknown(queue: Queue, limits: AlertSettings) -> str | None:
+def _unknown(queue: JudgedQueue, limits: AlertSettings) -> str | None:
+    """No rule has found trouble, but there is no evidence that work is being done, either."""
     if queue.pending is None:
         return "the source does not say how many jobs wait"
-    if not queue.pending and (queue.oldest_wait_s or 0) > limits.not_consuming:
+    wait_s = queue.oldest_wait_s
+    if not queue.pending and (wait_s or 0) > limits.not_consuming:
         return f"{overdue(queue)}; is their scheduler running?"
-    still_s = least(queue.unchanged_s, queue.last_start_s, queue.last_end_s)
-    moving = still_s is not None and still_s <= limits.not_consuming
-    young = queue.oldest_wait_s is not None and queue.oldest_wait_s <= limits.not_consuming
-    judged = queue.oldest_wait_s is not None and queue.idle_workers is not None
-    if queue.pending and not (moving or young or judged):
+    moved_s = _seen_moving_s(queue)
+    is_moving = moved_s is not None and moved_s <= limits.not_consuming
+    # With the wait and the idle workers known, `not_consuming` would have found a stall.
+    stall_is_ruled_out = wait_s is not None and (
+        wait_s <= limits.not_consuming or queue.idle_workers is not None
+    )
+    if queue.pending and not (is_moving or stall_is_ruled_out):
         if queue.unchanged_s is None:
-            return f"{backlog(queue)}; not yet seen whether jobs start"
-        return f"{backlog(queue)}; no job seen to start in {duration(queue.unchanged_s)}"
-    if queue.processing and queue.running is None and queue.unchanged_s is None:
-        return f"{queue.processing:,} processing; a second reading will tell whether they move"
+            return f"{backlog(queue)}{hold(queue)}; not yet seen whether jobs start"
+        return f"{backlog(queue)}{hold(queue)}; no job seen to start in {duration(queue.unchanged_s)}"
+    if queue.processing and queue.workers == 0 and not _has_unlisted_worker(queue, limits):
+        return f"{queue.processing:,} processing, but no live worker is listed"
+    if queue.processing and queue.running is None and moved_s is None:
+        return f"{queue.processing:,} processing; not yet seen whether they move"
     if queue.failed and queue.recent is None:
-        return f"{queue.failed:,} failed; a second reading will tell whether failures grow"
+        return f"{queue.failed:,} failed; not yet seen whether failures grow"
     return None
 
 
-def _all_is_well(queue: Queue, limits: AlertSettings) -> str:
+def _seen_moving_s(queue: JudgedQueue) -> float | None:
+    """Since a job was seen to start or end, or the queue to be empty. None if neither ever was."""
+    unchanged_s = queue.unchanged_s
+    if unchanged_s is not None and queue.watched_s is not None and unchanged_s >= queue.watched_s:
+        unchanged_s = None  # It counts from the first poll, not from anything that happened.
+    return least(unchanged_s, queue.last_start_s, queue.last_end_s)
+
+
+def _all_is_well(queue: JudgedQueue, limits: AlertSettings) -> str:
     parts = [backlog(queue) + hold(queue)] if queue.pending else ["nothing waiting"]
     if _has_unlisted_worker(queue, limits):
         parts.append("served by an unlisted worker")
@@ -185,12 +227,12 @@ def _all_is_well(queue: Queue, limits: AlertSettings) -> str:
     longest = max(queue.running or (), key=lambda job: job.running_s, default=None)
     if longest and longest.running_s >= _LONG_RUN_S:
         parts.append(f"job {longest.id} ({longest.task}) has run {duration(longest.running_s)}")
-    if queue.failed:
-        parts.append(f"{queue.failed:,} awaiting retry{_cause(queue.top_failure)}")
+    if waiting := retrying(queue):
+        parts.append(f"{waiting:,} awaiting retry{_cause(queue.top_failure)}")
     return ", ".join(parts)
 
 
-_RULES: dict[Verdict, Callable[[Queue, AlertSettings], str | None]] = {
+_RULES: dict[Verdict, Callable[[JudgedQueue, AlertSettings], str | None]] = {
     "paused": _paused,
     "no_workers": _no_workers,
     "not_consuming": _not_consuming,

@@ -6,7 +6,7 @@ from msgspec import Meta, Struct
 
 from qtop.actions import Action
 from qtop.errors import BadInput, Refused
-from qtop.model import Capabilities, JobFilter, JobRequest, State
+from qtop.model import STATE_WORDS, STATES, Capabilities, JobFilter, JobRequest, State
 from qtop.monitor import MOST_EVENTS
 from qtop.server.calls import Call, PageSize
 from qtop.server.content import Content
@@ -15,14 +15,14 @@ from qtop.text import clean
 
 
 class _Filter(Struct):
-    state: tuple[State, ...] = ()
+    state: tuple[str, ...] = ()
     queue: str | None = None
     search: str | None = None
     cause: str | None = None
 
     @property
     def wanted(self) -> JobFilter:
-        return JobFilter(self.state, self.queue, self.search, self.cause)
+        return JobFilter(tuple(map(_state, self.state)), self.queue, self.search, self.cause)
 
 
 class _Page(_Filter):
@@ -41,6 +41,13 @@ class _OneJob(Struct):
 
 class _Log(Struct):
     limit: Annotated[int, Meta(ge=1, le=MOST_EVENTS)] = 200
+    search: str | None = None
+
+
+def _state(word: str) -> State:
+    if word.lower() not in STATE_WORDS:
+        raise BadInput(f"'{clean(word, 60)}' is not a state. Known: {', '.join(STATES)}.")
+    return STATE_WORDS[word.lower()]
 
 
 def snapshot(call: Call) -> Content:
@@ -85,7 +92,8 @@ def failures(call: Call) -> Content:
 
 
 def events(call: Call) -> Content:
-    return Content.json(call.monitor.events(call.query(_Log).limit))
+    asked = call.query(_Log)
+    return Content.json(call.monitor.events(asked.limit, asked.search))
 
 
 def tasks(call: Call) -> Content:

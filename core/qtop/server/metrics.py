@@ -6,7 +6,7 @@ from prometheus_client import Metric, generate_latest
 from prometheus_client.registry import Collector
 
 from qtop.errors import QtopError
-from qtop.model import STATES, Queue, Snapshot
+from qtop.model import STATES, JudgedSnapshot, Queue
 from qtop.server.calls import Call
 from qtop.server.content import Content
 
@@ -31,11 +31,11 @@ def metrics(call: Call) -> Content:
         return _encoded([_metric("up", _UP, [({}, 0)])])
 
 
-def _exposition(snapshot: Snapshot) -> Content:
+def _exposition(snapshot: JudgedSnapshot) -> Content:
     return _encoded(_metrics(snapshot))
 
 
-def _metrics(snapshot: Snapshot) -> Iterator[Metric]:
+def _metrics(snapshot: JudgedSnapshot) -> Iterator[Metric]:
     summary, queues, alerts = snapshot.summary, snapshot.queues, snapshot.alerts
     yield _metric("up", _UP, [({}, 1)])
     by_status = [({"status": "active"}, summary.active), ({"status": "stale"}, summary.stale)]

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 
 from qtop.errors import QtopError
-from qtop.model import Snapshot
+from qtop.model import JudgedSnapshot
 from qtop.monitor import Monitor
 from qtop.server.content import Content
 
@@ -13,14 +13,14 @@ from qtop.server.content import Content
 _SHARED_FOR = 0.15
 _NEVER = float("-inf")
 
-View = Callable[[Snapshot], Content]
+View = Callable[[JudgedSnapshot], Content]
 
 
 class SharedPoll:
     def __init__(self, monitor: Monitor) -> None:
         self._monitor = monitor
         self._lock = threading.Lock()
-        self._outcome: Snapshot | QtopError = QtopError("Not polled yet.")
+        self._outcome: JudgedSnapshot | QtopError = QtopError("Not polled yet.")
         self._views: dict[View, Content] = {}
         self._began = self._ended = self._changed = _NEVER
 

@@ -29,7 +29,6 @@ class Source(ABC):
 
     name: str  # The system, as a sentence would name it: "Helix Swarm".
     default_interval_ms = USUAL_INTERVAL_MS
-    is_judged = False  # True where snapshots come from another qtop, which has applied its own rules.
     knows_activity = False  # True where one poll is evidence enough, so no samples need be kept on disk.
 
     def detect(self) -> bool:

@@ -5,6 +5,7 @@ import io
 import os
 import sys
 from importlib import import_module
+from typing import Any
 
 import click
 
@@ -29,6 +30,25 @@ MODULE_OF = {
 }
 _COLLECTION_THRESHOLDS = 20_000, 1, 1  # Full collections come about as often as by default.
 _OPTIONS_WITH_VALUES = ("--target", "--token-file", "--ca-file", "--interval", "--theme")
+# An option named here may be repeated: its values are joined with this.
+_JOINED_OPTIONS = {"--search": " ", "--queues": ","}
+
+
+def _keep_repeats(option: click.Option) -> None:
+    """click keeps only the last value of a repeated option. Join the values, or refuse them, instead."""
+    callback, joiner = option.callback, _JOINED_OPTIONS.get(option.opts[0])
+
+    def one_value(ctx: click.Context, param: click.Parameter, given: tuple[Any, ...]) -> Any:
+        values = list(dict.fromkeys(given))
+        if len(values) > 1:
+            if joiner is None:
+                raise click.UsageError(f"Give {max(option.opts, key=len)} only once", ctx)
+            values = [joiner.join(values)]
+        value = values[0] if values else None
+        return callback(ctx, param, value) if callback else value
+
+    default = option.to_info_dict()["default"]
+    option.multiple, option.callback, option.default = True, one_value, () if default is None else (default,)
 
 
 class Commands(click.Group):
@@ -42,6 +62,9 @@ class Commands(click.Group):
             return None
         module = import_module(f"qtop_tui.cli.{MODULE_OF.get(name, 'watch')}")
         command: click.Command = getattr(module, name.replace("-", "_"))
+        for option in command.params:
+            if isinstance(option, click.Option) and not (option.multiple or option.is_flag):
+                _keep_repeats(option)
         return command
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:

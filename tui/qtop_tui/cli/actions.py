@@ -59,20 +59,25 @@ resume = _queue_command("resume", "Let a paused queue run again.")
 
 
 @click.command()
-@click.argument("worker_id", metavar="ID")
+@click.argument("worker_id", metavar="[ID]", required=False)
+@click.option("--stale", is_flag=True, help="Every stale worker, in place of an id.")
 @_acting
-def unregister(monitor: Monitor, worker_id: str, yes: bool, dry_run: bool) -> int:
-    """Remove a worker from the table."""
+def unregister(monitor: Monitor, worker_id: str | None, stale: bool, yes: bool, dry_run: bool) -> int:
+    """Remove a worker, or all stale workers, from the table."""
+    if stale == (worker_id is not None):
+        raise click.UsageError("Give either a worker's id, or --stale")
     monitor.permitted("unregister")
     workers = monitor.poll().workers or []
-    worker = next((each for each in workers if each.id == worker_id), None)
-    if worker is None:
+    chosen = [each for each in workers if (each.status == "stale" if stale else each.id == worker_id)]
+    if not chosen and worker_id is not None:
         named = [each.id for each in workers if each.name == worker_id]
         hint = f" That is a name; its id is '{named[0]}'." if len(named) == 1 else " See: qtop workers"
         raise NotFound(f"No worker has the id '{cut(worker_id, 200)}'.{hint}")
-    return _carry_out(
-        monitor, monitor.plan("unregister", [worker.id], f"{worker.name} ({worker.id})"), yes, dry_run
-    )
+    if not chosen:
+        click.echo("No worker is stale.")
+        return 0
+    plan = monitor.plan("unregister", [each.id for each in chosen], f"{chosen[0].name} ({chosen[0].id})")
+    return _carry_out(monitor, plan, yes, dry_run)
 
 
 @click.command()
@@ -106,7 +111,7 @@ def _carry_out(monitor: Monitor, plan: Plan, yes: bool, dry_run: bool) -> int:
     is_hidden = len(plan.ids) <= _PROGRESS_FROM or not sys.stderr.isatty()
     with click.progressbar(length=len(plan.ids), file=sys.stderr, hidden=is_hidden, show_pos=True) as bar:
         outcome = monitor.perform(plan, lambda done: bar.update(done - bar.pos))
-    click.echo(clean(outcome.message), err=not outcome.done)
+    click.echo(clean(outcome.message), err=bool(outcome.skipped and not outcome.done))
     return int(bool(outcome.skipped))
 
 

@@ -1,29 +1,32 @@
-"""qtop check: a Nagios plugin."""
+"""qtop check: polls its targets side by side, under one timeout, as a Nagios plugin."""
 
 import os
 import sys
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+import time
+from collections.abc import Sequence
+from contextlib import suppress
 from hashlib import blake2b
+from pathlib import Path
 from typing import Any
 
 import click
 import msgspec
 
-from qtop.config import AlertSettings, load_settings, state_folder
+from qtop.config import load_settings, state_folder
 from qtop.errors import BadInput, QtopError, Unsupported, suggestion
-from qtop.health import narrow
+from qtop.health import lacking_evidence, narrow
 from qtop.health.history import History
-from qtop.model import RULES, Snapshot, total
+from qtop.masking import mask_url
+from qtop.model import RULES, JudgedSnapshot
 from qtop.monitor import Monitor
 from qtop.targets import resolve_target
-from qtop.text import clean
-from qtop_tui.cli.options import Choices, as_json, flattened, target_options
-from qtop_tui.cli.output import print_failed_poll, print_json
+from qtop_tui.cli.nagios import Result, report
+from qtop_tui.cli.options import Choices, access_options, as_json, flattened
 
-_EXIT_CODES = {"ok": 0, "warning": 1, "critical": 2, "unknown": 3}
-_ALERTS_LISTED = 20
+# Where one poll is not evidence enough, a second follows after this long, or this share of the time left.
+_SECOND_POLL_AFTER_S = 1.5
+_SECOND_POLL_SHARE = 0.25
 
 
 class Plugin(click.Command):
@@ -34,11 +37,17 @@ class Plugin(click.Command):
         try:
             return super().parse_args(ctx, args)
         except click.UsageError as error:
-            ctx.exit(_fail("unknown", error.format_message(), wants_json))
+            ctx.exit(report([Result("unknown", error.format_message())], wants_json))
 
 
 @click.command(cls=Plugin)
-@click.option("--queue", metavar="QUEUE", help="Judge only this queue, with the workers and the store.")
+@click.option(
+    "--queue",
+    "queues",
+    multiple=True,
+    metavar="QUEUE",
+    help="Judge only this queue, with the workers and the store. May be repeated.",
+)
 @click.option(
     "--ignore",
     multiple=True,
@@ -50,99 +59,122 @@ class Plugin(click.Command):
     "-t", "--timeout", default=10.0, type=click.FloatRange(0.01, 86400), metavar="SECONDS", help="[10]"
 )
 @as_json
-@target_options
-def check(queue: str | None, ignore: tuple[str, ...], timeout: float, as_json: bool, **access: Any) -> int:
+@click.option(
+    "--target",
+    "targets",
+    multiple=True,
+    metavar="TARGET",
+    help="A SQLite file, a URL or @context. May be repeated.",
+)
+@access_options
+def check(
+    targets: tuple[str, ...],
+    queues: tuple[str, ...],
+    ignore: tuple[str, ...],
+    timeout: float,
+    as_json: bool,
+    **access: Any,
+) -> int:
     """A Nagios plugin: exit 0 OK, 1 WARNING, 2 CRITICAL, 3 UNKNOWN."""
+    given: list[str | None] = list(dict.fromkeys(targets)) or [None]
+    if len(given) > 1:
+        if access["token_file"]:
+            advice = "--token-file goes with one target. With several, give each a context with a token_file."
+            return report([Result("unknown", advice)], as_json)
+        os.environ.pop("QTOP_TOKEN", None)  # It is one target's credential, and must not go to the others.
 
-    def give_up() -> None:
-        os._exit(_fail("critical", f"The target gave no answer in {timeout:g} s.", as_json))
+    deadline = time.monotonic() + timeout
+    answers: dict[str | None, Result] = {}
+    threads = [
+        threading.Thread(target=_ask, args=(each, access, deadline, answers), daemon=True) for each in given
+    ]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join(deadline - time.monotonic())
 
-    timer = threading.Timer(timeout, give_up)
-    timer.start()
+    late = f"The target gave no answer in {timeout:g} s."
+    results = [answers.get(each) or Result("critical", late) for each in given]
+    if len(given) > 1:
+        for target, result in zip(given, results, strict=True):
+            result.name = mask_url(target or "")
+    _conclude(results, queues, ignore)
+    exit_code = report(results, as_json)
+    if any(thread.is_alive() for thread in threads):
+        sys.stdout.flush()
+        os._exit(exit_code)  # A normal exit could wait for the connection that hangs.
+    return exit_code
+
+
+def _ask(
+    given: str | None, access: dict[str, Any], deadline: float, answers: dict[str | None, Result]
+) -> None:
+    """Puts its answer in `answers` before it disconnects, which may be slow."""
     try:
         settings = load_settings()
-        target = resolve_target(access.pop("target"), settings, **access)
-        with Monitor(target, settings) as monitor, _earlier_samples(monitor):
-            snapshot = monitor.poll()
-        names = [each.name for each in snapshot.queues]
-        if queue is not None and queue not in names:
-            raise BadInput(f"There is no queue '{queue}'.{suggestion(queue, names)}")
+        with Monitor(resolve_target(given, settings, **access), settings) as monitor:
+            answers[given] = _poll_with_history(monitor, deadline)
+    except (BadInput, Unsupported) as error:
+        answers[given] = Result("unknown", str(error))
     except QtopError as error:
-        return _fail(
-            "unknown" if isinstance(error, BadInput | Unsupported) else "critical", str(error), as_json
-        )
+        answers[given] = Result("critical", str(error))
     except Exception as error:  # A traceback's exit code, 1, would read as a WARNING.
-        return _fail("unknown", f"qtop failed: {type(error).__name__}", as_json)
-    finally:
-        timer.cancel()
-    snapshot = narrow(snapshot, queue, ignore)
-    if as_json:
-        print_json(snapshot)
-    else:
-        more = f" (+{len(snapshot.alerts) - 1} more)" if len(snapshot.alerts) > 1 else ""
-        click.echo(
-            f"{_line(snapshot.status, snapshot.message)}{more} | {_figures(snapshot, settings.alerts)}"
-        )
-        for alert in snapshot.alerts[1:_ALERTS_LISTED]:
-            click.echo(f"{alert.severity}: {_plain(alert.message)}")
-        named = {alert.queue for alert in snapshot.alerts}
-        unnamed = [each for each in snapshot.queues if each.verdict != "ok" and each.name not in named]
-        for each in unnamed[0 if snapshot.alerts else 1 : _ALERTS_LISTED]:
-            click.echo(f"note: {_plain(f'{each.name}: {each.evidence}')}")
-    return _EXIT_CODES[snapshot.status]
+        answers[given] = Result("unknown", f"qtop failed: {type(error).__name__}")
 
 
-def _fail(status: str, reason: str, as_json: bool) -> int:
-    if as_json:
-        print_failed_poll(reason, status)
-    else:
-        click.echo(_line(status, reason))
-    sys.stdout.flush()
-    return _EXIT_CODES[status]
-
-
-def _line(status: str, message: str) -> str:
-    return f"QTOP {status.upper()} - {_plain(message)}"
-
-
-def _plain(text: str) -> str:
-    return clean(text, 300).replace("|", "/")
-
-
-def _figures(snapshot: Snapshot, limits: AlertSettings) -> str:
-    def jobs(state: str) -> int | None:
-        return total([getattr(queue, state) for queue in snapshot.queues])
-
-    waits = [queue.oldest_wait_s for queue in snapshot.queues if queue.pending != 0]
-    oldest = None if None in waits else max((wait or 0 for wait in waits), default=0)
-    figures = [
-        ("workers", snapshot.summary.active, "", "", f"{limits.min_workers}:" if limits.min_workers else ""),
-        ("stale", snapshot.summary.stale, "", limits.stale_workers - 1, ""),
-        *((state, jobs(state), "", "", "") for state in ("pending", "scheduled", "processing", "failed")),
-        ("dead", jobs("dead"), "", "", limits.dead_jobs - 1),
-        ("oldest_wait", oldest and round(oldest), "s", f"{limits.wait:.0f}", ""),
-    ]
-    return " ".join(
-        f"'{label}'={'U' if value is None else f'{value}{unit}'};{warning};{critical};0;"
-        for label, value, unit, warning, critical in figures
-    )
-
-
-@contextmanager
-def _earlier_samples(monitor: Monitor) -> Iterator[None]:
+def _poll_with_history(monitor: Monitor, deadline: float) -> Result:
     """For sources that give only counts, the rules need the polls of earlier runs."""
     name = blake2b(os.fsencode(monitor.target.label), digest_size=8).hexdigest()
     path = state_folder() / "check" / f"{name}.json"
     with suppress(OSError, msgspec.DecodeError):
         monitor.history = msgspec.json.decode(path.read_bytes(), type=History)
-    yield
+    began = time.monotonic()
+    snapshot = monitor.poll()
+    doubt = None
     if not monitor.source.knows_activity:
+        took_s, left_s = time.monotonic() - began, deadline - time.monotonic()
+        if _needs_second_poll(snapshot) and took_s < left_s * _SECOND_POLL_SHARE:
+            time.sleep(min(_SECOND_POLL_AFTER_S, left_s * _SECOND_POLL_SHARE))
+            snapshot = monitor.poll()
         try:
-            path.parent.mkdir(0o700, parents=True, exist_ok=True)
-            draft = path.with_suffix(f".{os.getpid()}")
-            draft.write_bytes(msgspec.json.encode(monitor.history))
-            draft.replace(path)
+            _save(monitor.history, path)
         except OSError as error:
-            raise BadInput(
-                f"Cannot keep samples in {path.parent}: {error.strerror}. Set XDG_STATE_HOME."
-            ) from None
+            doubt = f"Cannot keep samples in {path.parent}: {error.strerror}. Set XDG_STATE_HOME."
+    return Result(snapshot.status, snapshot.message, snapshot, monitor.settings.alerts, doubt)
+
+
+def _needs_second_poll(snapshot: JudgedSnapshot) -> bool:
+    """Whether counts that moved could settle a verdict: an unknown one, or a first `no_workers`."""
+    return any(
+        (queue.pending or queue.processing or queue.failed)
+        and (queue.verdict == "unknown" or (queue.verdict == "no_workers" and queue.recent is None))
+        for queue in snapshot.queues
+    )
+
+
+def _save(history: History, path: Path) -> None:
+    path.parent.mkdir(0o700, parents=True, exist_ok=True)
+    draft = path.with_suffix(f".{os.getpid()}.{threading.get_ident()}")
+    draft.write_bytes(msgspec.json.encode(history))
+    draft.replace(path)
+
+
+def _conclude(results: Sequence[Result], queues: Sequence[str], ignore: Sequence[str]) -> None:
+    """Narrow each result as asked. With no alert, it is OK only if nothing is left in doubt."""
+    names = {queue.name for result in results if result.snapshot for queue in result.snapshot.queues}
+    missing = [
+        f"There is no queue '{each}'.{suggestion(each, names)}" for each in queues if each not in names
+    ]
+    for result in results:
+        if result.snapshot is None:
+            continue
+        snapshot = result.snapshot = narrow(result.snapshot, queues, ignore)
+        result.status, result.message = snapshot.status, snapshot.message
+        if missing:
+            result.doubt = missing[0]
+        if snapshot.status != "ok":
+            continue
+        if result.doubt:
+            result.status, result.message, result.doubt = "unknown", result.doubt, None
+        elif unknown := lacking_evidence(snapshot, [*ignore, *result.limits.ignore]):
+            result.status, result.message = "unknown", f"{unknown.name}: {unknown.evidence}"

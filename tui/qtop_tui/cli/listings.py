@@ -1,11 +1,14 @@
 """Commands that only look."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import click
 
-from qtop.model import Job, JobFilter, QueueStatus
+from qtop.errors import QtopError
+from qtop.model import Job, JobFilter, JudgedSnapshot, QueueStatus
 from qtop.monitor import MOST_EVENTS, Monitor
 from qtop.text import clean, clean_lines
 from qtop_tui import format as fmt
@@ -20,6 +23,19 @@ def _print(value: Any, as_json: bool, as_table: Callable[[Any], None]) -> None:
     (print_json if as_json else as_table)(value)
 
 
+def _note_missing_store(snapshot: JudgedSnapshot) -> JudgedSnapshot:
+    if not snapshot.store_exists:
+        click.echo(clean(f"Note: {snapshot.message}"), err=True)
+    return snapshot
+
+
+def _note_why_empty(monitor: Monitor, rows: Sequence[object]) -> None:
+    """A store that is still to be made lists nothing, just as an empty one does."""
+    if not rows:
+        with suppress(QtopError):
+            _note_missing_store(monitor.poll())
+
+
 def _print_fields(fields: dict[str, str]) -> None:
     width = max(map(len, fields))
     click.echo("\n".join(f"{name:<{width}}  {value}" for name, value in fields.items()))
@@ -30,14 +46,15 @@ def _print_fields(fields: dict[str, str]) -> None:
 @with_monitor
 def status(monitor: Monitor, as_json: bool) -> None:
     """Due and future tasks, and workers against the maximum."""
-    snapshot = monitor.poll()
+    snapshot = _note_missing_store(monitor.poll())
     figures = QueueStatus.of(snapshot)
     if as_json:
         print_json(figures)
         return
+    health = fmt.health(snapshot)
     _print_fields(
         {
-            "Health": f"{coloured(snapshot.status, snapshot.status)}: {clean(snapshot.message)}",
+            "Health": f"{coloured(health, health)}: {clean(snapshot.message)}",
             "Tasks": fmt.count(figures.tasks),
             "Future tasks": fmt.count(figures.future_tasks),
             "Workers": f"{fmt.count(figures.workers)} of {fmt.count(figures.max_workers)}",
@@ -51,7 +68,7 @@ def status(monitor: Monitor, as_json: bool) -> None:
 @with_monitor
 def workers(monitor: Monitor, as_json: bool) -> None:
     """List the workers."""
-    snapshot = monitor.poll()
+    snapshot = _note_missing_store(monitor.poll())
     _print(snapshot.workers if as_json else snapshot, as_json, tables.print_workers)
 
 
@@ -60,7 +77,7 @@ def workers(monitor: Monitor, as_json: bool) -> None:
 @with_monitor
 def queues(monitor: Monitor, as_json: bool) -> None:
     """List the queues, worst first, each with its verdict."""
-    _print(monitor.poll().queues, as_json, tables.print_queues)
+    _print(_note_missing_store(monitor.poll()).queues, as_json, tables.print_queues)
 
 
 @click.command()
@@ -79,6 +96,7 @@ def jobs(monitor: Monitor, limit: int, as_json: bool, **filters: Any) -> None:
         found += page.jobs
         if not (cursor := page.cursor) or 0 < limit <= len(found):
             break
+    _note_why_empty(monitor, found)
     _print(found, as_json, tables.print_jobs)
     if cursor and not as_json:
         of = "" if page.total is None else f" of {page.total:,}"
@@ -122,7 +140,9 @@ def job(monitor: Monitor, job_id: str, reveal: bool, as_json: bool) -> None:
 @with_monitor
 def failures(monitor: Monitor, as_json: bool) -> None:
     """List failures, grouped by task and cause."""
-    _print(monitor.failures(), as_json, tables.print_failures)
+    groups = monitor.failures()
+    _note_why_empty(monitor, groups)
+    _print(groups, as_json, tables.print_failures)
 
 
 @click.command()
@@ -135,8 +155,14 @@ def tasks(monitor: Monitor, as_json: bool) -> None:
 
 @click.command()
 @click.option("--limit", default=100, show_default=True, type=click.IntRange(1, MOST_EVENTS), metavar="N")
+@click.option("--search", metavar="TEXT", help="Words to find in who, action or what, in the whole log.")
 @as_json
 @with_monitor
-def log(monitor: Monitor, limit: int, as_json: bool) -> None:
+def log(monitor: Monitor, limit: int, search: str | None, as_json: bool) -> None:
     """Who did what: operator actions, command runs, lost workers."""
-    _print(monitor.events(limit)[::-1], as_json, tables.print_events)
+    events = monitor.events(limit, search)
+    _note_why_empty(monitor, events)
+    when_empty = "No log entry matches." if search else "Nothing has been logged."
+    _print(events[::-1], as_json, partial(tables.print_events, when_empty=when_empty))
+    if len(events) == limit and not as_json:
+        click.echo(f"Showing the last {limit:,}. For more, raise --limit.", err=True)

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from qtop.config import load_settings
-from qtop.model import STATES
+from qtop.model import STATE_WORDS, State
 from qtop.targets import resolve_target
 
 Command = Callable[..., Any]
@@ -27,16 +27,25 @@ def flattened(
     return tuple(word for words in lists for word in words)
 
 
+def _states(
+    ctx: click.Context, param: click.Parameter, lists: tuple[tuple[str, ...], ...]
+) -> tuple[State, ...]:
+    return tuple(dict.fromkeys(STATE_WORDS[word] for word in flattened(ctx, param, lists)))
+
+
 def stacked(*decorators: Callable[[Command], Command]) -> Callable[[Command], Command]:
     return lambda command: functools.reduce(lambda result, add: add(result), reversed(decorators), command)
 
 
-target_options = stacked(
-    click.option("--target", metavar="TARGET", help="A SQLite file, a URL or @context."),
+access_options = stacked(
     click.option("--token-file", metavar="FILE", help="A file that holds the target's token or password."),
     click.option("--ca-file", metavar="FILE", help="Trust this certificate authority."),
     click.option("--allow-http", is_flag=True, help="Send the token over plain HTTP beyond loopback."),
     click.option("--read-only", is_flag=True, help="Refuse every action that changes something."),
+)
+
+target_options = stacked(
+    click.option("--target", metavar="TARGET", help="A SQLite file, a URL or @context."), access_options
 )
 
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
@@ -59,8 +68,8 @@ job_filters = stacked(
         "--state",
         "states",
         multiple=True,
-        type=Choices(STATES, case_sensitive=False),
-        callback=flattened,
+        type=Choices(STATE_WORDS, case_sensitive=False),
+        callback=_states,
         help="Only jobs in this state. May be repeated.",
     ),
     click.option("--queue", metavar="QUEUE", help="Only jobs in this queue."),

@@ -37,9 +37,9 @@ def print_json(value: object) -> None:
     sys.stdout.buffer.flush()
 
 
-def print_failed_poll(error: object, status: str = "critical") -> None:
-    now = timestamp(time.time())
-    print_json({"schema": 1, "timestamp": now, "status": status, "message": str(error), "error": str(error)})
+def print_failed_poll(error: object, status: str = "critical", **more: str) -> None:
+    heading = {"schema": 1, "timestamp": timestamp(time.time()), **more}
+    print_json(heading | {"status": status, "message": str(error), "error": str(error)})
 
 
 def coloured(text: str, state: str) -> str:

@@ -1,11 +1,13 @@
 """qtop serve."""
 
 import os
+from contextlib import suppress
 
 import click
 
 from qtop.config import load_settings
-from qtop.errors import BadInput, Unavailable
+from qtop.errors import BadInput, NotFound, Unavailable
+from qtop.monitor import Monitor
 from qtop.targets import resolve_target
 
 
@@ -45,11 +47,9 @@ def serve(
         serve_stdio(target, read_only=read_only)
         return
 
-    from qtop.monitor import Monitor
     from qtop.server.access import Tokens
     from qtop.server.app import build_app
     from qtop.server.listening import Listener
-    from qtop.server.store import create_missing_store
 
     if bool(tls_cert) != bool(tls_key):
         raise BadInput("HTTPS needs both --tls-cert and --tls-key.")
@@ -67,7 +67,7 @@ def serve(
     with Monitor(served, settings) as monitor:
         listener = Listener(build_app(monitor, tokens.admit), host, port, tls_cert, tls_key)
         try:
-            if create_missing_store(monitor):
+            if _create_missing_store(monitor):
                 _say(f"Created a new store in {served.label}")
         except Unavailable as error:
             _say(f"Warning: {error}")  # It may come up later. Until then, clients are told.
@@ -76,6 +76,19 @@ def serve(
         if listener.is_exposed:
             _say("Warning: tokens and job data cross the network in the clear. Use --tls-cert and --tls-key.")
         listener.run()
+
+
+def _create_missing_store(monitor: Monitor) -> bool:
+    """Whether it made one. A store that exists is only read, so a role that may only read can serve it."""
+    if monitor.target.kind not in ("sqlite", "postgres") or monitor.target.read_only:
+        return False
+    with suppress(NotFound):
+        if monitor.poll().store_exists:
+            return False
+    from qtop.stores import open_store
+
+    open_store(monitor.target, monitor.settings.engine, create=True).close()
+    return True
 
 
 def _say(line: str) -> None:

@@ -5,7 +5,7 @@ from operator import attrgetter
 
 import click
 
-from qtop.model import Event, FailureGroup, Job, Queue, Snapshot, TaskInfo
+from qtop.model import Event, FailureGroup, Job, JudgedQueue, JudgedSnapshot, TaskInfo
 from qtop.text import clean
 from qtop_tui import format as fmt
 from qtop_tui.cli.output import Column, coloured, print_table
@@ -21,8 +21,9 @@ def _count(title: str, field: str) -> Column:
     return Column(title, lambda row: fmt.count(value(row)), is_number=True)
 
 
-def print_snapshot(snapshot: Snapshot) -> None:
-    click.echo(f"{coloured(snapshot.status.upper(), snapshot.status)}  {clean(snapshot.target)}")
+def print_snapshot(snapshot: JudgedSnapshot) -> None:
+    health = fmt.health(snapshot)
+    click.echo(f"{coloured(health.upper(), health)}  {clean(snapshot.target)}")
     for message in [alert.message for alert in snapshot.alerts] or [snapshot.message]:
         click.echo(clean(message))
     click.echo()
@@ -31,7 +32,7 @@ def print_snapshot(snapshot: Snapshot) -> None:
     print_queues(snapshot.queues)
 
 
-def print_workers(snapshot: Snapshot) -> None:
+def print_workers(snapshot: JudgedSnapshot) -> None:
     summary = snapshot.summary
     cards = {
         "Total": summary.total,
@@ -54,7 +55,7 @@ def print_workers(snapshot: Snapshot) -> None:
     print_table(columns, snapshot.workers or [], when_empty)
 
 
-def print_queues(queues: Sequence[Queue]) -> None:
+def print_queues(queues: Sequence[JudgedQueue]) -> None:
     columns = [
         _text("Queue", "name"),
         _text("Verdict", "verdict", is_state=True),
@@ -116,11 +117,11 @@ def print_tasks(tasks: Sequence[TaskInfo]) -> None:
     print_table(columns, tasks, "No tasks.")
 
 
-def print_events(events: Sequence[Event]) -> None:
+def print_events(events: Sequence[Event], when_empty: str) -> None:
     columns = [
         _text("Time", "at"),
         _text("Who", "actor"),
         _text("Action", "action"),
         _text("What", "message"),
     ]
-    print_table(columns, events, "Nothing has been logged.")
+    print_table(columns, events, when_empty)

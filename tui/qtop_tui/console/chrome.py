@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from qtop.model import Snapshot
+from qtop.model import JudgedSnapshot
 from qtop.text import clean
 from qtop_tui import format
 from qtop_tui.console.feed import Feed, FeedState
@@ -121,7 +121,7 @@ def _shortened(target: str, room: int) -> str:
     return f"{host[: max(0, room - len(file) - 2)].rstrip(':')}…/{file}"
 
 
-def _headline_tone(snapshot: Snapshot) -> Tone:
+def _headline_tone(snapshot: JudgedSnapshot) -> Tone:
     if snapshot.status != "ok":
         return snapshot.status
     return "accent" if snapshot.queues and snapshot.queues[0].verdict != "ok" else "ok"

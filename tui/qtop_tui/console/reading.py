@@ -7,13 +7,13 @@ from msgspec import Struct
 
 from qtop.actions import ACTIONS
 from qtop.errors import QtopError
-from qtop.model import Ability, Snapshot
+from qtop.model import Ability, JudgedSnapshot
 from qtop.monitor import Monitor
 from qtop_tui.console import background
 
 
 class Reading(Struct):
-    snapshot: Snapshot
+    snapshot: JudgedSnapshot
     abilities: frozenset[Ability]
     refusals: dict[str, str]  # For each action that cannot be taken, the reason.
     taken_at: float

@@ -1,12 +1,16 @@
 """Another qtop, through its API. Every command and key works as it does on that host."""
 
 import time
-from collections.abc import Sequence
-from typing import Any, TypeVar
+from collections.abc import Collection, Sequence
+from typing import Any, TypeVar, get_args
 
-from qtop.actions import Outcome
+import msgspec
+
+from qtop.actions import ACTIONS, Outcome
 from qtop.errors import Unavailable
 from qtop.model import (
+    VERDICTS,
+    Ability,
     Capabilities,
     Event,
     FailureGroup,
@@ -14,9 +18,11 @@ from qtop.model import (
     JobFilter,
     JobPage,
     JobRequest,
+    JudgedSnapshot,
     Receipt,
-    Snapshot,
+    Status,
     TaskInfo,
+    Trend,
 )
 from qtop.sources.base import Source
 from qtop.sources.remote.protocol import (
@@ -34,7 +40,7 @@ from qtop.text import clean
 
 T = TypeVar("T")
 
-_PATIENCE_S = 60  # For a search or a bulk action, which can take far longer than a poll.
+_LONG_TIMEOUT_S = 60  # For a search or a bulk action, which can take far longer than a poll.
 
 
 class NotQtop(Unavailable):
@@ -47,31 +53,31 @@ class NotQtop(Unavailable):
 
 class RemoteSource(Source):
     name = "a qtop server"
-    is_judged = True
     knows_activity = True
 
     def __init__(self, client: HttpClient) -> None:
         self._client = client
-        self._offer: Capabilities | None = None
+        self._capabilities: Capabilities | None = None
         self._may_have_restarted = False
-        self._asked_at = self._answered_at = self._changed_at = 0.0  # Its last poll, and its last change.
+        self._asked_at = self._answered_at = 0.0  # This client's last poll.
+        self._changed_at = 0.0  # Its last action or enqueue.
 
-    def poll(self) -> Snapshot:
-        needs_offer = self._offer is None or self._may_have_restarted
+    def poll(self) -> JudgedSnapshot:
+        needs_capabilities = self._capabilities is None or self._may_have_restarted
         self._may_have_restarted = True
-        # Any poll that is newer than its own last one will do, so many clients cost the store as much as one.
+        # Accept any poll newer than this client's last one, so that many clients share each poll.
         now = time.monotonic()
         max_age_s = now - self._answered_at if self._asked_at > self._changed_at else 0
         reply = self._client.request("GET", f"{API}/snapshot", query={"max_age_s": f"{max_age_s:.3f}"})
-        snapshot = _parsed(reply, Snapshot)
+        snapshot = _snapshot_in(reply)
         self._asked_at, self._answered_at = now, time.monotonic()
-        if needs_offer:
-            self._fetch_offer()
+        if needs_capabilities:
+            self._fetch_capabilities()
         self._may_have_restarted = False
         return snapshot
 
     def capabilities(self) -> Capabilities:
-        return self._offer or self._fetch_offer()
+        return self._capabilities or self._fetch_capabilities()
 
     def jobs(self, wanted: JobFilter, limit: int, cursor: str | None) -> JobPage:
         paging = {"limit": min(limit, LARGEST_PAGE), "cursor": cursor}
@@ -101,19 +107,22 @@ class RemoteSource(Source):
     def close(self) -> None:
         self._client.close()
 
-    def _fetch_offer(self) -> Capabilities:
+    def _fetch_capabilities(self) -> Capabilities:
         served = _parsed(self._client.request("GET", f"{API}/offer"), ServedCapabilities)
         self.name, self.default_interval_ms = clean(served.system, 100), served.interval_ms
-        self._offer = Capabilities(served.abilities, served.actions)
-        return self._offer
+        self._capabilities = Capabilities(
+            frozenset(each for each in get_args(Ability) if each in served.abilities),
+            {name: consequence for name, consequence in served.actions.items() if name in ACTIONS},
+        )
+        return self._capabilities
 
     def _get(self, route: str, shape: type[T], query: Query | None = None) -> T:
-        reply = self._client.request("GET", f"{API}/{route}", query=query, timeout_s=_PATIENCE_S)
+        reply = self._client.request("GET", f"{API}/{route}", query=query, timeout_s=_LONG_TIMEOUT_S)
         return _parsed(reply, shape)
 
     def _post(self, route: str, shape: type[T], body: object) -> T:
         try:
-            reply = self._client.request("POST", f"{API}/{route}", body=body, timeout_s=_PATIENCE_S)
+            reply = self._client.request("POST", f"{API}/{route}", body=body, timeout_s=_LONG_TIMEOUT_S)
         finally:
             self._changed_at = time.monotonic()
         return _parsed(reply, shape)
@@ -121,6 +130,37 @@ class RemoteSource(Source):
 
 def _query(wanted: JobFilter) -> dict[str, Any]:
     return {"state": wanted.states, "queue": wanted.queue, "search": wanted.search, "cause": wanted.cause}
+
+
+def _snapshot_in(reply: Reply) -> JudgedSnapshot:
+    try:
+        return _parsed(reply, JudgedSnapshot)
+    except Unavailable as refusal:
+        if not reply.is_success or isinstance(refusal, NotQtop):
+            raise
+        try:
+            return msgspec.convert(_in_known_words(reply.json()), JudgedSnapshot)
+        except (msgspec.ValidationError, LookupError, TypeError, AttributeError):
+            raise refusal from None
+
+
+def _in_known_words(snapshot: Any) -> Any:
+    """A newer server's snapshot, with each word that this qtop lacks replaced. Trouble never becomes "ok"."""
+
+    def keep_known(record: Any, key: str, known: Collection[object], otherwise: str | None) -> None:
+        if record.get(key) not in known:
+            record[key] = otherwise
+
+    keep_known(snapshot, "status", get_args(Status), "critical")
+    for alert in snapshot.get("alerts", ()):
+        severity = "critical" if snapshot["status"] == "critical" else "warning"
+        keep_known(alert, "severity", ("warning", "critical"), severity)
+    for queue in snapshot["queues"]:
+        keep_known(queue, "verdict", VERDICTS, "unknown")
+        keep_known(queue, "trend", get_args(Trend), None)
+    for worker in snapshot["workers"] or ():
+        keep_known(worker, "status", ("active", "stale"), "active")  # So that it is not cleared as stale.
+    return snapshot
 
 
 def _parsed(reply: Reply, shape: type[T]) -> T:

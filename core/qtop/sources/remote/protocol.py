@@ -3,7 +3,6 @@
 from msgspec import Struct
 
 from qtop.errors import BadInput, NotFound, QtopError, Refused, TooLarge, Unavailable, Unsupported
-from qtop.model import Capabilities
 
 API = "/api/v1"
 API_HEADER = "x-qtop-api"  # On every reply. It tells qtop from bunqueue, and from a proxy's error page.
@@ -26,9 +25,11 @@ class Fault(Struct, kw_only=True):
     error: str
 
 
-class ServedCapabilities(Capabilities):
-    """The offer as it stands for one token."""
+class ServedCapabilities(Struct):
+    """The target's Capabilities, as they stand for one token. A newer server may name more."""
 
+    abilities: frozenset[str] = frozenset()
+    actions: dict[str, str] = {}
     system: str = "a qtop server"
     interval_ms: int = 3000
 

@@ -129,9 +129,8 @@ class MainScreen(Screen[None], inherit_bindings=False):
             await self._go_to(snapshot.alerts[0])
             return
         await self.action_open("queues")
-        named = (queue for queue in snapshot.queues if snapshot.message.startswith(f"{queue.name}: "))
-        if queue := next(named, None):
-            self.view.select(queue.name)
+        if snapshot.headline_queue is not None:
+            self.view.select(snapshot.headline_queue)
 
     async def on_show_alert(self, message: ShowAlert) -> None:
         await self._go_to(message.alert)

@@ -7,7 +7,7 @@ from typing import ClassVar
 
 from textual.binding import BindingType
 
-from qtop.model import STATES, VERDICTS, JobFilter, Queue, QueueStatus
+from qtop.model import STATES, VERDICTS, JobFilter, JudgedQueue, QueueStatus
 from qtop_tui import format
 from qtop_tui.console.feed import Feed
 from qtop_tui.console.keys import FILTER, SORT, START_KEYS, Key, bindings
@@ -28,15 +28,15 @@ _TABLE_SPARK = 8
 _SPARK_LEVELS = 6  # Lower than the line, so that neighbouring rows do not run together.
 
 
-def _verdict(queue: Queue) -> Line:
+def _verdict(queue: JudgedQueue) -> Line:
     return [pill(queue.verdict.replace("_", " ").ljust(len("no workers")), VERDICT_TONES[queue.verdict])]
 
 
-def _evidence(queue: Queue) -> Line:
+def _evidence(queue: JudgedQueue) -> Line:
     return [Span(queue.evidence, "muted")]
 
 
-def _drain(queue: Queue) -> Line:
+def _drain(queue: JudgedQueue) -> Line:
     text = format.drain(queue)
     return cell(text, "warning" if text in (format.NEVER, "growing") else "plain")
 
@@ -49,19 +49,21 @@ def _workers_card(status: QueueStatus) -> Card:
     return Card("Workers", f"{status.workers:,} of {status.max_workers:,}")
 
 
-def _figure(title: str, field: str, spell: Callable[[float | None], str], optional: int = 0) -> Column[Queue]:
+def _figure(
+    title: str, field: str, spell: Callable[[float | None], str], optional: int = 0
+) -> Column[JudgedQueue]:
     value = attrgetter(field)
     return Column(title, lambda queue: cell(spell(value(queue))), value, numeric=True, optional=optional)
 
 
-class QueuesView(View[Queue]):
+class QueuesView(View[JudgedQueue]):
     NOUN = "queue"
     KEYS = (_JOBS, *_ACTION_KEYS, FILTER, SORT)
     BINDINGS: ClassVar[list[BindingType]] = bindings(_ACTION_KEYS)
 
     def __init__(self, feed: Feed) -> None:
         super().__init__(feed)
-        self._columns: list[Column[Queue]] = [
+        self._columns: list[Column[JudgedQueue]] = [
             Column("Queue", lambda q: cell(format.text(q.name), "strong"), attrgetter("name"), shrinks_to=12),
             Column("Verdict", _verdict, lambda q: VERDICTS.index(q.verdict)),
             count_column("Pending", attrgetter("pending")),
@@ -79,20 +81,20 @@ class QueuesView(View[Queue]):
             Column("Drain", _drain, attrgetter("drain_s"), numeric=True),
         ]
 
-    def identify(self, row: Queue) -> str:
+    def identify(self, row: JudgedQueue) -> str:
         return row.name
 
-    def columns(self) -> Sequence[Column[Queue]]:
+    def columns(self) -> Sequence[Column[JudgedQueue]]:
         return self._columns
 
     def load(self) -> None:
         assert self.feed.reading
         self.present(self.feed.reading.snapshot.queues)
 
-    def second_line(self) -> Callable[[Queue], Line] | None:
+    def second_line(self) -> Callable[[JudgedQueue], Line] | None:
         return _evidence if self.app.size.height >= _TALL_TERMINAL else None
 
-    def searchable(self, row: Queue) -> str:
+    def searchable(self, row: JudgedQueue) -> str:
         return f"{row.name} {row.verdict}"
 
     def cards(self) -> list[Card]:
@@ -106,7 +108,7 @@ class QueuesView(View[Queue]):
         ]
         return [card for card in cards if reading is None or card.value != format.UNKNOWN]
 
-    def describe(self, row: Queue) -> tuple[str, Drawing]:
+    def describe(self, row: JudgedQueue) -> tuple[str, Drawing]:
         return row.name, partial(self._draw_details, row)
 
     def when_empty(self) -> tuple[str, str]:
@@ -124,11 +126,11 @@ class QueuesView(View[Queue]):
         if queue := self.table.selected:
             self.post_message(ShowJobs(JobFilter(queue=queue.name)))
 
-    def _spark(self, queue: Queue, field: str, width: int) -> Span:
+    def _spark(self, queue: JudgedQueue, field: str, width: int) -> Span:
         values = [getattr(sample, field) for sample in self.feed.monitor.samples(queue.name)[-width:]]
         return Span(sparkline(values, width, _SPARK_LEVELS), "ok" if field == "rate_out" else "accent")
 
-    def _draw_details(self, queue: Queue, width: int) -> list[Line]:
+    def _draw_details(self, queue: JudgedQueue, width: int) -> list[Line]:
         lines = paragraph(queue.evidence, width, VERDICT_TONES[queue.verdict], label("Evidence"))
         for name, text in _findings(queue):
             lines += paragraph(text, width, lead=label(name))
@@ -138,7 +140,7 @@ class QueuesView(View[Queue]):
             lines += paragraph(text, width, lead=label(name))
         return lines
 
-    def _flow(self, queue: Queue, spark_width: int) -> Line:
+    def _flow(self, queue: JudgedQueue, spark_width: int) -> Line:
         flow: Line = []
         for name, field in (("in", "rate_in"), ("out", "rate_out")):
             if (rate := getattr(queue, field)) is not None:
@@ -150,7 +152,7 @@ class QueuesView(View[Queue]):
         return flow
 
 
-def _tallies(queue: Queue) -> list[tuple[str, str]]:
+def _tallies(queue: JudgedQueue) -> list[tuple[str, str]]:
     counts = {state: getattr(queue, state) for state in STATES} | queue.other_states
     jobs = ", ".join(f"{number:,} {format.text(state)}" for state, number in counts.items() if number)
     staff = {"live": queue.workers, "idle": queue.idle_workers if queue.workers != 0 else None}
@@ -161,7 +163,7 @@ def _tallies(queue: Queue) -> list[tuple[str, str]]:
     return [(name, text) for name, text in tallies.items() if text]
 
 
-def _findings(queue: Queue) -> list[tuple[str, str]]:
+def _findings(queue: JudgedQueue) -> list[tuple[str, str]]:
     found = []
     if queue.paused and queue.paused_at:
         found.append(("Paused", f"by {format.text(queue.paused_by)} at {format.moment(queue.paused_at)}"))

@@ -1,0 +1,37 @@
+"""How fast a queue fills and drains."""
+
+from qtop.model import Activity, JudgedQueue
+
+# With fewer events than this, the short window's rate is mostly noise.
+_ENOUGH_EVENTS = 20
+# A backlog that changes by no more than this many jobs, or this share of the traffic, is steady.
+_NOISE_JOBS = 2
+_NOISE_SHARE = 0.02
+
+
+def set_rates(queue: JudgedQueue) -> None:
+    """Fill in its rates, trend and time to drain."""
+    window = queue.latest if queue.latest and _events(queue.latest) >= _ENOUGH_EVENTS else queue.recent
+    if window is None or window.window_s <= 0:
+        return
+    if window.enqueued is not None:
+        queue.rate_in = round(window.enqueued / window.window_s, 3)
+    if window.processed is not None:
+        queue.rate_out = round(window.processed / window.window_s, 3)
+    if window.growth is None:
+        return
+    growth = window.growth
+    # The long window still holds a burst that has ended, so prefer the short one then.
+    if growth > 0 and queue.latest and queue.latest.growth is not None and queue.latest.growth <= 0:
+        window, growth = queue.latest, queue.latest.growth
+    if not queue.pending or abs(growth) <= max(_NOISE_JOBS, _NOISE_SHARE * _events(window)):
+        queue.trend = "steady"
+    elif growth > 0:
+        queue.trend = "growing"
+    else:
+        queue.trend = "draining"
+        queue.drain_s = round(queue.pending / -growth * window.window_s, 1)
+
+
+def _events(activity: Activity) -> int:
+    return (activity.enqueued or 0) + (activity.processed or 0) + (activity.failed or 0)
