@@ -79,7 +79,7 @@ def test_a_dropped_connection_is_reported_and_made_again(sshd):
             remote.poll()
         eventually(lambda: have_ended(far_end))
         sshd.start()
-        assert remote.poll().status == "ok"
+        assert remote.poll().kind == "sqlite"
 
 
 def test_a_far_end_that_hangs_is_replaced(sshd, monkeypatch):
@@ -95,7 +95,7 @@ def test_a_far_end_that_hangs_is_replaced(sshd, monkeypatch):
 
 def test_a_far_end_that_stops_reading_a_large_request_is_replaced(sshd, monkeypatch):
     sshd.rc.write_text("while echo; do sleep 0.1; done; exit")
-    monkeypatch.setattr("qtop.sources.remote.client._PATIENCE_S", 0.5)
+    monkeypatch.setattr("qtop.sources.remote.client._LONG_TIMEOUT_S", 0.5)
     with attach(sshd.url) as remote:
         with pytest.raises(Unavailable, match="did not answer"):
             remote.enqueue([JobRequest("sleep", ["1" * 2**22])])
@@ -105,7 +105,7 @@ def test_a_far_end_that_stops_reading_a_large_request_is_replaced(sshd, monkeypa
             with contextlib.suppress(Unavailable):
                 return remote.poll()
 
-        assert eventually(poll).status == "ok"
+        assert eventually(poll).kind == "sqlite"
 
 
 def test_a_far_end_that_hears_nothing_leaves_and_is_replaced_unnoticed(sshd):
@@ -115,7 +115,7 @@ def test_a_far_end_that_hears_nothing_leaves_and_is_replaced_unnoticed(sshd):
         remote.poll()
         eventually(lambda: "qtop-ssh" not in [thread.name for thread in threading.enumerate()])
         eventually(lambda: not sshd.descendants())
-        assert remote.poll().status == "ok"
+        assert remote.poll().kind == "sqlite"
 
 
 def test_nothing_outlives_a_killed_client(sshd):
@@ -156,13 +156,24 @@ def test_a_worker_started_over_ssh_outlives_the_session_without_holding_it(sshd,
         assert local.job("1").attempts == 1
 
 
-def test_each_failed_login_names_its_cause(sshd):
+def configure(sshd, lines):
+    """ssh takes the first value that it reads for each option."""
+    config = sshd.folder / "ssh_config"
+    config.write_text(f"{lines}\n{config.read_text()}")
+
+
+@pytest.mark.parametrize("setting", ["LogLevel QUIET", "LogLevel DEBUG3\nLogVerbose *"])
+def test_each_failed_login_names_its_cause_whatever_ssh_is_told_to_log(sshd, setting):
+    configure(sshd, setting)
     other_key = (sshd.folder / "user_key.pub").read_text()
     for file, spoilt, words in (
         (sshd.known_hosts, "", "host key of 127.0.0.1 is not known"),
         (sshd.known_hosts, f"[127.0.0.1]:{sshd.port} {other_key}", "host key of 127.0.0.1 has changed"),
         (sshd.authorized_keys, "", "refused your ssh key"),
+        (sshd.folder / "user_key", "not a key", "Load key .*user_key"),
+        (sshd.folder / "ssh_config", "Port eleven", "cannot use its configuration: .* line 1"),
         (sshd.rc, "PATH=/nowhere", "qtop is not on the PATH"),
+        (sshd.rc, "echo This account is not available.; exit 1", "did not start .* account is not available"),
         (sshd.rc, "export QTOP_CONFIG=/none.toml", "did not start on 127.0.0.1: .*Cannot read /none.toml"),
     ):
         sound = file.read_text()
@@ -172,15 +183,35 @@ def test_each_failed_login_names_its_cause(sshd):
         file.write_text(sound)
 
 
-@pytest.mark.parametrize(("rest_s", "logins"), [(60, 1), (0, 3)])
-def test_a_refused_login_is_not_repeated_at_every_poll(sshd, monkeypatch, rest_s, logins):
+@pytest.mark.parametrize(
+    ("setting", "words", "rest_s", "logins"),
+    [
+        ("LogLevel QUIET", "box refused your ssh key", 60, 1),
+        ("LogLevel QUIET", "box refused your ssh key", 0, 3),
+        ("Host box\nProxyJump gate", "the jump host for box refused your ssh key", 60, 1),
+        (
+            "LogLevel QUIET\nHost box\nProxyJump gate",
+            "jump host .* perhaps refusing your key",
+            60,
+            1,
+        ),
+    ],
+)
+def test_a_refused_login_is_not_repeated_at_every_poll(sshd, monkeypatch, setting, words, rest_s, logins):
+    configure(sshd, f"{setting}\nHost gate\nHostName 127.0.0.1\nPort {sshd.port}")
     monkeypatch.setattr(ssh, "REST_AFTER_REFUSAL_S", rest_s)
     sshd.authorized_keys.write_text("")
-    with attach(sshd.url) as remote:
+    with attach("ssh://box") as remote:
         for _ in range(3):
-            with pytest.raises(Refused):
+            with pytest.raises(Refused, match=words):
                 remote.poll()
     eventually(lambda: (sshd.folder / "sshd.log").read_text().count("authenticating user") == logins)
+
+
+def test_a_host_that_is_configured_for_tunnels_still_runs_qtop(sshd):
+    configure(sshd, "SessionType none\nStdinNull yes\nForkAfterAuthentication yes")
+    with attach("ssh://box") as remote:
+        assert remote.poll().kind == "sqlite"
 
 
 def test_a_missing_ssh_is_named(monkeypatch, tmp_path):

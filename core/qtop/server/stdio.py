@@ -14,7 +14,7 @@ from qtop.errors import BadInput
 from qtop.monitor import Monitor
 from qtop.server.access import Caller
 from qtop.server.app import build_app
-from qtop.sources.remote.frames import Answer, Opening, Question, framed, unframed
+from qtop.sources.remote.frames import OpeningFrame, RequestFrame, ResponseFrame, decode_frame, encode_frame
 from qtop.targets import resolve_target
 
 # sshd can take hours to notice a client that has vanished. One that was only quiet connects again.
@@ -26,7 +26,7 @@ def serve_stdio(only_target: str | None = None, *, read_only: bool = False) -> N
     questions, answers = _take_stdio()
     signal.signal(signal.SIGALRM, lambda *_: os._exit(0))
     signal.alarm(IDLE_S)
-    if not (opening := unframed(questions.readline(), Opening)):
+    if not (opening := decode_frame(questions.readline(), OpeningFrame)):
         raise BadInput("--stdio is for qtop's own use over ssh. Run the same qtop version at both ends.")
     if only_target and opening.target not in (None, only_target):
         raise BadInput("This ssh key is limited to one target. Leave the path out of the URL.")
@@ -50,13 +50,15 @@ def _take_stdio() -> tuple[BinaryIO, BinaryIO]:
 async def _converse(app: ASGIApp, questions: BinaryIO, answers: BinaryIO) -> None:
     transport = httpx.ASGITransport(app, raise_app_exceptions=False)
 
-    async def answer(question: Question) -> None:
+    async def answer(question: RequestFrame) -> None:
         url, headers = f"http://qtop{question.path}", {"accept-encoding": "gzip"}
         request = httpx.Request(question.method, url, headers=headers, content=question.body)
         response = await transport.handle_async_request(request)
         body = b"".join([chunk async for chunk in response.aiter_raw()])
         try:
-            answers.write(framed(Answer(question.id, response.status_code, dict(response.headers), body)))
+            answers.write(
+                encode_frame(ResponseFrame(question.id, response.status_code, dict(response.headers), body))
+            )
             answers.flush()
         except BrokenPipeError:
             os._exit(0)
@@ -64,5 +66,5 @@ async def _converse(app: ASGIApp, questions: BinaryIO, answers: BinaryIO) -> Non
     async with asyncio.TaskGroup() as calls:
         while line := await asyncio.to_thread(questions.readline):
             signal.alarm(IDLE_S)
-            if question := unframed(line, Question):
+            if question := decode_frame(line, RequestFrame):
                 calls.create_task(answer(question))

@@ -1,4 +1,4 @@
-"""HTTP calls as numbered lines, so that many can share one ssh session and a login's chatter is skipped."""
+"""HTTP calls as numbered lines, so that many can share one ssh session and other output is skipped."""
 
 from typing import TypeVar
 
@@ -10,32 +10,32 @@ T = TypeVar("T")
 _MARK = b"qtop/1 "
 
 
-class Opening(Struct):
+class OpeningFrame(Struct):
     """The first line. The target travels here so that no shell ever sees it."""
 
     target: str | None
 
 
-class Question(Struct):
+class RequestFrame(Struct):
     id: int
     method: str
     path: str
     body: bytes
 
 
-class Answer(Struct):
+class ResponseFrame(Struct):
     id: int
     status: int
     headers: dict[str, str]
     body: bytes
 
 
-def framed(message: Struct) -> bytes:
+def encode_frame(message: Struct) -> bytes:
     return _MARK + msgspec.json.encode(message) + b"\n"
 
 
-def unframed(line: bytes, shape: type[T]) -> T | None:
-    """None for any other line. Chatter with no line break of its own may come before the mark."""
+def decode_frame(line: bytes, shape: type[T]) -> T | None:
+    """None for any other line. A login script's output may come before the mark, on the same line."""
     try:
         return msgspec.json.decode(line.partition(_MARK)[2], type=shape)
     except (msgspec.DecodeError, UnicodeError):

@@ -11,7 +11,7 @@ from qtop.config import Settings
 from qtop.errors import BadInput, Refused
 from qtop.sources.base import Source
 from qtop.sources.remote.client import RemoteSource
-from qtop.sources.remote.frames import Opening
+from qtop.sources.remote.frames import OpeningFrame
 from qtop.sources.remote.ssh_session import SshSession
 from qtop.sources.support.http import HttpClient
 from qtop.targets import Target
@@ -26,25 +26,35 @@ _ADDRESS = re.compile(
     r"(?::(?P<port>\d{1,5}))?(?P<path>/.*)?",
     re.ASCII,
 )
+# These override the user's configuration.
 _OPTIONS = (
+    "IgnoreUnknown=*",  # ssh before 8.7 lacks some of these, and this replaces the user's own list.
+    "LogLevel=INFO",  # Any less hides why a login failed; any more buries it.
+    "LogVerbose=none",
     "BatchMode=yes",  # A prompt would fight the console for the terminal.
     "ControlMaster=no",  # Joins a shared connection, but never hosts one that its exit would cut.
     "RequestTTY=no",
     "RemoteCommand=none",
+    "SessionType=default",
+    "StdinNull=no",
+    "ForkAfterAuthentication=no",
     "ClearAllForwardings=yes",
     "ForwardAgent=no",
     "ForwardX11=no",
     "ConnectTimeout=10",
+    "ConnectionAttempts=1",
     "ServerAliveInterval=5",
     "ServerAliveCountMax=3",
 )
 
 
 def open_source(target: Target, settings: Settings) -> Source:
-    return RemoteSource(HttpClient(target, "http://localhost", timeout_s=_TIMEOUT_S, transport=_Ssh(target)))
+    return RemoteSource(
+        HttpClient(target, "http://localhost", timeout_s=_TIMEOUT_S, transport=_SshTransport(target))
+    )
 
 
-class _Ssh(httpx.BaseTransport):
+class _SshTransport(httpx.BaseTransport):
     """Keeps one session, and opens another when that has ended."""
 
     def __init__(self, target: Target) -> None:
@@ -55,7 +65,7 @@ class _Ssh(httpx.BaseTransport):
                 "and host take letters, digits, '.', '_' and '-'; there is no password, only your key."
             )
         self._host = parts["host"] or parts["ipv6"]
-        self._opening = Opening(_remote_target(unquote(parts["path"] or "")))
+        self._opening = OpeningFrame(_remote_target(unquote(parts["path"] or "")))
         self._command = ["ssh", *(f"-o{option}" for option in _OPTIONS)]
         for flag, value in (("-l", parts["user"]), ("-p", parts["port"])):
             self._command += [flag, value] if value else []
@@ -66,8 +76,8 @@ class _Ssh(httpx.BaseTransport):
 
     def handle_request(self, request: httpx.Request) -> httpx.Response:
         path, timeout_s = request.url.raw_path.decode(), request.extensions["timeout"]["read"]
-        answer = self._current().ask(request.method, path, request.read(), timeout_s)
-        return httpx.Response(answer.status, headers=answer.headers, stream=httpx.ByteStream(answer.body))
+        reply = self._current().request(request.method, path, request.read(), timeout_s)
+        return httpx.Response(reply.status, headers=reply.headers, stream=httpx.ByteStream(reply.body))
 
     def close(self) -> None:
         with self._lock:
@@ -79,7 +89,7 @@ class _Ssh(httpx.BaseTransport):
             session = self._session
             if session and isinstance(session.fault, Refused) and time.monotonic() < self._rest_until:
                 return session
-            if session is None or session.is_spent:
+            if session is None or session.needs_replacing:
                 self._rest_until = time.monotonic() + REST_AFTER_REFUSAL_S
                 session = self._session = SshSession(self._command, self._host, self._opening)
             return session
