@@ -1,6 +1,8 @@
 from contextlib import ExitStack
 
 import pytest
+import redis
+import rq
 
 from tests.sources.systems import Spirion, monitor_of
 from tests.support import bunqueue as bunqueue_support
@@ -37,6 +39,11 @@ def bunqueue(start_bunqueue):
 @pytest.fixture
 def redis_server(stack, tmp_path):
     return stack.enter_context(RedisServer(tmp_path))
+
+
+@pytest.fixture
+def rq_queue(redis_server):
+    return rq.Queue("mail", connection=redis.Redis.from_url(redis_server.url))
 
 
 @pytest.fixture

@@ -2,6 +2,7 @@
 
 import json
 import time
+from datetime import UTC, datetime, timedelta
 
 import psycopg
 
@@ -24,6 +25,11 @@ def fields(struct, *names):
 
 def rules(snapshot):
     return [alert.rule for alert in snapshot.alerts]
+
+
+def ago(seconds):
+    """As RQ spells a time."""
+    return f"{datetime.now(UTC) - timedelta(seconds=seconds):%Y-%m-%dT%H:%M:%S.%fZ}"
 
 
 def cpanel_task(number, age_s=0, **overrides):

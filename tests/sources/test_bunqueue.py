@@ -1,10 +1,14 @@
 import signal
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from qtop.config import AlertSettings
 from qtop.errors import NotFound, Refused, Unavailable, Unsupported
 from qtop.model import JobFilter
-from tests.sources.systems import fields, named
+from tests.sources.systems import fields, named, rules
 from tests.support import eventually
 
 
@@ -97,7 +101,7 @@ def test_prioritized_and_paused_jobs_are_pending(bunqueue, monitor):
     bunqueue.push("mail", delay=600_000)
     bunqueue.push("mail", dependsOn=[min(ids)])
     for action, paused in (("pause", True), ("resume", False)):
-        assert act(monitor, action, ["mail"]).done == 1
+        assert [act(monitor, action, ["mail"]).done for _ in range(2)] == [1, 0]
         [queue] = monitor.poll().queues
         assert fields(queue, "paused", "pending", "scheduled") == (paused, 5, 1)
         assert queue.other_states == {"waiting-children": 1}
@@ -168,6 +172,92 @@ def test_an_idle_registered_worker_beside_a_backlog_counts_as_idle(bunqueue, mon
     bunqueue.get("/queues/mail/jobs")
     busy = named(monitor.poll())["mail"]
     assert (busy.idle_workers, busy.last_start_s) == (0, busy.running[0].running_s)
+
+
+@pytest.mark.parametrize(
+    ("sleep_ms", "options"),
+    [(20, {}), (20, {"removeOnComplete": True}), (0, {"removeOnComplete": True})],
+    ids=["kept", "removed", "removed and never seen running"],
+)
+def test_an_unregistered_consumer_that_drains_a_backlog_is_a_worker(
+    bunqueue, watch, stack, sleep_ms, options
+):
+    bunqueue.push_many("mail", 1000, **options)
+    taken, stop = [], threading.Event()
+
+    def consume():
+        while not stop.wait(0.05):
+            taken.append(bunqueue.get("/queues/mail/jobs")["job"]["id"])
+            time.sleep(sleep_ms / 1000)
+            bunqueue.post(f"/jobs/{taken[-1]}/ack")
+
+    assert rules(watch(bunqueue.url).poll()) == ["no_workers"]
+    stack.enter_context(ThreadPoolExecutor()).submit(consume)
+    stack.callback(stop.set)
+    eventually(lambda: len(taken) > 1)
+    first_poll = watch(bunqueue.url).poll()
+    assert (first_poll.workers, first_poll.alerts) == ([], [])
+    assert "served by an unlisted worker" in first_poll.queues[0].evidence
+
+
+def test_work_that_ended_before_the_backlog_came_is_no_sign_of_a_worker(bunqueue, monitor):
+    job_id = bunqueue.push("mail")
+    bunqueue.get("/queues/mail/jobs")
+    bunqueue.post(f"/jobs/{job_id}/ack")
+    eventually(lambda: monitor.job(job_id).age_s > 0.01)
+    bunqueue.push("mail")
+    assert rules(monitor.poll()) == ["no_workers"]
+
+
+def test_jobs_that_all_fail_and_await_a_retry_raise_an_alert(bunqueue, monitor):
+    bunqueue.push_many("mail", 4, {"fail": "smtp refused"}, maxAttempts=3, backoff=600_000)
+    bunqueue.start_worker("mail")
+    eventually(lambda: bunqueue.counts("mail")["delayed"] == 4)
+    assert "every recent attempt failed, 4 or more; default: smtp refused" in monitor.poll().message
+    bunqueue.push("mail")
+    eventually(lambda: bunqueue.counts("mail")["completed"])
+    snapshot = monitor.poll()
+    assert (snapshot.status, "4 awaiting retry" in snapshot.message) == ("ok", True)
+
+
+def test_every_queue_with_work_gets_its_wait_and_running_times(bunqueue, monitor):
+    names = [f"q{number}" for number in range(25)]
+    for name in names:
+        first, _ = bunqueue.push_many(name, 2)
+        bunqueue.get(f"/queues/{name}/jobs")
+    bunqueue.push("dependent", dependsOn=[first])
+    queues = named(monitor.poll())
+    assert all(queues[name].oldest_wait_s is not None and len(queues[name].running) == 1 for name in names)
+    assert queues["dependent"].other_states == {"waiting-children": 1}
+
+
+def test_past_the_request_budget_the_queues_take_turns(bunqueue, watch, monkeypatch):
+    monkeypatch.setattr("qtop.sources.systems.bunqueue.evidence._REQUESTS_A_MINUTE", 1)
+    for number in range(25):
+        bunqueue.push(f"q{number}")
+    monitor = watch(bunqueue.url)
+    known = [sum(queue.oldest_wait_s is not None for queue in monitor.poll().queues) for _ in range(3)]
+    assert known == [10, 20, 25]
+
+
+def test_a_stuck_job_is_named_among_hundreds_that_run(bunqueue, monitor):
+    monitor.settings.alerts = AlertSettings(stuck=0.01)
+    oldest = bunqueue.push("mail")
+    bunqueue.get("/queues/mail/jobs")
+    eventually(lambda: monitor.job(oldest).running_s > 0.02)
+    bunqueue.push_many("mail", 300, timeout=10**6)
+    bunqueue.post("/queues/mail/jobs/pull-batch", count=300)
+    bunqueue.post("/workers", queues=["mail"])
+    [queue] = monitor.poll().queues
+    assert (queue.processing, queue.verdict, queue.running[0].id) == (301, "stuck", oldest)
+
+
+def test_delayed_jobs_created_earlier_do_not_hide_the_oldest_wait(bunqueue, monitor):
+    delayed = bunqueue.push_many("mail", 8, delay=1500)
+    eventually(lambda: monitor.job(delayed[-1]).age_s > -1.49)
+    oldest = bunqueue.push("mail")
+    eventually(lambda: bunqueue.counts("mail")["waiting"] == 9)
+    assert monitor.job(oldest).age_s <= monitor.poll().queues[0].oldest_wait_s
 
 
 def test_a_wrong_token_is_named(monitor, monkeypatch):

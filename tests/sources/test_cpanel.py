@@ -59,6 +59,23 @@ def test_a_promoted_task_counts_once_and_has_not_waited_since_it_was_scheduled(t
     assert monitor.job("1").id == task["_uuid"]
 
 
+def test_rewriting_the_file_does_not_restart_a_promoted_tasks_wait(tmp_path, watch):
+    task = cpanel_task(1, _uuid="TQ:TaskQueue-Scheduler:1")
+    monitor = watch(write_cpanel(tmp_path, deferral_queue=[task]))
+    os.utime(tmp_path / "servers_queue.json", (time.time() - 900,) * 2)
+    monitor.poll()
+    write_cpanel(tmp_path, deferral_queue=[task])
+    assert "oldest 15m, held by a conflicting task" in monitor.poll().message
+
+
+def test_older_jobs_with_long_timeouts_do_not_hide_a_stuck_one(tmp_path, watch):
+    patient = [cpanel_task(n, _started=int(time.time()) - 1000) for n in range(6)]
+    stuck = cpanel_task(9, _started=int(time.time()) - 500, _child_timeout=-1)
+    assert (
+        "TQ:TaskQueue:9" in watch(write_cpanel(tmp_path, processing_queue=[*patient, stuck])).poll().message
+    )
+
+
 def test_old_tasks_raise_alerts_from_one_reading(tmp_path, watch):
     running = cpanel_task(1, _started=str(int(time.time()) - 2000), _pid="77")
     target = write_cpanel(tmp_path, processing_queue=[running], waiting_queue=[cpanel_task(2, age_s=900)])

@@ -1,6 +1,7 @@
 """Whatever a system sends, a source gives a result that can be shown, or a QtopError."""
 
 import json
+import zlib
 from contextlib import suppress
 
 import httpx
@@ -18,7 +19,7 @@ from qtop.sources.support.http import HttpClient
 from qtop.sources.systems.bunqueue import BunqueueSource
 from qtop.sources.systems.swarm import SwarmSource
 from qtop.targets import resolve_target
-from tests.sources.systems import cpanel_task, monitor_of
+from tests.sources.systems import cpanel_task, monitor_of, named
 
 fuzz = settings(max_examples=100, suppress_health_check=[HealthCheck.function_scoped_fixture])
 
@@ -90,7 +91,17 @@ RQ_FIELDS = [
     ),
     *(
         ("rq:job:a", field)
-        for field in ("origin", "description", "timeout", "created_at", "started_at", "ended_at")
+        for field in (
+            "origin",
+            "description",
+            "timeout",
+            "created_at",
+            "started_at",
+            "ended_at",
+            "enqueued_at",
+            "retries_left",
+            "result_ttl",
+        )
     ),
 ]
 
@@ -129,6 +140,57 @@ def assert_shows_or_explains(monitor):
                 assert msgspec.json.encode(look())
 
 
+def assert_shows_everything(monitor, job_id, states):
+    """The control: were the undamaged replies refused too, no damage would reach the code that reads them."""
+    with monitor:
+        [queue] = monitor.poll().queues
+        assert queue.pending
+        assert {job.state for job in monitor.jobs(JobFilter()).jobs} == states
+        assert monitor.job(job_id).id == job_id
+        assert "dead" not in states or monitor.failures()
+
+
+def http_monitor(kind, replies):
+    def answer(request):
+        body = json.dumps(replies[request.url.path.rpartition("/")[2]]).encode()
+        return httpx.Response(200, stream=httpx.ByteStream(body))
+
+    target = resolve_target("http://127.0.0.1", Settings())
+    return Monitor(target, Settings(), kind(HttpClient(target, transport=httpx.MockTransport(answer))))
+
+
+def cpanel_monitor(folder, files):
+    for name, document in files.items():
+        (folder / name).write_text(json.dumps(document))
+    return monitor_of(f"cpanel:{folder}")
+
+
+def rq_monitor(server, values, status, score, traceback):
+    with server.client.pipeline() as keys:
+        keys.flushall().sadd("rq:queues", "rq:queue:a").sadd("rq:workers", "rq:worker:a")
+        keys.rpush("rq:queue:a", "a", "b").hset("rq:job:b", mapping={"status": "queued", "origin": "a"})
+        keys.hset("rq:job:a", mapping={"status": status, "origin": "a", "exc_info": traceback})
+        keys.xadd("rq:results:a", {"exc_string": traceback})
+        for (key, field), value in values.items():
+            keys.hset(key, field, value)
+        for registry in ("wip:a", "failed:a", "scheduled:a", "ready:a", "scheduler:scheduled_jobs"):
+            keys.zadd(f"rq:{registry}", {"a": score})
+        keys.execute()
+    return monitor_of(server.target)
+
+
+def test_undamaged_replies_are_shown_in_full(tmp_path, redis_server):
+    waiting = {"pending", "scheduled"}
+    assert_shows_everything(
+        http_monitor(BunqueueSource, BUNQUEUE), "a", {*waiting, "processing", "processed", "dead"}
+    )
+    assert_shows_everything(http_monitor(SwarmSource, SWARM), "a", {"pending"})
+    assert_shows_everything(cpanel_monitor(tmp_path, CPANEL), "TQ:TaskQueue:1", {*waiting, "processing"})
+    assert_shows_everything(
+        rq_monitor(redis_server, {}, "failed", -1, zlib.compress(b"no")), "a", {*waiting, "dead"}
+    )
+
+
 @pytest.mark.parametrize(
     ("kind", "replies"), [(BunqueueSource, BUNQUEUE), (SwarmSource, SWARM)], ids=["bunqueue", "swarm"]
 )
@@ -137,24 +199,14 @@ def assert_shows_or_explains(monitor):
 def test_http_replies(monkeypatch, kind, replies, data):
     monkeypatch.setattr("qtop.sources.support.paging._SEARCH_BUDGET_S", 0.01)
     monkeypatch.setattr("qtop.sources.support.failures._GROUPING_LIMIT_S", 0.02)
-    sent = data.draw(damaged(replies))
-
-    def answer(request):
-        body = json.dumps(sent[request.url.path.rpartition("/")[2]]).encode()
-        return httpx.Response(200, stream=httpx.ByteStream(body))
-
-    target = resolve_target("http://127.0.0.1", Settings())
-    source = kind(HttpClient(target, transport=httpx.MockTransport(answer)))
-    assert_shows_or_explains(Monitor(target, Settings(), source))
+    assert_shows_or_explains(http_monitor(kind, data.draw(damaged(replies))))
 
 
 @fuzz
 @given(files=damaged(CPANEL))
 def test_cpanel_files(tmp_path, monkeypatch, files):
     monkeypatch.setattr("qtop.sources.systems.cpanel._REWRITE_PATIENCE_S", 0)
-    for name, document in files.items():
-        (tmp_path / name).write_text(json.dumps(document))
-    assert_shows_or_explains(monitor_of(f"cpanel:{tmp_path}"))
+    assert_shows_or_explains(cpanel_monitor(tmp_path, files))
 
 
 @fuzz
@@ -171,18 +223,9 @@ def test_cpanel_files(tmp_path, monkeypatch, files):
     traceback=st.binary(max_size=20),
 )
 def test_rq_keys(redis_server, values, status, score, traceback):
-    with redis_server.client.pipeline() as keys:
-        keys.flushall().sadd("rq:queues", "rq:queue:a").sadd("rq:workers", "rq:worker:a").rpush(
-            "rq:queue:a", "a"
-        )
-        keys.hset("rq:job:a", mapping={"status": status, "origin": "a"})
-        keys.xadd("rq:results:a", {"exc_string": traceback})
-        for (key, field), value in values.items():
-            keys.hset(key, field, value)
-        for registry in ("wip", "failed", "scheduled"):
-            keys.zadd(f"rq:{registry}:a", {"a": score})
-        keys.execute()
-    assert_shows_or_explains(monitor_of(redis_server.target))
+    monitor = rq_monitor(redis_server, values, status, score, traceback)
+    assert named(monitor.poll())["a"].pending == 3  # No one value may fail a poll.
+    assert_shows_or_explains(monitor)
 
 
 @pytest.mark.parametrize("column", ["status text", "status numeric", "status json", "state int"])

@@ -7,26 +7,26 @@ from hypothesis import strategies as st
 from qtop.errors import BadInput, TooLarge
 from qtop.model import Capabilities, Job, JobFilter, Queue
 from qtop.sources.support.failures import TopFailures
-from qtop.sources.support.job_ranges import Shelf
+from qtop.sources.support.job_ranges import JobRange
 from qtop.sources.support.paging import ListingSource
 from tests.sources.systems import fields
 
 
-class Shelves(ListingSource):
+class Ranges(ListingSource):
     poll = None
 
-    def __init__(self, *shelves):
-        self.held = list(shelves)
+    def __init__(self, *ranges):
+        self.held = list(ranges)
 
     def capabilities(self):
         return Capabilities(frozenset({"jobs", "failures"}))
 
-    def shelves(self, queue):
+    def job_ranges(self, queue):
         return self.held
 
 
-def shelf(state, queue, ids, **parts):
-    return Shelf.of(
+def job_range(state, queue, ids, **parts):
+    return JobRange.of(
         state, queue, [Job(id=each, task="send", queue=queue, state=state, **parts) for each in ids]
     )
 
@@ -46,18 +46,18 @@ def pages(source, wanted, limit):
     st.integers(1, 7),
 )
 def test_pages_hold_each_job_once_and_the_last_has_no_cursor(layout, limit):
-    shelves = [
-        shelf(state, queue, range(n * 10, n * 10 + size)) for n, (state, queue, size) in enumerate(layout)
+    ranges = [
+        job_range(state, queue, range(n * 10, n * 10 + size)) for n, (state, queue, size) in enumerate(layout)
     ]
-    expected = [job.id for each in shelves for _, job in each.scan()]
-    found = list(pages(Shelves(*shelves), JobFilter(), limit))
+    expected = [job.id for each in ranges for job in each.scan()]
+    found = list(pages(Ranges(*ranges), JobFilter(), limit))
     assert sorted(job.id for page in found for job in page.jobs) == expected
     assert {page.total for page in found} == {len(expected)}
     assert len(found) == max(1, -(-len(expected) // limit))
 
 
-def test_a_shelf_that_empties_between_pages_shifts_no_other():
-    source = Shelves(shelf("pending", "a", [1, 2]), shelf("pending", "b", [3, 4, 5]))
+def test_a_range_that_empties_between_pages_shifts_no_other():
+    source = Ranges(job_range("pending", "a", [1, 2]), job_range("pending", "b", [3, 4, 5]))
     cursor = source.jobs(JobFilter(), 3, None).cursor
     del source.held[0]
     assert [job.id for job in source.jobs(JobFilter(), 3, cursor).jobs] == [4, 5]
@@ -65,22 +65,22 @@ def test_a_shelf_that_empties_between_pages_shifts_no_other():
 
 def test_a_slow_search_ends_its_pages_early_and_loses_nothing(monkeypatch):
     monkeypatch.setattr("qtop.sources.support.paging._SEARCH_BUDGET_S", -1)
-    source = Shelves(shelf("pending", "a", [1, 2]), shelf("dead", "a", [3], error="timeout"))
+    source = Ranges(job_range("pending", "a", [1, 2]), job_range("dead", "a", [3], error="timeout"))
     found = pages(source, JobFilter(search="timeout"), 10)
     assert [[job.id for job in page.jobs] for page in found] == [[], [], [3]]
 
 
 def test_a_search_cannot_find_a_secret():
-    source = Shelves(shelf("dead", "a", [1], kwargs={"password": "hunter2"}, error="bad login hunter2"))
+    source = Ranges(job_range("dead", "a", [1], kwargs={"password": "hunter2"}, error="bad login hunter2"))
     assert source.job_ids(JobFilter(search="login")) == ["1"]
     assert source.job_ids(JobFilter(search="hunter")) == []
 
 
 def test_groups_span_queues_and_times():
-    source = Shelves(
-        shelf("dead", "a", [1], error="disk full", age_s=1),
-        shelf("dead", "a", [2], error="user 7 not found", age_s=5),
-        shelf("failed", "b", [3, 4], error="user 81 not found", age_s=50),
+    source = Ranges(
+        job_range("dead", "a", [1], error="disk full", age_s=1),
+        job_range("dead", "a", [2], error="user 7 not found", age_s=5),
+        job_range("failed", "b", [3, 4], error="user 81 not found", age_s=50),
     )
     largest, _ = source.failures()
     assert fields(largest, "count", "dead", "queues", "first_seen_s", "last_seen_s") == (
@@ -102,7 +102,7 @@ def test_a_grouping_that_gave_up_is_not_tried_again_at_once(monkeypatch):
         clock.now += 100
         return []
 
-    source = Shelves(Shelf("dead", "a", 1, read_slowly))
+    source = Ranges(JobRange("dead", "a", 1, read_slowly))
     for clock.now in (1, 500, 2000):
         with pytest.raises(TooLarge, match="too many"):
             source.failures()
@@ -113,11 +113,11 @@ def test_the_top_failure_is_read_again_only_when_the_count_moves():
     top, errors, shown = TopFailures(), iter(["first", "second"]), []
     for dead in (1, 1, 2):
         queue = Queue("a", dead=dead)
-        top.fill_in([queue], lambda _: shelf("dead", "a", [1], error=next(errors)))
+        top.fill_in([queue], lambda _: job_range("dead", "a", [1], error=next(errors)))
         shown.append(queue.top_failure.error)
     assert shown == ["first", "first", "second"]
 
 
 def test_a_foreign_cursor_is_bad_input():
     with pytest.raises(BadInput, match="cursor"):
-        Shelves().jobs(JobFilter(), 10, "-1")
+        Ranges().jobs(JobFilter(), 10, "-1")

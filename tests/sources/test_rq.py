@@ -4,22 +4,21 @@ from datetime import UTC, datetime, timedelta
 from types import SimpleNamespace
 
 import pytest
-import redis
 import rq
 import trustme
 
 from qtop.errors import BadInput, Refused, Unavailable
 from qtop.model import JobFilter
-from tests.sources.systems import fields, monitor_of, named, rules
+from tests.sources.systems import ago, fields, monitor_of, named, rules
 from tests.support import eventually, free_port
-from tests.support.redis_server import RedisServer, Rq
+from tests.support.redis_server import RQ_VERSIONS, RedisServer, Rq
 
 
-@pytest.fixture(scope="module", params=[3, 2], ids="RQ {}".format)
+@pytest.fixture(scope="module", params=RQ_VERSIONS, ids="RQ {}".format)
 def fleet(request, tmp_path_factory):
     """Real workers that have done all they can. Tests only look at it."""
     with RedisServer(tmp_path_factory.mktemp("redis")) as server, Rq(server, request.param) as real:
-        assert real.call("fill").startswith(f"{request.param}.")
+        assert real.call("fill") == request.param
         real.start_worker("mailer", "mail", "spare")
         real.start_worker("sleeper", "slow")
         client = server.client
@@ -31,15 +30,6 @@ def fleet(request, tmp_path_factory):
         )
         with monitor_of(server.target) as monitor:
             yield SimpleNamespace(server=server, real=real, monitor=monitor)
-
-
-@pytest.fixture
-def queue(redis_server):
-    return rq.Queue("mail", connection=redis.Redis.from_url(redis_server.url))
-
-
-def ago(seconds):
-    return rq.utils.utcformat(datetime.now(UTC) - timedelta(seconds=seconds))
 
 
 def test_figures_are_those_that_rq_reports(fleet):
@@ -104,7 +94,7 @@ def test_watching_needs_no_right_to_write(fleet, watch, monkeypatch):
     assert [entry["object"] for entry in client.acl_log() if not entry["object"].startswith("client|")] == []
 
 
-@pytest.mark.parametrize("version", [3, 2])
+@pytest.mark.parametrize("version", RQ_VERSIONS[::2])
 def test_only_a_dead_worker_can_be_unregistered(redis_server, stack, watch, version):
     real, client = stack.enter_context(Rq(redis_server, version)), redis_server.client
     client.sadd("rq:queues", "rq:queue:mail")
@@ -130,20 +120,20 @@ def test_only_a_dead_worker_can_be_unregistered(redis_server, stack, watch, vers
     ],
     ids=["cut short by RQ", "in a description of its own"],
 )
-def test_a_secret_is_masked_however_the_job_is_described(redis_server, queue, watch, options):
-    job_id = queue.enqueue("tests.support.redis_jobs.send", "bad@example.com", **options).id
-    with Rq(redis_server, 3) as real:
+def test_a_secret_is_masked_however_the_job_is_described(redis_server, rq_queue, watch, options):
+    job_id = rq_queue.enqueue("tests.support.redis_jobs.send", "bad@example.com", **options).id
+    with Rq(redis_server) as real:
         real.start_worker("w1", "mail")
-        eventually(lambda: queue.connection.exists(f"rq:results:{job_id}", "rq:failed:mail") == 2)
+        eventually(lambda: rq_queue.connection.exists(f"rq:results:{job_id}", "rq:failed:mail") == 2)
     monitor = watch(redis_server.target)
     assert monitor.job(job_id).error.endswith("for login ***")
     assert "hunter2" not in repr((monitor.job(job_id), monitor.poll(), monitor.failures()))
 
 
-def test_expired_members_are_not_counted_or_cleaned_up(redis_server, queue, watch):
+def test_expired_members_are_not_counted_or_cleaned_up(redis_server, rq_queue, watch):
     client, now = redis_server.client, time.time()
-    ids = [queue.enqueue("math.exp", number).id for number in range(3)]
-    client.delete(queue.key)
+    ids = [rq_queue.enqueue("math.exp", number).id for number in range(3)]
+    client.delete(rq_queue.key)
     for job_id in ids:
         client.hset(f"rq:job:{job_id}", "status", "failed")
     client.zadd("rq:failed:mail", dict(zip(ids, (now - 5, now + 500, -1), strict=True)))
@@ -154,46 +144,49 @@ def test_expired_members_are_not_counted_or_cleaned_up(redis_server, queue, watc
     assert (client.zcard("rq:failed:mail"), client.zcard("rq:wip:mail")) == (3, 1)
 
 
-def test_backlog_held_by_a_rate_limit_is_pending(redis_server, queue, watch):
+def test_backlog_held_by_a_rate_limit_is_pending(redis_server, rq_queue, watch):
     for number in range(4):
-        queue.enqueue("math.exp", number, rate_limit=rq.RateLimit("api", 1))
+        rq_queue.enqueue("math.exp", number, rate_limit=rq.RateLimit("api", 1))
     monitor = watch(redis_server.target)
     assert fields(monitor.poll().queues[0], "pending", "claimable") == (4, 1)
+    rq.Worker([rq_queue], connection=rq_queue.connection).register_birth()
+    assert "3 held by a rate limit" in monitor.poll().queues[0].evidence
     assert len(monitor.jobs(JobFilter(states=("pending",), queue="mail")).jobs) == 4
     assert monitor.jobs(JobFilter(queue="other")).jobs == []
 
 
-def test_an_overdue_schedule_counts_as_waiting(redis_server, queue, watch):
-    queue.enqueue_at(datetime.now(UTC) - timedelta(hours=1), "math.exp", 1)
+def test_an_overdue_schedule_counts_as_waiting(redis_server, rq_queue, watch):
+    rq_queue.enqueue_at(datetime.now(UTC) - timedelta(hours=1), "math.exp", 1)
     snapshot = watch(redis_server.target).poll()
     assert snapshot.queues[0].oldest_wait_s == pytest.approx(3600, abs=30)
     assert rules(snapshot) == ["no_workers", "wait"]
 
 
-def test_suspension_pauses_every_queue(redis_server, queue, watch):
-    queue.enqueue("math.exp", 1)
-    rq.suspension.suspend(queue.connection)
+def test_suspension_pauses_every_queue(redis_server, rq_queue, watch):
+    rq_queue.enqueue("math.exp", 1)
+    rq.suspension.suspend(rq_queue.connection)
     assert watch(redis_server.target).poll().queues[0].verdict == "paused"
 
 
 @pytest.mark.parametrize(("silent_s", "verdict"), [(0, "ok"), (60, "not_consuming")])
-def test_a_worker_between_two_jobs_is_not_idle(redis_server, queue, watch, silent_s, verdict):
-    redis_server.client.hset(queue.enqueue("math.exp", 1).key, "enqueued_at", ago(100))
-    worker = rq.Worker([queue], connection=queue.connection)
+def test_a_worker_between_two_jobs_is_not_idle(redis_server, rq_queue, watch, silent_s, verdict):
+    redis_server.client.hset(rq_queue.enqueue("math.exp", 1).key, "enqueued_at", ago(100))
+    worker = rq.Worker([rq_queue], connection=rq_queue.connection)
     worker.register_birth()
     redis_server.client.hset(worker.key, mapping={"state": "idle", "last_heartbeat": ago(silent_s)})
     monitor = watch(redis_server.target)
     assert [monitor.poll().queues[0].verdict for _ in range(3)] == [verdict] * 3
 
 
-def test_odd_keys_do_not_fail_a_poll(redis_server, queue, watch):
-    queue.enqueue("math.exp", 1)
-    client = queue.connection
+def test_odd_keys_do_not_fail_a_poll(redis_server, rq_queue, watch):
+    rq_queue.enqueue("math.exp", 1)
+    client = rq_queue.connection
     client.sadd("rq:workers", "rq:worker:text", "rq:worker:odd", b"rq:worker:\xff")
     client.set("rq:worker:text", "not a hash")
     client.hset("rq:worker:odd", mapping={"pid": "x", "birth": "soon", "failed_job_count": "-1"})
+    client.expire("rq:worker:odd", 100)
     client.set("rq:failed:mail", "not a set")
-    client.rpush(queue.key, "vanished")
+    client.rpush(rq_queue.key, "vanished")
     monitor = watch(redis_server.target)
     odd, *others = monitor.poll().workers
     assert fields(odd, "status", "pid", "uptime_s", "failed") == ("active", None, None, None)
@@ -202,14 +195,14 @@ def test_odd_keys_do_not_fail_a_poll(redis_server, queue, watch):
 
 
 def test_another_prefix_must_be_named(redis_server, stack, watch):
-    stack.enter_context(Rq(redis_server, 3, RQ_KEY_PREFIX="{shop}:rq")).call("fill")
+    stack.enter_context(Rq(redis_server, RQ_KEY_PREFIX="{shop}:rq")).call("fill")
     assert named(watch(redis_server.target + "?prefix={shop}:rq").poll())["bulk"].pending == 7
     with pytest.raises(Unavailable, match="no RQ queues or workers under the prefix 'rq'"):
         watch(redis_server.target).poll()
 
 
-def test_a_rotated_password_is_read_again_and_never_shown(redis_server, queue, watch, tmp_path):
-    queue.enqueue("math.exp", 1)
+def test_a_rotated_password_is_read_again_and_never_shown(redis_server, rq_queue, watch, tmp_path):
+    rq_queue.enqueue("math.exp", 1)
     redis_server.client.config_set("requirepass", "new-secret")
     token = tmp_path / "token"
     token.write_text("old-secret")
@@ -226,17 +219,17 @@ def test_a_rotated_password_is_read_again_and_never_shown(redis_server, queue, w
     assert monitor.poll().queues[0].pending == 1
 
 
-def test_a_missing_permission_is_named(redis_server, queue, watch):
-    queue.enqueue("math.exp", 1)
+def test_a_missing_permission_is_named(redis_server, rq_queue, watch):
+    rq_queue.enqueue("math.exp", 1)
     redis_server.client.execute_command("ACL", "SETUSER", "narrow", "on", "nopass", "~other:*", "+@all")
     with pytest.raises(Refused, match="no permissions to access"):
         watch(redis_server.target.replace("//", "//narrow@")).poll()
 
 
-def test_it_recovers_from_a_hang_and_a_restart(redis_server, queue, watch, monkeypatch):
-    monkeypatch.setattr("qtop.sources.systems.rq.connection._TIMEOUT_S", 0.5)
-    queue.enqueue("math.exp", 1)
-    queue.connection.save()
+def test_it_recovers_from_a_hang_and_a_restart(redis_server, rq_queue, watch, monkeypatch):
+    monkeypatch.setattr("qtop.sources.support.redis._TIMEOUT_S", 0.5)
+    rq_queue.enqueue("math.exp", 1)
+    rq_queue.connection.save()
     monitor = watch(redis_server.target)
     monitor.poll()
     redis_server.process.send_signal(signal.SIGSTOP)

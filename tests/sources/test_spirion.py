@@ -70,10 +70,12 @@ def test_a_poll_gives_up_on_a_hung_server(spirion, watch, stack, monkeypatch):
     spirion.add("a", {0: 1})
     count = source_module._count
 
-    def hang_then_count(connection, table, deadline):
-        os.kill(connection.info.backend_pid, signal.SIGSTOP)
-        stack.callback(os.kill, connection.info.backend_pid, signal.SIGCONT)
-        return count(connection, table, time.monotonic() + 0.9)
+    def hang_then_count(reader, table):
+        [backend] = reader.select("SELECT pg_backend_pid() AS pid")
+        os.kill(backend.pid, signal.SIGSTOP)
+        stack.callback(os.kill, backend.pid, signal.SIGCONT)
+        reader._deadline = time.monotonic() + 0.9
+        return count(reader, table)
 
     monkeypatch.setattr(source_module, "_count", hang_then_count)
     with pytest.raises(Unavailable, match="no reply in 2 s"):

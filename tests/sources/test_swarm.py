@@ -33,6 +33,18 @@ def test_a_ping_error_is_an_alert(swarm, watch, error, ending):
     assert watch(swarm.target).poll().message.endswith(ending)
 
 
+def test_a_backlog_that_never_moves_raises_wait_until_it_does(swarm, qtop, home):
+    (home / "config.toml").write_text("[alerts]\nwait = 0.05")
+    swarm.add_task("commit", 1)
+    first = qtop("check", "--target", swarm.target)
+    swarm.add_task("commit", 2)
+    second = qtop("check", "--target", swarm.target)
+    swarm.tasks.popitem()
+    third = qtop("check", "--target", swarm.target)
+    assert [each.returncode for each in (first, second, third)] == [1, 1, 0]
+    assert "no job seen to start" in second.stdout
+
+
 def test_tasks_are_aged_by_the_servers_clock(swarm, watch):
     monitor = watch(swarm.target)
     assert monitor.jobs(JobFilter()).jobs == []

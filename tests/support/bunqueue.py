@@ -71,6 +71,10 @@ class Bunqueue:
         eventually(lambda: len(self.workers()) > before, what="the worker to register")
         return self._workers[-1]
 
+    def push_many(self, queue, count, data=None, **options):
+        jobs = [{"data": data or {}, **options}] * count
+        return self.post(f"/queues/{queue}/jobs/bulk", jobs=jobs)["ids"]
+
     def workers(self):
         return self.get("/workers")["data"]["workers"]
 

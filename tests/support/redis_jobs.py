@@ -1,8 +1,10 @@
-"""Jobs for real RQ workers, and what RQ itself says of them. It runs under RQ 2 and RQ 3."""
+"""Jobs for real RQ workers, and what RQ itself says of them. It runs under RQ 1, 2 and 3."""
 
 import json
 import sys
-from datetime import timedelta
+import time
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
 
 import rq
 from redis import Redis
@@ -32,6 +34,29 @@ def fill(connection):
     bulk.enqueue("math.exp", 0, depends_on=waiting[0])
     bulk.enqueue_in(timedelta(hours=1), "math.exp", 0, job_id="later")
     return rq.VERSION
+
+
+def fill_with_colons(connection):
+    """Only RQ 1 takes such ids. The last looks like RQ 2's name for an execution."""
+    mail = rq.Queue("mail", connection=connection)
+    mail.enqueue("math.sqrt", -1, job_id="site::41")
+    mail.enqueue("time.sleep", 100, job_id=f"site:{'a' * 32}", job_timeout=1000)
+    mail.enqueue("math.exp", 0, job_id="site::42")
+
+
+def fill_rq_scheduler(connection):
+    from rq_scheduler import Scheduler
+
+    mail, reports = (Scheduler(name, connection=connection) for name in ("mail", "reports"))
+    for number in range(5):
+        mail.enqueue_at(datetime.now(UTC) - timedelta(hours=1), "math.exp", number, job_id=f"late-{number}")
+    repeating = reports.schedule(datetime.now(UTC), "math.exp", [0], interval=600, id="repeating")
+    reports.enqueue_job(repeating)
+
+
+def wait_for_file(path):
+    while not Path(path).exists():
+        time.sleep(0.02)
 
 
 def report(connection):

@@ -1,4 +1,4 @@
-"""A throwaway Redis on loopback, and real RQ of either major version to use it."""
+"""A throwaway Redis on loopback, and several releases of RQ to use it."""
 
 import json
 import os
@@ -8,9 +8,13 @@ from contextlib import suppress
 
 import psutil
 import redis
+import rq
 
 from tests.support import ROOT, eventually, free_port, program
 from tests.support.installing import installed
+
+# 1.11 is the last to keep errors in the job's hash.
+RQ_VERSIONS = [rq.VERSION, "2.12.0", "1.16.2", "1.11.1"]
 
 
 class RedisServer:
@@ -43,14 +47,19 @@ class RedisServer:
             return self.client.ping()
 
 
-class Rq:
-    """Runs RQ in processes of its own, so that two versions can be tried side by side."""
+def _pip_installed(requirement):
+    pip = [sys.executable, "-m", "pip", "install", "--no-deps", "--target", ".", requirement]
+    return installed(requirement.partition("=")[0], pip)
 
-    def __init__(self, server, version, **environment):
+
+class Rq:
+    """Runs RQ in processes of its own, so that several versions can be tried side by side."""
+
+    def __init__(self, server, version=rq.VERSION, packages=(), **environment):
         paths = [ROOT]
-        if version == 2:
-            pip = [sys.executable, "-m", "pip", "install", "--no-deps", "--target", "."]
-            paths.append(installed("rq2", [*pip, "rq==2.12.0"]))
+        if version != rq.VERSION:
+            paths.append(_pip_installed(f"rq=={version}"))
+        paths += map(_pip_installed, packages)
         self.version = version
         self._url = server.url
         self._environment = os.environ | environment | {"PYTHONPATH": os.pathsep.join(map(str, paths))}
@@ -71,8 +80,8 @@ class Rq:
     def start_worker(self, name, *queues):
         command = [
             sys.executable,
-            "-m",
-            "rq.cli",
+            "-c",
+            "from rq.cli import main; main()",
             "worker",
             "--url",
             self._url,

@@ -1,16 +1,17 @@
-"""Groups failed jobs by cause. That means reading them, so what was costly to find is kept a while."""
+"""Groups failed jobs by cause. That means reading them all, so a result that was slow to get is cached."""
 
 import time
 from collections.abc import Callable, Iterable, Iterator
 from heapq import nlargest
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from qtop.causes import cause_of
 from qtop.errors import TooLarge
 from qtop.masking import mask_job
 from qtop.model import FailureGroup, Job, Queue
-from qtop.sources.support.job_ranges import Shelf
+from qtop.sources.support.job_ranges import JobRange
 
 _QUICK_GROUPING_S = 0.5
 _KEPT_TIMES_AS_LONG = 10
@@ -20,10 +21,10 @@ _SAMPLED_QUEUES = 5
 
 
 class AllFailures:
-    """Reads every failed job. Where that is slow, it leaves the system alone most of the time."""
+    """Reads every failed job. Where that is slow, it spends at most a tenth of the time doing so."""
 
-    def __init__(self, shelves: Callable[[], list[Shelf]]) -> None:
-        self._shelves = shelves
+    def __init__(self, ranges: Callable[[], list[JobRange]]) -> None:
+        self._ranges = ranges
         self._groups: list[FailureGroup] | None = None  # None if there were too many.
         self._read_at = self._kept_until = self._changed_at = 0.0
 
@@ -40,7 +41,7 @@ class AllFailures:
 
     def _read(self, began: float) -> None:
         try:
-            groups = _groups(_every_job(self._shelves(), began + _GROUPING_LIMIT_S))
+            groups = group_by_cause(_every_job(self._ranges(), began + _GROUPING_LIMIT_S))
         except TimeoutError:
             groups = None
         took_s = time.monotonic() - began
@@ -48,44 +49,51 @@ class AllFailures:
         self._kept_until = began + _KEPT_TIMES_AS_LONG * took_s if took_s > _QUICK_GROUPING_S else 0
 
 
+class _CachedGroup(Struct):
+    dead: int | None  # The queue's count when it was read.
+    read_at: float
+    group: FailureGroup | None
+
+
 class TopFailures:
     """The commonest recent cause in the queues with most dead jobs, read again when that count moves."""
 
     def __init__(self) -> None:
-        self._known: dict[str, tuple[int | None, float, FailureGroup | None]] = {}
+        self._cache: dict[str, _CachedGroup] = {}
 
-    def fill_in(self, queues: list[Queue], dead_shelf: Callable[[Queue], Shelf]) -> None:
+    def fill_in(self, queues: list[Queue], dead_range: Callable[[Queue], JobRange]) -> None:
         worst = nlargest(
             _SAMPLED_QUEUES, (queue for queue in queues if queue.dead), key=lambda q: q.dead or 0
         )
-        known, now = self._known, time.monotonic()
+        cache, now = {}, time.monotonic()
         for queue in worst:
-            if queue.name not in known or known[queue.name][0] != queue.dead:
-                known[queue.name] = (queue.dead, now, _top_failure(dead_shelf(queue)))
-            _, read_at, group = known[queue.name]
-            queue.top_failure = group and _aged(group, now - read_at)
-        for name in known.keys() - {queue.name for queue in worst}:
-            del known[name]
+            cached = self._cache.get(queue.name)
+            if cached is None or cached.dead != queue.dead:
+                cached = _CachedGroup(queue.dead, now, _top_failure(dead_range(queue)))
+            cache[queue.name] = cached
+            queue.top_failure = cached.group and _aged(cached.group, now - cached.read_at)
+        self._cache = cache
 
 
 def cause_of_job(job: Job) -> str:
     return str(cause_of(job.task, job.error or "", [job.args, job.kwargs]))
 
 
-def _first(shelf: Shelf, most: int) -> Iterator[Job]:
-    return (job for _, job in replace(shelf, size=min(shelf.size, most)).scan() if job)
+def _first(job_range: JobRange, most: int) -> Iterator[Job]:
+    return filter(None, replace(job_range, size=min(job_range.size, most)).scan())
 
 
-def _every_job(shelves: list[Shelf], deadline: float) -> Iterator[Job]:
-    for shelf in shelves:
-        for _, job in shelf.scan():
+def _every_job(ranges: list[JobRange], deadline: float) -> Iterator[Job]:
+    for job_range in ranges:
+        for job in job_range.scan():
             if time.monotonic() > deadline:
                 raise TimeoutError
             if job:
                 yield job
 
 
-def _groups(jobs: Iterable[Job]) -> list[FailureGroup]:
+def group_by_cause(jobs: Iterable[Job]) -> list[FailureGroup]:
+    """Largest first."""
     groups: dict[str, FailureGroup] = {}
     for job in jobs:
         cause = cause_of_job(job)
@@ -106,9 +114,9 @@ def _groups(jobs: Iterable[Job]) -> list[FailureGroup]:
     return sorted(groups.values(), key=lambda group: -group.count)
 
 
-def _top_failure(shelf: Shelf) -> FailureGroup | None:
-    top = next(iter(_groups(_first(shelf, _SAMPLED_FAILURES))), None)
-    if top and shelf.size > _SAMPLED_FAILURES:
+def _top_failure(job_range: JobRange) -> FailureGroup | None:
+    top = next(iter(group_by_cause(_first(job_range, _SAMPLED_FAILURES))), None)
+    if top and job_range.size > _SAMPLED_FAILURES:
         top.first_seen_s = None
     return top
 

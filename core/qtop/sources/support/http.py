@@ -16,7 +16,7 @@ import httpx
 import msgspec
 
 from qtop.errors import BadInput, Refused, Unavailable
-from qtop.sources.support.http_replies import Reply, explain_fault, explain_redirect, explain_silence
+from qtop.sources.support.http_replies import Reply, explain_fault, explain_redirect, explain_timeout
 from qtop.targets import Target
 from qtop.text import clean, duration
 
@@ -132,7 +132,7 @@ class HttpClient:
         return {b"Authorization": f"Bearer {secret.strip()}".encode()}
 
     def _exchange_within(self, request: httpx.Request, timeout_s: float) -> Reply:
-        """httpx's timeouts bound each read, not a name look-up or a slow drip. A thread bounds them all."""
+        """On a thread, because httpx's timeouts bound neither a name look-up nor a trickling reply."""
         outcome: Future[Reply] = Future()
 
         def run() -> None:
@@ -149,7 +149,7 @@ class HttpClient:
             pass
         except (httpx.HTTPError, httpx.InvalidURL, zlib.error, UnicodeError) as error:
             raise explain_fault(error, self.target.label) from None
-        raise explain_silence(request.method, self.target.label, timeout_s)
+        raise explain_timeout(request.method, self.target.label, timeout_s)
 
     def _exchange(self, request: httpx.Request, deadline: float) -> Reply:
         response = self._http.send(request, stream=True)

@@ -69,7 +69,7 @@ def explain_redirect(reply: Reply) -> Redirected:
     )
 
 
-def explain_silence(method: str, label: str, timeout_s: float) -> Unavailable:
+def explain_timeout(method: str, label: str, timeout_s: float) -> Unavailable:
     doubt = "" if method == "GET" else " It may still carry out the request."
     return Unavailable(
         f"{label} did not answer within {timeout_s:g}s. "

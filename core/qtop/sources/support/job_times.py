@@ -1,7 +1,8 @@
 """The ages of jobs, and what they tell of their queue."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from heapq import nlargest
+from math import inf
 
 from qtop.model import Job, RunningJob
 from qtop.sources.support import parsing
@@ -39,17 +40,25 @@ def longest_wait(jobs: Iterable[Job | None]) -> float | None:
     return max((job.age_s for job in jobs if job and job.age_s is not None and job.age_s >= 0), default=None)
 
 
-def longest_running(timed: Iterable[tuple[Job, float | None]]) -> list[RunningJob] | None:
-    """From each job and its timeout, those most overdue and those oldest. None if a start is unknown."""
-    running = []
-    for job, timeout_s in timed:
-        if job.running_s is None:
-            return None
-        running.append(
-            RunningJob(job.id, job.task, job.running_s, timeout_s / 2 if timeout_s else None, job.worker)
-        )
-    return nlargest(
+def running_job(job: Job, timeout_s: float | None) -> RunningJob | None:
+    """None if its start is unknown."""
+    if job.running_s is None:
+        return None
+    return RunningJob(job.id, job.task, job.running_s, warn_after_s(timeout_s), job.worker)
+
+
+def warn_after_s(timeout_s: float | None) -> float | None:
+    return timeout_s / 2 if timeout_s else None
+
+
+def longest_running(jobs: Sequence[RunningJob | None]) -> list[RunningJob] | None:
+    """The few that could be stuck: orphaned, overdue or oldest. None if one's start is unknown."""
+    known = [job for job in jobs if job]
+    named = nlargest(
         _NAMED_RUNNING,
-        running,
-        key=lambda job: (job.running_s > (job.warn_after_s or float("inf")), job.running_s),
+        known,
+        key=lambda job: (bool(job.orphaned), job.running_s > (job.warn_after_s or inf), job.running_s),
     )
+    # A job with no timeout is judged by a setting, so older jobs with long timeouts must not hide it.
+    unlimited = nlargest(1, (job for job in known if not job.warn_after_s), key=lambda job: job.running_s)
+    return named + [job for job in unlimited if job not in named] if len(known) == len(jobs) else None

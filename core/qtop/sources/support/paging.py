@@ -7,37 +7,40 @@ from collections import defaultdict
 from collections.abc import Iterator
 from functools import cached_property
 
+from msgspec import Struct
+
 from qtop.errors import BadInput
 from qtop.masking import search_finds
 from qtop.model import FailureGroup, Job, JobFilter, JobPage, State
 from qtop.sources.base import Source
 from qtop.sources.support.failures import AllFailures, cause_of_job
-from qtop.sources.support.job_ranges import BATCH, Shelf
+from qtop.sources.support.job_ranges import BATCH, JobRange
 
 _ORDER: tuple[State, ...] = ("processing", "pending", "failed", "dead", "scheduled", "processed", "cancelled")
 _SEARCH_BUDGET_S = 5
 
 
 class ListingSource(Source):
-    """A source that gets its job list and failure groups by describing its shelves."""
+    """A source that gets its job list and failure groups by describing its job ranges."""
 
     @abstractmethod
-    def shelves(self, queue: str | None) -> list[Shelf]:
+    def job_ranges(self, queue: str | None) -> list[JobRange]:
         """Those of this queue, or of all. Others may be among them. Ended jobs come newest first."""
 
     def jobs(self, wanted: JobFilter, limit: int, cursor: str | None) -> JobPage:
         """A search that takes long ends its page early, with a cursor."""
-        shelves = self._shelves_for(wanted)
-        is_sifted = bool(wanted.search or wanted.cause) or any(
-            wanted.queue is not None and shelf.queue is None for shelf in shelves
+        ranges = self._ranges_for(wanted)
+        is_filtered = bool(wanted.search or wanted.cause) or any(
+            wanted.queue is not None and job_range.queue is None for job_range in ranges
         )
-        page = JobPage([], total=None if is_sifted else sum(shelf.size for shelf in shelves))
+        page = JobPage([], total=None if is_filtered else sum(job_range.size for job_range in ranges))
         deadline = time.monotonic() + _SEARCH_BUDGET_S
-        batch = BATCH if is_sifted else min(BATCH, limit + 1)
-        for scanned, (place, job) in enumerate(_scan(shelves, _place(cursor), batch)):
+        batch = BATCH if is_filtered else min(BATCH, limit + 1)
+        position = _Position.of(cursor)
+        for scanned, job in enumerate(_scan(ranges, position, batch)):
             is_wanted = job is not None and _matches(job, wanted)
             if (is_wanted and len(page.jobs) >= limit) or (scanned and time.monotonic() > deadline):
-                page.cursor = "{}:{}:{}".format(*place)
+                page.cursor = position.cursor()
                 break
             if job and is_wanted:
                 page.jobs.append(job)
@@ -50,41 +53,52 @@ class ListingSource(Source):
 
     @cached_property
     def _all_failures(self) -> AllFailures:
-        return AllFailures(lambda: self._shelves_for(JobFilter(states=("failed", "dead"))))
+        return AllFailures(lambda: self._ranges_for(JobFilter(states=("failed", "dead"))))
 
-    def _shelves_for(self, wanted: JobFilter) -> list[Shelf]:
+    def _ranges_for(self, wanted: JobFilter) -> list[JobRange]:
         states = wanted.states or (("failed", "dead") if wanted.cause else _ORDER)
         return [
-            shelf
-            for shelf in self.shelves(wanted.queue)
-            if shelf.size
-            and shelf.state in states
-            and (wanted.queue is None or shelf.queue in (None, wanted.queue))
+            job_range
+            for job_range in self.job_ranges(wanted.queue)
+            if job_range.size
+            and job_range.state in states
+            and (wanted.queue is None or job_range.queue in (None, wanted.queue))
         ]
 
 
-_Place = tuple[int, int, str]  # The state's rank, a position in that state of that queue, the queue.
+class _Position(Struct):
+    """A place in the list. It names its queue, so that one which empties between pages shifts no other."""
+
+    state_rank: int
+    queue: str
+    offset: int  # Among the jobs in that state of that queue.
+
+    @classmethod
+    def of(cls, cursor: str | None) -> "_Position":
+        parts = re.fullmatch(r"(?s)([0-9]):([0-9]{1,15}):(.*)", cursor or "0:0:")
+        if not parts:
+            raise BadInput("That cursor does not come from this list. Start again from the first page.")
+        return cls(state_rank=int(parts[1]), offset=int(parts[2]), queue=parts[3])
+
+    def cursor(self) -> str:
+        return f"{self.state_rank}:{self.offset}:{self.queue}"
 
 
-def _place(cursor: str | None) -> _Place:
-    parts = re.fullmatch(r"(?s)([0-9]):([0-9]{1,15}):(.*)", cursor or "0:0:")
-    if not parts:
-        raise BadInput("That cursor does not come from this list. Start again from the first page.")
-    return int(parts[1]), int(parts[2]), parts[3]
-
-
-def _scan(shelves: list[Shelf], start: _Place, batch: int) -> Iterator[tuple[_Place, Job | None]]:
-    # A place names its queue, so that a shelf which empties between two pages shifts no other.
-    rows: dict[tuple[int, str], list[Shelf]] = defaultdict(list)
-    for shelf in shelves:
-        rows[_ORDER.index(shelf.state), shelf.queue or ""].append(shelf)
-    first_rank, first_position, first_queue = start
-    for rank, queue in sorted(key for key in rows if key >= (first_rank, first_queue)):
-        skipped, passed = first_position if (rank, queue) == (first_rank, first_queue) else 0, 0
-        for shelf in rows[rank, queue]:
-            for position, job in shelf.scan(max(0, skipped - passed), batch):
-                yield (rank, passed + position, queue), job
-            passed += shelf.size
+def _scan(ranges: list[JobRange], position: _Position, batch: int) -> Iterator[Job | None]:
+    """The jobs from `position` on. It is moved along, to be always that of the job just yielded."""
+    groups: dict[tuple[int, str], list[JobRange]] = defaultdict(list)
+    for job_range in ranges:
+        groups[_ORDER.index(job_range.state), job_range.queue or ""].append(job_range)
+    first = position.state_rank, position.queue
+    for group in sorted(group for group in groups if group >= first):
+        if group != first:
+            (position.state_rank, position.queue), position.offset = group, 0
+        before = 0
+        for job_range in groups[group]:
+            for job in job_range.scan(position.offset - before, batch):
+                yield job
+                position.offset += 1
+            before += job_range.size
 
 
 def _matches(job: Job, wanted: JobFilter) -> bool:

@@ -1,4 +1,4 @@
-"""Reads values from systems that check no types. What makes no sense is unknown, not an error."""
+"""Reads values from systems that check no types. A value that makes no sense is unknown, not an error."""
 
 import re
 from contextlib import suppress
@@ -15,13 +15,13 @@ _HIGH, _LOW = r"\\ud[89ab][0-9a-f]{2}", r"\\ud[c-f][0-9a-f]{2}"
 
 def document(data: bytes) -> Any:
     """The JSON in `data`, or None if there is none. Broken characters become U+FFFD."""
-    for attempt in (bytes, _mended):
+    for attempt in (bytes, _repaired):
         with suppress(msgspec.DecodeError, UnicodeError, RecursionError):
             return msgspec.json.decode(attempt(data))
     return None
 
 
-def _mended(data: bytes) -> str:
+def _repaired(data: bytes) -> str:
     # JavaScript writes half a surrogate pair wherever a string was cut inside an emoji.
     halves = rf"(?i)(\\\\|{_HIGH}{_LOW})|{_HIGH}|{_LOW}"
     return re.sub(halves, lambda escape: escape[1] or "\ufffd", data.decode(errors="replace"))

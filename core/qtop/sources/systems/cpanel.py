@@ -8,10 +8,10 @@ from msgspec import Struct
 
 from qtop.config import Settings
 from qtop.errors import BadInput, NotFound, Refused, Unavailable
-from qtop.model import Capabilities, Job, Queue, Snapshot, State, Summary
+from qtop.model import Capabilities, Job, Queue, RunningJob, Snapshot, State, Summary
 from qtop.sources.support import parsing
-from qtop.sources.support.job_ranges import Shelf
-from qtop.sources.support.job_times import dated, longest_running, longest_wait
+from qtop.sources.support.job_ranges import JobRange
+from qtop.sources.support.job_times import dated, longest_running, longest_wait, running_job
 from qtop.sources.support.paging import ListingSource
 from qtop.targets import Target
 from qtop.text import cut, timestamp
@@ -23,17 +23,23 @@ _REWRITE_PATIENCE_S = 2
 _LARGEST_FILE = 256 * 2**20
 
 
+class _StateFile(Struct):
+    contents: dict[str, Any]
+    written_at: float
+
+
 class _Reading(Struct):
     now: float
     settings: dict[str, Any]
-    processing: list[tuple[Job, float | None]]  # Each with its timeout.
+    processing: list[Job]
+    running: list[RunningJob] | None
     waiting: list[Job]
     deferred: list[Job]
     scheduled: list[Job] | None  # None without a schedule file.
 
     def by_state(self) -> dict[State, list[Job]]:
         return {
-            "processing": [job for job, _ in self.processing],
+            "processing": self.processing,
             "pending": self.waiting + self.deferred,
             "scheduled": self.scheduled or [],
         }
@@ -45,6 +51,7 @@ class CpanelSource(ListingSource):
     def __init__(self, folder: Path) -> None:
         self._queue_file = folder / f"{_QUEUE}_queue.json"
         self._schedule_file = folder / f"{_QUEUE}_sched.json"
+        self._promoted_by: dict[str, float] = {}  # By id: the time of the first write seen to hold it.
 
     def capabilities(self) -> Capabilities:
         return Capabilities(frozenset({"jobs"}))
@@ -63,7 +70,8 @@ class CpanelSource(ListingSource):
             # An overdue schedule is the only sign that queueprocd is down while nothing else is queued.
             oldest_wait_s=longest_wait(jobs["pending"] + jobs["scheduled"]),
             claimable=len(reading.waiting),
-            running=longest_running(reading.processing),
+            held_by="a conflicting task" if reading.deferred else None,
+            running=reading.running,
         )
         return Snapshot(
             timestamp=timestamp(reading.now),
@@ -74,8 +82,8 @@ class CpanelSource(ListingSource):
             max_workers=parsing.count(reading.settings.get("max_running")),
         )
 
-    def shelves(self, queue: str | None) -> list[Shelf]:
-        return [Shelf.of(state, _QUEUE, jobs) for state, jobs in self._read().by_state().items()]
+    def job_ranges(self, queue: str | None) -> list[JobRange]:
+        return [JobRange.of(state, _QUEUE, jobs) for state, jobs in self._read().by_state().items()]
 
     def job(self, job_id: str, *, reveal: bool = False) -> Job:
         jobs = {job.id: job for jobs in self._read().by_state().values() for job in jobs}
@@ -92,23 +100,38 @@ class CpanelSource(ListingSource):
             raise Unavailable(
                 f"There is no {self._queue_file}. Give the task queue's folder: cpanel:{_DEFAULT_FOLDER}"
             )
-        (queue, written), now = loaded, time.time()
+        queue, now = loaded.contents, time.time()
         running, waiting, deferred = (
             _tasks(queue.get(key)) for key in ("processing_queue", "waiting_queue", "deferral_queue")
         )
+        # A task from the schedule does not say when it fell due, but that was before the file was written.
+        self._promoted_by = promoted_by = {
+            task_id: self._promoted_by.get(task_id, loaded.written_at)
+            for task_id in map(_id, waiting + deferred)
+            if task_id.startswith(_SCHEDULER_ID)
+        }
+
+        def pending(task: dict[str, Any]) -> Job:
+            return _job(
+                task, "pending", now, promoted_by.get(_id(task), parsing.moment(task.get("_timestamp")))
+            )
+
+        processing = [_job(task, "processing", now) for task in running]
+        timeouts_s = (parsing.number(task.get("_child_timeout")) for task in running)
         reading = _Reading(
             now,
-            queue,
-            [(_job(task, "processing", now), parsing.number(task.get("_child_timeout"))) for task in running],
-            [_job(task, "pending", now, _due(task, written)) for task in waiting],
-            [_job(task, "pending", now, _due(task, written)) for task in deferred],
-            None,
+            settings=queue,
+            processing=processing,
+            running=longest_running(list(map(running_job, processing, timeouts_s))),
+            waiting=list(map(pending, waiting)),
+            deferred=list(map(pending, deferred)),
+            scheduled=None,
         )
         if schedule:
             promoted = {_id(task) for task in (*running, *waiting, *deferred)} - {"?"}
             scheduled = (
                 _job(parsing.record(entry.get("task")), "scheduled", now, parsing.moment(entry.get("time")))
-                for entry in _tasks(schedule[0]["waiting_queue"])
+                for entry in _tasks(schedule.contents["waiting_queue"])
             )
             reading.scheduled = [job for job in scheduled if job.id not in promoted]
         return reading
@@ -121,8 +144,8 @@ def open_source(target: Target, settings: Settings) -> CpanelSource:
     return CpanelSource(Path(folder))
 
 
-def _load(path: Path, tag: str) -> tuple[dict[str, Any], float] | None:
-    """The file's contents and when they were written, or None if there is no such file."""
+def _load(path: Path, tag: str) -> _StateFile | None:
+    """None if there is no such file."""
     deadline = time.monotonic() + _REWRITE_PATIENCE_S
     while True:
         try:
@@ -139,7 +162,7 @@ def _load(path: Path, tag: str) -> tuple[dict[str, Any], float] | None:
             raise Unavailable(f"Cannot read {path}: {error.strerror}.") from None
         match document:
             case [str(found), _, {"waiting_queue": list()} as contents] if found == tag:
-                return dict(contents), written
+                return _StateFile(dict(contents), written)
             case None if time.monotonic() < deadline:
                 # cPanel truncates the file and writes it again. Its lock is not ours to take.
                 time.sleep(0.001)
@@ -159,11 +182,6 @@ def _tasks(entries: Any) -> list[dict[str, Any]]:
 
 def _id(task: dict[str, Any]) -> str:
     return parsing.text(task.get("_uuid")) or "?"
-
-
-def _due(task: dict[str, Any], written: float) -> float | None:
-    # A promoted task does not say when it became due, but that was no later than the last write.
-    return written if _id(task).startswith(_SCHEDULER_ID) else parsing.moment(task.get("_timestamp"))
 
 
 def _job(task: dict[str, Any], state: State, now: float, due: float | None = None) -> Job:

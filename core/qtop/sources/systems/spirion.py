@@ -1,19 +1,15 @@
 """Spirion's scan queues: one PostgreSQL table for each scan, counted by status."""
 
 import re
-import time
 from typing import Any
 
 from qtop.config import Settings
-from qtop.errors import QtopError, Unavailable
+from qtop.errors import QtopError
 from qtop.model import Alert, Capabilities, Queue, Snapshot, Summary, total
 from qtop.sources.base import Source
-from qtop.stores.postgres.connecting import Connection, connect, explain, translated
+from qtop.sources.support.sql import QueryFailed, SqlReader, sql_reader
 from qtop.targets import Target
 from qtop.text import timestamp
-
-# isort: split
-import psycopg  # After `stores.postgres`, which names the extra if it is missing.
 
 _DEFAULT_PORT = 5433
 _PLAIN_TABLE = "search_queue"
@@ -28,12 +24,10 @@ _TABLES = r"""
       AND (relname = 'search_queue' OR relname LIKE 'search\_queue\__%')
     ORDER BY relname
 """
-# Local to the transaction, so that they hold behind PgBouncer. Row security would hide rows without a word.
-_LIMITS = """
-    SELECT set_config('statement_timeout', %s, true), set_config('lock_timeout', '2s', true),
-           set_config('row_security', 'off', true)
+_COUNTS = """
+    SELECT status::text AS code, count(*) AS jobs FROM {} AS scan
+    GROUP BY scan.status ORDER BY scan.status LIMIT 100
 """
-_COUNTS = "SELECT status::text, count(*) FROM {} AS scan GROUP BY scan.status ORDER BY scan.status LIMIT 100"
 
 
 class SpirionSource(Source):
@@ -47,25 +41,19 @@ class SpirionSource(Source):
         return Capabilities()
 
     def poll(self) -> Snapshot:
-        deadline = time.monotonic() + _POLL_BUDGET_S
         queues: list[Queue] = []
         faults: dict[str, QtopError] = {}
-        # A connection for each poll: polls are rare, and the password rotates.
-        with translated(self._target), connect(self._target, _url(self._target.address)) as connection:
-            connection.read_only, connection.prepare_threshold = True, None
-            [(now,)] = _select(connection, "SELECT extract(epoch FROM now())::float8", deadline)
-            tables = [table for (table,) in _select(connection, _TABLES, deadline)]
+        with sql_reader(self._target, _url(self._target.address), _POLL_BUDGET_S) as reader:
+            now = reader.now()
+            tables = [row.relname for row in reader.select(_TABLES)]
             for table in (table for table in tables if table != _PLAIN_TABLE):
                 scan = table.removeprefix(_PREFIX)
                 try:
-                    queues.append(_queue(scan, _count(connection, table, deadline)))
-                except psycopg.errors.UndefinedTable:
-                    continue  # The scan ended a moment ago.
-                except psycopg.Error as error:
-                    if connection.broken:
-                        raise
-                    queues.append(Queue(scan))
-                    faults[scan] = explain(error, self._target)
+                    queues.append(_queue(scan, _count(reader, table)))
+                except QueryFailed as failed:
+                    if not failed.table_is_missing:  # A scan's table goes when it ends.
+                        queues.append(Queue(scan))
+                        faults[scan] = failed.reason
         if faults and len(faults) == len(queues):
             raise next(iter(faults.values()))
         alerts = [Alert("store", "critical", scan, f"{scan}: {fault}") for scan, fault in faults.items()]
@@ -92,22 +80,12 @@ def _url(address: str) -> str:
     return url if has_port else f"{url}{'&' if '?' in url else '?'}port={_DEFAULT_PORT}"
 
 
-def _count(connection: Connection, table: str, deadline: float) -> list[Any]:
-    query = psycopg.sql.SQL(_COUNTS).format(psycopg.sql.Identifier("public", table))
-    return _select(connection, query.as_string(connection), deadline)
+def _count(reader: SqlReader, table: str) -> dict[str, int]:
+    """Rows by status code."""
+    rows = reader.select(_COUNTS.format(reader.quoted("public", table)))
+    return {"null" if row.code is None else row.code: row.jobs for row in rows}
 
 
-def _select(connection: Connection, query: str, deadline: float) -> list[Any]:
-    left_ms = int((deadline - time.monotonic()) * 1000)
-    if left_ms <= 0:
-        raise Unavailable(f"Counting Spirion's scan tables took more than {_POLL_BUDGET_S}s.")
-    connection.reply_timeout_s = left_ms // 1000 + 2  # A hung server enforces no statement_timeout.
-    with connection.transaction():
-        connection.execute(_LIMITS, [str(left_ms)])
-        return connection.execute(query).fetchall()
-
-
-def _queue(scan: str, rows: list[tuple[str | None, int]]) -> Queue:
-    counts = {"null" if status is None else status: found for status, found in rows}
+def _queue(scan: str, counts: dict[str, int]) -> Queue:
     known: dict[str, Any] = {state: counts.pop(code, 0) for code, state in _STATES.items()}
     return Queue(scan, **known, other_states={f"status {code}": found for code, found in counts.items()})

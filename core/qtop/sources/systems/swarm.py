@@ -11,7 +11,7 @@ from qtop.model import Alert, Capabilities, Job, Queue, Snapshot, State, Summary
 from qtop.sources.support import parsing
 from qtop.sources.support.http import HttpClient, Query
 from qtop.sources.support.http_replies import Redirected, Reply
-from qtop.sources.support.job_ranges import Shelf
+from qtop.sources.support.job_ranges import JobRange
 from qtop.sources.support.job_times import dated
 from qtop.sources.support.paging import ListingSource
 from qtop.targets import Target
@@ -72,8 +72,8 @@ class SwarmSource(ListingSource):
             worker_lifetime_s=parsing.number(lifetime.removesuffix("s")),
         )
 
-    def shelves(self, queue: str | None) -> list[Shelf]:
-        return [Shelf.of(state, _QUEUE, jobs) for state, jobs in self._tasks().items()]
+    def job_ranges(self, queue: str | None) -> list[JobRange]:
+        return [JobRange.of(state, _QUEUE, jobs) for state, jobs in self._tasks().items()]
 
     def job(self, job_id: str, *, reveal: bool = False) -> Job:
         for job in (job for jobs in self._tasks().values() for job in jobs if job.id == job_id):

@@ -2,19 +2,19 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from heapq import nlargest
 
 from qtop.config import Settings
 from qtop.errors import NotFound, QtopError, suggestion
-from qtop.model import Alert, Capabilities, Job, Queue, Snapshot, State, Summary, Worker
+from qtop.model import Alert, Capabilities, Job, Queue, Snapshot, Summary, Worker
 from qtop.sources.support import parsing
 from qtop.sources.support.failures import TopFailures
 from qtop.sources.support.http import HttpClient
-from qtop.sources.support.job_ranges import Shelf
-from qtop.sources.support.job_times import longest_running, longest_wait
+from qtop.sources.support.job_ranges import JobRange
 from qtop.sources.support.paging import ListingSource
 from qtop.sources.systems.bunqueue import rows
 from qtop.sources.systems.bunqueue.api import Api, is_addressable
+from qtop.sources.systems.bunqueue.evidence import QueueEvidence
+from qtop.sources.systems.bunqueue.ranges import LISTED_STATES, job_range
 from qtop.targets import Target
 from qtop.text import cut, plural, timestamp
 
@@ -29,16 +29,6 @@ _CAPABILITIES = Capabilities(
         "resume": "Workers get its jobs again.",
     },
 )
-_LISTED_AS: dict[State, str] = {
-    "pending": "waiting,prioritized,paused",
-    "scheduled": "delayed",
-    "processing": "active",
-    "processed": "completed",
-}
-# A closer look costs requests, out of an allowance that all of the server's HTTP clients share.
-_EXAMINED_QUEUES = 10
-_HEAD = 5
-_TIMED_RUNNING = 100
 
 
 class BunqueueSource(ListingSource):
@@ -47,6 +37,7 @@ class BunqueueSource(ListingSource):
     def __init__(self, client: HttpClient) -> None:
         self._client = client
         self._api = Api(client)
+        self._evidence = QueueEvidence(self._api)
         self._top_failures = TopFailures()
 
     def detect(self) -> bool:
@@ -59,16 +50,10 @@ class BunqueueSource(ListingSource):
         now = self._api.now()
         workers = self._workers(now)
         queues = self._queues(workers)
-        _staff(queues, workers)
+        _count_workers(queues, workers)
         reachable = [queue for queue in queues if is_addressable(queue.name)]
-        has_dependents = parsing.count(self._api.totals().get("waiting-children"))
-        for queue in nlargest(_EXAMINED_QUEUES, reachable, key=_urgency):
-            self._examine(queue, now)
-            if has_dependents and (
-                found := parsing.count(self._api.counts(queue.name).get("waiting-children"))
-            ):
-                queue.other_states = {"waiting-children": found}
-        self._top_failures.fill_in(reachable, lambda queue: self._shelf(queue, "dead", now))
+        self._top_failures.fill_in(reachable, lambda queue: job_range(self._api, queue, "dead", now))
+        self._evidence.fill_in(reachable, now)
         return Snapshot(
             timestamp=timestamp(now),
             kind="bunqueue",
@@ -78,11 +63,10 @@ class BunqueueSource(ListingSource):
             alerts=self._storage_alerts(),
         )
 
-    def shelves(self, queue: str | None) -> list[Shelf]:
+    def job_ranges(self, queue: str | None) -> list[JobRange]:
         now = self._api.now()
-        states: tuple[State, ...] = (*_LISTED_AS, "dead")
         queues = (each for each in self._queues([]) if is_addressable(each.name))
-        return [self._shelf(each, state, now) for each in queues for state in states]
+        return [job_range(self._api, each, state, now) for each in queues for state in LISTED_STATES]
 
     def job(self, job_id: str, *, reveal: bool = False) -> Job:
         job = rows.job(self._api.job(job_id), self._api.now())
@@ -124,38 +108,6 @@ class BunqueueSource(ListingSource):
             *map(rows.unused_queue, sorted(unused))
         ]
 
-    def _examine(self, queue: Queue, now: float) -> None:
-        """Add the evidence that only its jobs can give."""
-        if queue.pending:
-            queue.oldest_wait_s = longest_wait(self._shelf(queue, "pending", now).read(0, _HEAD))
-        if queue.processing and queue.processing <= _TIMED_RUNNING:
-            active = self._api.jobs(queue.name, _LISTED_AS["processing"], 0, _TIMED_RUNNING)
-            timed = [
-                (job, rows.timeout_s(row)) for row in active if (job := rows.job(row, now, "processing"))
-            ]
-            queue.running = longest_running(timed)
-            queue.last_start_s = min((job.age_s for job, _ in timed if job.age_s is not None), default=None)
-        if queue.pending and queue.idle_workers and queue.processed:
-            # Workers that wait on a rate limit look just like workers that take nothing.
-            ended = self._shelf(queue, "processed", now).read(0, 1)
-            queue.last_end_s = next((job.age_s for job in ended if job), None)
-
-    def _shelf(self, queue: Queue, state: State, now: float) -> Shelf:
-        size: int = getattr(queue, state) or 0
-
-        def read(start: int, count: int) -> list[Job | None]:
-            from_end = max(0, size - start - count)
-            if state == "dead":
-                return [
-                    rows.dead_letter(row, now)
-                    for row in self._api.dead_letters(queue.name, from_end, count)[::-1]
-                ]
-            offset, step = (from_end, -1) if state == "processed" else (start, 1)
-            listed = self._api.jobs(queue.name, _LISTED_AS[state], offset, count)
-            return [rows.job(row, now, state) for row in listed[::step]]
-
-        return Shelf(state, queue.name, size, read)
-
     def _storage_alerts(self) -> list[Alert]:
         storage = self._api.storage()
         problem = (
@@ -170,8 +122,8 @@ class BunqueueSource(ListingSource):
     def _dead_among(self, ids: Sequence[str]) -> dict[str, str]:
         """The queue of each of these jobs that is a dead letter."""
         wanted, found = set(ids), {}
-        for shelf in (shelf for shelf in self.shelves(None) if shelf.state == "dead"):
-            for _, job in shelf.scan():
+        for dead in (each for each in self.job_ranges(None) if each.state == "dead"):
+            for job in dead.scan():
                 if job and job.id in wanted:
                     found[str(job.id)] = job.queue
                     if len(found) == len(wanted):
@@ -180,19 +132,21 @@ class BunqueueSource(ListingSource):
 
     def _set_paused(self, names: Sequence[str], paused: bool) -> Iterator[bool]:
         # The server would create a mistyped queue, and keep it for good.
-        known = {queue.name for queue in self._queues(self._workers(self._api.now()))}
-        for name in (name for name in names if name not in known):
-            raise NotFound(f"No queue named '{cut(name, 200)}'.{suggestion(name, known)}")
+        known = {queue.name: queue for queue in self._queues(self._workers(self._api.now()))}
         for name in names:
-            self._api.set_paused(name, paused)
-            yield True
+            if name not in known:
+                raise NotFound(f"No queue named '{cut(name, 200)}'.{suggestion(name, known)}")
+        for name in names:
+            if known[name].paused is not paused:
+                self._api.set_paused(name, paused)
+                yield True
 
 
 def open_source(target: Target, settings: Settings) -> BunqueueSource:
     return BunqueueSource(HttpClient(target))
 
 
-def _staff(queues: list[Queue], workers: list[Worker]) -> None:
+def _count_workers(queues: list[Queue], workers: list[Worker]) -> None:
     live = Counter(name for worker in workers if worker.status == "active" for name in worker.queues)
     free = Counter(
         name
@@ -205,7 +159,3 @@ def _staff(queues: list[Queue], workers: list[Worker]) -> None:
         # A worker's own count is up to ten seconds old. The queue's is fresh, but names no worker.
         if queue.processing is not None:
             queue.idle_workers = min(free[queue.name], max(0, queue.workers - queue.processing))
-
-
-def _urgency(queue: Queue) -> tuple[int, str]:
-    return (queue.pending or 0) + (queue.processing or 0), queue.name

@@ -13,6 +13,7 @@ from qtop.text import cut
 class Api:
     def __init__(self, client: HttpClient) -> None:
         self._client = client
+        self.requests_sent = 0
 
     def answers_ping(self) -> bool:
         reply = parsing.record(parsing.document(self._client.request("GET", "/ping").body))
@@ -84,6 +85,7 @@ class Api:
         self, method: str, path: str, *, query: Query | None = None, body: object = None, absent: str = ""
     ) -> Any:
         """The reply's JSON; or None if it is the error `absent`."""
+        self.requests_sent += 1
         reply = self._client.request(method, path, query=query, body=body)
         document = parsing.document(reply.body)
         if parsing.record(document).get("ok") is False:

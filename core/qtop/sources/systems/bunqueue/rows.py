@@ -3,9 +3,11 @@
 from itertools import pairwise
 from typing import Any
 
-from qtop.model import Job, Queue, State, Worker, total
+from msgspec.structs import replace
+
+from qtop.model import Job, Queue, RunningJob, State, Worker, total
 from qtop.sources.support import parsing
-from qtop.sources.support.job_times import dated
+from qtop.sources.support.job_times import dated, running_job
 
 _STATES: dict[str | None, State] = {
     "active": "processing",
@@ -94,9 +96,16 @@ def dead_letter(value: Any, now: float) -> Job | None:
     return job(parsing.record(entry.get("job")) | ending, now, "dead")
 
 
-def timeout_s(value: Any) -> float | None:
-    milliseconds = parsing.number(parsing.record(value).get("timeout"))
-    return milliseconds and milliseconds / 1000
+def awaiting_retry(value: Any, now: float) -> Job | None:
+    """A delayed job that has failed, aged from that failure."""
+    found = job(value, now, "dead")
+    return replace(found, state="failed") if found and found.attempts else None
+
+
+def running(value: Any, now: float) -> RunningJob | None:
+    """None if its start is unknown."""
+    found, timeout_ms = job(value, now, "processing"), parsing.number(parsing.record(value).get("timeout"))
+    return running_job(found, timeout_ms and timeout_ms / 1000) if found else None
 
 
 def _due(row: dict[str, Any], steps: list[dict[str, Any]]) -> float | None:

@@ -3,6 +3,8 @@
 import re
 from typing import Any
 
+from msgspec import Struct
+
 from qtop.masking import is_secret_name, mask_text
 
 _KEPT = 74  # Of a longer text RQ keeps this many characters, and puts "..." in place of the end quote.
@@ -18,13 +20,19 @@ _PLAIN_ARGUMENT = re.compile(
 _CONSTANTS = {"True": True, "False": False, "None": None}
 
 
-def call_in(description: str) -> tuple[str, list[Any], dict[str, Any]]:
+class Call(Struct):
+    task: str
+    args: list[Any]
+    kwargs: dict[str, Any]
+
+
+def parse_call(description: str) -> Call:
     """From the first argument that is not plain, the rest stays text."""
     call = _CALL.fullmatch(description)
     if not call:
         # Views take a task's name to be harmless. Secrets belong in the arguments, which they mask.
         masked = mask_text(description)
-        return masked, [] if masked == description else [description], {}
+        return Call(masked, [] if masked == description else [description], {})
     (task, spelled), position = call.groups(), 0
     args: list[Any] = []
     kwargs: dict[str, Any] = {}
@@ -38,7 +46,7 @@ def call_in(description: str) -> tuple[str, list[Any], dict[str, Any]]:
         position = argument.end()
     if rest := spelled[position:]:
         args.append(rest)
-    return task, args, kwargs
+    return Call(task, args, kwargs)
 
 
 def with_whole_secrets(kwargs: dict[str, Any], traceback: str) -> dict[str, Any]:

@@ -4,12 +4,14 @@ import base64
 import re
 import zlib
 from collections.abc import Sequence
+from contextlib import suppress
+from itertools import compress
 
 from qtop.model import Job, State
 from qtop.sources.support import parsing
 from qtop.sources.support.job_times import dated
-from qtop.sources.systems.rq.connection import Redis
-from qtop.sources.systems.rq.descriptions import call_in, with_whole_secrets
+from qtop.sources.support.redis import Redis
+from qtop.sources.systems.rq.descriptions import parse_call, with_whole_secrets
 from qtop.sources.systems.rq.keys import Keys, epoch
 
 _FIELDS = (
@@ -17,13 +19,13 @@ _FIELDS = (
     "origin",
     "description",
     "worker_name",
-    "timeout",
     "created_at",
     "enqueued_at",
     "started_at",
     "ended_at",
 )
-_STATES: dict[str, State] = {
+_STATES: dict[str | None, State] = {
+    None: "scheduled",  # Older releases of rq-scheduler set no status.
     "started": "processing",
     "finished": "processed",
     "failed": "dead",  # RQ says so only once the retries are spent.
@@ -35,50 +37,78 @@ _STATES: dict[str, State] = {
 _LONGEST_TRACEBACK = 2**20
 
 
-def read_timed_jobs(
-    redis: Redis, keys: Keys, ids: Sequence[str], now: float
-) -> list[tuple[Job, float | None] | None]:
-    """Each job with its timeout, but without its error or schedule. None where it is gone."""
-    rows = redis.ask([("HMGET", keys.job(job_id), *_FIELDS) for job_id in ids])
-    return [_timed_job(job_id, row, now) for job_id, row in zip(ids, rows, strict=True)]
-
-
-def read_jobs(redis: Redis, keys: Keys, ids: Sequence[str], now: float) -> list[Job | None]:
-    jobs = [timed and timed[0] for timed in read_timed_jobs(redis, keys, ids, now)]
-    dead = [job for job in jobs if job and job.state == "dead"]
-    results = redis.ask([("XREVRANGE", keys.results(str(job.id)), "+", "-", "COUNT", 1) for job in dead])
-    for job, entries in zip(dead, results, strict=True):
-        job.output = _traceback(entries)
-        job.error = job.output and _exception_in(job.output)
-        job.kwargs = with_whole_secrets(job.kwargs, job.output or "")
-    scheduled = [job for job in jobs if job and job.state == "scheduled"]
-    scores = redis.ask([("ZSCORE", keys.registry("scheduled", job.queue), job.id) for job in scheduled])
-    for job, score in zip(scheduled, scores, strict=True):
-        dated(job, now, created=epoch(job.created_at), due=parsing.moment(score))
+def read_jobs(
+    redis: Redis, keys: Keys, ids: Sequence[str], now: float, state: State | None = None
+) -> list[Job | None]:
+    """None where a job is gone. `state` overrides the status in each job's hash."""
+    rows = redis.run([("HMGET", keys.job(job_id), *_FIELDS) for job_id in ids])
+    jobs = [_job(job_id, row, now, state) for job_id, row in zip(ids, rows, strict=True)]
+    _add_errors(redis, keys, [job for job in jobs if job and job.state == "dead"])
+    _add_due_times(redis, keys, [job for job in jobs if job and job.state == "scheduled"], now)
     return jobs
 
 
-def _timed_job(job_id: str, row: list[str | None] | None, now: float) -> tuple[Job, float | None] | None:
+def started_job_ids(redis: Redis, keys: Keys, members: list[str]) -> list[str]:
+    """RQ 2 and later list a started job as "job:execution". RQ 1 lists its id, which may hold colons."""
+    doubtful = {member: keys.job(member) for member in members if ":" in member}
+    whole = set()
+    if doubtful and redis.run([("EXISTS", *doubtful.values())])[0]:
+        exist = redis.run([("EXISTS", key) for key in doubtful.values()])
+        whole = set(compress(doubtful, exist))
+    return [member if member in whole else member.rsplit(":", 1)[0] for member in members]
+
+
+def _job(job_id: str, row: list[str | None] | None, now: float, state: State | None) -> Job | None:
     if not row or not any(row):
         return None
-    status, origin, description, worker, timeout, *times = row
+    status, origin, description, worker, *times = row
     created, enqueued, started, ended = map(epoch, times)
-    task, args, kwargs = call_in(description or "?")
-    state = _STATES.get(status or "", "pending")
-    job = Job(id=job_id, task=task, args=args, kwargs=kwargs, queue=origin or "?", state=state)
-    job.worker = worker or None
-    dated(job, now, created=created, due=enqueued or created, started=started, ended=ended)
-    return job, parsing.number(timeout)
+    call = parse_call(description or "?")
+    job = Job(
+        id=job_id,
+        task=call.task,
+        args=call.args,
+        kwargs=call.kwargs,
+        queue=origin or "?",
+        state=state or _STATES.get(status, "pending"),
+        worker=worker or None,
+    )
+    return dated(job, now, created=created, due=enqueued or created, started=started, ended=ended)
 
 
-def _traceback(entries: list[tuple[str, list[str]]] | None) -> str | None:
-    fields = entries[0][1] if entries else []
-    packed = dict(zip(fields[::2], fields[1::2], strict=True)).get("exc_string", "")
+def _add_errors(redis: Redis, keys: Keys, jobs: list[Job]) -> None:
+    results = redis.run([("XREVRANGE", keys.results(str(job.id)), "+", "-", "COUNT", 1) for job in jobs])
+    for job, entries in zip(jobs, results, strict=True):
+        fields = entries[0][1] if entries else []
+        with suppress(ValueError):
+            encoded = dict(zip(fields[::2], fields[1::2], strict=True)).get("exc_string", "")
+            job.output = _unpacked(base64.b64decode(encoded))
+    # Up to 1.11 RQ keeps no results, and the traceback is in the hash.
+    older = [job for job in jobs if job.output is None]
+    packed = redis.run([("HGET", keys.job(str(job.id)), "exc_info") for job in older], as_bytes=True)
+    for job, traceback in zip(older, packed, strict=True):
+        job.output = _unpacked(traceback or b"")
+    for job in jobs:
+        job.error = job.output and _exception_in(job.output)
+        job.kwargs = with_whole_secrets(job.kwargs, job.output or "")
+
+
+def _add_due_times(redis: Redis, keys: Keys, jobs: list[Job], now: float) -> None:
+    own = redis.run([("ZSCORE", keys.registry("scheduled", job.queue), job.id) for job in jobs])
+    scores = dict(zip((job.id for job in jobs), own, strict=True))
+    others = [job_id for job_id, score in scores.items() if score is None]
+    scores.update(
+        zip(others, redis.run([("ZSCORE", keys.rq_scheduler, each) for each in others]), strict=True)
+    )
+    for job in jobs:
+        dated(job, now, created=epoch(job.created_at), due=parsing.moment(scores[job.id]))
+
+
+def _unpacked(packed: bytes) -> str | None:
     try:
-        unpacked = zlib.decompressobj().decompress(base64.b64decode(packed), _LONGEST_TRACEBACK)
-    except (ValueError, zlib.error):
+        return zlib.decompressobj().decompress(packed, _LONGEST_TRACEBACK).decode(errors="replace") or None
+    except zlib.error:
         return None
-    return unpacked.decode(errors="replace") or None
 
 
 def _exception_in(traceback: str) -> str:
