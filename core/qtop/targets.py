@@ -17,8 +17,7 @@ _LONGEST_TARGET = 4096
 _LONGEST_TOKEN = 8192
 
 _SCHEME = re.compile(r"([A-Za-z][\w+.-]*):")
-# A URL, after any text that is not a list of keywords. As part of a path it has lost one of its slashes.
-_URL = re.compile(r"[^\s;]*?([A-Za-z][\w+.-]*:/.*)")
+_URL = re.compile(r"[A-Za-z][\w+.-]*:/.*[^'\"]")  # As part of a path, it has lost one of its slashes.
 # libpq's "host=db dbname=app", and ODBC's "Server=db;Database=app".
 _KEYWORD = re.compile(
     r"(?i)(?:^|[\s;:])(?:host|hostaddr|port|dbname|user|password|service|sslmode|server|database|pwd)\s*="
@@ -142,7 +141,7 @@ def _mistake(text: str) -> str | None:
     if len(text) > 1 and text[0] == text[-1] and text[0] in "'\"`":
         remedy = _mistake(text[1:-1]) or f"Leave them out: {_shown(text[1:-1])}"
         return f"The target has quotes around it. {remedy}"
-    if _KEYWORD.search(text) and not _URL.match(text):
+    if _KEYWORD.search(_URL.split(text, maxsplit=1)[0]):
         return (
             f"The target is a list of keywords. Give a URL: {_url_for_keywords(text)} "
             "(with any password in QTOP_TOKEN or ~/.pgpass)."
@@ -175,14 +174,16 @@ def _mistake_in_url(url: str) -> str | None:
 
 def _mistake_in_path(name: str) -> str | None:
     """Any text can name a SQLite file, which would then take jobs that no worker ever sees."""
-    url = _URL.match(name)
-    if variable := _VARIABLE.search(name[: url.start(1)] if url else name):
+    url, has_login = _URL.search(name), re.search(r":.*@", name)
+    if variable := _VARIABLE.search(name.partition(":")[0] if url or has_login else name):
         return (
             f"The target holds {cut(variable[0], 60)}, which nothing has expanded. "
             "Give the value itself, or set QTOP_TARGET."
         )
     if url:
-        return f"The target has other text before its URL. Give the URL alone: {_shown(url[1])}"
+        return f"The target has other text before its URL. Give the URL alone: {_shown(url[0])}"
+    if has_login:
+        return f"The target has a login but no scheme. {_FORMS}"
     if name.startswith(":memory:"):
         return _NO_MEMORY
     if name in ("None", "null", "undefined"):

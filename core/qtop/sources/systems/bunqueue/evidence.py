@@ -43,27 +43,10 @@ class QueueEvidence:
         self._polled_at: float | None = None
 
     def fill_in(self, queues: list[Queue], now: float) -> None:
-        totals, began = self._api.totals(), time.monotonic()
+        totals, is_first_poll = self._api.totals(), self._polled_at is None
         has_dependents = bool(parsing.count(totals.get("waiting-children")))
-        earned = (began - (self._polled_at or began)) * _REQUESTS_A_MINUTE / 60
-        self._requests_left = min(_REQUESTS_A_MINUTE, max(0, self._requests_left) + earned)
-        is_first_poll, self._polled_at = self._polled_at is None, began
-
         wanted = [queue for queue in queues if _work(queue) or queue.scheduled or has_dependents]
-        readings = {
-            queue.name: self._readings[queue.name] for queue in wanted if queue.name in self._readings
-        }
-        wanted.sort(key=lambda q: (readings[q.name].at if q.name in readings else 0, -_work(q), q.name))
-        for turn, queue in enumerate(wanted):
-            if turn >= _ALWAYS_READ and (
-                self._requests_left <= 0 or time.monotonic() - began > _SECONDS_A_POLL
-            ):
-                break
-            sent_before = self._api.requests_sent
-            readings[queue.name] = self._read(queue, now, has_dependents)
-            self._requests_left -= self._api.requests_sent - sent_before
-        self._readings = readings
-
+        readings = self._readings = self._read_within_budget(wanted, now, has_dependents)
         for queue in wanted:
             # A reading from an earlier poll is not aged: the jobs that it saw may have gone since.
             if reading := readings.get(queue.name):
@@ -75,9 +58,26 @@ class QueueEvidence:
                 if reading.waiting_children and has_dependents:
                     queue.other_states = {"waiting-children": reading.waiting_children}
         if is_first_poll and parsing.count(totals.get("totalCompleted")):
-            self._count_again(
-                [q for q in wanted if q.pending and not (q.workers or q.paused or _has_just_worked(q))]
-            )
+            self._count_again(list(filter(_seems_unserved, wanted)))
+
+    def _read_within_budget(
+        self, queues: list[Queue], now: float, has_dependents: bool
+    ) -> dict[str, _Reading]:
+        """Those that were read longest ago go first, and of those never read, the fullest."""
+        began, earlier = time.monotonic(), self._readings
+        earned = (began - (self._polled_at or began)) * _REQUESTS_A_MINUTE / 60
+        self._requests_left = min(_REQUESTS_A_MINUTE, max(0, self._requests_left) + earned)
+        self._polled_at = began
+        readings = {queue.name: earlier[queue.name] for queue in queues if queue.name in earlier}
+        in_turn = sorted(queues, key=lambda q: (earlier[q.name].at if q.name in earlier else 0, -_work(q)))
+        for turn, queue in enumerate(in_turn):
+            is_spent = self._requests_left <= 0 or time.monotonic() - began > _SECONDS_A_POLL
+            if is_spent and turn >= _ALWAYS_READ:
+                break
+            sent_before = self._api.requests_sent
+            readings[queue.name] = self._read(queue, now, has_dependents)
+            self._requests_left -= self._api.requests_sent - sent_before
+        return readings
 
     def _read(self, queue: Queue, now: float, has_dependents: bool) -> _Reading:
         reading = _Reading(time.monotonic())
@@ -142,9 +142,10 @@ def _work(queue: Queue) -> int:
     return (queue.pending or 0) + (queue.processing or 0)
 
 
-def _has_just_worked(queue: Queue) -> bool:
+def _seems_unserved(queue: Queue) -> bool:
     work_s = least(queue.last_start_s, queue.last_end_s)
-    return work_s is not None and work_s < 1
+    has_just_worked = work_s is not None and work_s < 1
+    return bool(queue.pending) and not (queue.workers or queue.paused or has_just_worked)
 
 
 def _created_s(job: Job, now: float) -> float:

@@ -61,9 +61,8 @@ class RqSource(ListingSource):
         count_workers(queues, workers)
 
         def dead_range(queue: Queue) -> JobRange:
-            return job_range(
-                redis, keys, QueueRegistries.of(keys, queue.name).failed, queue.dead or 0, overview.now
-            )
+            failed = QueueRegistries.of(keys, queue.name).failed
+            return job_range(redis, keys, failed, queue.dead or 0, overview.now)
 
         self._top_failures.fill_in(queues, dead_range)
         retries = read_retries(redis, keys, [queue.name for queue in queues if queue.scheduled], overview.now)

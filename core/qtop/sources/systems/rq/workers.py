@@ -4,6 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from functools import cache
+from itertools import chain
 
 from msgspec import Struct
 
@@ -52,17 +53,14 @@ class Workers(Struct):
 def read_workers(redis: Redis, keys: Keys, overview: Overview, worker_keys: Sequence[str]) -> Workers:
     """A worker is alive until its hash expires. An idle one sends a heartbeat only every seven minutes."""
     now, key_prefix, workers = overview.now, keys.worker(""), Workers()
-    names = re.compile(
-        "|".join([*(re.escape(name) + "(?=,|$)" for name in overview.queues if "," in name), "[^,]+"])
-    )
+    # The hash joins its queues' names with commas, which a name may also hold.
+    with_commas = [f"{re.escape(name)}(?=,|$)" for name in overview.queues if "," in name]
+    queue_name = re.compile("|".join([*with_commas, "[^,]+"]))
     # Most workers share these values with many others.
-    queues_in, count = (
-        cache(lambda text: tuple(dict.fromkeys(names.findall(text or "")))),
-        cache(parsing.count),
-    )
-    for key, row in zip(
-        worker_keys, redis.run([("HMGET", key, *_FIELDS) for key in worker_keys]), strict=True
-    ):
+    queues_in = cache(lambda joined: tuple(dict.fromkeys(queue_name.findall(joined or ""))))
+    count = cache(parsing.count)
+    hashes = redis.run([("HMGET", key, *_FIELDS) for key in worker_keys])
+    for key, row in zip(worker_keys, hashes, strict=True):
         name = key.removeprefix(key_prefix)
         if row is None or row == _NO_HASH:
             workers.rows.append(Worker(name, name, (), "stale"))
@@ -90,9 +88,8 @@ def read_workers(redis: Redis, keys: Keys, overview: Overview, worker_keys: Sequ
         if state == "idle":
             workers.idle.add(name)
     silent = [each for each in workers.rows if each.status == "active" and _is_silent(each.last_seen_s)]
-    for worker, ttl in zip(
-        silent, redis.run([("TTL", keys.worker(each.id)) for each in silent]), strict=True
-    ):
+    ttls = redis.run([("TTL", keys.worker(worker.id)) for worker in silent])
+    for worker, ttl in zip(silent, ttls, strict=True):
         if _is_stale(ttl, worker.last_seen_s):
             worker.status, worker.active_jobs = "stale", None
     _look_up_queues(redis, keys, overview, [worker for worker in workers.rows if not worker.queues])
@@ -123,9 +120,8 @@ def read_unlisted_workers(redis: Redis, keys: Keys, overview: Overview, unserved
             served[keys.worker(name)].append(queue.name)
     unlisted = sorted(served.keys() - set(overview.workers))
     deaths = redis.run([("HEXISTS", key, "death") for key in unlisted])
-    found = read_workers(
-        redis, keys, overview, [key for key, died in zip(unlisted, deaths, strict=True) if not died]
-    )
+    still_working = [key for key, died in zip(unlisted, deaths, strict=True) if not died]
+    found = read_workers(redis, keys, overview, still_working)
     found.rows = [worker for worker in found.rows if worker.status == "active"]
     for worker in found.rows:
         worker.queues = worker.queues or tuple(served[keys.worker(worker.id)])
@@ -169,16 +165,12 @@ def _is_silent(last_seen_s: float | None) -> bool:
 
 
 def _is_stale(ttl: int, last_seen_s: float | None) -> bool:
-    """A killed worker's work horse writes the hash again with no expiry. So does a live worker on RQ 1."""
+    """A killed worker's work horse writes the hash again with no expiry, but with no heartbeat either."""
     return ttl == _NO_KEY or (ttl == _NO_EXPIRY and _is_silent(last_seen_s))
 
 
 def _per_queue(workers: list[Worker]) -> Counter[str]:
-    counts: Counter[str] = Counter()
-    for queues, alike in Counter([worker.queues for worker in workers]).items():
-        for queue in queues:
-            counts[queue] += alike
-    return counts
+    return Counter(chain.from_iterable(worker.queues for worker in workers))
 
 
 def _look_up_queues(redis: Redis, keys: Keys, overview: Overview, workers: list[Worker]) -> None:
