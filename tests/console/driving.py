@@ -9,14 +9,14 @@ from qtop.config import load_settings
 from qtop.monitor import Monitor
 from qtop.targets import resolve_target
 from qtop_tui.console.app import ConsoleApp
-from qtop_tui.console.feed import Feed
+from qtop_tui.console.poller import Poller
 from qtop_tui.console.themes import Themes
 
 
 def console_app(source, *, target="jobs.db", read_only=False, theme=None, interval_ms=None):
     settings = load_settings()
     monitor = Monitor(resolve_target(target, settings, read_only=read_only), settings, source)
-    return ConsoleApp(Feed(monitor, interval_ms), Themes(), theme)
+    return ConsoleApp(Poller(monitor, interval_ms), Themes(), theme)
 
 
 class User:
@@ -48,10 +48,10 @@ class User:
         await self.pilot.pause(0)
 
     async def refresh(self):
-        feed = self.app.main.feed
-        before = feed.reading
+        poller = self.app.main.poller
+        before = poller.latest
         await self.press("r")
-        await self.until(lambda: feed.reading is not before)
+        await self.until(lambda: poller.latest is not before)
 
     async def click(self, text):
         y, line = next((y, line) for y, line in enumerate(self.text.splitlines()) if text in line)

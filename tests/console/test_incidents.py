@@ -4,6 +4,7 @@ import pytest
 from msgspec.structs import replace
 
 from qtop.model import Activity, Queue
+from tests.console.driving import User, console_app
 from tests.console.scripted import pending_job, worker
 
 pytestmark = pytest.mark.anyio
@@ -35,6 +36,56 @@ async def test_a_stale_worker_is_brought_to_the_top(console, source):
     async with console() as user:
         await user.press("4", "!")
         await user.sees("▲ 1 stale worker", "▌reports-2")
+
+
+@pytest.mark.parametrize(
+    ("keys", "text"),
+    [
+        (["2", "enter", "enter"], "Job 5 · render"),
+        (["4", "enter"], "3 jobs"),
+        (["5", "j", "enter", "enter"], "3 jobs"),
+        (["3", "f", *"dead", "enter", "enter"], "Job 1 · charge"),
+        (["3", "f", *"running", "enter"], "No jobs match"),
+    ],
+)
+async def test_an_enter_typed_straight_after_a_switch_of_screen_is_not_lost(console, keys, text):
+    async with console() as user:
+        await user.press(*keys)
+        await user.sees(text)
+
+
+async def test_a_search_on_alerts_covers_the_whole_log(console, source):
+    failure = replace(source.log[0], action="command", message="backup failed: disk full")
+    source.log = [replace(source.log[0], message=f"run {n} was fine") for n in range(210)] + [failure]
+    async with console() as user:
+        await user.press("5")
+        await user.sees("200 recent events")
+        await user.press("/", *"disk")
+        await user.sees("backup failed: disk full", "1 found")
+        await user.press("x")
+        await user.sees("No alert or log entry matches 'diskx'")
+        await user.press("escape")
+        await user.sees("200 recent events", "run 0 was fine")
+
+
+async def test_a_missing_store_is_not_live_and_the_console_says_how_to_make_one():
+    async with console_app(None, target=None).run_test(size=(80, 24)) as pilot:
+        user = User(pilot)
+        for tab in "1234":
+            await user.press(tab)
+            await user.sees("✖ No store", "There is no store yet", "qtop work")
+            assert "Live" not in user.text and "Total" not in user.text
+
+
+async def test_one_key_clears_every_stale_worker(console, source):
+    source.workers.append(worker("reports-3", "stale"))
+    async with console(ready="U clear stale") as user:
+        await user.press("U")
+        await user.sees("Unregister 2 workers?", "reports-2, reports-3")
+        await user.press("y")
+        await user.sees("Unregistered 2 workers.", "3 workers")
+        await user.press("U")
+        await user.sees("No worker is stale.")
 
 
 async def test_a_group_opens_its_jobs(console):

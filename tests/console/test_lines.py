@@ -23,7 +23,10 @@ def test_wrapping_fits_and_loses_nothing(text, width):
 
 @given(st.lists(texts, max_size=6), st.integers(20, 160))
 def test_fields_fit(values, width):
-    assert all(width_of(line) <= width for line in fields([("Name", value) for value in values], width))
+    assert all(
+        width_of(line) <= width
+        for line in fields({f"Name {n}": value for n, value in enumerate(values)}, width)
+    )
 
 
 def test_a_sparkline_is_scaled_from_zero_and_blank_where_unknown():

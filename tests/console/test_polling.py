@@ -2,7 +2,7 @@ import pytest
 from textual.events import AppBlur
 
 from qtop.errors import Unavailable
-from qtop_tui.console import feed
+from qtop_tui.console import poller
 
 pytestmark = pytest.mark.anyio
 
@@ -43,7 +43,7 @@ async def test_the_retry_button_polls(console, source):
 
 async def test_a_poll_that_hangs_is_not_live(console, source, monkeypatch):
     async with console() as user:
-        monkeypatch.setattr(feed, "PATIENCE_S", 0.1)
+        monkeypatch.setattr(poller, "OFFLINE_AFTER_S", 0.1)
         source.answering.clear()
         await user.press("r")
         await user.sees("✖ Offline", "No reply from jobs.db")

@@ -55,7 +55,7 @@ def register(store, *names):
         store.report_worker(WorkerReport(id=f"id-{name}", name=name), register=True)
 
 
-def test_c7_hostile_text_is_shown_as_data_on_every_screen(store, let_jobs_die):
+def test_hostile_text_is_shown_as_data_on_every_screen(store, let_jobs_die):
     worker = WorkerReport(id="w[/oops]", name=HOSTILE, hostname=HOSTILE, queues=["later"])
     store.report_worker(worker, register=True)
     let_jobs_die([HOSTILE + "x" * 100_000])
@@ -78,7 +78,7 @@ def test_c7_hostile_text_is_shown_as_data_on_every_screen(store, let_jobs_die):
             assert sequence.encode() not in terminal.output
 
 
-def test_c8_read_only_refuses_every_key_that_writes(store, let_jobs_die):
+def test_read_only_refuses_every_key_that_writes(store, let_jobs_die):
     register(store, "one")
     let_jobs_die(["no"])
 
@@ -105,7 +105,7 @@ def test_c8_read_only_refuses_every_key_that_writes(store, let_jobs_die):
     assert contents() == before
 
 
-def test_c9_a_bulk_action_touches_only_the_jobs_it_asked_about(store, let_jobs_die):
+def test_a_bulk_action_touches_only_the_jobs_it_asked_about(store, let_jobs_die):
     let_jobs_die(["early"] * 400)
     with console_on(store) as terminal:
         terminal.wait_for("400 dead jobs")
@@ -121,7 +121,7 @@ def test_c9_a_bulk_action_touches_only_the_jobs_it_asked_about(store, let_jobs_d
     assert [event.action for event in store.events() if "400" in event.message] == ["discard"]
 
 
-def test_c10_unregister_acts_on_the_id_it_named_or_says_that_it_has_gone(store):
+def test_unregister_acts_on_the_id_it_named_or_says_that_it_has_gone(store):
     register(store, "m", "n")
     with console_on(store) as terminal:
         terminal.wait_for("▌id-m")

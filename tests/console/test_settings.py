@@ -21,7 +21,7 @@ async def test_settings_apply_at_once_and_are_remembered(console):
         await user.press(",", "2", "0", "enter", "j", "right", "j", " ", "j", " ", "j", " ", "escape")
         await user.sees("Total 4")
         assert "app1:4242" not in user.text
-        assert user.app.main.feed.interval_ms == 500
+        assert user.app.main.poller.interval_ms == 500
     saved = load_settings().console
     assert (saved.interval_ms, saved.theme) == (500, "high-contrast")
     assert (saved.pause_when_unfocused, saved.compact, saved.mouse) == (False, True, True)
@@ -59,7 +59,7 @@ async def test_a_broken_theme_is_reported_and_not_fatal(console, home):
 )
 def test_a_theme_fault_names_the_file_and_the_cause(name, text, fault):
     write_theme(name, text)
-    reason = Themes().why_not(name)
+    reason = Themes().error_for(name)
     assert f"{name}.toml" in reason
     assert fault in reason
 

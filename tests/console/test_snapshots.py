@@ -3,7 +3,7 @@
 import pytest
 
 from qtop.errors import Unavailable
-from qtop_tui.console.feed import Feed
+from qtop_tui.console.poller import Poller
 from tests.console.driving import User, console_app
 
 SMALL, LARGE = (80, 24), (160, 48)
@@ -24,7 +24,7 @@ SCENES = {
 
 @pytest.fixture(autouse=True)
 def stopped_clock(monkeypatch):
-    monkeypatch.setattr(Feed, "age_s", property(lambda feed: 0 if feed.reading else None))
+    monkeypatch.setattr(Poller, "age_s", property(lambda poller: 0 if poller.latest else None))
 
 
 @pytest.mark.parametrize("scene", SCENES)

@@ -3,10 +3,12 @@
 import re
 import signal
 import sys
+from contextlib import closing
 
 import psutil
 import pytest
 
+from qtop import Engine
 from tests.support import QTOP, ROOT
 from tests.support.terminal import CTRL_C, CTRL_Z, FOCUS_IN, FOCUS_OUT, Terminal
 
@@ -23,12 +25,18 @@ run_console(Monitor(resolve_target("jobs.db", settings), settings, source), inte
 """
 
 
+@pytest.fixture(autouse=True)
+def default_store():
+    with closing(Engine()) as engine:
+        engine.task(name="noop")(print).enqueue()
+
+
 def scripted(change="", **options):
     return Terminal(sys.executable, "-c", SCRIPTED.format(change), cwd=ROOT, **options)
 
 
 @pytest.mark.parametrize("ignore_hangup", [False, True])
-def test_c11_it_exits_when_the_terminal_closes(ignore_hangup):
+def test_it_exits_when_the_terminal_closes(ignore_hangup):
     with Terminal(QTOP, ignore_hangup=ignore_hangup) as terminal:
         terminal.wait_for("Live")
         terminal.hang_up()

@@ -54,11 +54,13 @@ def print_table(columns: Sequence[Column], rows: Sequence[object], when_empty: s
     padded, used = [], 0
     for column in columns:
         cells = [column.title, *map(column.cell, rows)]
-        widths = [len(cell) if cell.isascii() else _width(cell) for cell in cells]
+        widths = list(map(_width, cells))
         width = min(_WIDEST_INNER_CELL, max(widths))
         if column is columns[-1] and not column.is_number:
             room = max(20, shutil.get_terminal_size().columns - used) if sys.stdout.isatty() else max(widths)
-            cells = [cell if len(cell) <= room else cell[: room - 1] + "…" for cell in cells]
+            cells = [
+                cell if own <= room else _cut(cell, room) for cell, own in zip(cells, widths, strict=True)
+            ]
         elif column.is_number:
             cells = [" " * (width - own) + cell for cell, own in zip(cells, widths, strict=True)]
         else:
@@ -69,6 +71,14 @@ def print_table(columns: Sequence[Column], rows: Sequence[object], when_empty: s
 
 
 def _width(text: str) -> int:
-    from unicodedata import combining, east_asian_width
+    if text.isascii():
+        return len(text)
+    from rich.cells import cell_len
 
-    return sum(0 if combining(c) else 2 if east_asian_width(c) in "WF" else 1 for c in text)
+    return cell_len(text)
+
+
+def _cut(text: str, width: int) -> str:
+    from rich.cells import set_cell_size
+
+    return set_cell_size(text, width - 1) + "…"

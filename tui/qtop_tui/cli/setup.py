@@ -62,8 +62,8 @@ def get(key: str) -> None:
 @click.argument("value")
 def set_(key: str, value: str) -> None:
     """Save a setting in your preferences, which win over the other files."""
-    if key == "console.theme" and (fault := Themes().why_not(value)):
-        raise BadInput(fault)
+    if key == "console.theme" and (error := Themes().error_for(value)):
+        raise BadInput(error)
     is_list = value.startswith("[")
     try:
         save_preference(key, tomllib.loads(f"value = {value}")["value"] if is_list else value)

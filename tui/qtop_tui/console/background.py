@@ -1,51 +1,67 @@
-"""Runs blocking calls off the UI thread. The threads are daemons, so a hung source cannot delay quitting."""
+"""Runs blocking calls off the UI thread."""
 
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
-from queue import SimpleQueue
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Generic, TypeVar
 
 from qtop.errors import QtopError
 from qtop.masking import mask_text
 
-T = TypeVar("T")
+if TYPE_CHECKING:
+    from textual.widget import Widget
 
-_calls: SimpleQueue[tuple[Callable[[], Any], Future[Any]]] = SimpleQueue()
-_idle_threads = threading.Semaphore(0)
+T = TypeVar("T")
 
 
 def start(call: Callable[[], T]) -> Future[T | QtopError]:
-    """Begin the call at once. A fault is its result: the console shows it and carries on."""
+    """Begin the call at once. An error is its result: the console shows it and carries on."""
     future: Future[T | QtopError] = Future()
     future.set_running_or_notify_cancel()
-    _calls.put((call, future))
-    if not _idle_threads.acquire(blocking=False):
-        threading.Thread(target=_serve, name="qtop-source", daemon=True).start()
+
+    def work() -> None:
+        try:
+            future.set_result(call())
+        except QtopError as error:
+            future.set_result(error)
+        except Exception as error:
+            future.set_result(QtopError(f"Unexpected {type(error).__name__}: {mask_text(str(error))}"))
+
+    # Not an executor: Python joins its threads at exit, so a hung source would stop the console quitting.
+    threading.Thread(target=work, name="qtop-source", daemon=True).start()
     return future
 
 
-async def finish(future: Future[T]) -> T:
+async def run(call: Callable[[], T]) -> T | QtopError:
     import asyncio  # Not at the top: the first poll starts before anything heavy loads.
 
-    return await asyncio.wrap_future(future)
+    return await asyncio.wrap_future(start(call))
 
 
-async def off_thread(call: Callable[[], T]) -> T | QtopError:
-    return await finish(start(call))
+class Fetcher(Generic[T]):
+    """Fetches what a view needs beyond the snapshot, one call at a time. Only the newest request waits."""
 
+    def __init__(self, owner: "Widget", deliver: Callable[[T | QtopError], object]) -> None:
+        self.busy = False
+        self._owner = owner
+        self._deliver = deliver
+        self._next: Callable[[], T] | None = None
+        self._cancelled = False
 
-def _serve() -> None:
-    while True:
-        _answer(*_calls.get())
+    def fetch(self, call: Callable[[], T]) -> None:
+        self._next = call
+        if not self.busy:
+            self.busy = True
+            self._owner.run_worker(self._fetch_all())
 
+    def cancel(self) -> None:
+        """Deliver no result of any call made so far."""
+        self._next, self._cancelled = None, True
 
-def _answer(call: Callable[[], Any], future: Future[Any]) -> None:
-    try:
-        result = call()
-    except QtopError as error:
-        result = error
-    except Exception as error:
-        result = QtopError(f"Unexpected {type(error).__name__}: {mask_text(str(error))}")
-    _idle_threads.release()
-    future.set_result(result)
+    async def _fetch_all(self) -> None:
+        while call := self._next:
+            self._next, self._cancelled = None, False
+            result = await run(call)
+            if not self._cancelled:
+                self._deliver(result)
+        self.busy = False

@@ -19,7 +19,7 @@ class Key(Struct, frozen=True):
 
 
 def bind(keys: str, action: str) -> Binding:
-    # Only priority bindings run in the order typed. Others would let "/db", in one packet, discard a job.
+    # Only priority bindings run in the order typed. Otherwise "/db" in one burst would run "d": discard.
     return Binding(keys, action, priority=True, show=False)
 
 
@@ -45,7 +45,7 @@ BACK = Key("escape", "back", None, "Close the details, or clear the filter")
 LIST_KEYS = (FILTER, SORT, REVERSE, BACK)
 
 REFRESH = Key("r", "refresh", "refresh", "Refresh now")
-HOLD = Key("p", "hold", "pause", "Pause or resume polling")
+TOGGLE_POLLING = Key("p", "toggle_polling", "pause", "Pause or resume polling")
 SETTINGS = Key("comma", "app.settings", "settings", "Settings")
 PALETTE = Key(":", "app.command_palette", None, "Command palette")
 HELP = Key("?", "help", "help", "Help")
@@ -53,7 +53,7 @@ QUIT = Key("q", "app.quit", "quit", "Quit")
 GLOBAL_KEYS = (
     Key("!", "headline", None, "Go to what the headline is about"),
     REFRESH,
-    HOLD,
+    TOGGLE_POLLING,
     Key("@", "app.contexts", None, "Switch context"),
     PALETTE,
     SETTINGS,

@@ -8,31 +8,34 @@ from contextlib import contextmanager
 
 from qtop.errors import BadInput
 from qtop.monitor import Monitor
-from qtop_tui.console.reading import start_reading
+from qtop_tui.console.poll_result import start_poll
 from qtop_tui.console.themes import PLAIN_THEME, Themes
 
-_BORROWED_SIGNALS = (signal.SIGTERM, signal.SIGHUP, signal.SIGINT, signal.SIGTSTP, signal.SIGCONT)
+_HANDLED_SIGNALS = (signal.SIGTERM, signal.SIGHUP, signal.SIGINT, signal.SIGTSTP, signal.SIGCONT)
 _SIXTEEN_COLOR_TERMINALS = ("linux", "screen", "ansi", "cons25", "xterm-color", "xterm-16color")
 
 
 def run_console(monitor: Monitor, *, interval_ms: int | None = None, theme: str | None = None) -> None:
     """Run until the user quits. The caller has checked that there is a terminal, and closes `monitor`."""
     themes = Themes()
-    if theme is not None and (fault := themes.why_not(theme)):
-        raise BadInput(fault)
+    if theme is not None and (error := themes.error_for(theme)):
+        raise BadInput(error)
     if os.environ.get("NO_COLOR") or (theme is None and _has_few_colors()):
         theme = PLAIN_THEME
     if not os.environ.get("NO_COLOR"):
         os.environ.pop("NO_COLOR", None)  # Empty means unset, but Textual would heed it.
-    first = start_reading(monitor)
+    first = start_poll(monitor)
 
-    with _uncollected():
-        import asyncio
+    # Imports make many objects and no garbage. Never collecting them shortens the start by a tenth.
+    gc.disable()
+    import asyncio
 
-        from qtop_tui.console.app import ConsoleApp
-        from qtop_tui.console.feed import Feed
+    from qtop_tui.console.app import ConsoleApp
+    from qtop_tui.console.poller import Poller
 
-    app = ConsoleApp(Feed(monitor, interval_ms, first), themes, theme)
+    gc.freeze()
+    gc.enable()
+    app = ConsoleApp(Poller(monitor, interval_ms, first), themes, theme)
     del first  # It holds a whole snapshot.
     with _signals_restored():
         asyncio.run(app.run_async(mouse=monitor.settings.console.mouse))
@@ -46,19 +49,8 @@ def _has_few_colors() -> bool:
 
 
 @contextmanager
-def _uncollected() -> Iterator[None]:
-    """Imports make many objects and no garbage: spare the collector from walking them, now and later."""
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.freeze()
-        gc.enable()
-
-
-@contextmanager
 def _signals_restored() -> Iterator[None]:
-    handlers = {number: signal.getsignal(number) for number in _BORROWED_SIGNALS}
+    handlers = {number: signal.getsignal(number) for number in _HANDLED_SIGNALS}
     try:
         yield
     finally:

@@ -1,11 +1,12 @@
 """What the console draws: lines of spans, measured in terminal cells. Nothing here is ever markup."""
 
-import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Literal
 
 from msgspec import Struct
-from rich.cells import cell_len, chop_cells, set_cell_size
+from rich import get_console
+from rich.cells import cell_len, set_cell_size
+from rich.text import Text
 
 from qtop.text import clean, clean_lines
 
@@ -30,7 +31,7 @@ class Span(Struct, gc=False):
 Line = list[Span]
 
 
-def pill(text: str, tone: Tone, action: str | None = None) -> Span:
+def badge(text: str, tone: Tone, action: str | None = None) -> Span:
     return Span(f" {text} ", tone, filled=True, action=action)
 
 
@@ -83,19 +84,12 @@ def centered(line: Line, width: int) -> Line:
 
 def wrap(text: str, width: int) -> list[str]:
     """Break at spaces, keeping the text's own lines and their indents."""
-    width = max(2, width)
     lines = []
-    for paragraph in clean_lines(text).split("\n"):
-        line = ""
-        for word in [paragraph] if cell_len(paragraph) <= width else re.findall(r" *[^ ]+", paragraph):
-            if cell_len(line + word) <= width:
-                line += word
-                continue
-            if line:
-                lines.append(line)
-            *full, line = chop_cells(word.lstrip() if line else word, width)
-            lines += full
-        lines.append(line)
+    for line in clean_lines(text).split("\n"):
+        if cell_len(line) <= width:
+            lines.append(line)
+        else:
+            lines += (part.plain.rstrip() for part in Text(line).wrap(get_console(), max(2, width)))
     return lines
 
 
@@ -110,12 +104,12 @@ def label(name: str) -> Line:
     return [Span(f"{name:<11} ", "muted")]
 
 
-def fields(pairs: Iterable[tuple[str, str]], width: int) -> list[Line]:
+def fields(values: Mapping[str, str], width: int) -> list[Line]:
     """Labelled values on a grid. A long one takes more cells, or wraps; none is cut."""
     cell = width // max(1, width // _FIELD_WIDTH) or 1
     lines: list[Line] = []
     used = width
-    for name, value in pairs:
+    for name, value in values.items():
         field = [*label(name), Span(value)]
         size, start = width_of(field), -(-(used + 1) // cell) * cell
         if start + size <= width:

@@ -1,10 +1,9 @@
-"""What views and operations ask of the main screen."""
+"""What views and actions tell the main screen."""
 
 from dataclasses import dataclass
 
 from textual.message import Message
 
-from qtop.model import Alert, JobFilter
 from qtop_tui.console.lines import Tone
 
 
@@ -13,17 +12,6 @@ class Notice(Message):
     text: str
     tone: Tone
     lasting: bool = False
-
-
-@dataclass
-class ShowJobs(Message):
-    wanted: JobFilter
-    cause_label: str = ""
-
-
-@dataclass
-class ShowAlert(Message):
-    alert: Alert
 
 
 class Acted(Message):

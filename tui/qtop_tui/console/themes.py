@@ -7,9 +7,9 @@ from typing import Any
 
 import msgspec
 from msgspec import Struct
+from qtop.config.reading import read_toml
 
 from qtop.config import config_folder
-from qtop.config.reading import read_toml
 from qtop.errors import BadInput, suggestion
 
 DEFAULT_THEME = "dark"
@@ -46,19 +46,19 @@ class Themes:
 
     def __init__(self) -> None:
         self.by_name: dict[str, Theme] = {}
-        self.faults: dict[str, str] = {}
+        self.errors: dict[str, str] = {}
         bundled = (Path(str(file)) for file in files("qtop_themes").iterdir() if file.name.endswith(".toml"))
         for path in (*sorted(bundled), *sorted((config_folder() / "themes").glob("*.toml"))):
             try:
                 self.by_name[path.stem] = self._read(path)
             except BadInput as error:
-                self.faults[path.stem] = str(error)
+                self.errors[path.stem] = str(error)
 
-    def why_not(self, name: str) -> str | None:
+    def error_for(self, name: str) -> str | None:
         if name in self.by_name:
             return None
         hint = suggestion(name, self.by_name) or f" Known: {', '.join(self.by_name)}."
-        return self.faults.get(name, f"No theme named '{name}'.{hint}")
+        return self.errors.get(name, f"No theme named '{name}'.{hint}")
 
     def _read(self, path: Path) -> Theme:
         if not re.fullmatch(r"[\w-]+", path.stem, re.ASCII):

@@ -1,5 +1,6 @@
 """Pick one of a list, typing to narrow it."""
 
+import asyncio
 from collections.abc import Sequence
 from typing import ClassVar
 
@@ -10,8 +11,8 @@ from textual.binding import BindingType
 from qtop_tui.console.keys import bind
 from qtop_tui.console.lines import Span
 from qtop_tui.console.screens.dialog import Dialog
+from qtop_tui.console.views.listing import FilterBox
 from qtop_tui.console.widgets.columns import Column, cell
-from qtop_tui.console.widgets.filter_box import FilterBox
 from qtop_tui.console.widgets.table import Table
 
 _MOST_ROWS = 12
@@ -30,7 +31,11 @@ _COLUMNS: list[Column[Choice]] = [
 
 
 class Chooser(Dialog[str]):
-    BINDINGS: ClassVar[list[BindingType]] = [bind("up", "step(-1)"), bind("down", "step(1)")]
+    BINDINGS: ClassVar[list[BindingType]] = [
+        bind("up", "step(-1)"),
+        bind("down", "step(1)"),
+        bind("enter", "choose"),
+    ]
 
     def __init__(self, title: str, choices: Sequence[Choice]) -> None:
         super().__init__()
@@ -52,14 +57,21 @@ class Chooser(Dialog[str]):
 
     def on_input_changed(self) -> None:
         typed = self._box.value.strip().lower()
-        self._table.show([each for each in self._choices if typed in each.title.lower()], from_top=True)
+        matching = [each for each in self._choices if typed in each.title.lower()]
+        if matching != self._table.rows:
+            self._table.show(matching, from_top=True)
 
-    def on_input_submitted(self) -> None:
+    async def action_choose(self) -> None:
+        # Letters typed just before may still be in the box's message queue.
+        caught_up = asyncio.Event()
+        if self._box.call_later(caught_up.set):
+            await caught_up.wait()
+        self.on_input_changed()
         if self.is_active and (choice := self._table.selected):
             self.dismiss(choice.value)
 
-    def on_table_clicked(self) -> None:
-        self.on_input_submitted()
+    async def on_table_clicked(self) -> None:
+        await self.action_choose()
 
     def action_step(self, rows: int) -> None:
         self._table.action_step(rows)

@@ -21,14 +21,15 @@ class ConfirmDialog(Dialog[None]):
     BINDINGS: ClassVar[list[BindingType]] = [
         bind("y,Y", "answer(True)"),
         bind("n,N,q,escape", "answer(False)"),
+        bind("enter", "press_focused"),
         bind("left,right,h,l", "app.focus_next"),
     ]
 
-    def __init__(self, action: Action, scope: str, *, subjects_known: bool) -> None:
+    def __init__(self, action: Action, scope: str, *, ids_known: bool) -> None:
         super().__init__(classes="destructive" if action.destroys else "")
         self._title = action.title
         self._scope = clean(scope, 300)
-        self._subjects_known = subjects_known
+        self._ids_known = ids_known
         self._plan: Plan | None = None
         self._text = Canvas(self._draw, "surface")
         self._answer: asyncio.Future[bool] = asyncio.get_running_loop().create_future()
@@ -49,11 +50,14 @@ class ConfirmDialog(Dialog[None]):
         return await self._answer
 
     def action_answer(self, yes: bool) -> None:
-        # Nobody can agree to a number of jobs that they have not seen yet.
-        if self._answer.done() or (yes and self._plan is None and not self._subjects_known):
+        # For a filter, a yes counts only once the number of jobs has been shown.
+        if self._answer.done() or (yes and self._plan is None and not self._ids_known):
             return
         self._answer.set_result(yes)
         self.action_close()
+
+    def action_press_focused(self) -> None:
+        self.action_answer(self.focused is not None and self.focused.id == "confirm")
 
     def on_button_pressed(self, event: Button.Pressed) -> None:
         self.action_answer(event.button.id == "confirm")

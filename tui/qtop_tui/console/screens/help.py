@@ -55,7 +55,7 @@ class HelpDialog(Dialog[None]):
             lines = [*left, [], *right]
         else:
             lines = [[*fitted(a or [], column), *(b or [])] for a, b in zip_longest(left, right)]
-        refusals = [view.feed.refusal(key.needs) for key in own if key.needs]
+        refusals = [view.poller.refusal(key.needs) for key in own if key.needs]
         for refusal in dict.fromkeys(filter(None, refusals)):
             lines += paragraph(refusal, width, "warning")
         return lines

@@ -1,4 +1,4 @@
-"""The screen for one target: its feed, the lines around the view, and the way between tabs."""
+"""The screen for one target: its poller, its bars, and the switch between tabs."""
 
 import asyncio
 from collections.abc import Iterator
@@ -11,22 +11,22 @@ from textual.screen import Screen
 from textual.timer import Timer
 
 from qtop.model import Alert, JobFilter, Snapshot
-from qtop_tui.console import chrome
-from qtop_tui.console.feed import Feed
+from qtop_tui.console import bars
 from qtop_tui.console.keys import (
     GLOBAL_KEYS,
     HELP,
-    HOLD,
     PALETTE,
     QUIT,
     REFRESH,
     SETTINGS,
+    TOGGLE_POLLING,
     Key,
     bind,
     bindings,
 )
 from qtop_tui.console.lines import Line
-from qtop_tui.console.messages import Notice, ShowAlert, ShowJobs
+from qtop_tui.console.messages import Notice
+from qtop_tui.console.poller import Poller
 from qtop_tui.console.views import TABS, view_class
 from qtop_tui.console.views.base import View
 from qtop_tui.console.widgets.canvas import Canvas
@@ -39,7 +39,7 @@ if TYPE_CHECKING:
 _TAB_KEYS = [Key(str(n), f"open({tab!r})", None, f"Go to {tab.title()}") for n, tab in enumerate(TABS, 1)]
 _KEYS = (*_TAB_KEYS, *GLOBAL_KEYS)
 _NOTICE_S = 8
-_FAULT_NOTICE_S = 20
+_ERROR_NOTICE_S = 20
 # A little over a second, so that at 1 s polls the poll comes first and the tick is never needed.
 _TICK_S = 1.05
 
@@ -52,15 +52,15 @@ class MainScreen(Screen[None], inherit_bindings=False):
         bind("shift+tab,left", "step(-1)"),
     ]
 
-    def __init__(self, feed: Feed, tab: str = TABS[0]) -> None:
+    def __init__(self, poller: Poller, tab: str = TABS[0]) -> None:
         super().__init__()
-        self.feed = feed
+        self.poller = poller
         self.tab = tab
-        self._views = {tab: view_class(tab)(feed)}
+        self._views = {tab: view_class(tab)(poller)}
         self._top = Canvas(self._draw_top, id="top")
         self._footer = Canvas(self._draw_footer, "surface", id="footer")
         self._switching = asyncio.Lock()
-        self._tab_is_settled = tab != TABS[0]
+        self._tab_is_chosen = tab != TABS[0]
         self._ticker: Timer | None = None
         self._notice_timer: Timer | None = None
 
@@ -76,7 +76,7 @@ class MainScreen(Screen[None], inherit_bindings=False):
     def on_mount(self) -> None:
         self.set_focus(self.view.table)
         self._schedule_tick()
-        self.run_worker(self.feed.run(self._show_poll))
+        self.run_worker(self.poller.run(self._show_poll))
 
     def redraw(self) -> None:
         self._top.redraw()
@@ -84,7 +84,7 @@ class MainScreen(Screen[None], inherit_bindings=False):
         self.view.redraw()
 
     def set_unfocused(self, unfocused: bool) -> None:
-        was_paused, self.feed.unfocused = self.feed.paused, unfocused
+        was_paused, self.poller.unfocused = self.poller.paused, unfocused
         self._after_pause_change(was_paused)
 
     def commands(self) -> Iterator[SystemCommand]:
@@ -99,8 +99,8 @@ class MainScreen(Screen[None], inherit_bindings=False):
         return not (action == "step" and self.view.is_filtering)
 
     async def action_open(self, tab: str) -> None:
-        self._tab_is_settled = True
-        async with self._switching:  # A key and a message may both ask while a view is being mounted.
+        self._tab_is_chosen = True
+        async with self._switching:  # A key and a click may both ask while a view is being mounted.
             if tab != self.tab:
                 with self.app.batch_update():
                     await self._switch_to(tab)
@@ -109,11 +109,11 @@ class MainScreen(Screen[None], inherit_bindings=False):
         await self.action_open(TABS[(TABS.index(self.tab) + direction) % len(TABS)])
 
     def action_refresh(self) -> None:
-        self.feed.refresh()
+        self.poller.refresh()
         self.view.reload()
 
-    def action_hold(self) -> None:
-        was_paused, self.feed.held = self.feed.paused, not self.feed.held
+    def action_toggle_polling(self) -> None:
+        was_paused, self.poller.paused_by_user = self.poller.paused, not self.poller.paused_by_user
         self._after_pause_change(was_paused)
 
     async def action_help(self) -> None:
@@ -122,22 +122,19 @@ class MainScreen(Screen[None], inherit_bindings=False):
         await self.app.push_screen(HelpDialog(self.tab, self.view))
 
     async def action_headline(self) -> None:
-        if self.feed.reading is None:
+        if self.poller.latest is None:
             return
-        snapshot = self.feed.reading.snapshot
+        snapshot = self.poller.latest.snapshot
         if snapshot.alerts:
-            await self._go_to(snapshot.alerts[0])
+            await self.show_alert(snapshot.alerts[0])
             return
         await self.action_open("queues")
         if snapshot.headline_queue is not None:
             self.view.select(snapshot.headline_queue)
 
-    async def on_show_alert(self, message: ShowAlert) -> None:
-        await self._go_to(message.alert)
-
-    async def on_show_jobs(self, message: ShowJobs) -> None:
+    async def show_jobs(self, wanted: JobFilter, cause_label: str = "") -> None:
         await self.action_open("jobs")
-        cast("JobsView", self.view).narrow_to(message.wanted, message.cause_label)
+        cast("JobsView", self.view).show_only(wanted, cause_label)
 
     def on_acted(self) -> None:
         self.action_refresh()
@@ -148,16 +145,16 @@ class MainScreen(Screen[None], inherit_bindings=False):
     def on_notice(self, notice: Notice) -> None:
         if self._notice_timer:
             self._notice_timer.stop()
-        self.view.notice.show(partial(chrome.message, notice.text, notice.tone))
+        self.view.notice.show(partial(bars.message, notice.text, notice.tone))
         if not notice.lasting:
-            seconds = _NOTICE_S if notice.tone == "ok" else _FAULT_NOTICE_S
+            seconds = _NOTICE_S if notice.tone == "ok" else _ERROR_NOTICE_S
             self._notice_timer = self.set_timer(seconds, partial(self.view.notice.show, None))
 
     async def _switch_to(self, tab: str) -> None:
         self.view.notice.show(None)
         self.view.display = False
         if tab not in self._views:
-            self._views[tab] = view_class(tab)(self.feed)
+            self._views[tab] = view_class(tab)(self.poller)
             await self.mount(self._views[tab], before=self._footer)
         self.tab = tab
         self.view.display = True
@@ -165,30 +162,30 @@ class MainScreen(Screen[None], inherit_bindings=False):
         self._top.redraw()
         self.view.update()
 
-    async def _go_to(self, alert: Alert) -> None:
-        """Open the place where the alert can be understood and mended."""
-        abilities = self.feed.reading.abilities if self.feed.reading else frozenset()
-        queues = self.feed.reading.snapshot.queues if self.feed.reading else []
+    async def show_alert(self, alert: Alert) -> None:
+        """Open the place where the alert can be understood and fixed."""
+        abilities = self.poller.latest.abilities if self.poller.latest else frozenset()
+        queues = self.poller.latest.snapshot.queues if self.poller.latest else []
         # A failure rate outlives the failed jobs, once they are retried or discarded.
-        mended = any(queue.name == alert.queue and queue.failed == queue.dead == 0 for queue in queues)
-        if alert.rule in ("dead_jobs", "failure_rate") and "failures" in abilities and not mended:
+        fixed = any(q.name == alert.queue and q.failed == q.dead == 0 and not q.top_failure for q in queues)
+        if alert.rule in ("dead_jobs", "failure_rate") and "failures" in abilities and not fixed:
             await self.action_open("failures")
             cast("FailuresView", self.view).show_queue(alert.queue)
         elif alert.rule == "stuck" and "jobs" in abilities:
-            await self.on_show_jobs(ShowJobs(JobFilter(states=("processing",), queue=alert.queue)))
+            await self.show_jobs(JobFilter(states=("processing",), queue=alert.queue))
         elif alert.queue is not None:
             await self.action_open("queues")
             self.view.select(alert.queue)
-        elif alert.rule == "store":
-            await self.action_open("alerts")
-            self.view.select((alert.rule, None))
-        else:
+        elif alert.rule in ("no_workers", "stale_workers"):
             await self.action_open("workers")
             cast("WorkersView", self.view).show_stale()
+        else:
+            await self.action_open("alerts")
+            self.view.select((alert.rule, None))
 
     def _after_pause_change(self, was_paused: bool) -> None:
-        if was_paused and not self.feed.paused:
-            self.feed.refresh()
+        if was_paused and not self.poller.paused:
+            self.poller.refresh()
         self._top.redraw()
         self._footer.redraw()
 
@@ -196,12 +193,12 @@ class MainScreen(Screen[None], inherit_bindings=False):
         self._schedule_tick()
         self._top.redraw()
         self.view.update()
-        if self.feed.reading and not self._tab_is_settled:
-            self.call_next(self._settle_tab, self.feed.reading.snapshot)
+        if self.poller.latest and not self._tab_is_chosen:
+            self.call_next(self._choose_first_tab, self.poller.latest.snapshot)
 
-    async def _settle_tab(self, snapshot: Snapshot) -> None:
+    async def _choose_first_tab(self, snapshot: Snapshot) -> None:
         """A source that knows nothing of workers opens on Queues, unless the user has chosen a tab."""
-        if not self._tab_is_settled:
+        if not self._tab_is_chosen:
             no_figures = snapshot.workers is None and snapshot.summary.total is None
             await self.action_open("queues" if no_figures else self.tab)
 
@@ -211,24 +208,28 @@ class MainScreen(Screen[None], inherit_bindings=False):
         self._ticker = self.set_interval(_TICK_S, self._tick)
 
     def _tick(self) -> None:
-        if self.feed.state == "Paused":
+        if self.poller.state == "Paused":
             self._top.redraw()
         else:
             self.redraw()
 
     def _draw_top(self, width: int) -> list[Line]:
-        feed = self.feed
+        poller = self.poller
         return [
-            *chrome.header(feed, self.tab, width),
-            *chrome.headline(feed, width),
-            *chrome.banner(feed, width),
+            *bars.header(poller, self.tab, width),
+            *bars.headline(poller, width),
+            *bars.banner(poller, width),
         ]
 
     def _draw_footer(self, width: int) -> list[Line]:
         if self.view.is_filtering:
-            return chrome.footer(self.view.hints(), [], width)
-        if self.feed.held:
-            keys = [Key(HOLD.key, HOLD.action, "resume polling", HOLD.help), *self.view.hints(), REFRESH]
+            return bars.footer(self.view.hints(), [], width)
+        if self.poller.paused_by_user:
+            keys = [
+                Key(TOGGLE_POLLING.key, TOGGLE_POLLING.action, "resume polling", TOGGLE_POLLING.help),
+                *self.view.hints(),
+                REFRESH,
+            ]
         else:
-            keys = [*self.view.hints(), REFRESH, HOLD]
-        return chrome.footer([*keys, SETTINGS], [HELP, QUIT], width)
+            keys = [*self.view.hints(), REFRESH, TOGGLE_POLLING]
+        return bars.footer([*keys, SETTINGS], [HELP, QUIT], width)

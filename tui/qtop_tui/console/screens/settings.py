@@ -8,7 +8,7 @@ from textual.binding import BindingType
 
 from qtop.config import MIN_INTERVAL_MS, ConsoleSettings
 from qtop_tui.console.keys import bind
-from qtop_tui.console.lines import Line, Span, paragraph, pill
+from qtop_tui.console.lines import Line, Span, badge, paragraph
 from qtop_tui.console.screens.dialog import Dialog
 from qtop_tui.console.widgets.canvas import Canvas
 
@@ -43,7 +43,7 @@ class SettingsDialog(Dialog[None]):
         self._apply = apply
         self._selected = "interval_ms"
         self._typed = ""
-        self._fault: str | None = None
+        self._error: str | None = None
         self._form = Canvas(self._draw, "surface")
 
     def compose(self) -> ComposeResult:
@@ -87,7 +87,7 @@ class SettingsDialog(Dialog[None]):
 
     def _set(self, value: object) -> None:
         setattr(self._current, self._selected, value)
-        self._fault = self._apply(self._selected, value)
+        self._error = self._apply(self._selected, value)
         self._form.redraw()
 
     def _draw(self, width: int) -> list[Line]:
@@ -95,11 +95,11 @@ class SettingsDialog(Dialog[None]):
         for name, (title, _) in _SETTINGS.items():
             shown, click = self._shown(name), f"click({name!r})"
             if name == self._selected:
-                lines.append([Span(f"{title:<24}", "strong"), pill(f"‹ {shown} ›", "accent", click)])
+                lines.append([Span(f"{title:<24}", "strong"), badge(f"‹ {shown} ›", "accent", click)])
             else:
                 lines.append([Span(f"{title:<27}{shown}", action=click)])
-        note = self._fault or _SETTINGS[self._selected][1]
-        return [*lines, [], *paragraph(note, width, "critical" if self._fault else "muted")]
+        note = self._error or _SETTINGS[self._selected][1]
+        return [*lines, [], *paragraph(note, width, "critical" if self._error else "muted")]
 
     def _shown(self, name: str) -> str:
         value = getattr(self._current, name)

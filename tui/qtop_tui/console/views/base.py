@@ -1,33 +1,51 @@
-"""What every tab shares: a listing that follows the feed, with cards above and details below."""
+"""What every tab shares: a listing that follows the polls, with cards above and details below."""
 
 from collections.abc import Callable, Sequence
-from typing import ClassVar
+from typing import ClassVar, Protocol, cast
 
+from msgspec import Struct
 from textual.app import ComposeResult
 from textual.binding import BindingType
 from textual.containers import Container, Horizontal
 
-from qtop.model import Ability
+from qtop.model import Ability, Alert, JobFilter
 from qtop_tui import format
-from qtop_tui.console.feed import Feed
+from qtop_tui.console.actions import ActionRun, Selection
 from qtop_tui.console.keys import LIST_KEYS, Key, bind, bindings
 from qtop_tui.console.lines import Line, Span, Tone, gap, paragraph, spread
 from qtop_tui.console.messages import HintsChanged, Notice
-from qtop_tui.console.operations import Operation, Subjects
+from qtop_tui.console.poller import Poller
 from qtop_tui.console.views.listing import Listing
-from qtop_tui.console.widgets.canvas import Canvas, Drawing
+from qtop_tui.console.widgets.canvas import Canvas
 from qtop_tui.console.widgets.cards import Card, draw_cards
 from qtop_tui.console.widgets.columns import Row
-from qtop_tui.console.widgets.details import Details
+from qtop_tui.console.widgets.details import Details, DetailsContent
 from qtop_tui.console.widgets.table import Table
 
 _SHORT_TERMINAL = 22
+_HOW_TO_MAKE_A_STORE = """Make one, with its workers:  qtop work
+Or open another:  qtop FILE_OR_URL
+Or look around first:  qtop demo"""
+
+
+class Navigator(Protocol):
+    """The main screen. A key awaits these, so that the next key reaches the tab that they open."""
+
+    async def show_jobs(self, wanted: JobFilter, cause_label: str = "") -> None: ...
+    async def show_alert(self, alert: Alert) -> None: ...
+
+
+class EmptyText(Struct):
+    """What a table says in place of rows."""
+
+    title: str
+    advice: str = ""
 
 
 class View(Listing[Row]):
     KEYS: ClassVar[tuple[Key, ...]]
     ABILITY: ClassVar[Ability | None] = None
-    DETAILS_AT_FIRST: ClassVar[bool] = True
+    STARTS_WITH_DETAILS: ClassVar[bool] = True
     BINDINGS: ClassVar[list[BindingType]] = [
         *bindings(LIST_KEYS),
         bind("enter", "enter"),
@@ -35,11 +53,11 @@ class View(Listing[Row]):
         bind("K", "scroll_details(-1)"),
     ]
 
-    def __init__(self, feed: Feed) -> None:
+    def __init__(self, poller: Poller) -> None:
         super().__init__()
-        self.feed = feed
-        self.fault: str | None = None  # Why this view's own rows could not be fetched.
-        self.wants_details = self.DETAILS_AT_FIRST
+        self.poller = poller
+        self.error: str | None = None  # Why this view's own rows could not be fetched.
+        self.wants_details = self.STARTS_WITH_DETAILS
         self.table.placeholder = self._draw_placeholder
         self.notice = Canvas()
         self.details = Details()
@@ -50,20 +68,21 @@ class View(Listing[Row]):
     # What each view defines.
 
     def load(self) -> None:
-        """Get the rows for the latest reading, now or later, and pass them to `present`."""
+        """Get the rows for the latest poll, now or later, and pass them to `set_rows`."""
         raise NotImplementedError
 
-    def describe(self, row: Row) -> tuple[str, Drawing]:
-        """The title and content of the details pane."""
+    def describe(self, row: Row) -> DetailsContent:
         raise NotImplementedError
 
-    def when_empty(self) -> tuple[str, str]:
-        """A title, and what to do about it."""
+    def empty_text(self) -> EmptyText:
         raise NotImplementedError
 
-    def subjects(self, row: Row) -> Subjects:
+    def no_match_text(self) -> EmptyText:
+        return EmptyText(f"No {self.NOUN}s match '{self.filter_text}'", "Press esc to clear the filter.")
+
+    def selection(self, row: Row) -> Selection:
         """What an action on this row applies to."""
-        return Subjects([str(self.identify(row))])
+        return Selection([str(self.identify(row))])
 
     def reload(self) -> None:
         """Fetch again whatever `load` leaves alone between polls. The user has asked, or has acted."""
@@ -83,12 +102,12 @@ class View(Listing[Row]):
 
     @property
     def is_supported(self) -> bool:
-        reading = self.feed.reading
-        return reading is not None and self.ABILITY in (None, *reading.abilities)
+        latest = self.poller.latest
+        return latest is not None and self.ABILITY in (None, *latest.abilities)
 
     def update(self) -> None:
         shown = self.table.rows
-        if self.is_supported and (self.rows is None or not self.feed.fault):
+        if self.is_supported and (self.rows is None or not self.poller.error):
             self.load()
         if self.table.rows is shown:
             self.redraw()
@@ -102,7 +121,7 @@ class View(Listing[Row]):
         return [key for key in self.KEYS if key.hint and self.allows(key) and self.applies(key)]
 
     def allows(self, key: Key) -> bool:
-        return self.is_supported and not (key.needs and self.feed.refusal(key.needs))
+        return self.is_supported and not (key.needs and self.poller.refusal(key.needs))
 
     # The list.
 
@@ -113,9 +132,13 @@ class View(Listing[Row]):
         yield Container(*self.table.seams, self.table, classes="seamed")
         yield self.details
 
-    def set_fault(self, fault: Exception | None) -> None:
-        if (text := str(fault) if fault else None) != self.fault:
-            self.fault = text
+    @property
+    def navigator(self) -> Navigator:
+        return cast(Navigator, self.screen)
+
+    def set_error(self, error: Exception | None) -> None:
+        if (text := str(error) if error else None) != self.error:
+            self.error = text
             self.redraw()
 
     def filters(self) -> Line:
@@ -123,31 +146,31 @@ class View(Listing[Row]):
         return []
 
     def ago(self, seconds: float | None) -> str:
-        """An age from the latest reading, which ticks between polls."""
-        return format.ago(None if seconds is None else seconds + self.feed.drift_s)
+        """An age from the latest poll, which ticks between polls."""
+        return format.ago(None if seconds is None else seconds + self.poller.elapsed_s)
 
     def show_details(self) -> None:
         row = self.table.selected
         self.details.display = self.wants_details and row is not None
         if self.wants_details and row is not None:
-            self.details.show(*self.describe(row))
+            self.details.show(self.describe(row))
 
-    async def operate(self, action: str, subjects: Subjects | None) -> None:
-        if refusal := self.feed.refusal(action):
+    async def start_action(self, action: str, selection: Selection | None) -> None:
+        if refusal := self.poller.refusal(action):
             self.post_message(Notice(refusal, "warning"))
-        elif subjects is None:
+        elif selection is None:
             self.post_message(Notice(f"No {self.NOUN} is selected.", "warning"))
         else:
-            await Operation(self.screen, self.feed.monitor, action, subjects).begin()
+            await ActionRun(self.screen, self.poller.monitor, action, selection).begin()
 
     # Keys and clicks.
 
     async def action_act(self, action: str) -> None:
         row = self.table.selected
-        await self.operate(action, None if row is None else self.subjects(row))
+        await self.start_action(action, None if row is None else self.selection(row))
 
     async def action_start(self, action: str) -> None:
-        await self.operate(action, Subjects())
+        await self.start_action(action, Selection())
 
     async def action_enter(self) -> None:
         if self.is_filtering:
@@ -155,13 +178,16 @@ class View(Listing[Row]):
         else:
             await self.run_action("open")
 
-    def action_open(self) -> None:
+    async def action_open(self) -> None:
+        self.toggle_details()
+
+    def toggle_details(self) -> None:
         self.wants_details = not self.wants_details
         self._redraw_around_table()
 
     def action_back(self) -> None:
-        if self.wants_details and not (self.DETAILS_AT_FIRST or self.is_filtering):
-            self.action_open()
+        if self.wants_details and not (self.STARTS_WITH_DETAILS or self.is_filtering):
+            self.toggle_details()
         else:
             self._set_filtering(False)
             self.set_filter("")
@@ -183,8 +209,8 @@ class View(Listing[Row]):
 
     def _show(self, rows: Sequence[Row], *, from_top: bool = False) -> None:
         for widget in (self.table, self._cards, self.details.canvas):
-            widget.dimmed = bool(self.feed.fault or self.fault)
-        self.table.second_line = None if self.feed.monitor.settings.console.compact else self.second_line()
+            widget.dimmed = bool(self.poller.error or self.error)
+        self.table.second_line = None if self.poller.monitor.settings.console.compact else self.second_line()
         self.table.use_columns(self.columns())
         self.table.show(rows, from_top=from_top)
         self._redraw_around_table()
@@ -196,34 +222,39 @@ class View(Listing[Row]):
         self.post_message(HintsChanged())
 
     def _draw_cards(self, width: int) -> list[Line]:
-        tight = self.feed.monitor.settings.console.compact or self.app.size.height < _SHORT_TERMINAL
-        return draw_cards(self.cards(), width, tight=tight)
+        tight = self.poller.monitor.settings.console.compact or self.app.size.height < _SHORT_TERMINAL
+        return draw_cards([] if self.poller.lacks_store else self.cards(), width, tight=tight)
 
     def _draw_toolbar(self, width: int) -> list[Line]:
         left = [gap(1), *self.filters()]
         if self.filter_text and not self.is_filtering:
             left += [Span("/ ", "accent"), Span(self.filter_text, "strong"), Span("  esc clears", "muted")]
-        if self.fault and self.table.rows:
-            left = [Span(f" ✖ {self.fault}", "critical")]
+        if self.error and self.table.rows:
+            left = [Span(f" ✖ {self.error}", "critical")]
         by = f", by {column.title.lower()}" if (column := self.table.order.column) else ""
-        right = [] if self.rows is None else [Span(f" {self.summary()}{by} ", "muted")]
+        has_count = self.rows is not None and not self.poller.lacks_store
+        right = [Span(f" {self.summary()}{by} ", "muted")] if has_count else []
         return [spread(left, right, width)]
 
     def _draw_placeholder(self, width: int) -> list[Line]:
-        title, advice = self._why_no_rows()
-        tone: Tone = "critical" if self.fault else "strong"
-        return [*paragraph(title, width, tone), [], *paragraph(advice, width, "muted")]
+        text = self._why_no_rows()
+        tone: Tone = "critical" if self.error else "strong"
+        return [*paragraph(text.title, width, tone), [], *paragraph(text.advice, width, "muted")]
 
-    def _why_no_rows(self) -> tuple[str, str]:
-        things = f"{self.NOUN}s"
-        if self.feed.reading is None and self.feed.fault:
-            return "No data yet", "qtop keeps trying. Press r to retry now."
-        if self.feed.reading is not None and not self.is_supported:
-            return f"{self.feed.monitor.source.name} does not list {things}", "Its counts are under 2 Queues."
-        if self.fault:
-            return self.fault, "Press r to retry."
+    def _why_no_rows(self) -> EmptyText:
+        things, latest = f"{self.NOUN}s", self.poller.latest
+        if latest is None and self.poller.error:
+            return EmptyText("No data yet", "qtop keeps trying. Press r to retry now.")
+        if self.poller.lacks_store and not self.rows:
+            title = f"There is no store yet at\n{self.poller.monitor.target.label}"
+            return EmptyText(title, _HOW_TO_MAKE_A_STORE)
+        if latest and not self.is_supported:
+            source = self.poller.monitor.source.name
+            return EmptyText(f"{source} does not list {things}", "Its counts are under 2 Queues.")
+        if self.error:
+            return EmptyText(self.error, "Press r to retry.")
         if self.rows is None:
-            return f"Loading {things}…", ""
+            return EmptyText(f"Loading {things}…")
         if self.rows:
-            return f"No {things} match '{self.filter_text}'", "Press esc to clear the filter."
-        return self.when_empty()
+            return self.no_match_text()
+        return self.empty_text()

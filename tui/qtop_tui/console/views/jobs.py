@@ -9,22 +9,23 @@ from textual.binding import BindingType
 
 from qtop.actions import ACTIONS
 from qtop.errors import QtopError
-from qtop.model import STATES, Job, JobFilter
+from qtop.model import STATE_WORDS, STATES, Job, JobFilter
 from qtop.text import cut, plural
 from qtop_tui import format
-from qtop_tui.console.feed import Feed
-from qtop_tui.console.fetcher import Fetcher
+from qtop_tui.console.actions import Selection
+from qtop_tui.console.background import Fetcher
 from qtop_tui.console.keys import Key, bindings
-from qtop_tui.console.lines import Line, Span, gap, paragraph, pill
-from qtop_tui.console.operations import Subjects
+from qtop_tui.console.lines import Line, Span, badge, gap, paragraph
+from qtop_tui.console.poller import Poller
 from qtop_tui.console.screens.chooser import Choice, Chooser
 from qtop_tui.console.tones import STATE_TONES
-from qtop_tui.console.views.base import View
+from qtop_tui.console.views.base import EmptyText, View
 from qtop_tui.console.views.job_details import draw_job
 from qtop_tui.console.views.job_pages import JobPages
-from qtop_tui.console.widgets.canvas import Drawing
 from qtop_tui.console.widgets.columns import Column, cell
+from qtop_tui.console.widgets.details import DetailsContent
 
+_STATE_TITLES = {state: f"{state} ({word})" for word, state in STATE_WORDS.items() if word != state}
 _DETAILS = Key("enter", "open", "details", "Show or hide the details")
 _REVEAL = Key("v", "reveal", "reveal", "Reveal or mask the job's secrets")
 _OWN_KEYS = (
@@ -41,15 +42,15 @@ _OWN_KEYS = (
 )
 
 
-def _call(job: Job) -> Line:
+def _task_and_arguments(job: Job) -> Line:
     return [Span(format.text(job.task), "strong"), Span(f" {format.arguments(job)}", "muted")]
 
 
 _COLUMNS: list[Column[Job]] = [
-    Column("Id", lambda job: cell(format.text(job.id), "muted"), shrinks_to=9, keeps_tail=True),
+    Column("Id", lambda job: cell(format.text(job.id), "muted"), shrinks_to=9, cuts_middle=True),
     Column("State", lambda job: cell(job.state, STATE_TONES[job.state])),
     Column("Queue", lambda job: cell(format.text(job.queue)), shrinks_to=8),
-    Column("Task", _call, shrinks_to=14),
+    Column("Task", _task_and_arguments, shrinks_to=14),
     Column("Tries", lambda job: cell(format.attempts(job)), numeric=True, optional=1),
     Column("When", lambda job: cell(format.ago(job.age_s)), numeric=True),
     Column("Ran", lambda job: cell(format.running_time(job.running_s)), numeric=True, optional=2),
@@ -60,16 +61,16 @@ _COLUMNS: list[Column[Job]] = [
 class JobsView(View[Job]):
     NOUN = "job"
     ABILITY = "jobs"
-    DETAILS_AT_FIRST = False
+    STARTS_WITH_DETAILS = False
     KEYS = (_DETAILS, *_OWN_KEYS)
     BINDINGS: ClassVar[list[BindingType]] = bindings(_OWN_KEYS)
 
-    def __init__(self, feed: Feed) -> None:
-        super().__init__(feed)
+    def __init__(self, poller: Poller) -> None:
+        super().__init__(poller)
         self._pages = JobPages(JobFilter())
         self._cause_label = ""
-        self._listing: Fetcher[JobPages] = Fetcher(self, self._show_pages)
-        self._detailing: Fetcher[Job] = Fetcher(self, self._show_job)
+        self._page_fetcher: Fetcher[JobPages] = Fetcher(self, self._show_pages)
+        self._job_fetcher: Fetcher[Job] = Fetcher(self, self._show_job)
         self._detailed_id: int | str | None = None
         self._detailed: Job | QtopError | None = None
         self._revealed = False
@@ -81,25 +82,25 @@ class JobsView(View[Job]):
         return _COLUMNS
 
     def load(self) -> None:
-        # While a job is being read the list stands still, or a busy queue would sweep the job away.
+        # The list is frozen while details are open, or on a busy queue the job would scroll out of it.
         if self.details.display:
             self._fetch_job()
-        elif not self._listing.busy:
+        elif not self._page_fetcher.busy:
             self.reload()
 
     def reload(self) -> None:
         if self.is_supported:
-            self._listing.fetch(partial(self._pages.refreshed, self.feed.monitor, self.table.in_view))
+            self._page_fetcher.fetch(partial(self._pages.refreshed, self.poller.monitor, self.table.in_view))
 
-    def narrow_to(self, wanted: JobFilter, cause_label: str = "") -> None:
+    def show_only(self, wanted: JobFilter, cause_label: str = "") -> None:
         self._pages, self._cause_label = JobPages(wanted), cause_label
         self.wants_details = False
         self.set_filter(wanted.search or "")
 
     def filter_changed(self) -> None:
         self._pages = JobPages(replace(self._pages.wanted, search=self.filter_text.strip() or None))
-        self._listing.abandon()
-        self.present(None)
+        self._page_fetcher.cancel()
+        self.set_rows(None)
         self.reload()
 
     def matching(self, rows: Sequence[Job]) -> Sequence[Job]:
@@ -114,17 +115,17 @@ class JobsView(View[Job]):
         return f"{loaded:,}+ jobs" if total is None else f"{loaded:,} of {plural(total, 'job')}"
 
     def filters(self) -> Line:
-        return [span for part in self._narrowings() for span in (pill(cut(part, 40), "accent"), gap(1))]
+        return [span for part in self._filter_labels() for span in (badge(cut(part, 40), "accent"), gap(1))]
 
-    def subjects(self, row: Job) -> Subjects:
-        return Subjects([str(row.id)], f"{row.id} ({row.task})")
+    def selection(self, row: Job) -> Selection:
+        return Selection([str(row.id)], f"{row.id} ({row.task})")
 
-    def when_empty(self) -> tuple[str, str]:
+    def empty_text(self) -> EmptyText:
         if self._pages.has_more:
-            return "Searching…", ""
+            return EmptyText("Searching…")
         if self._pages.wanted == JobFilter():
-            return "No jobs", "Jobs appear here as they are queued."
-        return "No jobs match", "Press esc to clear the filter."
+            return EmptyText("No jobs", "Jobs appear here as they are queued.")
+        return EmptyText("No jobs match", "Press esc to clear the filter.")
 
     def applies(self, key: Key) -> bool:
         job = self.table.selected
@@ -138,57 +139,62 @@ class JobsView(View[Job]):
         job = self.table.selected if self.wants_details else None
         if (job and job.id) != self._detailed_id:
             self._detailed_id = job.id if job else None
-            self._forget_job(reveal=False)
+            self._reload_job(reveal=False)
         super().show_details()
 
-    def describe(self, row: Job) -> tuple[str, Drawing]:
+    def describe(self, row: Job) -> DetailsContent:
         found = self._detailed
         title = f"Job {row.id} · {row.task}{' · secrets shown' if self._revealed else ''}"
         if isinstance(found, QtopError):
-            return title, lambda width: [*paragraph(str(found), width, "warning"), *draw_job(row, width)]
-        return title, partial(draw_job, found or row)
+            return DetailsContent(
+                title, lambda width: [*paragraph(str(found), width, "warning"), *draw_job(row, width)]
+            )
+        return DetailsContent(title, partial(draw_job, found or row))
 
     def action_back(self) -> None:
         if self.wants_details or self.is_filtering or self.filter_text:
             super().action_back()
         else:
-            self.narrow_to(JobFilter())
+            self.show_only(JobFilter())
 
     def action_reveal(self) -> None:
         self.wants_details = True
         self.show_details()
-        self._forget_job(reveal=not self._revealed)
+        self._reload_job(reveal=not self._revealed)
         self.redraw()
 
     async def action_choose_state(self) -> None:
         def choose(state: str | None) -> None:
             if state is not None:
                 states = tuple(each for each in STATES if each == state)
-                self.narrow_to(replace(self._pages.wanted, states=states), self._cause_label)
+                self.show_only(replace(self._pages.wanted, states=states), self._cause_label)
 
-        choices = [Choice("", "any state"), *(Choice(state, state) for state in STATES)]
+        choices = [
+            Choice("", "any state"),
+            *(Choice(state, _STATE_TITLES.get(state, state)) for state in STATES),
+        ]
         await self.app.push_screen(Chooser("Show jobs that are", choices), choose)
 
     async def action_choose_queue(self) -> None:
         def choose(queue: str | None) -> None:
             if queue is not None:
-                self.narrow_to(replace(self._pages.wanted, queue=queue or None), self._cause_label)
+                self.show_only(replace(self._pages.wanted, queue=queue or None), self._cause_label)
 
-        queues = self.feed.reading.snapshot.queues if self.feed.reading else []
+        queues = self.poller.latest.snapshot.queues if self.poller.latest else []
         choices = [Choice("", "any queue"), *(Choice(each.name, each.name, each.evidence) for each in queues)]
         await self.app.push_screen(Chooser("Show jobs in", choices), choose)
 
     async def action_all(self, action: str) -> None:
         wanted = self._pages.wanted
-        parts = [*self._narrowings(), *([f"search '{wanted.search}'"] if wanted.search else [])]
+        parts = [*self._filter_labels(), *([f"search '{wanted.search}'"] if wanted.search else [])]
         scope = f"Matching {', '.join(parts)}." if parts else "No filter is set: this covers every queue."
-        await self.operate(action, Subjects(wanted, scope=scope))
+        await self.start_action(action, Selection(wanted, scope=scope))
 
     def on_table_moved(self) -> None:
-        if not self._listing.busy:
+        if not self._page_fetcher.busy:
             self._fetch_more_if_near_end()
 
-    def _narrowings(self) -> list[str]:
+    def _filter_labels(self) -> list[str]:
         wanted = self._pages.wanted
         parts = [f"queue {wanted.queue}"] if wanted.queue else []
         return [*parts, *wanted.states, *([self._cause_label] if wanted.cause else [])]
@@ -196,28 +202,28 @@ class JobsView(View[Job]):
     def _fetch_more_if_near_end(self) -> None:
         in_view = self.table.in_view
         if self._pages.pages and self._pages.has_more and in_view.stop + len(in_view) >= len(self.table.rows):
-            self._listing.fetch(partial(self._pages.extended, self.feed.monitor))
+            self._page_fetcher.fetch(partial(self._pages.extended, self.poller.monitor))
 
     def _show_pages(self, result: JobPages | QtopError) -> None:
-        self.set_fault(result if isinstance(result, QtopError) else None)
+        self.set_error(result if isinstance(result, QtopError) else None)
         if isinstance(result, JobPages):
             self._pages = result
-            # At the top of a list that no state or cause narrows, new jobs would soon bury the cursor.
-            tailing = not (
+            # A cursor on the first row stays there as new jobs arrive, unless a state or cause is chosen.
+            follows_newest = not (
                 self.table.cursor or self.wants_details or result.wanted.states or result.wanted.cause
             )
-            self.present(result.jobs(), from_top=tailing)
+            self.set_rows(result.jobs(), from_top=follows_newest)
             self._fetch_more_if_near_end()
 
-    def _forget_job(self, *, reveal: bool) -> None:
+    def _reload_job(self, *, reveal: bool) -> None:
         self._detailed, self._revealed = None, reveal
-        self._detailing.abandon()
+        self._job_fetcher.cancel()
         self._fetch_job()
 
     def _fetch_job(self) -> None:
         if self._detailed_id is not None:
-            self._detailing.fetch(
-                partial(self.feed.monitor.job, str(self._detailed_id), reveal=self._revealed)
+            self._job_fetcher.fetch(
+                partial(self.poller.monitor.job, str(self._detailed_id), reveal=self._revealed)
             )
 
     def _show_job(self, result: Job | QtopError) -> None:

@@ -6,10 +6,20 @@ from typing import ClassVar, Generic
 from textual.widget import Widget
 from textual.widgets import Input
 
-from qtop.text import plural
+from qtop.text import clean, plural
 from qtop_tui.console.widgets.columns import Column, Order, Row
-from qtop_tui.console.widgets.filter_box import FilterBox
 from qtop_tui.console.widgets.table import Table
+
+
+class FilterBox(Input):
+    def __init__(self, *, shown: bool = False) -> None:
+        super().__init__(placeholder="type to filter", compact=True, select_on_focus=False)
+        self.cursor_blink = False
+        self.display = shown
+
+    def validate_value(self, value: str) -> str:
+        """A paste can hold control characters."""
+        return clean(value)
 
 
 class Listing(Widget, Generic[Row]):
@@ -41,7 +51,7 @@ class Listing(Widget, Generic[Row]):
     def is_filtering(self) -> bool:
         return self._filter_box.display
 
-    def present(self, rows: Sequence[Row] | None, *, from_top: bool = False) -> None:
+    def set_rows(self, rows: Sequence[Row] | None, *, from_top: bool = False) -> None:
         self.rows = rows
         self._show(self.table.order.apply(self.matching(rows or ())), from_top=from_top)
 
@@ -57,7 +67,7 @@ class Listing(Widget, Generic[Row]):
         self.filter_changed()
 
     def filter_changed(self) -> None:
-        self.present(self.rows, from_top=self.table.cursor == 0)
+        self.set_rows(self.rows, from_top=self.table.cursor == 0)
 
     def select(self, identity: Hashable) -> None:
         self.set_filter("")
@@ -66,7 +76,7 @@ class Listing(Widget, Generic[Row]):
 
     def sort(self, order: Order[Row]) -> None:
         self.table.order = order
-        self.present(self.rows, from_top=self.table.cursor == 0)
+        self.set_rows(self.rows, from_top=self.table.cursor == 0)
 
     def summary(self) -> str:
         known, shown = plural(len(self.rows or ()), self.NOUN), len(self.table.rows)

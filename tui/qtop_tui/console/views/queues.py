@@ -7,17 +7,16 @@ from typing import ClassVar
 
 from textual.binding import BindingType
 
-from qtop.model import STATES, VERDICTS, JobFilter, JudgedQueue, QueueStatus
+from qtop.model import STATES, VERDICTS, JobFilter, JudgedQueue, QueueStatus, TaskShare
 from qtop_tui import format
-from qtop_tui.console.feed import Feed
 from qtop_tui.console.keys import FILTER, SORT, START_KEYS, Key, bindings
-from qtop_tui.console.lines import Line, Span, gap, label, paragraph, pill, sparkline
-from qtop_tui.console.messages import ShowJobs
+from qtop_tui.console.lines import Line, Span, badge, gap, label, paragraph, sparkline
+from qtop_tui.console.poller import Poller
 from qtop_tui.console.tones import VERDICT_TONES
-from qtop_tui.console.views.base import View
-from qtop_tui.console.widgets.canvas import Drawing
+from qtop_tui.console.views.base import EmptyText, View
 from qtop_tui.console.widgets.cards import Card
 from qtop_tui.console.widgets.columns import Column, cell, count_column
+from qtop_tui.console.widgets.details import DetailsContent
 
 _JOBS = Key("enter", "open", "jobs", "Show the queue's jobs")
 _PAUSE = Key("P", "act('pause')", "pause queue", "Pause the queue", needs="pause")
@@ -29,7 +28,7 @@ _SPARK_LEVELS = 6  # Lower than the line, so that neighbouring rows do not run t
 
 
 def _verdict(queue: JudgedQueue) -> Line:
-    return [pill(queue.verdict.replace("_", " ").ljust(len("no workers")), VERDICT_TONES[queue.verdict])]
+    return [badge(queue.verdict.replace("_", " ").ljust(len("no workers")), VERDICT_TONES[queue.verdict])]
 
 
 def _evidence(queue: JudgedQueue) -> Line:
@@ -49,11 +48,11 @@ def _workers_card(status: QueueStatus) -> Card:
     return Card("Workers", f"{status.workers:,} of {status.max_workers:,}")
 
 
-def _figure(
-    title: str, field: str, spell: Callable[[float | None], str], optional: int = 0
+def _number_column(
+    title: str, field: str, formatter: Callable[[float | None], str], optional: int = 0
 ) -> Column[JudgedQueue]:
     value = attrgetter(field)
-    return Column(title, lambda queue: cell(spell(value(queue))), value, numeric=True, optional=optional)
+    return Column(title, lambda queue: cell(formatter(value(queue))), value, numeric=True, optional=optional)
 
 
 class QueuesView(View[JudgedQueue]):
@@ -61,22 +60,22 @@ class QueuesView(View[JudgedQueue]):
     KEYS = (_JOBS, *_ACTION_KEYS, FILTER, SORT)
     BINDINGS: ClassVar[list[BindingType]] = bindings(_ACTION_KEYS)
 
-    def __init__(self, feed: Feed) -> None:
-        super().__init__(feed)
+    def __init__(self, poller: Poller) -> None:
+        super().__init__(poller)
         self._columns: list[Column[JudgedQueue]] = [
             Column("Queue", lambda q: cell(format.text(q.name), "strong"), attrgetter("name"), shrinks_to=12),
             Column("Verdict", _verdict, lambda q: VERDICTS.index(q.verdict)),
             count_column("Pending", attrgetter("pending")),
-            _figure("Oldest", "oldest_wait_s", format.span),
+            _number_column("Oldest", "oldest_wait_s", format.span),
             count_column("Running", attrgetter("processing"), optional=3),
             count_column("Scheduled", attrgetter("scheduled"), optional=7),
             count_column("Processed", attrgetter("processed"), optional=8),
             count_column("Failed", attrgetter("failed"), "warning", optional=4),
             count_column("Dead", attrgetter("dead"), "critical"),
             count_column("Workers", attrgetter("workers"), optional=5),
-            _figure("In", "rate_in", format.speed, optional=2),
+            _number_column("In", "rate_in", format.speed, optional=2),
             Column("", lambda q: [self._spark(q, "rate_in", _TABLE_SPARK)], optional=6),
-            _figure("Out", "rate_out", format.speed, optional=1),
+            _number_column("Out", "rate_out", format.speed, optional=1),
             Column("", lambda q: [self._spark(q, "rate_out", _TABLE_SPARK)], optional=6),
             Column("Drain", _drain, attrgetter("drain_s"), numeric=True),
         ]
@@ -88,8 +87,8 @@ class QueuesView(View[JudgedQueue]):
         return self._columns
 
     def load(self) -> None:
-        assert self.feed.reading
-        self.present(self.feed.reading.snapshot.queues)
+        assert self.poller.latest
+        self.set_rows(self.poller.latest.snapshot.queues)
 
     def second_line(self) -> Callable[[JudgedQueue], Line] | None:
         return _evidence if self.app.size.height >= _TALL_TERMINAL else None
@@ -98,45 +97,45 @@ class QueuesView(View[JudgedQueue]):
         return f"{row.name} {row.verdict}"
 
     def cards(self) -> list[Card]:
-        reading = self.feed.reading
-        status = QueueStatus.of(reading.snapshot) if reading else QueueStatus(None, None, None, None, None)
+        latest = self.poller.latest
+        status = QueueStatus.of(latest.snapshot) if latest else QueueStatus(None, None, None, None, None)
         cards = [
             Card("Due Tasks", format.count(status.tasks)),
             Card("Future Tasks", format.count(status.future_tasks)),
             _workers_card(status),
             Card("Worker Lifetime", format.text(status.worker_lifetime)),
         ]
-        return [card for card in cards if reading is None or card.value != format.UNKNOWN]
+        return [card for card in cards if latest is None or card.value != format.UNKNOWN]
 
-    def describe(self, row: JudgedQueue) -> tuple[str, Drawing]:
-        return row.name, partial(self._draw_details, row)
+    def describe(self, row: JudgedQueue) -> DetailsContent:
+        return DetailsContent(row.name, partial(self._draw_details, row))
 
-    def when_empty(self) -> tuple[str, str]:
-        return "No queues", "A queue appears with its first job or worker."
+    def empty_text(self) -> EmptyText:
+        return EmptyText("No queues", "A queue appears with its first job or worker.")
 
     def applies(self, key: Key) -> bool:
         queue = self.table.selected
         if key is _JOBS:
-            return bool(queue and self.feed.reading and "jobs" in self.feed.reading.abilities)
+            return bool(queue and self.poller.latest and "jobs" in self.poller.latest.abilities)
         if key in (_PAUSE, _RESUME):
             return queue is not None and bool(queue.paused) == (key is _RESUME)
         return True
 
-    def action_open(self) -> None:
+    async def action_open(self) -> None:
         if queue := self.table.selected:
-            self.post_message(ShowJobs(JobFilter(queue=queue.name)))
+            await self.navigator.show_jobs(JobFilter(queue=queue.name))
 
     def _spark(self, queue: JudgedQueue, field: str, width: int) -> Span:
-        values = [getattr(sample, field) for sample in self.feed.monitor.samples(queue.name)[-width:]]
+        values = [getattr(sample, field) for sample in self.poller.monitor.samples(queue.name)[-width:]]
         return Span(sparkline(values, width, _SPARK_LEVELS), "ok" if field == "rate_out" else "accent")
 
     def _draw_details(self, queue: JudgedQueue, width: int) -> list[Line]:
         lines = paragraph(queue.evidence, width, VERDICT_TONES[queue.verdict], label("Evidence"))
-        for name, text in _findings(queue):
+        for name, text in _findings(queue).items():
             lines += paragraph(text, width, lead=label(name))
         if flow := self._flow(queue, max(4, min(40, (width - 44) // 2))):
             lines.append([*label("Flow"), *flow])
-        for name, text in _tallies(queue):
+        for name, text in _counts(queue).items():
             lines += paragraph(text, width, lead=label(name))
         return lines
 
@@ -152,34 +151,33 @@ class QueuesView(View[JudgedQueue]):
         return flow
 
 
-def _tallies(queue: JudgedQueue) -> list[tuple[str, str]]:
-    counts = {state: getattr(queue, state) for state in STATES} | queue.other_states
-    jobs = ", ".join(f"{number:,} {format.text(state)}" for state, number in counts.items() if number)
-    staff = {"live": queue.workers, "idle": queue.idle_workers if queue.workers != 0 else None}
-    tallies = {
+def _counts(queue: JudgedQueue) -> dict[str, str]:
+    by_state = {state: getattr(queue, state) for state in STATES} | queue.other_states
+    jobs = ", ".join(f"{number:,} {format.text(state)}" for state, number in by_state.items() if number)
+    workers = {"live": queue.workers, "idle": queue.idle_workers if queue.workers != 0 else None}
+    counts = {
         "Jobs": jobs or ("" if queue.pending is None else "none"),
-        "Workers": ", ".join(f"{number:,} {kind}" for kind, number in staff.items() if number is not None),
+        "Workers": ", ".join(f"{number:,} {kind}" for kind, number in workers.items() if number is not None),
     }
-    return [(name, text) for name, text in tallies.items() if text]
+    return {name: text for name, text in counts.items() if text}
 
 
-def _findings(queue: JudgedQueue) -> list[tuple[str, str]]:
-    found = []
+def _findings(queue: JudgedQueue) -> dict[str, str]:
+    found = {}
     if queue.paused and queue.paused_at:
-        found.append(("Paused", f"by {format.text(queue.paused_by)} at {format.moment(queue.paused_at)}"))
+        found["Paused"] = f"by {format.text(queue.paused_by)} at {format.moment(queue.paused_at)}"
     if queue.tasks:
-        unknown = " (no worker knows it)" if queue.workers else ""
-        shares = [
-            f"{share.task} {share.pending:,}{unknown if share.served is False else ''}"
-            for share in queue.tasks
-        ]
-        found.append(("Top tasks", format.names(shares)))
+        found["Top tasks"] = format.names([_task_share(share, queue) for share in queue.tasks])
     if queue.running:
         jobs = [f"{job.task} #{job.id} for {format.running_time(job.running_s)}" for job in queue.running]
-        found.append(("Running", format.names(jobs)))
+        found["Running"] = format.names(jobs)
     if top := queue.top_failure:
         since = "" if top.first_seen_s is None else f", first {format.ago(top.first_seen_s)}"
-        found.append(
-            ("Top error", f"{top.count:,} × {format.text(top.task)}{since}: {format.text(top.error)}")
-        )
+        found["Top error"] = f"{top.count:,} × {format.text(top.task)}{since}: {format.text(top.error)}"
     return found
+
+
+def _task_share(share: TaskShare, queue: JudgedQueue) -> str:
+    jobs = f"{share.pending:,}" if share.pending else f"{share.scheduled:,} due later"
+    unknown = " (no worker knows it)" if share.served is False and queue.workers else ""
+    return f"{share.task} {jobs}{unknown}"

@@ -11,16 +11,18 @@ from textual.strip import Strip
 from textual.widget import Widget
 
 from qtop_tui.console.lines import Line, fitted, width_of
-from qtop_tui.console.palette import Ground, Palette
+from qtop_tui.console.painter import Background, Painter
 
 Drawing = Callable[[int], list[Line]]  # From a width to the lines that fit it.
 
 
 class _Themed(Protocol):
-    palette: Palette
+    painter: Painter
 
 
-class Painted(Widget):
+class LineWidget(Widget):
+    """Keeps the lines that it last painted, and refreshes only the cells that differ."""
+
     dimmed = False
 
     def __init__(self, id: str | None = None) -> None:
@@ -28,42 +30,36 @@ class Painted(Widget):
         self._painted: list[Strip] = []
 
     @property
-    def palette(self) -> Palette:
-        return cast(_Themed, self.app).palette
+    def painter(self) -> Painter:
+        return cast(_Themed, self.app).painter
 
     def redraw(self) -> None:
         painted = self.paint()
-        damage = list(_damage(self._painted, painted))
+        changed = list(_changed_regions(self._painted, painted))
         self._painted = painted
-        if damage:
-            self.refresh(*damage)
+        if changed:
+            self.refresh(*changed)
 
     def paint(self) -> list[Strip]:
         raise NotImplementedError
 
-    def render_lines(self, crop: Region) -> list[Strip]:
-        """These widgets have no border or padding. Skipping that stage lets a strip keep its caches."""
-        style, background = self.rich_style, self.background_colors[1]
-        strips = self._painted[crop.y : crop.bottom]
-        strips = [strip.crop_extend(crop.x, crop.right, style) for strip in strips]
-        strips += [Strip.blank(crop.width, style)] * (crop.height - len(strips))
-        for line_filter in self.get_line_filters():
-            strips = [strip.apply_filter(line_filter, background) for strip in strips]
-        return strips
+    def render_line(self, y: int) -> Strip:
+        strip = self._painted[y] if y < len(self._painted) else Strip([])
+        return strip.extend_cell_length(self.size.width, self.rich_style)
 
     def on_resize(self) -> None:
         self.redraw()
 
 
-class Canvas(Painted):
+class Canvas(LineWidget):
     """As tall as its drawing."""
 
     def __init__(
-        self, drawing: Drawing | None = None, ground: Ground = "background", id: str | None = None
+        self, drawing: Drawing | None = None, background: Background = "background", id: str | None = None
     ) -> None:
         super().__init__(id)
         self._drawing = drawing
-        self._ground = ground
+        self._background = background
         self._lines: list[Line] = []
         self._height = 0
 
@@ -81,8 +77,8 @@ class Canvas(Painted):
         if len(self._lines) != self._height:
             self._height = len(self._lines)
             self.refresh(layout=True)
-        paint = self.palette.paint
-        return [paint(fitted(line, width), self._ground, dimmed=self.dimmed) for line in self._lines]
+        paint = self.painter.paint
+        return [paint(fitted(line, width), self._background, dimmed=self.dimmed) for line in self._lines]
 
     async def on_click(self, event: events.Click) -> None:
         at = event.get_content_offset(self)
@@ -101,7 +97,7 @@ def action_at(line: Line, x: int) -> str | None:
     return None
 
 
-def _damage(before: list[Strip], after: list[Strip]) -> Iterator[Region]:
+def _changed_regions(before: list[Strip], after: list[Strip]) -> Iterator[Region]:
     """For each changed line, the stretch from its first changed cell to its last."""
     for y, (old, new) in enumerate(zip_longest(before, after, fillvalue=Strip([]))):
         if old is not new and old != new:

@@ -11,7 +11,7 @@ class Card(Struct):
     title: str
     value: str
     tone: Tone = "strong"
-    alarmed: bool = False  # The frame takes the tone too.
+    highlighted: bool = False  # The frame takes the tone too.
 
 
 def draw_cards(cards: Sequence[Card], width: int, *, tight: bool) -> list[Line]:
@@ -26,8 +26,8 @@ def _in_boxes(cards: Sequence[Card], width: int) -> list[Line]:
     bottom: Line = []
     for position, card in enumerate(cards):
         inside = width * (position + 1) // len(cards) - width * position // len(cards) - 2
-        frame: Tone = card.tone if card.alarmed else "border"
-        title = cropped([Span(f" {card.title} ", card.tone if card.alarmed else "muted")], inside)
+        frame: Tone = card.tone if card.highlighted else "border"
+        title = cropped([Span(f" {card.title} ", card.tone if card.highlighted else "muted")], inside)
         top += [Span("╭", frame), *title, Span("─" * (inside - width_of(title)) + "╮", frame)]
         middle += [Span("│", frame), *fitted([gap(1), Span(card.value, card.tone)], inside), Span("│", frame)]
         bottom.append(Span(f"╰{'─' * inside}╯", frame))

@@ -19,7 +19,7 @@ class Column(Generic[Row]):
     ticks: bool = False  # It changes every second, so it is repainted apart from what is left of it.
     shrinks_to: int | None = None  # Only such a column is ever cut, and only such a one takes spare width.
     optional: int = 0  # Where room is short, the highest goes first. 0 always stays.
-    keeps_tail: bool = False  # Cut in the middle, not at the end.
+    cuts_middle: bool = False  # Cut in the middle, not at the end.
 
 
 def cell(text: str, tone: Tone = "plain") -> Line:

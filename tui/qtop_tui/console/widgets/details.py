@@ -1,11 +1,17 @@
 """The pane under a table, with all that is known of the selected row."""
 
+from msgspec import Struct
 from textual.app import ComposeResult
 from textual.containers import VerticalScroll
 from textual.content import Content
 
 from qtop.text import clean
 from qtop_tui.console.widgets.canvas import Canvas, Drawing
+
+
+class DetailsContent(Struct):
+    title: str
+    drawing: Drawing
 
 
 class Details(VerticalScroll, can_focus=False):
@@ -17,12 +23,12 @@ class Details(VerticalScroll, can_focus=False):
     def compose(self) -> ComposeResult:
         yield self.canvas
 
-    def show(self, title: str, drawing: Drawing | None) -> None:
-        if title != self._title:
-            self._title = title
-            self.border_title = Content(clean(title, 200))
+    def show(self, content: DetailsContent) -> None:
+        if content.title != self._title:
+            self._title = content.title
+            self.border_title = Content(clean(content.title, 200))
             self.scroll_home(animate=False, immediate=True)
-        self.canvas.show(drawing)
+        self.canvas.show(content.drawing)
 
     def scroll_half_page(self, direction: int) -> None:
         self.scroll_relative(y=direction * max(1, self.size.height // 2), animate=False, immediate=True)

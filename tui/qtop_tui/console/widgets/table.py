@@ -1,4 +1,4 @@
-"""The one table. It formats only the rows in view, so its cost does not depend on how many there are."""
+"""A table that formats only the rows in view, so its cost does not depend on how many there are."""
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
@@ -15,19 +15,23 @@ from textual.widget import Widget
 
 from qtop_tui.console.keys import bind
 from qtop_tui.console.lines import Line, Span, centered, fitted, gap
-from qtop_tui.console.palette import Ground
-from qtop_tui.console.widgets.canvas import Drawing, Painted, action_at
+from qtop_tui.console.painter import Background
+from qtop_tui.console.widgets.canvas import Drawing, LineWidget, action_at
+from qtop_tui.console.widgets.column_layout import Cells, ColumnLayout
 from qtop_tui.console.widgets.columns import Column, Order, Row
-from qtop_tui.console.widgets.grid import Cells, Grid
 
 
 class Seam(Widget):
-    """Textual repaints from the nearest widget edge. Hidden under a table, this adds an edge."""
+    """An invisible widget under a table, whose left edge marks where a column starts.
+
+    Textual sends the terminal a changed line from the nearest widget edge onwards. Without these edges,
+    each ticking age would resend its whole row: over four times the bytes.
+    """
 
     BLANK = True
 
 
-class Table(Painted, ScrollView, Generic[Row], can_focus=True, inherit_bindings=False):
+class Table(LineWidget, ScrollView, Generic[Row], can_focus=True, inherit_bindings=False):
     BINDINGS: ClassVar[list[BindingType]] = [
         bind("up,k", "step(-1)"),
         bind("down,j", "step(1)"),
@@ -45,7 +49,11 @@ class Table(Painted, ScrollView, Generic[Row], can_focus=True, inherit_bindings=
         action: str
 
     def __init__(
-        self, identify: Callable[[Row], Hashable], ground: Ground = "background", *, titled: bool = True
+        self,
+        identify: Callable[[Row], Hashable],
+        background: Background = "background",
+        *,
+        titled: bool = True,
     ) -> None:
         super().__init__()
         self.rows: Sequence[Row] = ()
@@ -55,9 +63,9 @@ class Table(Painted, ScrollView, Generic[Row], can_focus=True, inherit_bindings=
         self.order: Order[Row] = Order()  # For the titles: rows come sorted.
         self.seams = Seam(), Seam()
         self._identify = identify
-        self._ground = ground
+        self._background = background
         self._title_height = int(titled)
-        self._grid: Grid[Row] = Grid()
+        self._layout_of_columns: ColumnLayout[Row] = ColumnLayout()
         self._width = 0
         # By row number, for the rows in view. Moving the cursor formats only what comes into view.
         self._cells: dict[int, Cells[Row]] = {}
@@ -81,8 +89,8 @@ class Table(Painted, ScrollView, Generic[Row], can_focus=True, inherit_bindings=
         return max(1, (self.size.height - self._title_height) // self._row_height)
 
     def use_columns(self, columns: Sequence[Column[Row]]) -> None:
-        if columns != self._grid.columns:
-            self._grid, self._cells = Grid(columns), {}
+        if columns != self._layout_of_columns.columns:
+            self._layout_of_columns, self._cells = ColumnLayout(columns), {}
 
     def show(self, rows: Sequence[Row], *, from_top: bool = False) -> None:
         """Replace the rows. The cursor stays with its row, or failing that, in its place."""
@@ -122,9 +130,9 @@ class Table(Painted, ScrollView, Generic[Row], can_focus=True, inherit_bindings=
     def on_click(self, event: events.Click) -> None:
         at = self.in_view.start + (event.y - self._title_height) // self._row_height
         if self.rows and event.y < self._title_height:
-            action = action_at(self._grid.titles(self.order), event.x - 1)
+            action = action_at(self._layout_of_columns.titles(self.order), event.x - 1)
         elif at in self._cells:
-            action = action_at(self._grid.line(self._cells[at]), event.x - 1)
+            action = action_at(self._layout_of_columns.line(self._cells[at]), event.x - 1)
             action = action or ("open" if event.chain == 2 or not self._title_height else None)
             self.move_to(at)
         else:
@@ -144,9 +152,9 @@ class Table(Painted, ScrollView, Generic[Row], can_focus=True, inherit_bindings=
         if width <= 0:
             return []
         if not self.rows:
-            return self._paint_lines(self._placeholder_lines(width), self._ground)
+            return self._paint_lines(self._placeholder_lines(width), self._background)
         self._format_rows_in_view(width)
-        titles = [[gap(1), *self._grid.titles(self.order)]] * self._title_height
+        titles = [[gap(1), *self._layout_of_columns.titles(self.order)]] * self._title_height
         keys, known = [(at, at == self.cursor) for at in self.in_view], self._strips
         self._strips = {key: known.get(key) or self._paint_row(*key) for key in keys}
         return [*self._paint_lines(titles, "surface"), *chain.from_iterable(self._strips.values())]
@@ -168,20 +176,20 @@ class Table(Painted, ScrollView, Generic[Row], can_focus=True, inherit_bindings=
 
     def _format_rows_in_view(self, width: int) -> None:
         known = self._cells
-        fresh = {at: self._grid.cells(self.rows[at]) for at in self.in_view if at not in known}
+        fresh = {at: self._layout_of_columns.cells(self.rows[at]) for at in self.in_view if at not in known}
         self._cells = {at: known[at] if at in known else fresh[at] for at in self.in_view}
-        if self._grid.fit(fresh.values(), width - 1) or not known:
+        if self._layout_of_columns.fit(fresh.values(), width - 1) or not known:
             self._strips = {}
-            for seam, start in zip(self.seams, self._grid.seams, strict=True):
+            for seam, start in zip(self.seams, self._layout_of_columns.seams, strict=True):
                 seam.styles.offset = (1 + start, 0)
 
     def _paint_row(self, at: int, is_cursor: bool) -> list[Strip]:
         marker = Span("▌", "accent") if is_cursor else gap(1)
-        lines = [[marker, *self._grid.line(self._cells[at])]]
+        lines = [[marker, *self._layout_of_columns.line(self._cells[at])]]
         if self.second_line:
             lines.append([marker, *self.second_line(self.rows[at])])
-        return self._paint_lines(lines, "cursor" if is_cursor else self._ground)
+        return self._paint_lines(lines, "cursor" if is_cursor else self._background)
 
-    def _paint_lines(self, lines: list[Line], ground: Ground) -> list[Strip]:
+    def _paint_lines(self, lines: list[Line], background: Background) -> list[Strip]:
         dimmed = self.dimmed and bool(self.rows)
-        return [self.palette.paint(fitted(line, self._width), ground, dimmed=dimmed) for line in lines]
+        return [self.painter.paint(fitted(line, self._width), background, dimmed=dimmed) for line in lines]

@@ -14,27 +14,27 @@ from textual.theme import Theme as TextualTheme
 from qtop_tui.console.lines import Line, Tone
 from qtop_tui.console.themes import Theme
 
-Ground = Literal["background", "surface", "cursor"]
+Background = Literal["background", "surface", "cursor"]
 
 _FILL_STRENGTH = 0.16
 _DIMMING = 0.25
 
 
-class Palette:
+class Painter:
     def __init__(self, theme: Theme) -> None:
         self._theme = theme
         self._colors: dict[str, str] = asdict(theme.colors)
         self._style = cache(self._ansi_style if theme.is_ansi else self._mixed_style)
 
-    def paint(self, line: Line, ground: Ground = "background", *, dimmed: bool = False) -> Strip:
+    def paint(self, line: Line, background: Background = "background", *, dimmed: bool = False) -> Strip:
         segments = []
-        ink: Tone = "plain"
+        color: Tone = "plain"
         for span in line:
-            # Blanks borrow the ink before them, so that they cost no escape sequence of their own.
-            tone = span.tone if span.filled or span.text.strip() else ink
-            ink = "plain" if span.filled else tone
+            # A blank span keeps the colour before it, which saves an escape sequence.
+            tone = span.tone if span.filled or span.text.strip() else color
+            color = "plain" if span.filled else tone
             if span.text:
-                segments.append(Segment(span.text, self._style(tone, span.filled, ground, dimmed)))
+                segments.append(Segment(span.text, self._style(tone, span.filled, background, dimmed)))
         return Strip(Segment.simplify(segments))
 
     def textual_theme(self, name: str) -> TextualTheme:
@@ -56,27 +56,27 @@ class Palette:
             variables=variables | {"rule": css["border"], "muted": css["muted"], "cursor": css["cursor"]},
         )
 
-    def _ink(self, tone: Tone) -> str:
+    def _color_of(self, tone: Tone) -> str:
         return self._colors["text" if tone in ("plain", "strong") else tone]
 
-    def _mixed_style(self, tone: Tone, filled: bool, ground: Ground, dimmed: bool) -> Style:
-        ink, paper = Color.parse(self._ink(tone)), Color.parse(self._colors[ground])
+    def _mixed_style(self, tone: Tone, filled: bool, background: Background, dimmed: bool) -> Style:
+        color, fill = Color.parse(self._color_of(tone)), Color.parse(self._colors[background])
         if dimmed and tone != "border":
-            ink = Color.parse(self._colors["muted"]).blend(paper, _DIMMING)
+            color = Color.parse(self._colors["muted"]).blend(fill, _DIMMING)
         if filled:
-            paper = paper.blend(ink, _FILL_STRENGTH)
-        return Style(color=ink.rich_color, bgcolor=paper.rich_color, bold=filled or tone == "strong")
+            fill = fill.blend(color, _FILL_STRENGTH)
+        return Style(color=color.rich_color, bgcolor=fill.rich_color, bold=filled or tone == "strong")
 
-    def _ansi_style(self, tone: Tone, filled: bool, ground: Ground, dimmed: bool) -> Style:
+    def _ansi_style(self, tone: Tone, filled: bool, background: Background, dimmed: bool) -> Style:
         """With no colours to mix, reverse video marks the cursor and fills."""
-        paper = self._colors["background"]
-        if ground == "cursor":
-            return Style(color=self._colors["text"], bgcolor=paper, reverse=True, bold=tone == "strong")
-        faint = dimmed or (tone in ("muted", "border") and self._ink(tone) == "default")
-        ink = self._ink("muted" if dimmed else tone)
+        fill = self._colors["background"]
+        if background == "cursor":
+            return Style(color=self._colors["text"], bgcolor=fill, reverse=True, bold=tone == "strong")
+        faint = dimmed or (tone in ("muted", "border") and self._color_of(tone) == "default")
+        color = self._color_of("muted" if dimmed else tone)
         return Style(
-            color=ink,
-            bgcolor=paper,
+            color=color,
+            bgcolor=fill,
             reverse=filled and not dimmed,
             dim=faint,
             bold=tone == "strong" and not faint,

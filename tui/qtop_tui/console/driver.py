@@ -1,4 +1,4 @@
-"""Textual's terminal driver, made to survive what real terminals do."""
+"""Textual's terminal driver, hardened for real terminals. All use of Textual's private API is here."""
 
 import asyncio
 import codecs
@@ -7,19 +7,47 @@ import re
 import select
 import signal
 import sys
+import traceback
 from contextlib import suppress
 from typing import Any, TextIO, cast
 
 from rich.cells import cell_len
-from textual._xterm_parser import XTermParser  # The stock input loop cannot be mended from outside.
+from textual._xterm_parser import XTermParser
 from textual.app import App
 from textual.drivers.linux_driver import LinuxDriver
+
+from qtop.masking import mask_text
+from qtop.text import clean_lines
 
 _ESCAPE_TICK_S = 0.1
 _ASCII = str.maketrans(
     "─━│╭╮╰╯┌┐└┘—…·×●○◆▲▼✖✔▌▏█░▁▂▃▄▅▆▇←→↑↓‹›",
     "--|++++++++-~-x*o*^vx+>|#._.-=+*#<>^v<>",
 )
+
+
+class TerminalApp(App[None], inherit_bindings=False):
+    def __init__(self, *, ansi_color: bool | None) -> None:
+        super().__init__(TerminalDriver, ansi_color=ansi_color)
+
+    def use_mouse(self, wanted: bool) -> None:
+        if isinstance(self._driver, TerminalDriver):
+            self._driver.use_mouse(wanted)
+
+    def action_suspend_group(self) -> None:
+        """Ctrl-Z. It stops the whole process group, or a parent such as make would keep the terminal."""
+        if isinstance(self._driver, TerminalDriver):
+            self._driver.suspend_application_mode()
+            os.kill(0, signal.SIGTSTP)
+
+    def _print_error_renderables(self) -> None:
+        # Textual's crash report shows local variables, tokens among them, and it has no public switch.
+        if self._exception is None:
+            super()._print_error_renderables()
+            return
+        error = getattr(self._exception, "error", self._exception)
+        report = clean_lines(mask_text("".join(traceback.format_exception(error))))
+        print(f"{report}\nqtop stopped because of a bug in the console.", file=sys.stderr)
 
 
 class TerminalDriver(LinuxDriver):
@@ -34,11 +62,6 @@ class TerminalDriver(LinuxDriver):
         self._disable_mouse_support()
         self._mouse = wanted
         self._enable_mouse_support()
-
-    def stop_job(self) -> None:
-        """What Ctrl-Z does: stop the whole process group, or a parent such as make would keep the prompt."""
-        self.suspend_application_mode()
-        os.kill(0, signal.SIGTSTP)
 
     def suspend_application_mode(self) -> None:
         if not self._suspended:

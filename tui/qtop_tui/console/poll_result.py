@@ -1,4 +1,4 @@
-"""One poll, with all else that the UI would otherwise have to ask the monitor for."""
+"""One poll's snapshot and permissions. It imports no Textual, so the first poll can run while that loads."""
 
 import time
 from concurrent.futures import Future
@@ -12,21 +12,21 @@ from qtop.monitor import Monitor
 from qtop_tui.console import background
 
 
-class Reading(Struct):
+class PollResult(Struct):
     snapshot: JudgedSnapshot
     abilities: frozenset[Ability]
     refusals: dict[str, str]  # For each action that cannot be taken, the reason.
     taken_at: float
 
 
-PendingReading = Future[Reading | QtopError]
+PendingPoll = Future[PollResult | QtopError]
 
 
-def start_reading(monitor: Monitor) -> PendingReading:
-    return background.start(lambda: _read(monitor))
+def start_poll(monitor: Monitor) -> PendingPoll:
+    return background.start(lambda: _poll(monitor))
 
 
-def _read(monitor: Monitor) -> Reading:
+def _poll(monitor: Monitor) -> PollResult:
     snapshot = monitor.poll()
     refusals = {}
     for name in ACTIONS:
@@ -34,4 +34,4 @@ def _read(monitor: Monitor) -> Reading:
             monitor.permitted(name)
         except QtopError as error:
             refusals[name] = str(error)
-    return Reading(snapshot, monitor.capabilities().abilities, refusals, time.monotonic())
+    return PollResult(snapshot, monitor.capabilities().abilities, refusals, time.monotonic())

@@ -1,4 +1,4 @@
-"""Polls one monitor, one poll at a time, and knows how far its latest reading can be trusted."""
+"""Polls one monitor, one poll at a time, and says whether the latest result is live."""
 
 import asyncio
 import time
@@ -9,23 +9,22 @@ from typing import Literal
 from qtop.errors import QtopError
 from qtop.monitor import Monitor
 from qtop.text import duration
-from qtop_tui.console.background import finish
-from qtop_tui.console.reading import PendingReading, Reading, start_reading
+from qtop_tui.console.poll_result import PendingPoll, PollResult, start_poll
 
-FeedState = Literal["Connecting", "Live", "Paused", "Offline"]
+PollerState = Literal["Connecting", "Live", "Paused", "Offline", "No store"]
 
 # A poll that has taken this long counts as an outage, until it ends.
-PATIENCE_S = 5.0
+OFFLINE_AFTER_S = 5.0
 
 
-class Feed:
+class Poller:
     def __init__(
-        self, monitor: Monitor, asked_ms: int | None = None, first: PendingReading | None = None
+        self, monitor: Monitor, asked_ms: int | None = None, first: PendingPoll | None = None
     ) -> None:
         self.monitor = monitor
         self.asked_ms = asked_ms
-        self.reading: Reading | None = None
-        self.held = False
+        self.latest: PollResult | None = None
+        self.paused_by_user = False
         self.unfocused = False
         self._error: QtopError | None = None
         self._first = first
@@ -38,38 +37,48 @@ class Feed:
 
     @property
     def paused(self) -> bool:
-        return self.held or (self.unfocused and self.monitor.settings.console.pause_when_unfocused)
+        return self.paused_by_user or (self.unfocused and self.monitor.settings.console.pause_when_unfocused)
 
     @property
     def age_s(self) -> float | None:
-        return None if self.reading is None else time.monotonic() - self.reading.taken_at
+        return None if self.latest is None else time.monotonic() - self.latest.taken_at
 
     @property
-    def drift_s(self) -> float:
-        """What to add to the reading's ages. They stand still when nothing would correct them."""
+    def elapsed_s(self) -> float:
+        """What to add to the ages in the latest poll. Unless polling is live, they stand still."""
         return self.age_s or 0 if self.state == "Live" else 0
 
     @property
-    def fault(self) -> str | None:
+    def error(self) -> str | None:
         if self._error:
             return str(self._error)
-        if self._polling_since and (waited := time.monotonic() - self._polling_since) > PATIENCE_S:
+        if self._polling_since and (waited := time.monotonic() - self._polling_since) > OFFLINE_AFTER_S:
             return f"No reply from {self.monitor.target.label} for {duration(waited)}."
         return None
 
     @property
-    def state(self) -> FeedState:
-        if self.fault:
+    def lacks_store(self) -> bool:
+        return self.latest is not None and not self.latest.snapshot.store_exists
+
+    @property
+    def state(self) -> PollerState:
+        if self.error:
             return "Offline"
         if self.paused:
             return "Paused"
+        if self.lacks_store:
+            return "No store"
         age_s = self.age_s
-        return "Live" if age_s is not None and age_s < self.interval_ms / 1000 + PATIENCE_S else "Connecting"
+        return (
+            "Live"
+            if age_s is not None and age_s < self.interval_ms / 1000 + OFFLINE_AFTER_S
+            else "Connecting"
+        )
 
     def refusal(self, action: str) -> str | None:
-        if self.reading is None:
+        if self.latest is None:
             return f"Not connected to {self.monitor.target.label} yet."
-        return self.reading.refusals.get(action)
+        return self.latest.refusals.get(action)
 
     def refresh(self) -> None:
         """Poll now, even while paused; or, if a poll is under way, right after it."""
@@ -86,13 +95,13 @@ class Feed:
     async def _poll(self) -> float:
         self._wanted.clear()
         began = self._polling_since = time.monotonic()
-        pending, self._first = self._first or start_reading(self.monitor), None
-        result = await finish(pending)
+        pending, self._first = self._first or start_poll(self.monitor), None
+        result = await asyncio.wrap_future(pending)
         self._polling_since = None
         if isinstance(result, QtopError):
             self._error = result
         else:
-            self.reading, self._error = result, None
+            self.latest, self._error = result, None
         return time.monotonic() - began
 
     async def _wait(self, seconds: float) -> None:

@@ -12,8 +12,8 @@ Cells = dict[Column[Row], Line]
 _WIDEST_GAP = 4
 
 
-class Grid(Generic[Row]):
-    """A column grows to fit what it has shown, and never narrows again: the table must not shiver."""
+class ColumnLayout(Generic[Row]):
+    """A column grows to fit what it has shown, and never narrows again, so that the table holds still."""
 
     def __init__(self, columns: Sequence[Column[Row]] = ()) -> None:
         self.columns = columns
@@ -42,7 +42,7 @@ class Grid(Generic[Row]):
                 if (width := min(room, width_of(cell))) > self._wanted[column]:
                     self._wanted[column], changed = width, True
         if changed:
-            self._share()
+            self._allot_widths()
         return changed
 
     def line(self, cells: Cells[Row]) -> Line:
@@ -50,7 +50,7 @@ class Grid(Generic[Row]):
         between = gap(self._gap)
         for column, width in self._widths.items():
             cell = cells[column]
-            if column.keeps_tail and width_of(cell) > width:
+            if column.cuts_middle and width_of(cell) > width:
                 cell = [Span(elided(span.text, width), span.tone) for span in cell]
             line += fitted(cell, width, right=column.numeric)
             line.append(between)
@@ -66,8 +66,8 @@ class Grid(Generic[Row]):
             line += [*fitted([title], width + 1, right=column.numeric), gap(self._gap - 1)]
         return line
 
-    def _share(self) -> None:
-        """Drop what does not fit; then spend what is spare on cut text, then on gaps, then on margins."""
+    def _allot_widths(self) -> None:
+        """Drop optional columns that do not fit. Spare width goes to cut text, then gaps, then padding."""
         wanted = self._wanted
         widths = self._widths = {each: min(want, each.shrinks_to or want) for each, want in wanted.items()}
         for column in sorted(wanted, key=lambda column: -column.optional):

@@ -1,4 +1,4 @@
-"""The lines around every view: header, headline, offline banner, notice and key hints."""
+"""The bars around every view: header, headline, offline banner, notice and key hints."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -6,39 +6,43 @@ from collections.abc import Iterator, Sequence
 from qtop.model import JudgedSnapshot
 from qtop.text import clean
 from qtop_tui import format
-from qtop_tui.console.feed import Feed, FeedState
 from qtop_tui.console.keys import Key
 from qtop_tui.console.lines import (
     Line,
     Span,
     Tone,
+    badge,
     cropped,
     elided,
     fitted,
     gap,
     paragraph,
-    pill,
     spread,
     width_of,
 )
+from qtop_tui.console.poller import Poller, PollerState
 from qtop_tui.console.tones import SYMBOLS
 from qtop_tui.console.views import TABS
 
-_INDICATORS: dict[FeedState, tuple[str, Tone]] = {
-    "Connecting": ("○", "muted"),
-    "Live": ("●", "ok"),
-    "Paused": ("○", "warning"),
-    "Offline": ("✖", "critical"),
+_STATE_TONES: dict[PollerState, Tone] = {
+    "Connecting": "muted",
+    "Live": "ok",
+    "Paused": "warning",
+    "Offline": "critical",
+    "No store": "critical",
 }
+_STATE_SYMBOLS = {state: SYMBOLS[tone] for state, tone in _STATE_TONES.items()} | {"Paused": "○"}
 _ENOUGH_OF_TARGET = 16
 _LONGEST_MESSAGE_LINES = 4
 
 
-def header(feed: Feed, current: str, width: int) -> list[Line]:
-    symbol, tone = _INDICATORS[feed.state]
-    age = "" if feed.age_s is None else format.span(feed.age_s)
-    indicator = Span(f"{symbol} {feed.state} {age}".ljust(len("✖ Offline 59s")), tone)
-    label = clean(feed.monitor.target.label)
+def header(poller: Poller, current: str, width: int) -> list[Line]:
+    state = poller.state
+    age = "" if poller.age_s is None or state == "No store" else format.span(poller.age_s)
+    indicator = Span(
+        f"{_STATE_SYMBOLS[state]} {state} {age}".ljust(len("✖ Offline 59s")), _STATE_TONES[state]
+    )
+    label = clean(poller.monitor.target.label)
     for tabs in _tab_bars(current):
         room = width - width_of([*tabs, indicator]) - 3
         if room >= min(len(_shortened(label, _ENOUGH_OF_TARGET)), _ENOUGH_OF_TARGET):
@@ -50,26 +54,26 @@ def header(feed: Feed, current: str, width: int) -> list[Line]:
     ]
 
 
-def headline(feed: Feed, width: int) -> list[Line]:
-    mode = [pill("read-only", "muted")] if feed.monitor.target.read_only else []
-    if feed.reading is None:
+def headline(poller: Poller, width: int) -> list[Line]:
+    mode = [badge("read-only", "muted")] if poller.monitor.target.read_only else []
+    if poller.latest is None:
         return [spread([], mode, width)]
-    snapshot = feed.reading.snapshot
-    tone = "muted" if feed.fault else _headline_tone(snapshot)
-    text = f" {SYMBOLS[tone]} {'Last known: ' if feed.fault else ''}{snapshot.message}"
+    snapshot = poller.latest.snapshot
+    tone = "muted" if poller.error else _headline_tone(snapshot)
+    text = f" {SYMBOLS[tone]} {'Last known: ' if poller.error else ''}{snapshot.message}"
     if tone in ("ok", "muted"):
         return [spread([Span(text, tone)], mode, width)]
     more = f"+{len(snapshot.alerts) - 1:,} more  " if len(snapshot.alerts) > 1 else ""
-    right = [pill(f"{more}! show", tone, "headline"), *mode]
+    right = [badge(f"{more}! show", tone, "headline"), *mode]
     bar = fitted([Span(text)], width - width_of(right))
     return [[*(Span(span.text, tone, filled=True, action="headline") for span in bar), *right]]
 
 
-def banner(feed: Feed, width: int) -> list[Line]:
-    if not (fault := feed.fault):
+def banner(poller: Poller, width: int) -> list[Line]:
+    if not (error := poller.error):
         return []
-    button = [gap(1), pill("r Retry", "accent", "refresh"), gap(1)]
-    first, *rest = message(f"Offline. {fault}", "critical", width - width_of(button))
+    button = [gap(1), badge("r Retry", "accent", "refresh"), gap(1)]
+    first, *rest = message(f"Offline. {error}", "critical", width - width_of(button))
     return [spread(first, button, width), *rest]
 
 
@@ -95,15 +99,15 @@ def _hint(key: Key) -> Line:
 
 def _tab_bars(current: str) -> Iterator[Line]:
     """The tabs, roomiest first."""
-    for spelling in (" {} ", " {}", ""):
+    for pattern in (" {} ", " {}", ""):
         line: Line = []
         for number, tab in enumerate(TABS, 1):
             action = f"open({tab!r})"
             if tab == current:
-                line.append(pill(f"{number} {tab.title()}", "accent", action))
+                line.append(badge(f"{number} {tab.title()}", "accent", action))
             else:
                 line.append(Span(f" {number}", "accent", action=action))
-                line.append(Span(spelling.format(tab.title()), "muted", action=action))
+                line.append(Span(pattern.format(tab.title()), "muted", action=action))
         yield line
 
 
