@@ -1,4 +1,4 @@
-"""Every fault that qtop expects. Each message names the cause and, where there is one, the remedy."""
+"""Every error that qtop expects. Each message names the cause and, where there is one, the remedy."""
 
 from collections.abc import Iterable
 

@@ -179,9 +179,9 @@ class Monitor:
         self.source = self.source.identify()
         return self.source
 
-    def _require_writable(self, deed: str) -> None:
+    def _require_writable(self, verb: str) -> None:
         if self.target.read_only:
-            raise Refused(f"Cannot {deed}: {self.target.label} is open read-only.")
+            raise Refused(f"Cannot {verb}: {self.target.label} is open read-only.")
 
 
 def _check_search(search: str | None) -> None:

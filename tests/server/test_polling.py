@@ -7,8 +7,8 @@ from types import SimpleNamespace
 import pytest
 
 from qtop.errors import Unavailable
-from qtop.server.content import Content
-from qtop.server.polling import SharedPoll
+from qtop.server.reply import Reply
+from qtop.server.shared_poll import SharedPoll
 from tests.support import eventually
 
 NEVER_EXPIRES_MS = 10**9
@@ -71,13 +71,13 @@ def test_a_poll_that_a_change_overtook_is_not_reused(server):
 
     source.poll = slow_poll
     with ThreadPoolExecutor() as pool:
-        early = pool.submit(shared.show, Content.json)
+        early = pool.submit(shared.reply, Reply.json)
         read.wait()
         source.workers = []
-        shared.drop()
+        shared.invalidate()
         changed.set()
     assert b"mailer" in early.result().body
-    assert b"mailer" not in shared.show(Content.json).body
+    assert b"mailer" not in shared.reply(Reply.json).body
 
 
 def test_heartbeats_do_not_end_the_shared_poll(server):

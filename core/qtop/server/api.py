@@ -8,8 +8,8 @@ from qtop.actions import Action
 from qtop.errors import BadInput, Refused
 from qtop.model import STATE_WORDS, STATES, Capabilities, JobFilter, JobRequest, State
 from qtop.monitor import MOST_EVENTS
-from qtop.server.calls import Call, PageSize
-from qtop.server.content import Content
+from qtop.server.reply import Reply
+from qtop.server.request import ApiRequest, PageSize
 from qtop.sources.remote.protocol import ActionRequest, ServedCapabilities
 from qtop.text import clean
 
@@ -50,80 +50,80 @@ def _state(word: str) -> State:
     return STATE_WORDS[word.lower()]
 
 
-def snapshot(call: Call) -> Content:
-    return call.poll.show(Content.json, call.query(_Freshness).max_age_s)
+def snapshot(request: ApiRequest) -> Reply:
+    return request.poll.reply(Reply.json, request.query(_Freshness).max_age_s)
 
 
-def offer(call: Call) -> Content:
-    call.refuse_query()
-    if not call.caller.may("read"):
-        return Content.json(
+def offer(request: ApiRequest) -> Reply:
+    request.refuse_query()
+    if not request.caller.may("read"):
+        return Reply.json(
             ServedCapabilities(frozenset({"enqueue"}), system="a qtop server with an enqueue token")
         )
-    offered, source = call.monitor.capabilities(), call.monitor.source
+    offered, source = request.monitor.capabilities(), request.monitor.source
     system = source.name
-    if call.monitor.target.read_only or not call.caller.may("change"):
+    if request.monitor.target.read_only or not request.caller.may("change"):
         offered = Capabilities(offered.abilities - {"enqueue", "register"})
-        system += " served read-only" if call.monitor.target.read_only else " with a read-only token"
-    return Content.json(
+        system += " served read-only" if request.monitor.target.read_only else " with a read-only token"
+    return Reply.json(
         ServedCapabilities(offered.abilities, offered.actions, system, source.default_interval_ms)
     )
 
 
-def jobs(call: Call) -> Content:
-    page = call.query(_Page)
-    return Content.json(call.monitor.jobs(page.wanted, page.limit, page.cursor))
+def jobs(request: ApiRequest) -> Reply:
+    page = request.query(_Page)
+    return Reply.json(request.monitor.jobs(page.wanted, page.limit, page.cursor))
 
 
-def job(call: Call) -> Content:
-    asked = call.query(_OneJob)
+def job(request: ApiRequest) -> Reply:
+    asked = request.query(_OneJob)
     if asked.reveal:
-        call.caller.require("reveal")
-    return Content.json(call.monitor.job(asked.id, reveal=asked.reveal))
+        request.caller.require("reveal")
+    return Reply.json(request.monitor.job(asked.id, reveal=asked.reveal))
 
 
-def job_ids(call: Call) -> Content:
-    return Content.json(call.monitor.job_ids(call.query(_Filter).wanted))
+def job_ids(request: ApiRequest) -> Reply:
+    return Reply.json(request.monitor.job_ids(request.query(_Filter).wanted))
 
 
-def failures(call: Call) -> Content:
-    call.refuse_query()
-    return Content.json(call.monitor.failures())
+def failures(request: ApiRequest) -> Reply:
+    request.refuse_query()
+    return Reply.json(request.monitor.failures())
 
 
-def events(call: Call) -> Content:
-    asked = call.query(_Log)
-    return Content.json(call.monitor.events(asked.limit, asked.search))
+def events(request: ApiRequest) -> Reply:
+    asked = request.query(_Log)
+    return Reply.json(request.monitor.events(asked.limit, asked.search))
 
 
-def tasks(call: Call) -> Content:
-    call.refuse_query()
-    return Content.json(call.monitor.tasks())
+def tasks(request: ApiRequest) -> Reply:
+    request.refuse_query()
+    return Reply.json(request.monitor.tasks())
 
 
-def enqueue(call: Call) -> Content:
-    call.refuse_query()
-    requests = call.body(list[JobRequest])
-    if not call.caller.may("change"):
-        allowed = call.monitor.settings.server.enqueue_tasks
-        for request in requests:
-            if request.task not in allowed:
+def enqueue(request: ApiRequest) -> Reply:
+    request.refuse_query()
+    jobs = request.body(list[JobRequest])
+    if not request.caller.may("change"):
+        allowed = request.monitor.settings.server.enqueue_tasks
+        for job in jobs:
+            if job.task not in allowed:
                 raise Refused(
-                    f"This token may not enqueue '{clean(request.task, 100)}', only {', '.join(allowed)}."
+                    f"This token may not enqueue '{clean(job.task, 100)}', only {', '.join(allowed)}."
                 )
-            if request.queue is not None:
+            if job.queue is not None:
                 raise Refused("This token may not choose a job's queue.")
-    return Content.json(call.monitor.enqueue(requests))
+    return Reply.json(request.monitor.enqueue(jobs))
 
 
-def act(action: Action, call: Call) -> Content:
-    call.refuse_query()
-    request = call.body(ActionRequest)
-    if bool(request.ids) != bool(action.subject):
+def act(action: Action, request: ApiRequest) -> Reply:
+    request.refuse_query()
+    asked = request.body(ActionRequest)
+    if bool(asked.ids) != bool(action.subject):
         needs = f'needs "ids": at least one {action.subject}' if action.subject else 'takes no "ids"'
         raise BadInput(f"{action.name} {needs}.")
-    ids = [str(each) for each in request.ids]
-    if request.dry_run:
-        plan = call.monitor.plan(action.name, ids)
-        return Content.json({"question": plan.question, "consequence": plan.consequence, "ids": plan.ids})
-    return Content.json(call.perform(action.name, ids, request.actor))
+    ids = [str(each) for each in asked.ids]
+    if asked.dry_run:
+        plan = request.monitor.plan(action.name, ids)
+        return Reply.json({"question": plan.question, "consequence": plan.consequence, "ids": plan.ids})
+    return Reply.json(request.perform(action.name, ids, asked.actor))

@@ -1,4 +1,4 @@
-"""Takes each HTTP request through the token check and the size limit to its route, and words every fault."""
+"""Takes each request through the token check and the size limit to its route, and answers every error."""
 
 from functools import partial
 
@@ -12,10 +12,10 @@ from starlette.responses import Response
 from qtop.errors import BadInput, QtopError, TooLarge
 from qtop.monitor import Monitor
 from qtop.server.access import Caller, Gate
-from qtop.server.calls import Call
-from qtop.server.content import Content
-from qtop.server.polling import SharedPoll
+from qtop.server.reply import Reply
+from qtop.server.request import ApiRequest
 from qtop.server.routes import ROUTES, Route
+from qtop.server.shared_poll import SharedPoll
 from qtop.sources.remote.protocol import API_HEADER, STATUSES
 from qtop.text import clean
 
@@ -40,38 +40,38 @@ def build_app(monitor: Monitor, gate: Gate) -> Starlette:
             return _unauthorized()
         caller.require(route.effect)
         path_id, parameters = request.path_params.get("id", ""), request.query_params.multi_items()
-        call = Call(monitor, poll, caller, path_id, parameters, await _body(request))
-        return await run_in_threadpool(_run, route, call, request.headers.get("accept-encoding", ""))
+        api_request = ApiRequest(monitor, poll, caller, path_id, parameters, await _body(request))
+        return await run_in_threadpool(_run, route, api_request, request.headers.get("accept-encoding", ""))
 
     async def no_route(request: Request, error: Exception) -> Response:
         assert isinstance(error, HTTPException)
         if not admit(request):
             return _unauthorized()
         message = f"No route for {request.method} {clean(request.scope['path'], 200)}. Check the URL's path."
-        return _response(Content.fault(message, error.status_code), **(error.headers or {}))
+        return _response(Reply.error(message, error.status_code), **(error.headers or {}))
 
     routes = [routing.Route("/healthz", _alive)]
     for route in ROUTES:
         routes.append(routing.Route(route.path, partial(answer, route)))
         if route.method != "GET" or route.writes:  # Starlette answers HEAD too, which must change nothing.
             routes[-1].methods = {route.method}
-    handlers = {HTTPException: no_route, QtopError: _expected_fault, Exception: _own_fault}
+    handlers = {HTTPException: no_route, QtopError: _expected_error, Exception: _internal_error}
     app = Starlette(routes=routes, exception_handlers=handlers)
     app.router.redirect_slashes = False
     return app
 
 
-def _run(route: Route, call: Call, accepted_encodings: str) -> Response:
+def _run(route: Route, api_request: ApiRequest, accepted_encodings: str) -> Response:
     try:
-        content = route.handle(call)
+        reply = route.handle(api_request)
     finally:
-        # Even after a fault: a bulk action may have got part of the way.
-        if route.writes and not route.is_routine:
-            call.poll.drop()
-    if len(content.body) < _WORTH_COMPRESSING or "gzip" not in accepted_encodings:
-        return _response(content)
+        # Even after an error: a bulk action may have got part of the way.
+        if route.writes and not route.keeps_shared_poll:
+            api_request.poll.invalidate()
+    if len(reply.body) < _WORTH_COMPRESSING or "gzip" not in accepted_encodings:
+        return _response(reply)
     headers = _HEADERS | {"content-encoding": "gzip"}
-    return Response(content.compressed, content.status, headers, content.media_type)
+    return Response(reply.compressed, reply.status, headers, reply.media_type)
 
 
 async def _body(request: Request) -> bytes:
@@ -87,22 +87,22 @@ async def _body(request: Request) -> bytes:
 
 
 async def _alive(request: Request) -> Response:
-    return _response(Content.json({"ok": True}))
+    return _response(Reply.json({"ok": True}))
 
 
-async def _expected_fault(request: Request, error: Exception) -> Response:
+async def _expected_error(request: Request, error: Exception) -> Response:
     status = next(STATUSES[kind] for kind in type(error).__mro__ if kind in STATUSES)
-    return _response(Content.fault(str(error), status))
+    return _response(Reply.error(str(error), status))
 
 
-async def _own_fault(request: Request, error: Exception) -> Response:
-    return _response(Content.fault("The qtop server hit a bug. Its stderr has the details.", 500))
+async def _internal_error(request: Request, error: Exception) -> Response:
+    return _response(Reply.error("The qtop server hit a bug. Its stderr has the details.", 500))
 
 
 def _unauthorized() -> Response:
-    fault = Content.fault("Missing or wrong token. Send the header 'Authorization: Bearer TOKEN'.", 401)
-    return _response(fault, **{"www-authenticate": 'Bearer realm="qtop"'})
+    reply = Reply.error("Missing or wrong token. Send the header 'Authorization: Bearer TOKEN'.", 401)
+    return _response(reply, **{"www-authenticate": 'Bearer realm="qtop"'})
 
 
-def _response(content: Content, **headers: str) -> Response:
-    return Response(content.body, content.status, _HEADERS | headers, content.media_type)
+def _response(reply: Reply, **headers: str) -> Response:
+    return Response(reply.body, reply.status, _HEADERS | headers, reply.media_type)

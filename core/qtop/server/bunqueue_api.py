@@ -8,8 +8,8 @@ from msgspec import Meta, Struct
 
 from qtop.errors import NotFound, Unsupported
 from qtop.model import Snapshot, Worker, WorkerReport, total
-from qtop.server.calls import Call
-from qtop.server.content import Content, epoch_s
+from qtop.server.reply import Reply, epoch_s
+from qtop.server.request import ApiRequest
 
 _Name = Annotated[str, Meta(max_length=256)]
 _Id = Annotated[str, Meta(min_length=1, max_length=256)]
@@ -34,12 +34,12 @@ class _Heartbeat(Struct, rename="camel"):
     failed: _Total | None = None
 
 
-def workers(call: Call) -> Content:
-    return call.poll.show(_listing)
+def workers(request: ApiRequest) -> Reply:
+    return request.poll.reply(_listing)
 
 
-def register(call: Call) -> Content:
-    given = call.body(_Registration)
+def register(request: ApiRequest) -> Reply:
+    given = request.body(_Registration)
     report = WorkerReport(
         id=given.worker_id or str(uuid.uuid4()),
         name=given.name,
@@ -48,7 +48,7 @@ def register(call: Call) -> Content:
         hostname=given.hostname,
         pid=given.pid,
     )
-    call.monitor.report_worker(report, register=True)
+    request.monitor.report_worker(report, register=True)
     # As registered, not read back: a poll for each would make a large fleet's start-up quadratic.
     worker = Worker(
         report.id, given.name or report.id, tuple(given.queues), "active", last_seen_s=0, uptime_s=0
@@ -57,24 +57,24 @@ def register(call: Call) -> Content:
     return _success({"workerId": report.id, **_fields(worker, time.time())})
 
 
-def heartbeat(call: Call) -> Content:
-    beat = call.body(_Heartbeat)
+def heartbeat(request: ApiRequest) -> Reply:
+    beat = request.body(_Heartbeat)
     report = WorkerReport(
-        id=call.path_id, active_jobs=beat.active_jobs, processed=beat.processed, failed=beat.failed
+        id=request.path_id, active_jobs=beat.active_jobs, processed=beat.processed, failed=beat.failed
     )
-    if not call.monitor.report_worker(report, register=False):
-        return Content.fault(_NOT_FOUND, 200)  # As bunqueue does.
+    if not request.monitor.report_worker(report, register=False):
+        return Reply.error(_NOT_FOUND, 200)  # As bunqueue does.
     return _success({"ok": True})
 
 
-def unregister(call: Call) -> Content:
-    call.refuse_query()
-    if not call.perform("unregister", [call.path_id]).done:
+def unregister(request: ApiRequest) -> Reply:
+    request.refuse_query()
+    if not request.perform("unregister", [request.path_id]).done:
         raise NotFound(_NOT_FOUND)
     return _success({"removed": True})
 
 
-def _listing(snapshot: Snapshot) -> Content:
+def _listing(snapshot: Snapshot) -> Reply:
     if (listed := snapshot.workers) is None:
         raise Unsupported(f"{snapshot.target} does not list its workers. GET /queue/status counts them.")
     now_s = epoch_s(snapshot.timestamp)
@@ -116,5 +116,5 @@ def _ms(seconds: float | None) -> int | None:
     return None if seconds is None else round(seconds * 1000)
 
 
-def _success(data: object) -> Content:
-    return Content.json({"ok": True, "data": data})
+def _success(data: object) -> Reply:
+    return Reply.json({"ok": True, "data": data})

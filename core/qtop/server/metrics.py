@@ -1,77 +1,85 @@
 """A snapshot as Prometheus metrics. What the source cannot know has no sample."""
 
 from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 from prometheus_client import Metric, generate_latest
 from prometheus_client.registry import Collector
 
 from qtop.errors import QtopError
 from qtop.model import STATES, JudgedSnapshot, Queue
-from qtop.server.calls import Call
-from qtop.server.content import Content
+from qtop.server.reply import Reply
+from qtop.server.request import ApiRequest
 
 _MEDIA_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 _UP = "Whether the last poll of the target succeeded."
-_PER_QUEUE = (
-    ("oldest_wait_seconds", "oldest_wait_s", "For how long the oldest pending job has been due."),
-    ("queue_paused", "paused", "Whether the queue is paused."),
-    ("queue_workers", "workers", "Live workers that serve the queue."),
-    ("jobs_enqueued_total", "enqueued_total", "Jobs ever added."),
-    ("jobs_processed_total", "processed_total", "Jobs ever finished."),
-    ("attempts_failed_total", "failed_total", "Attempts that ever failed."),
-)
-
-Sample = tuple[dict[str, str], float | None]
 
 
-def metrics(call: Call) -> Content:
+class Sample(NamedTuple):
+    labels: dict[str, str]
+    value: float | None
+
+
+def metrics(request: ApiRequest) -> Reply:
     try:
-        return call.poll.show(_exposition)
+        return request.poll.reply(_exposition)
     except QtopError:
-        return _encoded([_metric("up", _UP, [({}, 0)])])
+        return _encoded([_metric("up", _UP, [Sample({}, 0)])])
 
 
-def _exposition(snapshot: JudgedSnapshot) -> Content:
+def _exposition(snapshot: JudgedSnapshot) -> Reply:
     return _encoded(_metrics(snapshot))
 
 
 def _metrics(snapshot: JudgedSnapshot) -> Iterator[Metric]:
     summary, queues, alerts = snapshot.summary, snapshot.queues, snapshot.alerts
-    yield _metric("up", _UP, [({}, 1)])
-    by_status = [({"status": "active"}, summary.active), ({"status": "stale"}, summary.stale)]
+
+    def per_queue(name: str, meaning: str, *, field: str) -> Metric:
+        return _metric(name, meaning, (Sample({"queue": each.name}, getattr(each, field)) for each in queues))
+
+    yield _metric("up", _UP, [Sample({}, 1)])
+    by_status = [Sample({"status": "active"}, summary.active), Sample({"status": "stale"}, summary.stale)]
     yield _metric("workers", "Workers by status.", by_status)
-    yield _metric("max_workers", "The most workers that may run.", [({}, snapshot.max_workers)])
-    yield _metric("active_jobs", "Jobs that workers say they are running.", [({}, summary.active_jobs)])
+    yield _metric("max_workers", "The most workers that may run.", [Sample({}, snapshot.max_workers)])
+    yield _metric("active_jobs", "Jobs that workers say they are running.", [Sample({}, summary.active_jobs)])
     yield _metric("jobs", "Jobs now in each state.", (each for queue in queues for each in _by_state(queue)))
-    for name, field, meaning in _PER_QUEUE:
-        yield _metric(name, meaning, (({"queue": queue.name}, getattr(queue, field)) for queue in queues))
-    verdicts = (({"queue": queue.name, "verdict": queue.verdict}, 1) for queue in queues)
+    yield per_queue(
+        "oldest_wait_seconds", "For how long the oldest pending job has been due.", field="oldest_wait_s"
+    )
+    yield per_queue("queue_paused", "Whether the queue is paused.", field="paused")
+    yield per_queue("queue_workers", "Live workers that serve the queue.", field="workers")
+    yield per_queue("jobs_enqueued_total", "Jobs ever added.", field="enqueued_total")
+    yield per_queue("jobs_processed_total", "Jobs ever finished.", field="processed_total")
+    yield per_queue("attempts_failed_total", "Attempts that ever failed.", field="failed_total")
+    verdicts = (Sample({"queue": queue.name, "verdict": queue.verdict}, 1) for queue in queues)
     yield _metric("queue_verdict", "1 for each queue's verdict.", verdicts)
     severities = [alert.severity for alert in alerts]
-    counts = (({"severity": each}, severities.count(each)) for each in ("warning", "critical"))
+    counts = (Sample({"severity": each}, severities.count(each)) for each in ("warning", "critical"))
     yield _metric("alerts", "How many alerts are firing.", counts)
     firing = dict.fromkeys((alert.rule, alert.severity, alert.queue or "") for alert in alerts)
-    labelled = (({"rule": rule, "severity": severity, "queue": queue}, 1) for rule, severity, queue in firing)
+    labelled = (
+        Sample({"rule": rule, "severity": severity, "queue": queue}, 1) for rule, severity, queue in firing
+    )
     yield _metric("alert", "1 for each alert that is firing.", labelled)
 
 
 def _by_state(queue: Queue) -> Iterator[Sample]:
     counts = queue.other_states | {state: getattr(queue, state) for state in STATES}
-    return (({"queue": queue.name, "state": state}, count) for state, count in counts.items())
+    return (Sample({"queue": queue.name, "state": state}, count) for state, count in counts.items())
 
 
 def _metric(name: str, meaning: str, samples: Iterable[Sample]) -> Metric:
     kind = "counter" if name.endswith("_total") else "gauge"
     metric = Metric(f"qtop_{name.removesuffix('_total')}", meaning, kind)
-    for labels, value in samples:
-        if value is not None:
-            metric.add_sample(f"qtop_{name}", labels, value)
+    for sample in samples:
+        if sample.value is not None:
+            metric.add_sample(f"qtop_{name}", sample.labels, sample.value)
     return metric
 
 
-def _encoded(families: Iterable[Metric]) -> Content:
+def _encoded(families: Iterable[Metric]) -> Reply:
     class Known(Collector):
         def collect(self) -> list[Metric]:
             return [family for family in families if family.samples]
 
-    return Content(generate_latest(Known()), _MEDIA_TYPE)
+    return Reply(generate_latest(Known()), _MEDIA_TYPE)

@@ -7,8 +7,8 @@ from typing import NamedTuple
 from qtop.actions import ACTIONS
 from qtop.server import api, bunqueue_api, metrics, swarm_api
 from qtop.server.access import Effect
-from qtop.server.calls import Call
-from qtop.server.content import Content
+from qtop.server.reply import Reply
+from qtop.server.request import ApiRequest
 from qtop.sources.remote.protocol import API
 
 
@@ -16,8 +16,8 @@ class Route(NamedTuple):
     method: str
     path: str
     effect: Effect
-    handle: Callable[[Call], Content]
-    is_routine: bool = False  # It comes too often, and changes too little, to end the shared poll.
+    handle: Callable[[ApiRequest], Reply]
+    keeps_shared_poll: bool = False  # For a frequent write that changes little.
 
     @property
     def writes(self) -> bool:
@@ -37,7 +37,7 @@ ROUTES = (
     *(Route("POST", f"{API}/actions/{name}", "change", partial(api.act, ACTIONS[name])) for name in ACTIONS),
     Route("GET", "/workers", "read", bunqueue_api.workers),
     Route("POST", "/workers", "change", bunqueue_api.register),
-    Route("POST", "/workers/{id:path}/heartbeat", "change", bunqueue_api.heartbeat, is_routine=True),
+    Route("POST", "/workers/{id:path}/heartbeat", "change", bunqueue_api.heartbeat, keeps_shared_poll=True),
     Route("DELETE", "/workers/{id:path}", "change", bunqueue_api.unregister),
     Route("GET", "/queue/status", "read", swarm_api.status),
     Route("GET", "/queue/tasks", "read", swarm_api.tasks),

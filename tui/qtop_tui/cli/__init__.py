@@ -28,7 +28,6 @@ _COMMANDS: dict[str, dict[str, tuple[str, ...]]] = {
 MODULE_OF = {
     name: module for group in _COMMANDS.values() for module, names in group.items() for name in names
 }
-_COLLECTION_THRESHOLDS = 20_000, 1, 1  # Full collections come about as often as by default.
 _OPTIONS_WITH_VALUES = ("--target", "--token-file", "--ca-file", "--interval", "--theme")
 # An option named here may be repeated: its values are joined with this.
 _JOINED_OPTIONS = {"--search": " ", "--queues": ","}
@@ -114,9 +113,9 @@ def qtop() -> None:
 
 
 def main() -> None:
-    # Starting up makes many objects and no garbage, so collecting at Python's usual pace only costs time.
-    gc.set_threshold(*_COLLECTION_THRESHOLDS)
-    # Where one is closed, the next file to be opened would take its number and its output.
+    # Start-up makes many objects and no garbage, so collect the young generation less often.
+    gc.set_threshold(20_000, 1, 1)
+    # If a standard stream is closed, the next file to be opened would take its descriptor.
     for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
         if getattr(sys, name) is None:
             setattr(sys, name, open(os.devnull, mode))  # noqa: PTH123, SIM115

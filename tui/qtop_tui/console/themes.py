@@ -7,9 +7,9 @@ from typing import Any
 
 import msgspec
 from msgspec import Struct
-from qtop.config.reading import read_toml
 
 from qtop.config import config_folder
+from qtop.config.reading import read_toml
 from qtop.errors import BadInput, suggestion
 
 DEFAULT_THEME = "dark"

@@ -31,7 +31,7 @@ from qtop.sources.remote.protocol import (
     ERRORS,
     LARGEST_PAGE,
     ActionRequest,
-    Fault,
+    ErrorBody,
     ServedCapabilities,
 )
 from qtop.sources.support.http import HttpClient, Query
@@ -169,4 +169,4 @@ def _parsed(reply: Reply, shape: type[T]) -> T:
         raise NotQtop(reply)
     if reply.is_success:
         return reply.json(shape)
-    raise ERRORS.get(reply.status, Unavailable)(clean(reply.json(Fault).error))
+    raise ERRORS.get(reply.status, Unavailable)(clean(reply.json(ErrorBody).error))

@@ -20,7 +20,7 @@ STATUSES: dict[type[QtopError], int] = {
 ERRORS = {status: kind for kind, status in STATUSES.items()}
 
 
-class Fault(Struct, kw_only=True):
+class ErrorBody(Struct, kw_only=True):
     ok: bool = False
     error: str
 

@@ -1,7 +1,7 @@
 """The console's settings. A change applies, and is saved, at once."""
 
 from collections.abc import Callable
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 from textual.app import ComposeResult
 from textual.binding import BindingType
@@ -12,12 +12,18 @@ from qtop_tui.console.lines import Line, Span, badge, paragraph
 from qtop_tui.console.screens.dialog import Dialog
 from qtop_tui.console.widgets.canvas import Canvas
 
+
+class _Label(NamedTuple):
+    title: str
+    note: str
+
+
 _SETTINGS = {
-    "interval_ms": ("Poll every", f"Type milliseconds, then enter. The least is {MIN_INTERVAL_MS}."),
-    "theme": ("Theme", "Your own go in the themes folder, beside config.toml."),
-    "pause_when_unfocused": ("Pause when unfocused", "In tmux, this needs: set -g focus-events on"),
-    "compact": ("Compact", "One line for each worker, and for the cards."),
-    "mouse": ("Mouse", "While it is on, hold shift to select text."),
+    "interval_ms": _Label("Poll every", f"Type milliseconds, then enter. The least is {MIN_INTERVAL_MS}."),
+    "theme": _Label("Theme", "Your own go in the themes folder, beside config.toml."),
+    "pause_when_unfocused": _Label("Pause when unfocused", "In tmux, this needs: set -g focus-events on"),
+    "compact": _Label("Compact", "One line for each worker, and for the cards."),
+    "mouse": _Label("Mouse", "While it is on, hold shift to select text."),
 }
 _INTERVALS_MS = (MIN_INTERVAL_MS, 1000, 2000, 3000, 5000, 10_000, 30_000, 60_000)
 _MOST_DIGITS = 7
@@ -92,13 +98,13 @@ class SettingsDialog(Dialog[None]):
 
     def _draw(self, width: int) -> list[Line]:
         lines: list[Line] = []
-        for name, (title, _) in _SETTINGS.items():
+        for name, label in _SETTINGS.items():
             shown, click = self._shown(name), f"click({name!r})"
             if name == self._selected:
-                lines.append([Span(f"{title:<24}", "strong"), badge(f"‹ {shown} ›", "accent", click)])
+                lines.append([Span(f"{label.title:<24}", "strong"), badge(f"‹ {shown} ›", "accent", click)])
             else:
-                lines.append([Span(f"{title:<27}{shown}", action=click)])
-        note = self._error or _SETTINGS[self._selected][1]
+                lines.append([Span(f"{label.title:<27}{shown}", action=click)])
+        note = self._error or _SETTINGS[self._selected].note
         return [*lines, [], *paragraph(note, width, "critical" if self._error else "muted")]
 
     def _shown(self, name: str) -> str:

@@ -23,9 +23,9 @@ class ColumnLayout(Generic[Row]):
         self._room = 0
 
     @property
-    def seams(self) -> tuple[int, int]:
-        """Where the figures start, and where those start that change as time passes."""
-        return self._start_of(lambda column: column.numeric), self._start_of(lambda column: column.ticks)
+    def seam_offsets(self) -> list[int]:
+        """Where the columns start that change often: the numbers, and the ages that tick."""
+        return [self._start_of(lambda column: column.numeric), self._start_of(lambda column: column.ticks)]
 
     def _start_of(self, is_first: Callable[[Column[Row]], bool]) -> int:
         before = takewhile(lambda column: not is_first(column), self._widths)

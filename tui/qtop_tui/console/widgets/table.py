@@ -65,7 +65,7 @@ class Table(LineWidget, ScrollView, Generic[Row], can_focus=True, inherit_bindin
         self._identify = identify
         self._background = background
         self._title_height = int(titled)
-        self._layout_of_columns: ColumnLayout[Row] = ColumnLayout()
+        self._column_layout: ColumnLayout[Row] = ColumnLayout()
         self._width = 0
         # By row number, for the rows in view. Moving the cursor formats only what comes into view.
         self._cells: dict[int, Cells[Row]] = {}
@@ -89,8 +89,8 @@ class Table(LineWidget, ScrollView, Generic[Row], can_focus=True, inherit_bindin
         return max(1, (self.size.height - self._title_height) // self._row_height)
 
     def use_columns(self, columns: Sequence[Column[Row]]) -> None:
-        if columns != self._layout_of_columns.columns:
-            self._layout_of_columns, self._cells = ColumnLayout(columns), {}
+        if columns != self._column_layout.columns:
+            self._column_layout, self._cells = ColumnLayout(columns), {}
 
     def show(self, rows: Sequence[Row], *, from_top: bool = False) -> None:
         """Replace the rows. The cursor stays with its row, or failing that, in its place."""
@@ -130,9 +130,9 @@ class Table(LineWidget, ScrollView, Generic[Row], can_focus=True, inherit_bindin
     def on_click(self, event: events.Click) -> None:
         at = self.in_view.start + (event.y - self._title_height) // self._row_height
         if self.rows and event.y < self._title_height:
-            action = action_at(self._layout_of_columns.titles(self.order), event.x - 1)
+            action = action_at(self._column_layout.titles(self.order), event.x - 1)
         elif at in self._cells:
-            action = action_at(self._layout_of_columns.line(self._cells[at]), event.x - 1)
+            action = action_at(self._column_layout.line(self._cells[at]), event.x - 1)
             action = action or ("open" if event.chain == 2 or not self._title_height else None)
             self.move_to(at)
         else:
@@ -154,7 +154,7 @@ class Table(LineWidget, ScrollView, Generic[Row], can_focus=True, inherit_bindin
         if not self.rows:
             return self._paint_lines(self._placeholder_lines(width), self._background)
         self._format_rows_in_view(width)
-        titles = [[gap(1), *self._layout_of_columns.titles(self.order)]] * self._title_height
+        titles = [[gap(1), *self._column_layout.titles(self.order)]] * self._title_height
         keys, known = [(at, at == self.cursor) for at in self.in_view], self._strips
         self._strips = {key: known.get(key) or self._paint_row(*key) for key in keys}
         return [*self._paint_lines(titles, "surface"), *chain.from_iterable(self._strips.values())]
@@ -176,16 +176,16 @@ class Table(LineWidget, ScrollView, Generic[Row], can_focus=True, inherit_bindin
 
     def _format_rows_in_view(self, width: int) -> None:
         known = self._cells
-        fresh = {at: self._layout_of_columns.cells(self.rows[at]) for at in self.in_view if at not in known}
+        fresh = {at: self._column_layout.cells(self.rows[at]) for at in self.in_view if at not in known}
         self._cells = {at: known[at] if at in known else fresh[at] for at in self.in_view}
-        if self._layout_of_columns.fit(fresh.values(), width - 1) or not known:
+        if self._column_layout.fit(fresh.values(), width - 1) or not known:
             self._strips = {}
-            for seam, start in zip(self.seams, self._layout_of_columns.seams, strict=True):
+            for seam, start in zip(self.seams, self._column_layout.seam_offsets, strict=True):
                 seam.styles.offset = (1 + start, 0)
 
     def _paint_row(self, at: int, is_cursor: bool) -> list[Strip]:
         marker = Span("▌", "accent") if is_cursor else gap(1)
-        lines = [[marker, *self._layout_of_columns.line(self._cells[at])]]
+        lines = [[marker, *self._column_layout.line(self._cells[at])]]
         if self.second_line:
             lines.append([marker, *self.second_line(self.rows[at])])
         return self._paint_lines(lines, "cursor" if is_cursor else self._background)

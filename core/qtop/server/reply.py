@@ -7,10 +7,10 @@ from typing import Self
 
 import msgspec
 
-from qtop.sources.remote.protocol import Fault
+from qtop.sources.remote.protocol import ErrorBody
 
 
-class Content:
+class Reply:
     def __init__(self, body: bytes, media_type: str | None = None, status: int = 200) -> None:
         self.body = body
         self.media_type = media_type
@@ -21,8 +21,8 @@ class Content:
         return cls(msgspec.json.encode(value), "application/json", status)
 
     @classmethod
-    def fault(cls, message: str, status: int) -> Self:
-        return cls.json(Fault(error=message.encode(errors="replace").decode()), status)
+    def error(cls, message: str, status: int) -> Self:
+        return cls.json(ErrorBody(error=message.encode(errors="replace").decode()), status)
 
     @cached_property
     def compressed(self) -> bytes:

@@ -1,4 +1,4 @@
-"""One admitted request, and the reading of its query and body."""
+"""A request that has passed the token check, and the parsing of its query and body."""
 
 from collections.abc import Sequence
 from typing import Annotated, Any, TypeVar
@@ -10,7 +10,7 @@ from qtop.actions import Outcome
 from qtop.errors import BadInput, suggestion
 from qtop.monitor import Monitor
 from qtop.server.access import Caller
-from qtop.server.polling import SharedPoll
+from qtop.server.shared_poll import SharedPoll
 from qtop.sources.remote.protocol import LARGEST_PAGE
 from qtop.text import clean
 
@@ -20,7 +20,7 @@ S = TypeVar("S", bound=Struct)
 PageSize = Annotated[int, Meta(ge=1, le=LARGEST_PAGE)]
 
 
-class Call(Struct):
+class ApiRequest(Struct):
     monitor: Monitor
     poll: SharedPoll
     caller: Caller
@@ -42,7 +42,7 @@ class Call(Struct):
         try:
             return msgspec.convert(values, shape, strict=False)
         except msgspec.ValidationError as error:
-            raise BadInput(f"The query will not do: {_reason(error)}.") from None
+            raise BadInput(f"The query is not valid: {_reason(error)}.") from None
 
     def refuse_query(self) -> None:
         """So that, say, ?dry_run=1 is not ignored while the change is carried out."""
@@ -52,7 +52,7 @@ class Call(Struct):
         try:
             return msgspec.json.decode(self.raw_body or b"{}", type=shape)
         except msgspec.ValidationError as error:
-            raise BadInput(f"The body will not do: {_reason(error)}.") from None
+            raise BadInput(f"The body is not valid: {_reason(error)}.") from None
         except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
             raise BadInput(f"The body is not valid JSON: {_reason(error)}.") from None
 

@@ -1,4 +1,4 @@
-"""One poll shared by every client, so that a room full of consoles costs the source no more than one."""
+"""One poll shared by every client, so that many consoles cost the source no more than one."""
 
 import threading
 import time
@@ -7,13 +7,13 @@ from collections.abc import Callable
 from qtop.errors import QtopError
 from qtop.model import JudgedSnapshot
 from qtop.monitor import Monitor
-from qtop.server.content import Content
+from qtop.server.reply import Reply
 
-# Of the source's usual interval. For most that is 450 ms: just under the fastest that a console polls.
-_SHARED_FOR = 0.15
+# For most sources that is 450 ms: just under the shortest interval at which a console polls.
+_SHARED_PART_OF_INTERVAL = 0.15
 _NEVER = float("-inf")
 
-View = Callable[[JudgedSnapshot], Content]
+View = Callable[[JudgedSnapshot], Reply]
 
 
 class SharedPoll:
@@ -21,16 +21,18 @@ class SharedPoll:
         self._monitor = monitor
         self._lock = threading.Lock()
         self._outcome: JudgedSnapshot | QtopError = QtopError("Not polled yet.")
-        self._views: dict[View, Content] = {}
+        self._views: dict[View, Reply] = {}
         self._began = self._ended = self._changed = _NEVER
 
-    def show(self, view: View, max_age_s: float | None = None) -> Content:
-        """A view of a recent snapshot. A fault is shared too, or clients would queue to time out in turn."""
+    def reply(self, view: View, max_age_s: float | None = None) -> Reply:
+        """A view of a recent snapshot. An error is shared too, or each client would wait out a timeout."""
         asked = time.monotonic()
-        # Consoles say how old a poll may be. If each change ended theirs, a busy server would share none.
+        # With `max_age_s`, a poll from before a change will do, or a busy server would share none.
         changed = _NEVER if max_age_s else self._changed
         usual_s = self._monitor.source.default_interval_ms / 1000
-        oldest = asked - (usual_s * _SHARED_FOR if max_age_s is None else min(usual_s, max_age_s))
+        oldest = asked - (
+            usual_s * _SHARED_PART_OF_INTERVAL if max_age_s is None else min(usual_s, max_age_s)
+        )
         with self._lock:
             if self._ended < oldest or changed > self._began:
                 self._poll()
@@ -40,8 +42,8 @@ class SharedPoll:
                 self._views[view] = view(self._outcome)
             return self._views[view]
 
-    def drop(self) -> None:
-        """Whoever asks from now on, and allows no `max_age_s`, gets a poll that began after this moment."""
+    def invalidate(self) -> None:
+        """Later requests without `max_age_s` get a poll that began after this moment."""
         self._changed = time.monotonic()
 
     def _poll(self) -> None:
