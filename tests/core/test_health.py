@@ -183,6 +183,13 @@ def test_a_backlog_is_not_ok_until_it_has_been_seen_to_move():
     assert [verdict(7, 6), verdict(0, 7, 7)] == ["ok"] * 2
 
 
+def test_what_moved_at_some_time_in_a_long_gap_is_no_evidence_for_now():
+    def verdict(gap_s):
+        return polled((1000, {"pending": 9}), (1000 + gap_s, {"pending": 5})).queues[0].verdict
+
+    assert (verdict(300), verdict(3600)) == ("ok", "unknown")
+
+
 def failures(count, last_seen_s):
     return FailureGroup(
         cause="1", task="t", error="no", queues=[], count=count, dead=0, last_seen_s=last_seen_s

@@ -36,7 +36,7 @@ class Sample(Struct, gc=False):
 
 class QueueHistory(Struct):
     samples: list[Sample]
-    first_at: float
+    first_at: float  # The first poll, or the first after a gap too long to date what changed.
     moved_at: float  # The last poll that found work going on, or none to do.
     worked_at: float | None = None  # The last that found work going on.
     workers_gone_at: float | None = None  # The last that came after one with live workers.
@@ -91,11 +91,13 @@ class History(Struct):
         samples, last = past.samples, past.samples[-1]
         crowded = len(samples) > 1 and last.at - samples[-2].at < _SAMPLE_SPACING_S
         worked = _shows_work(last, sample)
+        moved = worked or not (last.pending or last.processing)
+        is_recent = now - last.at <= _LONGEST_RECENT_GAP_S
         return QueueHistory(
             [*samples[1 - _KEPT_SAMPLES : -1 if crowded else None], sample],
-            first_at=past.first_at,
-            moved_at=now if worked or not (last.pending or last.processing) else past.moved_at,
-            worked_at=now if worked and now - last.at <= _LONGEST_RECENT_GAP_S else past.worked_at,
+            first_at=now if moved and not is_recent else past.first_at,
+            moved_at=now if moved else past.moved_at,
+            worked_at=now if worked and is_recent else past.worked_at,
             workers_gone_at=now if last.workers else past.workers_gone_at,
         )
 

@@ -147,7 +147,7 @@ def _needs_second_poll(snapshot: JudgedSnapshot) -> bool:
     """Whether counts that moved could settle a verdict: an unknown one, or a first `no_workers`."""
     return any(
         (queue.pending or queue.processing or queue.failed)
-        and (queue.verdict == "unknown" or (queue.verdict == "no_workers" and queue.recent is None))
+        and (queue.verdict == "unknown" or (queue.verdict == "no_workers" and not queue.watched_s))
         for queue in snapshot.queues
     )
 

@@ -1,6 +1,7 @@
 """What the console draws: lines of spans, measured in terminal cells. Nothing here is ever markup."""
 
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from typing import Literal
 
 from msgspec import Struct
@@ -82,7 +83,8 @@ def centered(line: Line, width: int) -> Line:
     return [gap((width - width_of(line)) // 2), *line]
 
 
-def wrap(text: str, width: int) -> list[str]:
+@lru_cache(maxsize=32)  # An open traceback is redrawn every second.
+def wrap(text: str, width: int) -> Sequence[str]:
     """Break at spaces, keeping the text's own lines and their indents."""
     lines = []
     for line in clean_lines(text).split("\n"):
