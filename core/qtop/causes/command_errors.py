@@ -4,6 +4,8 @@ import re
 from enum import Enum, auto
 from typing import NamedTuple
 
+from qtop.masking import mask_excerpt
+
 _READ_LINES = 300
 _READ_CHARACTERS = 400
 
@@ -12,6 +14,11 @@ _CLEAN_UP = (
     rf"{_LOG_PREFIX}(?:(?:running |starting |performing )?clean(?:ing|ed)?[ -]?up|cleaning|tearing down"
     r"|teardown|(?:remov|delet|releas|unmount|unlock)(?:ing|ed)|lock released|rolling back|restoring"
     r"|stopping|shutting down|closing|exiting|done|finished|(?:good)?bye)\b"
+)
+# From the programs that an EXIT trap runs. They often fail because the script did.
+_CLEAN_UP_ERROR = (
+    r"(?:\S+: (?:line )?\d+: )?(?:rm|rmdir|unlink|umount|fusermount|p?kill): "
+    r"|.*: no such (?:container|process)"
 )
 # Part of a key, or no words at all. Never worth showing alone.
 _UNREADABLE = r"[\w+/=]{40,}$|[\w+/]*=+$|-----(?:begin|end) |[\W_]*$"
@@ -61,6 +68,7 @@ _ERROR_WORD = (
 class _Kind(Enum):
     LABELLED_ERROR = auto()
     ERROR = auto()
+    CLEAN_UP_ERROR = auto()
     PLAIN = auto()
     SUMMARY = auto()
     WARNING = auto()
@@ -77,31 +85,27 @@ def error_line(stderr: str, output: str) -> str:
     """`output` is both streams together. Of lines that are equally likely, the last wins."""
     on_stderr = _lines(stderr)
     anywhere = on_stderr if output == stderr else _lines(output)
-    return (
+    line = (
         _last(on_stderr, _Kind.LABELLED_ERROR, _Kind.ERROR)
         or _last(anywhere, _Kind.LABELLED_ERROR)
+        or (not _last(anywhere, _Kind.CLEAN_UP) and _last(on_stderr, _Kind.CLEAN_UP_ERROR))
         or _last(on_stderr, _Kind.PLAIN)
         or _last(anywhere, _Kind.ERROR)
+        or _last(anywhere, _Kind.CLEAN_UP_ERROR)
         or _last(on_stderr, _Kind.SUMMARY)
         or _last(anywhere, _Kind.PLAIN)
         or _last(anywhere, _Kind.SUMMARY, _Kind.WARNING)
         or _last(anywhere, *_Kind)
     )
+    return mask_excerpt(line, output)
 
 
 def _last(lines: list[_Line], *kinds: _Kind) -> str:
-    """What follows the start of a clean-up, such as its own errors, counts only if nothing came before."""
-    found = ""
-    for line in lines:
-        if line.kind in kinds:
-            found = line.text
-        elif found and line.kind is _Kind.CLEAN_UP and "clean" in line.text.lower():
-            break
-    return found
+    return next((line.text for line in reversed(lines) if line.kind in kinds), "")
 
 
 def _lines(text: str) -> list[_Line]:
-    lines = []
+    lines: list[_Line] = []
     in_traceback = False
     for line in text.rsplit("\n", _READ_LINES)[-_READ_LINES:]:
         start = line[:_READ_CHARACTERS].rstrip().lower()
@@ -112,7 +116,8 @@ def _lines(text: str) -> list[_Line]:
             kind = _Kind.DETAIL if in_traceback else _Kind.LABELLED_ERROR
         else:
             in_traceback = start.startswith(("traceback (most", '  file "'))
-            kind = _kind(start)
+            continues_detail = start.startswith("  ") and lines and lines[-1].kind is _Kind.DETAIL
+            kind = _Kind.DETAIL if continues_detail else _kind(start)
         lines.append(_Line(line.strip(), kind))
     return lines
 
@@ -122,6 +127,8 @@ def _kind(line: str) -> _Kind:
         return _Kind.DETAIL
     if re.match(_SUMMARY, line):
         return _Kind.SUMMARY
+    if re.match(_CLEAN_UP_ERROR, line):
+        return _Kind.CLEAN_UP_ERROR
     label, warning = re.search(_LABELLED_ERROR, line), re.search(_WARNING, line)
     if warning and not (label and label.start() < warning.start()):
         return _Kind.WARNING

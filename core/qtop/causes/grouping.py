@@ -7,9 +7,13 @@ from itertools import islice, takewhile
 from typing import Any
 from urllib.parse import unquote
 
+from qtop.masking import mask_text
+from qtop.masking.words import word_set
+
 _READ_CHARACTERS = 2000
 _COMPARED_WORDS = 60
 _MOST_VALUES = 1000
+_LONGEST_ADDRESS = 300
 _LONG_VALUE = 24  # An error may repeat only the start of a value this long.
 
 _EXCEPTION_NAME = r"[a-z_][\w.]{0,200}(?=: |$)"
@@ -19,7 +23,7 @@ _CODE = r"""(?x)
             | exit(?:ed)?(?:\ with)? | (?:status|error|err|exit|return|response|result|with|pg)[ _-]?code
           ) [\s:='"(\[]{1,4}
       | (?<![a-z]\ )\bcode [\s:='"]{1,4}
-      | \berror\ \(? | \bcurl:\ \( | \b(?:ora|pls|tns)-
+      | \berror\ \(? | \bcurl:\ \( | \b(?:ora|pls|tns)- | \bsigusr
     ) (-?\d[\dp]{0,4}) (?!\w|[.:/-]\d)
 """
 _HTTP_STATUS = r"""(?x)
@@ -37,13 +41,16 @@ _VARYING = r"""(?x)
   | \b[^\W\d]*+\d\w*
 """
 # An argument may equal one of these by chance: "no" and "is" are also country codes.
-_SENTENCE_WORD = r"a|an|as|at|be|by|for|in|is|it|no|not|of|on|or|the|to|error|failed|file|host|name|user"
+_SENTENCE_WORDS = word_set(
+    "a an as at be by for in is it no not of on or the to error failed file host name user"
+)
 
 
 def cause_of(task: str, error: str, arguments: Any = ()) -> int:
     """A positive 63-bit number, equal for errors of one task that differ only in ids, numbers and the values
     in `arguments`, which is any JSON value."""
-    shape = _shape(error[:_READ_CHARACTERS].strip().lower(), arguments)
+    # Masked, because anyone may read the number and could test guesses at a secret against it.
+    shape = _shape(mask_text(error[:_READ_CHARACTERS]).strip().lower(), arguments)
     digest = blake2b(f"{task}\n{shape}".encode(errors="replace"), digest_size=8).digest()
     return int.from_bytes(digest) >> 1 | 1
 
@@ -56,7 +63,9 @@ def _shape(error: str, arguments: Any) -> str:
     values = {str(value)[:_READ_CHARACTERS].lower() for value in _values(arguments)}
     codes = re.findall(_CODE, _first_line(message))
     message = _first_line(_without(values, unquote(message).lower()))
-    if exception not in ("keyerror", "indexerror"):
+    if exception == "keyerror":
+        codes += re.findall(r"'([a-z_]+\d)'", message)  # A field such as "address2", rather than an id.
+    else:
         codes += [status for status in re.findall(_HTTP_STATUS, message) if status not in values]
     words = re.findall(r"\w+", re.sub(_VARYING, " ", message))
     return " ".join([exception, *sorted(set(codes)), *words[:_COMPARED_WORDS]])
@@ -65,7 +74,8 @@ def _shape(error: str, arguments: Any) -> str:
 def _first_line(message: str) -> str:
     """With the next, if it only introduces that."""
     first, _, rest = message.partition("\n")
-    return f"{first} {rest.lstrip().partition(chr(10))[0]}" if first.rstrip().endswith(":") else first
+    second = rest.lstrip().partition("\n")[0]
+    return f"{first} {second}" if first.rstrip().endswith(":") else first
 
 
 def _values(arguments: Any) -> Iterator[str | int]:
@@ -80,33 +90,36 @@ def _values(arguments: Any) -> Iterator[str | int]:
 
 
 def _without(values: set[str], message: str) -> str:
-    echoes = {echo for value in values for echo in _echoes(value, message)}
+    """With a digit in place of each value, to be dropped like any number."""
+    echoes = {echo for value in values if not value.isdigit() for echo in _echoes(value, message)}
     for echo in sorted(echoes, key=lambda echo: (-len(echo), echo)):
-        is_common = re.fullmatch(_SENTENCE_WORD, echo)
-        kept, *pieces = message.split(echo)
+        message, *pieces = message.split(echo)
         for piece in pieces:
-            before, after = kept[-1:], piece[:1]
-            is_inside_word = (before.isalnum() and echo[0].isalnum()) or (
-                after.isalnum() and echo[-1].isalnum()
-            )
-            is_in_sentence = is_common and before == after == " "
-            kept += (echo if is_inside_word or is_in_sentence else "0") + piece
-        message = kept
+            message += (echo if _is_by_chance(message[-1:], echo, piece[:1]) else "0") + piece
     return message
+
+
+def _is_by_chance(before: str, echo: str, after: str) -> bool:
+    if (before.isalnum() and echo[0].isalnum()) or (after.isalnum() and echo[-1].isalnum()):
+        return True
+    return echo in _SENTENCE_WORDS and before == " " and (after == " " or (after == ":" and len(echo) > 2))
 
 
 def _echoes(value: str, message: str) -> Iterator[str]:
     """What the message repeats of a value: all of it, its start, or a part of a URL, path or address."""
-    if value.isdigit():
-        return
-    spellings = {unquote(value).strip(), repr(value)[1:-1], value.replace(" ", "+")}
-    if len(value) < 300 and " " not in value:
-        parts = re.split(r"[/:@?&=#]+", unquote(value))
-        if len(parts) > 1 or "." in value:
-            names = [*parts, *(part.rpartition(".")[0] for part in parts)]
-            spellings.update(name for name in names if len(name) > 1 and name not in ("http", "https"))
-            spellings.add("/" + unquote(value).partition("//")[2].partition("/")[2])
+    plain = unquote(value).strip()
+    spellings = {plain, repr(value)[1:-1], value.replace(" ", "+")}
+    if len(plain) < _LONGEST_ADDRESS and " " not in value and not plain.isalnum():
+        parts = re.split(r"[/:@?&=#]+", plain)
+        names = {*parts, *(part.rpartition(".")[0] for part in parts)} - {"http", "https"}
+        spellings.update(name for name in names if len(name) > 1)
+        spellings.add("/" + plain.partition("//")[2].partition("/")[2])
     for spelling in spellings:
-        if (start := message.find(spelling[:_LONG_VALUE])) >= 0 and re.search(r"[^\W\d]", spelling):
+        start = message.find(spelling[:_LONG_VALUE])
+        if start < 0 or not any(map(str.isalpha, spelling)):
+            continue
+        if message.startswith(spelling, start):
+            yield spelling
+        else:
             pairs = zip(spelling, message[start:], strict=False)
             yield "".join(same for same, _ in takewhile(lambda pair: pair[0] == pair[1], pairs))

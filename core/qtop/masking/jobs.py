@@ -1,0 +1,137 @@
+"""A job as views show it."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from itertools import islice
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from qtop.masking.arguments import DEEPEST_SHOWN, masked_value, secrets_in
+from qtop.masking.echoes import Echoes
+from qtop.masking.spans import Span
+from qtop.masking.text import NO_ECHOES, SHORT_TEXT, mask_excerpt, mask_part, mask_text, may_hold_secret
+from qtop.model import Job
+
+LISTED_TEXT = 1000
+# How far to read beyond what is shown. What marks a secret comes before it, and the secret may be long.
+MARGIN_BEFORE = 16_000
+_MARGIN_AFTER = 500
+
+_LISTED_ITEMS = 100
+_LISTED_IN_ALL = 4000  # Characters, over all of a job's arguments.
+_ITEM_SIZE = 20
+_ALWAYS_LISTED = 8
+
+_WORTH_REMEMBERING = 10_000
+_MOST_REMEMBERED = 2000
+_remembered: dict[int, set[str]] = {}  # The secrets in large arguments, by their hash.
+
+
+class MaskedCall:
+    """A job's arguments without their secrets. `params` are the names of `args`."""
+
+    def __init__(self, args: list[Any], kwargs: dict[str, Any], params: Sequence[str] = ()) -> None:
+        self._args, self._kwargs, self._params = args, kwargs, params
+
+    @cached_property
+    def args(self) -> list[Any]:
+        return list(masked_value(self._args, self.mask, names=self._params))
+
+    @cached_property
+    def kwargs(self) -> dict[str, Any]:
+        return dict(masked_value(self._kwargs, self.mask))
+
+    @cached_property
+    def echoes(self) -> Echoes:
+        if self.is_short_and_plain:
+            return NO_ECHOES
+        if len(self._spelled) < _WORTH_REMEMBERING:
+            return Echoes(secrets_in(self._args, self._kwargs, self._params))
+        # Each poll shows the same failed jobs again.
+        if (secrets := _remembered.get(key := hash(self._spelled))) is None:
+            secrets = set(secrets_in(self._args, self._kwargs, self._params))
+            if len(_remembered) >= _MOST_REMEMBERED:
+                _remembered.clear()
+            if sum(map(len, secrets)) < _WORTH_REMEMBERING:
+                _remembered[key] = secrets
+        return Echoes(secrets)
+
+    @property
+    def is_short_and_plain(self) -> bool:
+        """As most are: nothing to mask, and nothing to shorten."""
+        return 0 < len(self._spelled) <= SHORT_TEXT and not may_hold_secret(self._spelled.decode())
+
+    @cached_property
+    def _spelled(self) -> bytes:
+        try:
+            return msgspec.json.encode((self._args, self._kwargs, self._params))
+        except (TypeError, ValueError, RecursionError):
+            return b""
+
+    def mask(self, text: str) -> str:
+        """Its error or output, which may repeat a secret argument with nothing to mark it."""
+        return text and mask_text(text, self.echoes)
+
+    def head(self, text: str, limit: int) -> str:
+        """The start of a text. One that must be cut is masked first, and a shorter one is left as it is."""
+        if len(text) <= limit:
+            return text
+        return mask_part(text, Span(0, limit - 1), _MARGIN_AFTER, self.echoes)[: limit - 1] + "…"
+
+    def tail(self, text: str, limit: int) -> str:
+        """Like `head`, for the end of a text."""
+        if len(text) <= limit:
+            return text
+        masked = mask_part(text, Span(len(text) - limit + 1, len(text)), MARGIN_BEFORE, self.echoes)
+        return "…" + masked[max(0, len(masked) - limit + 1) :]
+
+    def listed(self, text: str) -> str:
+        shown = self.mask(text) if len(text) <= LISTED_TEXT else text
+        return self.head(shown, LISTED_TEXT)
+
+
+def mask_job(job: Job) -> Job:
+    call = MaskedCall(job.args, job.kwargs, job.params)
+    error = job.error and call.mask(mask_excerpt(job.error, job.output or ""))
+    output = job.output and call.mask(job.output)
+    return replace(job, args=call.args, kwargs=call.kwargs, error=error, output=output)
+
+
+def mask_listed_job(job: Job) -> Job:
+    """As a list shows it: masked, shortened and without its output."""
+    call, args, kwargs = MaskedCall(job.args, job.kwargs, job.params), job.args, job.kwargs
+    if not call.is_short_and_plain:
+        args, kwargs = _Abridger().abridged(args), _Abridger().abridged(kwargs)
+        # Only an error needs the arguments read to their end: it may repeat a secret from anywhere in them.
+        call = call if job.error else MaskedCall(args, kwargs, job.params)
+        args, kwargs = masked_value(args, call.listed, names=job.params), masked_value(kwargs, call.listed)
+    return replace(job, args=args, kwargs=kwargs, error=job.error and call.listed(job.error), output=None)
+
+
+class _Abridger:
+    """Copies as much of a value as a list shows. Texts keep a margin, to be cut once they are masked."""
+
+    def __init__(self) -> None:
+        self._room = _LISTED_IN_ALL
+
+    def abridged(self, value: Any, depth: int = 0) -> Any:
+        self._room -= _ITEM_SIZE
+        if isinstance(value, str):
+            self._room -= min(len(value), LISTED_TEXT)
+            return value[: LISTED_TEXT + _MARGIN_AFTER]
+        if not isinstance(value, list | dict):
+            return value
+        if depth > DEEPEST_SHOWN or (self._room <= 0 and depth > 1):
+            return "…"
+        kept: dict[Any, Any] = {}
+        items = value.items() if isinstance(value, dict) else enumerate(value)
+        for key, item in islice(items, _LISTED_ITEMS):
+            # A few are always kept, so that a value is not parted from the name beside it.
+            if self._room <= 0 and len(kept) >= (3 if depth else _ALWAYS_LISTED):
+                break
+            kept[self.abridged(key) if isinstance(key, str) else key] = self.abridged(item, depth + 1)
+        if len(kept) < len(value):
+            kept["…"] = "…"
+        return kept if isinstance(value, dict) else list(kept.values())
