@@ -9,6 +9,7 @@ from qtop.errors import BadInput
 from qtop.server.access import Tokens
 from qtop.server.routes import ROUTES
 from tests.support.server import ThreadServer
+from tests.support.sshd import Sshd
 
 
 def call_properly(server, route, role):
@@ -122,3 +123,24 @@ def test_the_flag_beats_the_setting_which_beats_the_environment(server):
     assert admitted(Tokens(settings, files["read"], "from-env")) == ["read-secret"]
     assert admitted(Tokens(settings, None, "from-env")) == ["full-secret"]
     assert admitted(Tokens(ServerSettings(), None, "from-env")) == ["from-env"]
+
+
+def test_a_read_only_server_still_reveals_to_the_full_token(tmp_path):
+    with ThreadServer(tmp_path, read_only=True) as server:
+        assert "hunter22" in server.call("GET", "/api/v1/job?id=1&reveal=1").text
+        assert server.call("GET", "/api/v1/job?id=1&reveal=1", "read").status_code == 403
+
+
+def test_a_read_only_ssh_key_cannot_reveal(tmp_path, home, monkeypatch, qtop):
+    (home / "config.toml").write_text('[tasks.log_in]\ncommand = ["true"]\nargs = true\n')
+    with Sshd(tmp_path) as sshd:
+        monkeypatch.setenv("PATH", sshd.path)
+        assert qtop("queue", "--target", sshd.home / "jobs.db", "log_in token=hunter22").returncode == 0
+        reveal = ("job", "1", "--reveal", "--target", sshd.url)
+        sshd.rc.write_text("exec qtop serve --stdio --target jobs.db")
+        assert "hunter22" in qtop(*reveal).stdout
+        sshd.rc.write_text("exec qtop serve --stdio --target jobs.db --read-only")
+        refused = qtop(*reveal)
+        assert refused.returncode and not refused.stdout
+        assert "This ssh key is read-only: it cannot reveal" in refused.stderr
+        assert "token=***" in qtop("job", "1", "--target", sshd.url).stdout

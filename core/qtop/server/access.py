@@ -36,6 +36,7 @@ _DEEDS: dict[Effect, str] = {
 class Caller(Struct, frozen=True):
     role: Role
     way: str  # How the call came: "HTTP from 10.0.0.5".
+    credential: Literal["token", "ssh key"] = "token"
 
     def may(self, effect: Effect) -> bool:
         return effect in _RIGHTS[self.role]
@@ -44,14 +45,17 @@ class Caller(Struct, frozen=True):
         if not self.may(effect):
             limit = "is read-only" if self.role == "read" else "may only enqueue"
             least = next(role for role in _RIGHTS if effect in _RIGHTS[role])
-            raise Refused(f"This token {limit}: it cannot {_DEEDS[effect]}. Use the server's {least} token.")
+            remedy = (
+                f"the server's {least} token" if self.credential == "token" else "a key without --read-only"
+            )
+            raise Refused(f"This {self.credential} {limit}: it cannot {_DEEDS[effect]}. Use {remedy}.")
 
     def actor(self, claimed: str | None) -> str:
-        """For the log: the name is the caller's word, the rest is what the server saw."""
+        """For the log. The name is the caller's own claim; the rest is what the server saw."""
         return f"{clean(claimed or 'full token', 100)} ({self.way})"
 
 
-# Takes the Authorization header and the peer's address. None turns the call away.
+# Takes the Authorization header and the peer's address. None refuses the call.
 Gate = Callable[[str, str], Caller | None]
 
 
@@ -91,7 +95,7 @@ class Tokens:
 
 
 def _digest(token: bytes) -> bytes:
-    """Digests are of one length, so comparing them gives away nothing of the token's."""
+    """Digests have one length, so the time to compare them does not reveal the token's length."""
     return hashlib.sha256(token).digest()
 
 
@@ -106,7 +110,7 @@ def _generated_file() -> str:
 
 
 def _create_private(path: Path, line: str) -> None:
-    """Whole or not at all, and the first of two servers that start together wins."""
+    """Atomically. If two servers start together, both use the first one's token."""
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     with tempfile.NamedTemporaryFile("w", dir=path.parent) as draft, contextlib.suppress(FileExistsError):
         print(line, file=draft, flush=True)

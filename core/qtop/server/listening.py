@@ -10,13 +10,13 @@ import uvicorn
 from starlette.types import ASGIApp
 
 from qtop.errors import BadInput
+from qtop.server.connections import KEEP_ALIVE_S, LimitedSocket
 
-_KEEP_ALIVE_S = 75  # Longer than clients and nginx keep a connection, so that they are the ones to close it.
 _GRACE_S = 5
 
 
 class Listener:
-    """Has the port from the moment it is made, so a fault shows before anything is announced."""
+    """Binds the port at once, so that a failure shows before the server is announced."""
 
     def __init__(
         self, app: ASGIApp, host: str, port: int, tls_cert: str | None = None, tls_key: str | None = None
@@ -25,12 +25,13 @@ class Listener:
             app,
             ssl_certfile=tls_cert,
             ssl_keyfile=tls_key,
+            loop="asyncio",
             ws="none",
             lifespan="off",
             log_level="error",
             access_log=False,
             server_header=False,
-            timeout_keep_alive=_KEEP_ALIVE_S,
+            timeout_keep_alive=KEEP_ALIVE_S,
             timeout_graceful_shutdown=_GRACE_S,
         )
         try:
@@ -40,7 +41,9 @@ class Listener:
             files = f"the certificate {tls_cert} and the key {tls_key}"
             raise BadInput(f"Cannot use {files}: {reason or error.strerror}.") from None
         self._server = uvicorn.Server(config)
-        self._socket = _bind(host, port)
+        self._socket = LimitedSocket(_bind(host, port))
+        # Outside uvicorn's middleware, which replaces the client's address with X-Forwarded-For.
+        config.loaded_app = self._socket.watching(config.loaded_app)
         address, port = self._socket.getsockname()[:2]
         self.url = f"http{'s' if tls_cert else ''}://{f'[{host}]' if ':' in host else host}:{port}"
         self.is_exposed = not tls_cert and not ipaddress.ip_address(address).is_loopback

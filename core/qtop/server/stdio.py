@@ -17,7 +17,7 @@ from qtop.server.app import build_app
 from qtop.sources.remote.frames import OpeningFrame, RequestFrame, ResponseFrame, decode_frame, encode_frame
 from qtop.targets import resolve_target
 
-# sshd can take hours to notice a client that has vanished. One that was only quiet connects again.
+# sshd can take hours to notice a client that has vanished. A client that was only idle reconnects.
 IDLE_S = 300
 
 
@@ -33,9 +33,10 @@ def serve_stdio(only_target: str | None = None, *, read_only: bool = False) -> N
     settings = load_settings()
     target = resolve_target(only_target or opening.target, settings, read_only=read_only)
     address = os.environ.get("SSH_CONNECTION", "?").partition(" ")[0]
-    caller = Caller("full", f"ssh as {operator().rpartition('@')[0]} from {address}")
+    way = f"ssh as {operator().rpartition('@')[0]} from {address}"
+    caller = Caller("read" if read_only else "full", way, "ssh key")
     with Monitor(target, settings) as monitor:
-        asyncio.run(_converse(build_app(monitor, lambda *_: caller), questions, answers))
+        asyncio.run(_answer_until_closed(build_app(monitor, lambda *_: caller), questions, answers))
 
 
 def _take_stdio() -> tuple[BinaryIO, BinaryIO]:
@@ -47,7 +48,7 @@ def _take_stdio() -> tuple[BinaryIO, BinaryIO]:
     return streams
 
 
-async def _converse(app: ASGIApp, questions: BinaryIO, answers: BinaryIO) -> None:
+async def _answer_until_closed(app: ASGIApp, questions: BinaryIO, answers: BinaryIO) -> None:
     transport = httpx.ASGITransport(app, raise_app_exceptions=False)
 
     async def answer(question: RequestFrame) -> None:
