@@ -1,5 +1,6 @@
 """A job's secrets are hidden in its arguments, in their echoes, at every cut, and from search."""
 
+import base64
 import json
 from random import Random
 
@@ -183,6 +184,13 @@ def test_one_of_thousands_of_secrets_that_start_alike_is_hidden_even_if_cut_shor
     call = MaskedCall([], {"tokens": tokens})
     for token in tokens[::500]:
         assert call.mask(f"bad {token[:22]}, {ENCODINGS['base64'](token)}") == "bad ***, ***"
+
+
+@pytest.mark.parametrize("encoding", ["plain", "url", "json", "base64"])
+def test_a_secret_that_the_source_cut_short_is_hidden_whole(encoding):
+    secret = base64.b64encode(Random(3).randbytes(90)).decode()
+    spelled = ENCODINGS[encoding](secret)
+    assert not leaks(spelled, MaskedCall([], {"token": secret[:74] + "..."}).mask(f"w {spelled} w"))
 
 
 def test_a_secret_longer_than_what_is_kept_is_hidden_at_both_ends():

@@ -87,6 +87,7 @@ class _Index:
         self._pieces: set[str] = set()
         self._starts: set[str] = set()
         self._ends: set[str] = set()
+        self._cut_ends: set[str] = set()  # Of secrets that the source gave cut short, as RQ does.
         self._shortest: set[str] = set()  # The smallest pieces of the starts and the ends.
         self._encoded: defaultdict[int, set[str]] = defaultdict(set)  # By length.
         for secret in secrets:
@@ -100,6 +101,8 @@ class _Index:
         if len(secret) <= _PIECE and (secret.isdigit() or (secret.isalpha() and secret[1:].islower())):
             self._words.add(secret)
             return
+        if secret.endswith(("...", "…")):
+            self._cut_ends.add(_folded(secret.rstrip(".…")[-_PIECE:]))
         for spelling in {_folded(each) for each in _spellings(secret) if len(each) >= SHORTEST_ECHO}:
             if len(spelling) < _SOUGHT_WHOLE:
                 self._whole[len(spelling)].add(spelling)
@@ -134,7 +137,12 @@ class _Index:
         for start in sorted(_positions(folded, self._pieces, _PIECE)):
             joins_last = runs and start < runs[-1].end
             runs.append(Span(runs.pop().start if joins_last else start, start + _PIECE))
+        word_end = 0
         for run in runs:
+            if run.end > word_end and folded[run.end - _PIECE : run.end] in self._cut_ends:
+                rest = compiled(r"""[^\s"']*""").match(text, run.end)
+                word_end = rest.end() if rest else run.end
+                yield Span(run.start, word_end)
             part, spelled = text[run.start : run.end], folded[run.start : run.end]
             is_edge = spelled in self._starts or spelled in self._ends
             if (
