@@ -7,7 +7,7 @@ import redis
 import rq
 
 from qtop import Engine
-from qtop.stores.records import Ending, Enrolment, Report, Want
+from qtop.stores.records import AttemptResult, ClaimRequest, Report, WorkerRegistration
 
 WORKER_PREFIX = "worker-0"
 
@@ -32,12 +32,14 @@ def worker_rows(count, queues=10):
 def add_workers(target, count):
     """Or, if they are there, make them beat. They stay active for as long as a suite runs."""
     periods = dict.fromkeys(("heartbeat", "stale_after", "orphan_after"), _LONG_S)
-    enrolments = [
-        Enrolment(id=worker_id(number), name=name, queues=[queue], hostname="app1", pid=number, **periods)
+    registrations = [
+        WorkerRegistration(
+            id=worker_id(number), name=name, queues=[queue], hostname="app1", pid=number, **periods
+        )
         for number, (name, queue) in enumerate(worker_rows(count))
     ]
     with Engine(target) as engine:
-        engine.store.roster.beat(enrolments)
+        engine.store.workers.beat(registrations)
 
 
 def add_jobs(task, *, pending=0, processed=0, dead=0):
@@ -45,22 +47,27 @@ def add_jobs(task, *, pending=0, processed=0, dead=0):
     total = pending + processed + dead
     for start in range(0, total, _STEP):
         task.enqueue_many((n, f"user{n}@example.com", 0) for n in range(start, min(total, start + _STEP)))
-    _end_jobs(task, processed, lambda ids: {"quick": ids})
-    _end_jobs(task, dead, lambda ids: {"endings": list(map(_death, ids, itertools.cycle(_CAUSES)))})
+    _end_jobs(task, processed, lambda ids: {"quick_successes": ids})
+    _end_jobs(task, dead, lambda ids: {"results": list(map(_death, ids, itertools.cycle(_CAUSES)))})
 
 
 def _death(job_id, cause):
-    return Ending(job_id=job_id, state="dead", attempts=4, error=f"{cause}: order {job_id} failed")
+    return AttemptResult(job_id=job_id, state="dead", attempts=4, error=f"{cause}: order {job_id} failed")
 
 
 def _end_jobs(task, count, outcome):
     dispatch, only = task.engine.store.dispatch, frozenset([task.name])
     while count:
-        want = Want(
-            worker="seed", token=count, tasks=only, queues=None, fast_tasks=only, batch_size=min(count, _STEP)
+        request = ClaimRequest(
+            worker="seed",
+            token=count,
+            tasks={task.name: task.spec.options.implementation},
+            queues=None,
+            fast_tasks=only,
+            batch_size=min(count, _STEP),
         )
-        claim = dispatch.exchange([], [want])["seed"]
-        ids = [job[1] for job in claim.jobs]
+        claim = dispatch.exchange([], [request])["seed"]
+        ids = [job.id for job in claim.jobs]
         dispatch.exchange([Report(worker="seed", token=claim.token, **outcome(ids))], [])
         count -= len(ids)
 

@@ -10,7 +10,7 @@ import msgspec
 import pytest
 
 from qtop.config import Settings, load_settings
-from qtop.engine.specs import command_specs
+from qtop.engine.tasks import command_specs
 from qtop.model import JudgedSnapshot
 from qtop_tui.cli import MODULE_OF
 from qtop_tui.cli import qtop as commands

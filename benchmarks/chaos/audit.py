@@ -10,7 +10,7 @@ from benchmarks.chaos import evidence
 from benchmarks.sandbox import is_postgres, monitor_of
 from qtop.errors import NotFound
 from qtop.model import STATES, JobFilter
-from qtop.stores.phases import STATE_OF
+from qtop.stores.states import PUBLIC_STATE
 from tests.support import eventually
 from tests.support.postgres import Postgres
 
@@ -48,7 +48,7 @@ def audit(fleet, *, keeps_every_job):
     findings = {
         "requests that no complete run followed": _unanswered(requests, folder),
         "ids given to two jobs": _reused_ids(requests),
-        "overlaps of a lock or of twins": evidence.read(folder, evidence.OVERLAPPED),
+        "overlaps of a lock or of equal jobs": evidence.read(folder, evidence.OVERLAPPED),
         "acknowledged jobs not processed": _unprocessed(jobs, target) if keeps_every_job else [],
         "states other than processed": [(*key, rows[key]) for key in rows if key[1] != "processed"],
         "counts that differ from the rows": _miscounts(rows, target),
@@ -58,7 +58,7 @@ def audit(fleet, *, keeps_every_job):
     return Audit(
         requests=len(requests),
         jobs=len(jobs),
-        repeats=sum(runs - 1 for key, runs in starts.items() if not key.startswith(evidence.TWIN)),
+        repeats=sum(runs - 1 for key, runs in starts.items() if not key.startswith(evidence.COALESCING)),
         kills=fleet.kills,
         faults=fleet.faults
         + [f"{len(found):,} {what}, such as {found[:3]}" for what, found in findings.items() if found],
@@ -84,7 +84,7 @@ def _unprocessed(jobs, target):
 
     with monitor_of(target) as monitor:
         processed = set(map(int, monitor.source.job_ids(JobFilter(states=("processed",)))))
-        # A job that merged with its twin is found only by its id.
+        # A job that merged into another is found only by its id.
         return [job for job in jobs - processed if state_of(job) != "processed"]
 
 
@@ -94,8 +94,8 @@ def _rows_by_state(target):
         GROUP BY queue, state"""
     rows = Counter()
     for queue, phase, count in _query(target, sql):
-        if phase in STATE_OF:
-            rows[queue, STATE_OF[phase]] += count
+        if phase in PUBLIC_STATE:
+            rows[queue, PUBLIC_STATE[phase]] += count
     return rows
 
 

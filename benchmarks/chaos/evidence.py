@@ -8,7 +8,9 @@ from contextlib import contextmanager
 from pathlib import Path
 
 ACKNOWLEDGED, STARTED, FINISHED, OVERLAPPED = "acknowledged", "started", "finished", "overlapped"
-TWIN = "twin-"  # Opens the keys that are requested again and again. Every other key is requested once.
+COALESCING = (
+    "coalescing-"  # Opens the keys that are requested again and again. Every other key is requested once.
+)
 
 
 def write(journal, lines):

@@ -18,7 +18,7 @@ def request(chance, keys, most):
     if way == "batch":
         batch = list(itertools.islice(keys, chance.randint(1, min(most, _LARGEST_BATCH))))
         return list(zip(batch, fast.enqueue_many((key,) for key in batch), strict=True))
-    key = f"{evidence.TWIN}{chance.randrange(_COALESCING_KEYS)}" if way is coalescing else next(keys)
+    key = f"{evidence.COALESCING}{chance.randrange(_COALESCING_KEYS)}" if way is coalescing else next(keys)
     if way == "scheduled":
         return [(key, fast.schedule(chance.random(), key))]
     return [(key, (fast if way == "single" else way).enqueue(key))]
@@ -35,7 +35,7 @@ def produce(name):
             asked_at = time.monotonic()
             made = request(chance, keys, int(line) - added)
             evidence.write(evidence.ACKNOWLEDGED, [(key, job_id, asked_at) for key, job_id in made])
-            added += sum(not key.startswith(evidence.TWIN) for key, _ in made)
+            added += sum(not key.startswith(evidence.COALESCING) for key, _ in made)
         print(added, flush=True)
 
 

@@ -26,7 +26,7 @@ def enqueue_each(calls):
 
 def waiting():
     return sum(
-        queue.pending + queue.processing + queue.failed for queue in engine.store.survey.snapshot().queues
+        queue.pending + queue.processing + queue.failed for queue in engine.store.snapshots.take().queues
     )
 
 

@@ -180,6 +180,9 @@ def _mistake_in_path(name: str) -> str | None:
             f"The target holds {cut(variable[0], 60)}, which nothing has expanded. "
             "Give the value itself, or set QTOP_TARGET."
         )
+    if scp := re.fullmatch(r"([\w.-]+@[\w.-]+):(.*)", name):
+        path = scp[2] if scp[2][:1] in ("", "/") else f"/~/{scp[2].removeprefix('~/')}"
+        return f"The target has no scheme. Did you mean {_shown(f'ssh://{scp[1]}{path}')}?"
     if url:
         return f"The target has other text before its URL. Give the URL alone: {_shown(url[0])}"
     if has_login:
@@ -190,9 +193,6 @@ def _mistake_in_path(name: str) -> str | None:
         return f"The target is '{name}', as from a variable that is not set. {_FORMS}"
     if re.search(r"\?\w+=", name):
         return f"A SQLite target takes no options. Give the path alone: {_shown(name.partition('?')[0])}"
-    if scp := re.fullmatch(r"([\w.-]+@[\w.-]+):(.*)", name):
-        path = scp[2] if scp[2][:1] in ("", "/") else f"/~/{scp[2].removeprefix('~/')}"
-        return f"The target has no scheme. Did you mean {_shown(f'ssh://{scp[1]}{path}')}?"
     return None
 
 

@@ -3,10 +3,12 @@
 import functools
 import re
 import time
+from datetime import timedelta
 
 from qtop.errors import BadInput
 
 LONGEST_DURATION_S = 100 * 365 * 86400
+_SMALLEST_TIMESTAMP = 1e9  # Seconds from 1970 to 2001.
 
 _UNIT_SECONDS = {
     spelling: seconds
@@ -26,7 +28,9 @@ _NUMBER = r"(?:\d+(?:\.\d*)?|\.\d+)"
 def parse_duration(value: object) -> float:
     """Seconds in a number, or in text such as "90", "5m", "1h30m" or "2 days"."""
     seconds = -1.0
-    if isinstance(value, str) and len(value) < 100:
+    if isinstance(value, timedelta):
+        seconds = value.total_seconds()
+    elif isinstance(value, str) and len(value) < 100:
         text = value.strip().lower()
         part = rf"({_NUMBER})\s*([a-z]+)\s*"
         if text in ("forever", "for ever", "never"):
@@ -45,6 +49,22 @@ def parse_duration(value: object) -> float:
             "(from 0 to 100 years)."
         )
     return float(seconds)
+
+
+def parse_delay(value: object) -> float:
+    """Like `parse_duration`, for how long a job is to wait. A moment that has passed means now."""
+    if isinstance(value, str) and re.fullmatch(r"0\d{2,}", value.strip()):
+        raise BadInput(
+            f"'{cut(value.strip(), 60)}' could be a time of day or a number of seconds. "
+            'Give a delay with its unit, such as "230s" or "2h30m".'
+        )
+    number = float(value) if isinstance(value, str) and re.fullmatch(_NUMBER, value.strip()) else value
+    if isinstance(number, int | float) and abs(number) >= _SMALLEST_TIMESTAMP:
+        raise BadInput(
+            f"{cut(repr(value), 60)} looks like a point in time, not a delay. Give the seconds from now."
+        )
+    seconds = value.total_seconds() if isinstance(value, timedelta) else value
+    return 0.0 if isinstance(seconds, int | float) and seconds < 0 else parse_duration(value)
 
 
 def duration(seconds: float) -> str:

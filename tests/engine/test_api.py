@@ -1,12 +1,15 @@
 """What a producer's mistakes cost: a clear error at enqueue, and nothing stored."""
 
+import collections
 import datetime
+import enum
 import subprocess
 import sys
 
 import pytest
 
 from qtop import Engine, QtopError
+from qtop.config.task_options import TaskKeywords, TaskOptions
 
 
 def nested(depth):
@@ -27,6 +30,12 @@ def nested(depth):
         object(),
         "\ud800",
         nested(100_000),
+        enum.StrEnum("Plan", "PRO").PRO,
+        enum.IntEnum("Level", "HIGH").HIGH,
+        {enum.StrEnum("Key", "A").A: 1},
+        collections.namedtuple("Point", "x y")(1, 2),
+        collections.defaultdict(list),
+        collections.Counter("aab"),
     ],
     ids=lambda value: type(value).__name__,
 )
@@ -55,7 +64,12 @@ def test_json_arguments_arrive_as_sent(fleet):
         (lambda tasks: tasks.add.enqueue(1, c=2), "Wrong arguments for 'add'"),
         (lambda tasks: tasks.job.enqueue_many(["ab", "cd"]), "a tuple of arguments for each job"),
         (lambda tasks: tasks.add.enqueue_many([(1, 2), (1,)]), "takes 2 arguments, not 1"),
-        (lambda tasks: tasks.job.schedule(-1, "a"), "not a duration"),
+        (lambda tasks: tasks.job.schedule("soon", "a"), "not a duration"),
+        (lambda tasks: tasks.job.schedule(float("nan"), "a"), "not a duration"),
+        (lambda tasks: tasks.job.schedule("0230", "a"), "could be a time of day"),
+        (lambda tasks: tasks.job.schedule(1798941006, "a"), "looks like a point in time"),
+        (lambda tasks: tasks.job.schedule("1798941006000", "a"), "looks like a point in time"),
+        (lambda tasks: tasks.job.schedule(-1798941006.5, "a"), "looks like a point in time"),
         (
             lambda tasks: tasks.job.engine.enqueue("jbo"),
             r"No known processor for 'jbo'\. Did you mean 'job'\?",
@@ -84,9 +98,18 @@ def test_a_bad_option_fails_where_the_task_is_defined(options, cause):
         Engine().task(**options)(lambda: None)
 
 
+def test_a_moment_that_has_passed_is_due_now(local):
+    for delay in (-0.01, datetime.timedelta(minutes=-5)):
+        assert local.job(local.tasks.noop.schedule(delay)).state == "pending"
+
+
+def test_type_checkers_know_every_option():
+    assert set(TaskKeywords.__annotations__) == set(TaskOptions.__struct_fields__)
+
+
 def test_equal_calls_coalesce_however_they_are_spelled(local):
-    twin = local.tasks.twin
-    assert twin.enqueue({"a": 1, "b": 2}) == twin.enqueue(name={"b": 2, "a": 1}) != twin.enqueue({"a": 1})
+    enqueue = local.tasks.coalescing.enqueue
+    assert enqueue({"a": 1, "b": 2}) == enqueue(name={"b": 2, "a": 1}) != enqueue({"a": 1})
 
 
 def test_a_task_can_still_be_called_and_nothing_connects_until_needed(tmp_path):

@@ -8,13 +8,10 @@ import pytest
 
 from qtop import QtopError
 from qtop.config import CommandTask
-from qtop.engine.trust import may_run
+from qtop.engine.permissions import may_run
 from qtop.stores.records import NewJobs
 from tests.support import ROOT, eventually
-
-
-def shell(script, **options):
-    return {"command": ["sh", "-c", script, "sh"], **options}
+from tests.support.fleet import shell
 
 
 def test_a_hundred_requests_become_one_restart(fleet):
@@ -63,8 +60,8 @@ def test_arguments_are_checked_at_enqueue(local, rule, args, cause):
 def test_the_worker_checks_arguments_again(local):
     local.configure({"say": {"command": ["echo"], "args": ["--(soft|hard)"], "retries": 0}})
     local.work()
-    options = local.engine.store.roster.published_tasks()["say"].options
-    good, bad = local.engine.store.intake.add([NewJobs(options, ['["--soft"]', '["--other"]'])])[0].ids
+    options = local.engine.store.workers.published_tasks()["say"].options
+    good, bad = local.engine.store.enqueue.add([NewJobs(options, ['["--soft"]', '["--other"]'])])[0].ids
     assert "must match" in local.until(bad, "dead").error
     assert local.until(good, "processed").output == "--soft\n"
 
@@ -91,11 +88,17 @@ def test_a_background_process_does_not_hold_the_job_open(local):
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="only root can switch user")
 def test_a_command_runs_as_its_user_without_the_workers_environment(local):
-    local.configure({"who": shell('id -u; id -G; echo "$USER/$JOURNAL"', user="nobody")})
+    local.configure(
+        {
+            "who": shell(
+                'id -u; id -G; echo "$USER/$JOURNAL"; flock /tmp -c "echo locked" >/dev/stderr', user="nobody"
+            )
+        }
+    )
     local.work()
     nobody = pwd.getpwnam("nobody")
     output = local.until(local.engine.enqueue("who"), "processed").output
-    assert output.split() == [str(nobody.pw_uid), str(nobody.pw_gid), "nobody/"]
+    assert output.split() == [str(nobody.pw_uid), str(nobody.pw_gid), "nobody/", "locked"]
 
 
 def test_only_its_user_or_the_stores_owner_takes_a_command(local, monkeypatch):

@@ -29,8 +29,8 @@ def test_a_failing_job_is_retried_and_then_dead(fleet):
     fleet.work()
     job = fleet.until(fleet.tasks.job.enqueue("a", "raise", "no route"), "dead")
     assert (job.attempts, job.error, len(fleet.starts("a"))) == (4, "ValueError: no route", 4)
-    assert job.output.startswith("Traceback") and "worker.py" not in job.output
-    assert (fleet.workers()[0].failed, fleet.queue().failed_total) == (4, 4)
+    assert job.output.startswith("Traceback") and "main.py" not in job.output
+    assert fleet.queue().failed_total == 4
     fleet.act("retry", job.id)
     eventually(lambda: len(fleet.starts("a")) == 8)
 
@@ -48,10 +48,10 @@ def test_async_tasks_keywords_and_schedules(fleet):
 
 
 def test_many_requests_become_two_runs_that_never_overlap(fleet):
-    waiting = {fleet.tasks.twin.enqueue("a", "wait", "go") for _ in range(50)}
+    waiting = {fleet.tasks.coalescing.enqueue("a", "wait", "go") for _ in range(50)}
     fleet.work("--workers", 2)
     fleet.started("a")
-    during = {fleet.tasks.twin.enqueue("a", "wait", "go") for _ in range(5)}
+    during = {fleet.tasks.coalescing.enqueue("a", "wait", "go") for _ in range(5)}
     fleet.until(fleet.tasks.noop.enqueue(), "processed")
     assert len(fleet.starts("a")) == 1
     fleet.open("go")
@@ -100,6 +100,16 @@ def test_a_pause_stops_a_batched_drain(fleet):
     fleet.until(fleet.tasks.mail.enqueue("other queue"), "processed")
     assert len(fleet.journal("start")) - at_the_pause <= 101
     assert fleet.counts()["processed"] == len(fleet.journal("end"))
+
+
+def test_a_killed_supervisor_repeats_no_more_than_the_stated_bound(local):
+    local.tasks.job.enqueue_many([(number,) for number in range(60_000)])
+    supervisor = local.work("--workers", 2)
+    eventually(lambda: local.counts()["processed"] > 10_000)
+    family = local.family(supervisor)
+    supervisor.kill()
+    eventually(lambda: not any(map(is_running, family)))
+    assert len(local.journal("start")) - local.counts()["processed"] <= 2 * 2000
 
 
 def test_workers_claim_only_tasks_and_queues_that_they_know(fleet):

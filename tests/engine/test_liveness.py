@@ -63,11 +63,12 @@ def test_unregistered_dead_worker_stays_gone_and_its_job_returns_once(fleet):
     eventually(lambda: not is_running(pid))
     fleet.act("unregister", fleet.workers()[0].id)
     fleet.open("go")
-    fleet.work(name="heir")
+    fleet.work(name="other")
     assert fleet.until(job, "processed").attempts == 2
     assert len(fleet.starts("a")) == 2
-    assert [worker.name for worker in fleet.workers()] == ["heir-1"]
-    assert [event.action for event in fleet.monitor.events()] == ["lost", "start", "unregister", "start"]
+    assert [worker.name for worker in fleet.workers()] == ["other-1"]
+    actions = [event.action for event in fleet.monitor.events()]
+    assert sorted(actions) == ["crash", "lost", "start", "start", "unregister"]
 
 
 def test_hosts_with_wrong_clocks_are_alive_until_they_die(fleet, skewed):
@@ -139,7 +140,7 @@ def test_a_late_result_is_refused(fleet):
     fleet.started("a")
     thaw = fleet.freeze(frozen)
     fleet.open("go")
-    fleet.work(name="heir")
+    fleet.work(name="other")
     fleet.until(job, "processed")
     thaw()
     eventually(lambda: [worker for worker in fleet.workers("frozen") if worker.status == "active"])
@@ -147,7 +148,7 @@ def test_a_late_result_is_refused(fleet):
     assert frozen.wait() == 0
     assert fleet.counts() == {"processed": 1}
     assert fleet.queue().processed_total == 1
-    assert fleet.job(job).worker == fleet.workers("heir")[0].id
+    assert fleet.job(job).worker == fleet.workers("other")[0].id
 
 
 def test_a_worker_frozen_inside_a_write_is_killed(local):
@@ -172,7 +173,7 @@ def test_a_job_without_retries_is_never_run_again(fleet):
     job = fleet.tasks.once.enqueue("a", "wait", "go")
     fleet.started("a")
     doomed.kill()
-    fleet.work(name="heir")
+    fleet.work(name="other")
     assert "Worker lost: no heartbeat" in fleet.until(job, "dead").error
     assert len(fleet.starts("a")) == 1
 
@@ -182,7 +183,7 @@ def test_a_lost_batch_costs_its_jobs_no_attempt(fleet):
     fleet.tasks.noop.enqueue_many([(number,) for number in range(30_000)])
     eventually(lambda: fleet.counts()["processed"] > 100)
     doomed.kill()
-    fleet.work(name="heir")
+    fleet.work(name="other")
     fleet.until_counts(processed=30_000, timeout=60)
     assert fleet.queue().failed_total <= 1  # The job that was running alone, if one was.
 
@@ -201,6 +202,6 @@ def test_a_temporary_worker_stays_to_take_back_orphans(local, qtop):
 def test_rows_of_dead_workers_age_out(fleet):
     fleet.configure(drop_after=2)
     fleet.work(name="doomed").kill()
-    fleet.work(name="heir")
-    eventually(lambda: [worker.name for worker in fleet.workers()] == ["heir-1"])
+    fleet.work(name="other")
+    eventually(lambda: [worker.name for worker in fleet.workers()] == ["other-1"])
     assert fleet.poll().status == "ok"

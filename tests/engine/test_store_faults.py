@@ -10,7 +10,7 @@ import pytest
 
 from qtop import QtopError
 from tests.support import QTOP, eventually
-from tests.support.fleet import QUICK, Fleet
+from tests.support.fleet import QUICK, Fleet, is_running
 from tests.support.postgres import Postgres
 from tests.support.proxies import Link, pgbouncer
 
@@ -130,6 +130,19 @@ def test_a_host_is_cut_off_and_returns(hosts, postgres):
     assert hosts.workers("far")[0].processed == 1
 
 
+def test_a_host_that_is_cut_off_stops_its_locked_job_before_another_starts_it(hosts, postgres, tmp_path):
+    hosts.configure(kill_after=1)
+    with closing(Link(postgres.port)) as link:
+        far = hosts.target.replace(str(postgres.port), str(link.port))
+        hosts.work("--target", far, name="far", env={"XDG_STATE_HOME": str(tmp_path / "far")})
+        hosts.tasks.locked.enqueue("a", "wait", "go")
+        first = hosts.started("a")
+        link.cut()
+        hosts.work(name="near")
+        eventually(lambda: len(hosts.starts("a")) == 2, 40)
+        assert not is_running(first)
+
+
 @pytest.mark.parametrize("mode", ["session", "transaction"])
 def test_everything_works_behind_pgbouncer(postgres, tmp_path, monkeypatch, mode):
     with pgbouncer(postgres, mode) as port:
@@ -139,7 +152,7 @@ def test_everything_works_behind_pgbouncer(postgres, tmp_path, monkeypatch, mode
             fleet.tasks.noop.enqueue_many([(number,) for number in range(2000)])
             for number in range(20):
                 fleet.tasks.locked.enqueue(number)
-            hung = fleet.tasks.twin.enqueue("hung", "wait", "never")
+            hung = fleet.tasks.coalescing.enqueue("hung", "wait", "never")
             fleet.started("hung")
             fleet.act("cancel", hung)
             fleet.until_counts(processed=2020, cancelled=1)

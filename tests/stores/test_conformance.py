@@ -7,9 +7,9 @@ import pytest
 
 from qtop.errors import BadInput
 from qtop.model import STATES, JobFilter
-from qtop.stores.records import Report
+from qtop.stores.records import LogEntry, Report
 from tests.support import eventually
-from tests.support.driver import Driver, enrolment, ids
+from tests.support.driver import TASKS, Driver, ids, registration
 
 
 class TestClaims:
@@ -26,14 +26,14 @@ class TestClaims:
         jobs = driver.add_many([[n] for n in range(5)]).ids
         claim = driver.claim(4)
         assert driver.counts() == {"pending": 5}
-        driver.report(claim, quick=jobs[:1], running=jobs[1], unstarted=jobs[2:4])
+        driver.report(claim, quick_successes=jobs[:1], running=jobs[1], unstarted=jobs[2:4])
         assert driver.counts() == {"processed": 1, "processing": 1, "pending": 3}
         assert [driver.job(job).attempts for job in jobs] == [1, 1, 0, 0, 0]
         assert ids(driver.claim(10)) == jobs[2:]
 
-    def test_suspects_of_a_lost_batch_run_alone(self, driver):
+    def test_the_jobs_of_a_lost_batch_run_alone(self, driver):
         jobs = driver.add_many([[n] for n in range(4)]).ids
-        driver.report(driver.claim(2), suspects=jobs[:2])
+        driver.report(driver.claim(2), maybe_started=jobs[:2])
         assert [ids(driver.claim(10)) for _ in range(3)] == [jobs[:1], jobs[1:2], jobs[2:]]
 
     def test_large_arguments_are_never_batched(self, driver):
@@ -42,7 +42,7 @@ class TestClaims:
 
     def test_only_known_tasks_in_served_unpaused_queues(self, driver):
         driver.add(task="stranger"), driver.add(queue="other"), driver.add(queue="held")
-        driver.store.controls.pause(["held"], "ops")
+        driver.store.admin.pause(["held"], "ops")
         wanted = driver.add()
         served = frozenset(["default", "held"])
         assert [ids(driver.claim(queues=served)) for _ in range(2)] == [[wanted], []]
@@ -85,9 +85,15 @@ class TestResults:
         assert 500 < driver.store.dispatch.promote_due() <= 600
         assert ids(driver.claim()) == [due]
 
+    def test_a_crowd_that_falls_due_keeps_no_urgent_job_waiting(self, driver):
+        driver.add_many([[n] for n in range(10_000)], delay_s=0)
+        urgent = driver.add(delay_s=0, priority=9)
+        driver.store.dispatch.promote_due()
+        assert ids(driver.claim()) == [urgent]
+
     def test_ids_are_never_reused(self, driver):
         job = driver.add()
-        driver.store.controls.discard([job], "ops")
+        driver.store.admin.discard([job], "ops")
         assert job < driver.add() < driver.add_many([[1]]).ids[0]
 
 
@@ -108,20 +114,20 @@ class TestCoalescing:
             (job,) = set().union(*requesters.map(request, range(4)))
         assert driver.job(job).merged == 79
 
-    def test_a_running_twin_blocks_only_its_own(self, driver):
+    def test_a_running_job_blocks_only_those_equal_to_it(self, driver):
         driver.add(1, coalesce=True)
         running = driver.claim()
-        twin, other = driver.add(1, coalesce=True), driver.add(2, coalesce=True)
+        equal, other = driver.add(1, coalesce=True), driver.add(2, coalesce=True)
         assert driver.queue().claimable == 1
         assert [ids(driver.claim()) for _ in range(2)] == [[other], []]
         driver.end(running)
-        assert ids(driver.claim()) == [twin]
+        assert ids(driver.claim()) == [equal]
 
     def test_a_request_never_waits_out_a_retry_delay(self, driver):
         failed = driver.fail("no", state="failed", coalesce=True)
         fresh = driver.add(coalesce=True)
         assert fresh != failed
-        driver.store.controls.retry([failed], "ops")
+        driver.store.admin.retry([failed], "ops")
         assert driver.counts() == {"pending": 1}
         assert (driver.job(failed).id, driver.job(fresh).merged) == (fresh, 1)
 
@@ -130,8 +136,8 @@ class TestCoalescing:
         pending = driver.add(coalesce=True)
         driver.store.dispatch.promote_due()
         assert [driver.job(job).id for job in (far, due)] == [far, pending]
-        assert driver.store.controls.discard([due], "ops") == 1
-        driver.store.upkeep.purge_records(60)
+        assert driver.store.admin.discard([due], "ops") == 1
+        driver.store.retention.purge_records(60)
         assert driver.job(due) is None
 
     def test_later_requests_join_a_debounced_one(self, driver):
@@ -147,7 +153,8 @@ class TestLocks:
         waiting, free = driver.add(task="b", lock="x"), driver.add()
         assert [ids(driver.claim()) for _ in range(2)] == [[free], []]
         assert (driver.queue().pending, driver.queue().claimable) == (1, 0)
-        driver.store.controls.cancel(ids(held), "ops")
+        assert driver.queue().held_by == f"the lock 'x', which job {ids(held)[0]} has"
+        driver.store.admin.cancel(ids(held), "ops")
         assert driver.claim() is None
         driver.end(held)
         assert (driver.job(ids(held)[0]).state, ids(driver.claim())) == ("cancelled", [waiting])
@@ -158,7 +165,7 @@ class TestLocks:
 
         def claim(task):
             with closing(Driver(driver.target)) as own:
-                return ids(own.claim(tasks=frozenset(task)))
+                return ids(own.claim(tasks={task: TASKS[task]}))
 
         with ThreadPoolExecutor(3) as claimers:
             assert sum(map(len, claimers.map(claim, "abc"))) == 1
@@ -169,12 +176,12 @@ class TestListing:
     def busy(self, driver):
         driver.add_many([[n] for n in range(7)])
         claim = driver.claim(7)
-        driver.report(claim, quick=ids(claim)[:4], running=ids(claim)[4])
+        driver.report(claim, quick_successes=ids(claim)[:4], running=ids(claim)[4])
         for number in range(3):
             driver.fail(f"order {number} of a{number}@example.com timed out", task="b")
             driver.fail("Élan 100%", state="failed", queue="mail")
             driver.add(number, delay_s=number * 100)
-            driver.store.controls.cancel([driver.add(queue="mail")], "ops")
+            driver.store.admin.cancel([driver.add(queue="mail")], "ops")
         driver.add_many([[{"user": "Ann", "token": "s3cret"}]] * 3, task="c")
         return driver
 
@@ -183,7 +190,7 @@ class TestListing:
         for state, count in busy.counts().items():
             listed = busy.listed(state, page_size=2)
             assert listed == busy.listed(state) and len(set(listed)) == count
-            assert sorted(listed) == busy.store.catalog.job_ids(JobFilter((state,)))
+            assert sorted(listed) == busy.store.jobs.ids(JobFilter((state,)))
             assert {busy.job(job).state for job in listed} == {state}
         assert busy.listed(page_size=4) == sorted(busy.listed(*STATES, page_size=3), reverse=True)
         assert len(busy.listed(queue="mail", page_size=1)) == 6
@@ -206,16 +213,43 @@ class TestListing:
 
     def test_failures_group_by_task_and_cause(self, busy):
         busy.fail("order 9 of b@example.org timed out", task="b")
-        largest, other = busy.store.catalog.failures()
+        largest, other = busy.store.jobs.failures()
         assert (largest.task, largest.count, largest.dead, other.count, other.dead) == ("b", 4, 4, 3, 0)
         assert largest.first_seen_s >= largest.last_seen_s and "order 9" in largest.error
         members = busy.listed(cause=largest.cause, page_size=3)
-        assert (
-            sorted(members) == busy.store.catalog.job_ids(JobFilter(cause=largest.cause))
-            and len(members) == 4
-        )
-        busy.store.controls.retry(members, "ops")
-        assert [group.cause for group in busy.store.catalog.failures()] == [other.cause]
+        assert sorted(members) == busy.store.jobs.ids(JobFilter(cause=largest.cause)) and len(members) == 4
+        busy.store.admin.retry(members, "ops")
+        assert [(group.count, group.dead) for group in busy.store.jobs.failures()] == [(4, 0), (3, 0)]
+        busy.store.admin.cancel(members, "ops")
+        assert [group.cause for group in busy.store.jobs.failures()] == [other.cause]
+
+    @pytest.mark.parametrize("batch_size", [1, 10])
+    def test_a_job_stays_in_its_failure_group_until_it_succeeds(self, driver, batch_size):
+        jobs = [driver.fail("no route", state="failed") for _ in range(2)]
+        driver.store.admin.retry(jobs, "ops")
+        while driver.counts() != {"processed": 2}:
+            claim = driver.claim(batch_size)
+            (group,) = driver.store.jobs.failures()
+            assert (
+                group.count
+                == len(driver.listed(cause=group.cause))
+                == 2 - driver.counts().get("processed", 0)
+            )
+            driver.report(claim, quick_successes=ids(claim)) if claim.is_batch else driver.end(claim)
+        assert driver.store.jobs.failures() == [] and driver.queue().top_failure is None
+
+    def test_a_failure_outlives_a_merge(self, driver):
+        failed = driver.fail("no route", state="failed", coalesce=True)
+        fresh = driver.add(coalesce=True, priority=9)
+        driver.store.admin.retry([failed], "ops")
+        (group,) = driver.store.jobs.failures()
+        assert (group.error, driver.listed(cause=group.cause)) == ("no route", [fresh])
+
+    def test_the_whole_log_is_searched(self, driver):
+        for message in ("Élan failed 100%", *["went well"] * 300):
+            driver.store.admin.log(LogEntry("ops", "run", message))
+        assert [event.message for event in driver.store.jobs.events(5, "éLAN 0% run")] == ["Élan failed 100%"]
+        assert driver.store.jobs.events(5, "well_") == []
 
     def test_a_queue_names_both_its_commonest_failure_and_its_commonest_death(self, busy):
         busy.fail("poison", queue="mail")
@@ -223,48 +257,51 @@ class TestListing:
 
     def test_a_made_up_cursor_is_refused(self, driver):
         with pytest.raises(BadInput):
-            driver.store.catalog.jobs(JobFilter(), 10, "1; DROP TABLE jobs")
+            driver.store.jobs.page(JobFilter(), 10, "1; DROP TABLE jobs")
 
     def test_actions_skip_jobs_in_other_states(self, busy):
-        every, before, controls = busy.listed(), busy.counts(), busy.store.controls
-        assert controls.unqueue(every, "ops") == before["pending"] + before["scheduled"] + before["failed"]
-        assert controls.retry(every, "ops") == before["dead"] + before["cancelled"]
-        assert controls.discard(every, "ops") == 10
+        every, before, admin = busy.listed(), busy.counts(), busy.store.admin
+        assert (
+            admin.discard(every, "ops", "unqueue")
+            == before["pending"] + before["scheduled"] + before["failed"]
+        )
+        assert admin.retry(every, "ops") == before["dead"] + before["cancelled"]
+        assert admin.discard(every, "ops") == 10
         assert busy.counts() == {"processing": 1}
 
 
-class TestRoster:
+class TestWorkers:
     def test_unregister_hides_a_row_until_its_next_beat(self, driver):
-        assert [driver.store.controls.unregister(["w"], "ops") for _ in range(2)] == [1, 0]
-        assert driver.store.survey.snapshot().workers == []
-        driver.store.roster.beat([enrolment("w")])
-        assert driver.store.survey.snapshot().summary.active == 1
+        assert [driver.store.admin.unregister(["w"], "ops") for _ in range(2)] == [1, 0]
+        assert driver.store.snapshots.take().workers == []
+        driver.store.workers.beat([registration("w")])
+        assert driver.store.snapshots.take().summary.active == 1
 
     def test_jobs_are_reclaimed_only_from_a_worker_that_is_still_silent(self, driver):
-        roster, hasty = driver.store.roster, enrolment("w", stale_after=0.01, orphan_after=0.01)
+        workers, hasty = driver.store.workers, registration("w", stale_after=0.01, orphan_after=0.01)
         job = driver.add()
         reports = [Report(worker="w", token=driver.claim().token, unstarted=[job])]
-        roster.beat([hasty])
-        (silent,) = eventually(roster.silent_holders)
-        roster.drop_silent(0)
-        roster.beat([hasty])
+        workers.beat([hasty])
+        (silent,) = eventually(workers.silent_holders)
+        workers.drop_silent(0)
+        workers.beat([hasty])
         assert not driver.store.dispatch.reclaim(silent, reports)
-        assert driver.store.dispatch.reclaim(eventually(roster.silent_holders)[0], reports)
+        assert driver.store.dispatch.reclaim(eventually(workers.silent_holders)[0], reports)
         assert (driver.job(job).state, driver.job(job).attempts) == ("pending", 0)
-        roster.drop_silent(0)
-        assert driver.store.survey.snapshot().workers == []
+        workers.drop_silent(0)
+        assert driver.store.snapshots.take().workers == []
 
 
-def test_upkeep_keeps_the_counts_right(driver):
+def test_retention_keeps_the_counts_right(driver):
     driver.add_many([[n] for n in range(2500)])
     claim = driver.claim(2400)
-    driver.report(claim, quick=ids(claim))
-    assert not driver.store.upkeep.purge("processed", 600)
-    assert [driver.store.upkeep.purge("processed", 0) for _ in range(2)] == [True, False]
+    driver.report(claim, quick_successes=ids(claim))
+    assert not driver.store.retention.purge("processed", 600)
+    assert [driver.store.retention.purge("processed", 0) for _ in range(2)] == [True, False]
     driver.store.database.tidy()
     eventually(lambda: not driver.store.database.vacuum_step())
     assert (driver.counts(), driver.queue().processed_total) == ({"pending": 100}, 2400)
-    assert [driver.store.upkeep.take_vacuum_turn(seconds) for seconds in (600, 0, 600)] == [
+    assert [driver.store.retention.take_vacuum_turn(seconds) for seconds in (600, 0, 600)] == [
         False,
         True,
         False,

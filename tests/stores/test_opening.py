@@ -28,9 +28,9 @@ def test_several_processes_may_create_a_store_at_once(store_target):
 def test_looking_creates_nothing(store_target, tmp_path):
     with closing(opened(store_target)) as store:
         for attempt in (
-            store.survey.snapshot,
-            lambda: store.controls.pause(["a"], "ops"),
-            store.survey.snapshot,
+            store.snapshots.take,
+            lambda: store.admin.pause(["a"], "ops"),
+            store.snapshots.take,
         ):
             with pytest.raises(NotFound, match=r"There is no .*store"):
                 attempt()
@@ -44,7 +44,7 @@ def test_a_newer_schema_is_refused(store_target):
         driver.store.database.write(lambda tx: tx.run(bump), durable=False)
     for create in (False, True):
         with pytest.raises(Unsupported, match=r"version 99.*Upgrade qtop"):
-            opened(store_target, create=create).survey.snapshot()
+            opened(store_target, create=create).snapshots.take()
 
 
 def test_a_forked_child_can_enqueue(store_target):
@@ -62,17 +62,17 @@ def test_a_forked_child_can_enqueue(store_target):
 class TestSqlite:
     def test_the_store_and_its_side_files_are_private(self, local, tmp_path):
         local.work()
-        paths = [*tmp_path.glob("jobs.db*"), *tmp_path.glob("jobs.db-run/*.bell")]
+        paths = [*tmp_path.glob("jobs.db*"), *tmp_path.glob("jobs.db-run/*.fifo")]
         assert len(paths) == 5
         assert [path for path in paths if path.stat().st_mode & 0o077] == []
 
-    def test_a_killed_supervisors_bell_is_cleared_away(self, local, tmp_path):
+    def test_a_killed_supervisors_fifo_is_cleared_away(self, local, tmp_path):
         for name in ("one", "two", "three"):
             supervisor = local.work(name=name)
             local.until(local.tasks.noop.enqueue(), "processed")
             supervisor.kill()
             supervisor.wait()
-        assert len(list(tmp_path.glob("jobs.db-run/*.bell"))) == 1
+        assert len(list(tmp_path.glob("jobs.db-run/*.fifo"))) == 1
 
     def test_the_default_store_is_empty_until_it_exists(self, qtop, home):
         assert "No workers." in qtop().stdout
@@ -102,12 +102,12 @@ class TestSqlite:
         path = str(tmp_path / "jobs.db")
         with closing(Driver(path)) as driver, closing(opened(path)) as watcher:
             driver.add(queue="old")
-            watcher.survey.snapshot()
+            watcher.snapshots.take()
             for file in tmp_path.glob("jobs.db*"):
                 file.unlink()
             with closing(Driver(path)) as successor:
                 successor.add(queue="new")
-                assert {queue.name for queue in watcher.survey.snapshot().queues if queue.pending} == {"new"}
+                assert {queue.name for queue in watcher.snapshots.take().queues if queue.pending} == {"new"}
 
     @pytest.mark.skipif(os.geteuid() != 0, reason="only root can switch user")
     def test_a_user_who_may_only_read_can_watch(self):
@@ -118,8 +118,8 @@ class TestSqlite:
             import qtop.stores.sqlite.database
             store = opened(sys.argv[1])
             os.setuid(65534)
-            print(store.survey.snapshot().queues[0].pending, store.database.fault())
-            try: store.controls.pause(["default"], "nobody")
+            print(store.snapshots.take().queues[0].pending, store.database.fault())
+            try: store.admin.pause(["default"], "nobody")
             except Refused: print("refused")"""
         with tempfile.TemporaryDirectory() as folder:
             with closing(Driver(f"{folder}/jobs.db")) as driver:
@@ -150,12 +150,12 @@ class TestPostgres:
         grants = "GRANT USAGE ON SCHEMA qtop TO watcher; GRANT SELECT ON ALL TABLES IN SCHEMA qtop TO watcher"
         postgres.sql(url, f"CREATE ROLE watcher LOGIN PASSWORD 'sesame'; {grants}")
         with closing(opened(url.replace("postgres@", "watcher:sesame@"))) as store:
-            assert store.survey.snapshot().queues[0].dead == store.catalog.failures()[0].count == 1
+            assert store.snapshots.take().queues[0].dead == store.jobs.failures()[0].count == 1
             assert store.database.fault() is None
             with pytest.raises(Refused, match="permission denied"):
-                store.controls.retry([1], "watcher")
+                store.admin.retry([1], "watcher")
         with pytest.raises(Refused, match="refused the login") as refusal:
-            opened(url.replace("postgres@", "watcher:wrong-one@")).survey.snapshot()
+            opened(url.replace("postgres@", "watcher:wrong-one@")).snapshots.take()
         assert "wrong-one" not in str(refusal.value)
 
     def test_it_keeps_to_its_own_schema(self, postgres):

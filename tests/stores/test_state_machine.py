@@ -19,9 +19,9 @@ from tests.support.driver import ids
 KINDS = {
     "plain": {},
     "urgent": {"priority": 1},
-    "twin": {"coalesce": True},
+    "coalescing": {"coalesce": True},
     "locked": {"lock": "x"},
-    "locked twin": {"lock": "x", "coalesce": True, "task": "b"},
+    "locked coalescing": {"lock": "x", "coalesce": True, "task": "b"},
     "mail": {"queue": "mail"},
 }
 PUBLIC = {"reserved": "pending", "due": "pending", "stopping": "cancelled"}
@@ -33,15 +33,16 @@ class Modelled:
     argument: int
     state: str
     token: int | None = None
+    has_failed: bool = False
 
     def option(self, name):
         return KINDS[self.kind].get(name)
 
-    def is_twin_of(self, other):
+    def merges_with(self, other):
         return self.option("coalesce") and (self.kind, self.argument) == (other.kind, other.argument)
 
     def conflicts_with(self, other):
-        return self.is_twin_of(other) or (self.option("lock") and other.option("lock"))
+        return self.merges_with(other) or (self.option("lock") and other.option("lock"))
 
 
 class Machine(RuleBasedStateMachine):
@@ -52,21 +53,22 @@ class Machine(RuleBasedStateMachine):
     def teardown(self):
         for claim in self.claims:
             self.driver.report(claim, unstarted=ids(claim))
-        self.driver.store.controls.discard(self.driver.listed(), "ops")
-        self.driver.store.controls.resume(["mail"], "ops")
+        self.driver.store.admin.discard(self.driver.listed(), "ops")
+        self.driver.store.admin.resume(["mail"], "ops")
 
     def having(self, *states):
         return {job_id: job for job_id, job in self.jobs.items() if job.state in states}
 
-    def waiting_twin(self, job):
-        return next((i for i, other in self.having("pending").items() if job.is_twin_of(other)), None)
+    def waiting_equal(self, job):
+        return next((i for i, other in self.having("pending").items() if job.merges_with(other)), None)
 
     def requeue(self, job_id):
         job = self.jobs.pop(job_id)
-        if (heir := self.waiting_twin(job)) is None:
+        if (survivor := self.waiting_equal(job)) is None:
             job.state, job.token, self.jobs[job_id] = "pending", None, job
         else:
-            assert self.driver.job(job_id).id == heir
+            assert self.driver.job(job_id).id == survivor
+            self.jobs[survivor].has_failed |= job.has_failed
 
     @rule(
         kind=st.sampled_from(list(KINDS)),
@@ -76,8 +78,8 @@ class Machine(RuleBasedStateMachine):
     def enqueue(self, kind, argument, delay_s):
         job = Modelled(kind, argument, {None: "pending", 0: "due", 600: "scheduled"}[delay_s])
         job_id = self.driver.add(argument, delay_s=delay_s, **KINDS[kind])
-        if delay_s is None and (twin := self.waiting_twin(job)):
-            assert job_id == twin
+        if delay_s is None and (equal := self.waiting_equal(job)):
+            assert job_id == equal
         else:
             assert job_id > self.last_id
             self.jobs[job_id], self.last_id = job, job_id
@@ -107,16 +109,20 @@ class Machine(RuleBasedStateMachine):
     @precondition(lambda self: self.claims)
     @rule(choice=st.integers(0, 99), state=st.sampled_from(["processed", "failed", "dead", "pending"]))
     def report(self, choice, state):
-        """Claims are kept after their report, so that late and repeated results are tried too."""
+        """Claims are kept after tsurvivor report, so that late and repeated results are tried too."""
         claim = self.claims[-1 - choice % min(4, len(self.claims))]
         if claim.is_batch:
             state = "processed" if state == "processed" else "pending"
-            self.driver.report(claim, **{"quick" if state == "processed" else "unstarted": ids(claim)})
+            self.driver.report(
+                claim, **{"quick_successes" if state == "processed" else "unstarted": ids(claim)}
+            )
         else:
             error = None if state == "processed" else "no"
             self.driver.end(claim, state, error=error, retry_in_s=600 * (state == "failed"))
         for job_id in [each for each, job in self.jobs.items() if job.token == claim.token]:
             job = self.jobs[job_id]
+            if job.state != "stopping" and (state == "processed" or not claim.is_batch):
+                job.has_failed = state != "processed"
             if job.state != "stopping" and state == "pending":
                 self.requeue(job_id)
             else:
@@ -132,38 +138,39 @@ class Machine(RuleBasedStateMachine):
             "cancel": job.state in (*waiting, "processing"),
             "discard": job.state not in ("processing", "stopping"),
         }[action]
-        assert getattr(self.driver.store.controls, action)([job_id], "ops") == applies
+        assert getattr(self.driver.store.admin, action)([job_id], "ops") == applies
         if applies and action == "retry":
             self.requeue(job_id)
         elif applies and action == "discard":
             del self.jobs[job_id]
         elif applies:
+            job.has_failed = False
             job.state, job.token = (
                 ("stopping", job.token) if job.state == "processing" else ("cancelled", None)
             )
 
     @rule()
     def pause_or_resume(self):
-        controls = self.driver.store.controls
-        (controls.resume if self.is_mail_paused else controls.pause)(["mail"], "ops")
+        admin = self.driver.store.admin
+        (admin.resume if self.is_mail_paused else admin.pause)(["mail"], "ops")
         self.is_mail_paused = not self.is_mail_paused
 
     @rule()
-    def upkeep(self):
-        self.driver.store.upkeep.purge("processed", 0)
+    def maintain(self):
+        self.driver.store.retention.purge("processed", 0)
         self.driver.store.database.tidy()
-        self.driver.store.upkeep.purge_records(60)
+        self.driver.store.retention.purge_records(60)
         self.jobs = {job_id: job for job_id, job in self.jobs.items() if job.state != "processed"}
 
     @invariant()
     def the_store_holds_just_the_modelled_jobs_and_counts_them(self):
         expected = {job_id: PUBLIC.get(job.state, job.state) for job_id, job in self.jobs.items()}
-        rows = self.driver.store.catalog.jobs(JobFilter(STATES), 1000, None).jobs
+        rows = self.driver.store.jobs.page(JobFilter(STATES), 1000, None).jobs
         assert {job.id: job.state for job in rows} == expected and len(rows) == len(expected)
         assert self.driver.counts() == Counter(expected.values())
-        assert sum(group.count for group in self.driver.store.catalog.failures()) == len(
-            self.having("failed", "dead")
-        )
+        failing = [job for job in self.jobs.values() if job.has_failed]
+        assert sum(group.count for group in self.driver.store.jobs.failures()) == len(failing)
+        assert not self.driver.store.recount.correct("ops")
 
 
 def test_the_store_follows_the_model(driver):

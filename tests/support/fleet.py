@@ -1,10 +1,11 @@
 """Real supervisors and workers on one store, with short timeouts."""
 
 import os
+import runpy
 import signal
 import subprocess
 from collections import Counter
-from contextlib import suppress
+from contextlib import chdir, suppress
 from types import SimpleNamespace
 
 import psutil
@@ -28,10 +29,15 @@ def is_running(pid):
     return False
 
 
+def shell(script, **options):
+    """A command task's settings."""
+    return {"command": ["sh", "-c", script, "sh"], **options}
+
+
 class Fleet:
     def __init__(self, target, folder, monkeypatch):
         self.target, self.folder = target, folder
-        self.supervisors = []
+        self.supervisors, self._shops = [], []
         self.monitor = self.engine = None
         (folder / "journal").touch()
         monkeypatch.setenv("QTOP_TARGET", target)
@@ -59,6 +65,19 @@ class Fleet:
         if wait:
             eventually(lambda: self._is_ready(name, process), what=f"supervisor {name}")
         return process
+
+    def deploy(self, code, path="shop.py"):
+        """Writes an app whose `engine` is on this store."""
+        file = self.folder / path
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(f"from qtop import Engine\nengine = Engine()\n{code}\n")
+
+    def import_shop(self, name="shop"):
+        """The deployed app's globals, as a producer has them."""
+        with chdir(self.folder):
+            shop = SimpleNamespace(**runpy.run_path(f"{name.replace('.', '/')}.py", run_name=name))
+        self._shops.append(shop)
+        return shop
 
     def log(self, name="worker"):
         return (self.folder / f"{name}.log").read_text()
@@ -139,6 +158,6 @@ class Fleet:
         return any(worker.pid in family for worker in self.workers(name))
 
     def _disconnect(self):
-        for connected in (self.engine, self.monitor):
+        for connected in (self.engine, self.monitor, *(shop.engine for shop in self._shops)):
             if connected:
                 connected.close()

@@ -13,7 +13,8 @@ from tests.support import free_port, program
 
 
 class Postgres:
-    def __init__(self):
+    def __init__(self, *settings, standby_of=None):
+        self._settings = "".join(f" -c {each}" for each in settings)
         self.bin = Path(program("pg_ctl", *sorted(Path("/usr/lib/postgresql").glob("*/bin"))[::-1])).parent
         self.user = "postgres" if os.geteuid() == 0 else None  # The server refuses to run as root.
         self.folder = Path(tempfile.mkdtemp(prefix="qtop-pg-"))
@@ -22,18 +23,23 @@ class Postgres:
         self.data = self.folder / "data"
         self.port = free_port()
         self._numbers = itertools.count()
-        self._run("initdb", "-D", self.data, "-U", "postgres", "-E", "UTF8", "--no-locale", "--no-sync")
+        if standby_of:
+            self._run(
+                "pg_basebackup", "-D", self.data, "-d", standby_of.url(), "-R", "-c", "fast", "--no-sync"
+            )
+        else:
+            self._run("initdb", "-D", self.data, "-U", "postgres", "-E", "UTF8", "--no-locale", "--no-sync")
         # The superuser needs no password; every other role does.
         rules = "host all postgres 127.0.0.1/32 trust\nhost all all 127.0.0.1/32 scram-sha-256\n"
-        (self.data / "pg_hba.conf").write_text(rules)
+        (self.data / "pg_hba.conf").write_text(f"{rules}host replication postgres 127.0.0.1/32 trust\n")
         self.start()
 
     def url(self, database="postgres", user="postgres"):
         return f"postgresql://{user}@127.0.0.1:{self.port}/{database}"
 
-    def new_database(self):
+    def new_database(self, options=""):
         name = f"test_{next(self._numbers)}"
-        self.sql(self.url(), f"CREATE DATABASE {name}")
+        self.sql(self.url(), f"CREATE DATABASE {name} {options}")
         return self.url(name)
 
     @staticmethod
@@ -43,7 +49,7 @@ class Postgres:
             return cursor.fetchall() if cursor.description else None
 
     def start(self):
-        options = f"-p {self.port} -h 127.0.0.1 -k {self.folder}"
+        options = f"-p {self.port} -h 127.0.0.1 -k {self.folder}{self._settings}"
         self._run("pg_ctl", "-D", self.data, "-o", options, "-l", self.folder / "log", "-w", "start")
 
     def stop(self, mode="immediate"):

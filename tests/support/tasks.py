@@ -50,6 +50,14 @@ def act(name, how="return", value=None):
             mark("forked", name, os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
         case "print":
             print(value or name)
+        case "print and hang":
+            print(value)
+            wait_for("never")
+        case "clean up":
+            try:
+                wait_for("never")
+            finally:
+                mark("cleaned", name, "up")
         case "swallow":
             with contextlib.suppress(BaseException):
                 wait_for(value)
@@ -66,7 +74,7 @@ def act(name, how="return", value=None):
 def define(engine):
     engine.task(name="job")(act)
     engine.task(name="once", retries=0)(act)
-    engine.task(name="twin", coalesce=True)(act)
+    engine.task(name="coalescing", coalesce=True)(act)
     engine.task(name="locked", lock="shared")(act)
     engine.task(name="urgent", priority=5)(act)
     engine.task(name="brief", timeout=0.5, retries=1, retry_delay=0.1)(act)

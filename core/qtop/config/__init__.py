@@ -1,6 +1,7 @@
 """Settings: what they are, and the files they come from."""
 
-from qtop.config.files import config_folder, data_folder, load_settings, save_preference, state_folder
+from qtop.config.files import load_settings, save_preference
+from qtop.config.folders import config_folder, data_folder, state_folder, writable_state_folder
 from qtop.config.settings import (
     MAX_INTERVAL_MS,
     MIN_INTERVAL_MS,
@@ -30,4 +31,5 @@ __all__ = [
     "load_settings",
     "save_preference",
     "state_folder",
+    "writable_state_folder",
 ]

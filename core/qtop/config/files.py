@@ -5,24 +5,13 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
-import platformdirs
 
+from qtop.config.folders import config_folder
 from qtop.config.settings import MIN_INTERVAL_MS, Settings
+from qtop.config.task_options import TaskDefaults
 from qtop.errors import BadInput
 
 SYSTEM_FILE = Path("/etc/qtop/config.toml")
-
-
-def config_folder() -> Path:
-    return platformdirs.user_config_path("qtop")
-
-
-def data_folder() -> Path:
-    return platformdirs.user_data_path("qtop")
-
-
-def state_folder() -> Path:
-    return platformdirs.user_state_path("qtop")
 
 
 def preferences_file() -> Path:
@@ -92,6 +81,9 @@ def _settings_from(tables: dict[Path, dict[str, Any]]) -> Settings:
         for name, entry in merged.get(section, {}).items():
             if needed not in entry:
                 raise BadInput(f"{where}: [{section}.{name}] needs a '{needed}'.")
+    for task in merged.get("tasks", {}).values():
+        for option in merged.get("engine", {}).keys() & TaskDefaults.__struct_fields__:
+            task.setdefault(option, merged["engine"][option])
     settings = msgspec.convert(merged, Settings)
     settings.files = list(tables)
     engine, console = settings.engine, settings.console

@@ -60,6 +60,7 @@ def _check(value: Any, kind: inspect.Type, keys: tuple[str, ...], path: Path) ->
         return {name: _check(item, kind.value_type, (*keys, name), path) for name, item in value.items()}
     assert isinstance(kind, inspect.StructType)
     fields = {field.name: field.type for field in kind.fields if field.name != "files"}
+    annotations = {field.name: field.type for field in msgspec.structs.fields(kind.cls)}
     result = {}
     for name, item in value.items():
         key = ".".join((*keys, name))
@@ -70,8 +71,8 @@ def _check(value: Any, kind: inspect.Type, keys: tuple[str, ...], path: Path) ->
             continue
         try:
             spelled = _respell(item, fields[name], path)
-            result[name] = msgspec.convert(spelled, kind.cls.__annotations__[name], strict=False)
-        except (BadInput, ValueError) as error:
+            result[name] = msgspec.convert(spelled, annotations[name], strict=False)
+        except (ValueError, RuntimeError) as error:
             reason = str(error) if isinstance(error, BadInput) else _reason(item, fields[name], error)
             raise BadInput(f"{path}: {key}: {reason}") from None
     return result

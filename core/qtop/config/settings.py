@@ -5,30 +5,20 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct, field
 
+from qtop.config.task_options import TaskDefaults, TaskOptions
+from qtop.config.types import Count, Duration, FilePath, Period, TargetText, Threshold, Words
 from qtop.model import Rule
 
 MIN_INTERVAL_MS = 500
 USUAL_INTERVAL_MS = 3000
 MAX_INTERVAL_MS = 86_400_000
 
-# The descriptions tell `reading.py` which spellings to accept.
-Duration = Annotated[float, Meta(description="duration")]
-Period = Annotated[float, Meta(description="duration", gt=0)]
-FilePath = Annotated[str, Meta(description="path")]
-TargetText = Annotated[str, Meta(description="target")]
-Words = Annotated[list[str], Meta(description="words")]
-Count = Annotated[int, Meta(ge=0, le=1_000_000)]
-Threshold = Annotated[int, Meta(ge=1)]
 
-
-class EngineSettings(Struct, kw_only=True):
+class EngineSettings(TaskDefaults, frozen=True, kw_only=True):
     app: str | None = None
-    queues: Words = []
+    queues: Words = field(default_factory=list)
     workers: Annotated[int, Meta(ge=1, le=256)] = 3
     lifetime: Period = 595
-    timeout: Period = 1800
-    retries: Count = 3
-    retry_delay: Duration = 300
     grace: Duration = 30
     sync: Literal["full", "normal"] = "full"
     heartbeat: Period = 5
@@ -67,19 +57,11 @@ class ServerSettings(Struct, kw_only=True):
     enqueue_tasks: Words = []
 
 
-class CommandTask(Struct, kw_only=True):
+class CommandTask(TaskOptions, frozen=True, kw_only=True):
     command: Annotated[list[str], Meta(description="command", min_length=1)]
     args: bool | list[str] = False
     user: str | None = None
-    queue: str = "default"
-    retries: Count | None = None
-    retry_delay: Duration | None = None
-    timeout: Period | None = None
-    warn_after: Period | None = None
-    priority: int = 0
     coalesce: bool = True
-    debounce: Duration = 0
-    lock: str | None = None
 
 
 class Context(Struct, kw_only=True):

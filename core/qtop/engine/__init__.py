@@ -1,1 +1,1 @@
-"""The durable queue engine: tasks, the supervisor and its workers, and the policy they follow."""
+"""The durable queue engine. `supervisor/` and `worker/` each run in their own process, and share the rest."""

@@ -3,7 +3,6 @@
 import functools
 import inspect
 import os
-import re
 from collections.abc import Callable, Iterable, Sequence
 from datetime import timedelta
 from typing import Any, ClassVar, Generic, ParamSpec, Self, TypeVar, Unpack, overload
@@ -11,16 +10,17 @@ from typing import Any, ClassVar, Generic, ParamSpec, Self, TypeVar, Unpack, ove
 from msgspec.structs import replace
 
 from qtop.config import Settings, load_settings
+from qtop.config.task_options import TaskKeywords
 from qtop.engine import payloads
-from qtop.engine.by_name import known_tasks, new_jobs
-from qtop.engine.specs import TaskOptions, check_count, options_for
+from qtop.engine.arguments import check_count
+from qtop.engine.functions import Parameters, module_of
+from qtop.engine.tasks import known_tasks, new_jobs, options_for, refuse_ambiguous
 from qtop.errors import BadInput, Refused
-from qtop.masking import is_secret_name
 from qtop.model import JobRequest
 from qtop.stores import Store, open_store
-from qtop.stores.records import NewJobs, TaskSpec
+from qtop.stores.records import NewJobs
 from qtop.targets import Target, resolve_target
-from qtop.text import parse_duration
+from qtop.text import parse_delay
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -52,7 +52,7 @@ class Engine:
 
     @overload
     def task(
-        self, /, *, name: str | None = None, **options: Unpack[TaskOptions]
+        self, /, *, name: str | None = None, **options: Unpack[TaskKeywords]
     ) -> Callable[[Callable[P, R]], "Task[P, R]"]: ...
 
     def task(
@@ -61,14 +61,14 @@ class Engine:
         /,
         *,
         name: str | None = None,
-        **options: Unpack[TaskOptions],
+        **options: Unpack[TaskKeywords],
     ) -> Any:
         """Make a function, plain or async, a task. Its name is the function's, unless given."""
 
         def register(function: Callable[P, R]) -> "Task[P, R]":
             if not callable(function):
                 raise BadInput('engine.task takes its options by keyword, as in @engine.task(name="send").')
-            task = Task(self, function, name or getattr(function, "__name__", ""), options)
+            task = Task(self, function, name or None, options)
             if task.name in self.tasks:
                 raise BadInput(
                     f"Two tasks are named '{task.name}'. Give one another: @engine.task(name=...)."
@@ -80,10 +80,13 @@ class Engine:
 
     def enqueue(self, task: str, *args: object) -> int:
         """Request a task by name: a command task, or one that a worker has published."""
-        specs = known_tasks(self.store.roster.published_tasks(), self.settings) | {
+        specs = known_tasks(self.store.workers.published_tasks(), self.settings) | {
             name: each.spec for name, each in self.tasks.items()
         }
-        return self.store.intake.add(new_jobs([JobRequest(task, list(args))], specs))[0].ids[0]
+        jobs = new_jobs([JobRequest(task, list(args))], specs)
+        if task not in self.tasks and jobs[0].options.module:
+            refuse_ambiguous(task, self.store.snapshots.capacity())
+        return self.store.enqueue.add(jobs)[0].ids[0]
 
     def close(self) -> None:
         if store := self.__dict__.pop("store", None):
@@ -99,29 +102,21 @@ class Engine:
 class Task(Generic[P, R]):
     """Calling it runs the function here and now; the methods have a worker run it, and return job ids."""
 
-    def __init__(self, engine: Engine, function: Callable[P, R], name: str, options: TaskOptions) -> None:
-        if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
-            raise BadInput(f"Task '{name}' is a generator, whose body would never run.")
+    def __init__(
+        self, engine: Engine, function: Callable[P, R], name: str | None, options: TaskKeywords
+    ) -> None:
         functools.update_wrapper(self, function, updated=())
-        self.engine, self.function, self.name = engine, function, name
-        # A decorator may supply arguments of its own, so only the outermost function says how many to give.
-        self._signature = inspect.signature(function, follow_wrapped=not inspect.isfunction(function))
-        every, positional = self._signature.parameters.values(), _positional(self._signature)
-        declared = _positional(inspect.signature(function))
-        names = tuple(each.name for each in declared)
-        if declared != positional:  # They may be one place out, and a secret must be masked either way.
-            names = tuple(
-                then if is_secret_name(then) else name
-                for name, then in zip(names, (*names[1:], ""), strict=False)
+        self.engine, self.function = engine, function
+        self.name = getattr(function, "__name__", "") if name is None else name
+        if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+            raise BadInput(f"Task '{self.name}' is a generator, whose body would never run.")
+        self.parameters = Parameters(function)
+        self.spec = self.parameters.spec(
+            replace(
+                options_for(self.name, "python", engine.settings.engine, options),
+                # A name that was given by hand stands for the task wherever its function is.
+                module=module_of(function) if name is None else None,
             )
-        self.spec = TaskSpec(
-            options_for(name, "python", engine.settings.engine, names, **options),
-            least_args=sum(each.default is each.empty for each in positional),
-            most_args=None if any(each.kind == each.VAR_POSITIONAL for each in every) else len(positional),
-            arg_types=tuple(_type_name(each.annotation) for each in declared),
-        )
-        self._needs_keywords = any(
-            each.kind == each.KEYWORD_ONLY and each.default is each.empty for each in every
         )
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
@@ -132,54 +127,41 @@ class Task(Generic[P, R]):
         return self.function.__qualname__
 
     def enqueue(self, *args: P.args, **kwargs: P.kwargs) -> int:
-        payload = self._payload(args, kwargs)
-        return self.engine.store.intake.add_one(self.spec.options, payload)
+        options = self.spec.options
+        if options.coalesce:
+            return self._add_one(args, kwargs, None)
+        return self.engine.store.enqueue.add_one(options, self._payload(args, kwargs))
 
     def schedule(self, delay: float | str | timedelta, /, *args: P.args, **kwargs: P.kwargs) -> int:
         """Run it after `delay`: seconds, or text such as "10m"."""
-        seconds = delay.total_seconds() if isinstance(delay, timedelta) else delay
-        return self._add([self._payload(args, kwargs)], parse_duration(seconds))[0]
+        return self._add_one(args, kwargs, parse_delay(delay))
 
     def enqueue_many(self, calls: Iterable[Sequence[Any]]) -> list[int]:
         """One job for each tuple of arguments: all of them or none."""
-        given = list(calls)
+        given, options = list(calls), self.spec.options
         if not all(issubclass(kind, tuple | list) for kind in set(map(type, given))):
             raise BadInput(f"{self.name}.enqueue_many takes a tuple of arguments for each job: [(a,), (b,)].")
         for args in {len(args): args for args in given}.values():
             self._payload(args, {})
-        return self._add(
-            payloads.encode_many(self.name, list(map(list, given)), sort=self.spec.options.coalesce)
-        )
+        encoded = payloads.encode_many(self.name, list(map(list, given)), sort=options.coalesce)
+        return self.engine.store.enqueue.add([NewJobs(options, encoded)])[0].ids
 
-    def _add(self, encoded: list[str], delay_s: float | None = None) -> list[int]:
-        return self.engine.store.intake.add([NewJobs(self.spec.options, encoded, delay_s)])[0].ids
+    def _add_one(self, args: Sequence[Any], kwargs: dict[str, Any], delay_s: float | None) -> int:
+        job = NewJobs(self.spec.options, [self._payload(args, kwargs)], delay_s)
+        if job.options.coalesce:
+            call = self.parameters.bind(self.name, args, kwargs)
+            job.normal_forms = [payloads.encode(self.name, list(call.args), call.kwargs, sort=True)]
+        return self.engine.store.enqueue.add([job])[0].ids[0]
 
     def _payload(self, args: Sequence[Any], kwargs: dict[str, Any]) -> str:
-        spec = self.spec
-        if kwargs or self._needs_keywords:
-            try:
-                bound = self._signature.bind(*args, **kwargs)
-            except TypeError as error:
-                raise BadInput(f"Wrong arguments for '{self.name}': {error}.") from None
-            args, kwargs = bound.args, bound.kwargs
-        elif len(args) != spec.least_args:
-            check_count(spec, len(args))
-        return payloads.encode(self.name, list(args), kwargs, sort=spec.options.coalesce)
+        """Keywords stay keywords, so that they arrive by name whatever a deploy does to the function."""
+        if kwargs or self.parameters.needs_keywords:
+            self.parameters.bind(self.name, args, kwargs)
+        elif len(args) != self.spec.least_args:
+            check_count(self.spec, len(args))
+        return payloads.encode(self.name, list(args), kwargs)
 
 
 def _with_access_of(supervisors: Target, own: Target) -> Target:
     token_file, ca_file = own.token_file or supervisors.token_file, own.ca_file or supervisors.ca_file
     return replace(own, credential=supervisors.credential, token_file=token_file, ca_file=ca_file)
-
-
-def _positional(signature: inspect.Signature) -> list[inspect.Parameter]:
-    return [each for each in signature.parameters.values() if each.kind <= each.POSITIONAL_OR_KEYWORD]
-
-
-def _type_name(annotation: object) -> str:
-    spelled = annotation if isinstance(annotation, str) else inspect.formatannotation(annotation)
-    found = re.fullmatch(
-        r"(?:optional\[)?(int|float|bool|list|dict)(?:\[.*\])?(?:\]| \| none)?",
-        spelled.lower().replace("typing.", ""),
-    )
-    return found[1] if found else ""

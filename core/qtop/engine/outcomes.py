@@ -1,35 +1,80 @@
-"""What is kept of a job's output and errors."""
+"""Turns what a job printed and raised into what is stored and logged of it.
 
-import traceback
+The worker does this, so that a job's size costs no other job time. The supervisor does it only for a job
+that is still running, or whose worker has died.
+"""
 
-from qtop.masking import mask_text
+import shlex
+import signal
+from collections.abc import Mapping
+from contextlib import suppress
+
+import msgspec
+
+from qtop.causes import cause_of
+from qtop.config import CommandTask
+from qtop.engine.ipc import Outcome
+from qtop.masking import MaskedCall, ProcessSecrets
+from qtop.stores.records import Call, ClaimedJob, JobOptions
+from qtop.terminal_text import rendered
 from qtop.text import cut
 
 KEPT_OUTPUT = 32 * 1024
 KEPT_ERROR = 2000
+_LOGGED = 300
+_EXAMINED = 200_000  # Far more than is kept, and yet a bound on the work.
 
 
-class CommandFailed(Exception):
-    def __init__(self, reason: str, output: str) -> None:
-        super().__init__(reason)
-        self.output = output
+class SecretsByTask:
+    """The secrets that are in a worker's environment and commands, and never in the store."""
+
+    def __init__(self, commands: Mapping[str, CommandTask], environment: Mapping[str, str]) -> None:
+        self._commands, self._environment = commands, dict(environment)
+        self._secrets: dict[str | None, ProcessSecrets] = {}
+
+    def of(self, options: JobOptions) -> ProcessSecrets:
+        task = options.task if options.kind == "command" else None
+        if task not in self._secrets:
+            self._secrets[task] = ProcessSecrets(
+                self._commands[task].command if task else (), self._environment
+            )
+        return self._secrets[task]
 
 
-def kept_output(text: str) -> str:
-    """The tail. It is masked before it is cut, or a cut could part a secret from the word that marks it."""
-    text = text.encode(errors="replace").decode()
-    return text if len(text) <= KEPT_OUTPUT else "…" + mask_text(text[-2 * KEPT_OUTPUT :])[1 - KEPT_OUTPUT :]
+class JobRecorder:
+    def __init__(self, job: ClaimedJob, options: JobOptions, secrets: SecretsByTask) -> None:
+        self.job, self._options, self._secrets = job, options, secrets.of(options)
+        self._call = Call()
+        with suppress(msgspec.DecodeError, LookupError, TypeError):  # It may have been edited by hand.
+            self._call = Call.of(job.payload)
+        self._masked = MaskedCall(self._call.args, self._call.kwargs, options.params)
+
+    def masked(self, text: str) -> str:
+        return self._masked.mask(self._secrets.mask(text))
+
+    def stored_output(self, text: str) -> str | None:
+        return (
+            self._masked.tail(self._secrets.mask(rendered(_encodable(text[-_EXAMINED:]))), KEPT_OUTPUT)
+            or None
+        )
+
+    def outcome(self, running_s: float, error: str | None, output: str) -> Outcome:
+        outcome = Outcome(self.job.id, running_s, output=self.stored_output(output))
+        if self._options.kind == "command":
+            words = [self._options.task, *(cut(str(word), _LOGGED) for word in self._masked.args[:_LOGGED])]
+            outcome.logged_call = cut(shlex.join(words), _LOGGED)
+        if error is not None:
+            outcome.error = self._masked.head(self._secrets.mask(_encodable(error[:_EXAMINED])), KEPT_ERROR)
+            outcome.cause = cause_of(self._options.task, outcome.error, [self._call.args, self._call.kwargs])
+            outcome.logged_error = cut(self._masked.mask(outcome.error), _LOGGED)
+        return outcome
 
 
-def described(error: BaseException) -> tuple[str, str]:
-    """One line that names the failure, and its traceback or output."""
-    if isinstance(error, CommandFailed):
-        summary, detail = str(error), error.output
-    else:
-        # The first frame is the worker's own loop.
-        frames = error.__traceback__ and error.__traceback__.tb_next
-        summary = "".join(traceback.format_exception_only(error)).strip()
-        detail = "".join(traceback.format_exception(type(error), error, frames))
-    if len(summary) > KEPT_ERROR:
-        summary = cut(mask_text(summary[: 2 * KEPT_ERROR]), KEPT_ERROR)
-    return kept_output(summary), kept_output(detail)
+def exit_reason(code: int) -> str:
+    if code >= 0:
+        return f"exit status {code}"
+    return f"killed by {signal.Signals(-code).name if -code in set(signal.Signals) else f'signal {-code}'}"
+
+
+def _encodable(text: str) -> str:
+    return text.encode(errors="replace").decode()

@@ -1,6 +1,8 @@
 """A job's arguments as stored: JSON that decodes to just what was given."""
 
+import marshal
 import math
+from enum import Enum
 from typing import Any
 
 import msgspec
@@ -23,8 +25,7 @@ def encode(task: str, args: list[Any], kwargs: dict[str, Any] | None = None, *, 
         data = _as_given(value)
         if len(data) > 2 * DEEPEST_PAYLOAD:
             _check_limits(task, value, data)
-        # The encoder would quietly turn a date into text, a set into a list and NaN into null.
-        if _decode(data) != value:
+        if not _arrives_as_sent(value, data):
             _require_json(value)
         return (msgspec.json.encode(value, order="sorted") if sort else data).decode()
     except TooLarge:
@@ -40,11 +41,23 @@ def encode_many(task: str, calls: list[list[Any]], *, sort: bool) -> list[str]:
             if max(map(len, data), default=0) > 2 * DEEPEST_PAYLOAD:
                 for call, each in zip(calls, data, strict=True):
                     _check_limits(task, call, each)
-            if _decode(b"[%b]" % b",".join(data)) == calls:
+            if _arrives_as_sent(calls, b"[%b]" % b",".join(data)):
                 return [each.decode() for each in data]
     except _NOT_JSON:
         pass  # One by one, the fault gets its name.
     return [encode(task, call, sort=sort) for call in calls]
+
+
+def _arrives_as_sent(value: Any, data: bytes) -> bool:
+    """A quick test. What fails it may still be JSON, as a tuple is."""
+    try:
+        marshal.dumps(
+            value
+        )  # It refuses subclasses, such as an enum's members, which equal their plain values.
+    except ValueError:
+        return False
+    # The encoder would quietly turn a date into text, a set into a list and NaN into null.
+    return bool(_decode(data) == value)
 
 
 def _check_limits(task: str, value: Any, data: bytes) -> None:
@@ -63,15 +76,16 @@ def _check_limits(task: str, value: Any, data: bytes) -> None:
 
 
 def _require_json(value: object) -> None:
-    if isinstance(value, dict):
+    if type(value) is dict:
         for key, item in value.items():
-            if not isinstance(key, str):
+            if type(key) is not str:
                 raise TypeError(f"the keys of a dict must be text, not {type(key).__name__}")
             _require_json(item)
-    elif isinstance(value, list | tuple):
+    elif type(value) is list or type(value) is tuple:
         for item in value:
             _require_json(item)
-    elif isinstance(value, float) and not math.isfinite(value):
+    elif type(value) is float and not math.isfinite(value):
         raise TypeError(f"{value} is not a JSON number")
-    elif not isinstance(value, str | int | float | None):
-        raise TypeError(f"a {type(value).__name__} would not arrive as it was sent")
+    elif value is not None and type(value) not in (str, int, float, bool):
+        remedy = "; pass its .value" if isinstance(value, Enum) else ""
+        raise TypeError(f"a {type(value).__name__} would not arrive as it was sent{remedy}")

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from qtop.config import Settings
-from qtop.engine.by_name import known_tasks, new_jobs
-from qtop.engine.specs import LONGEST_NAME, checked_name
+from qtop.config.types import LONGEST_NAME, checked_name
+from qtop.engine.tasks import known_tasks, new_jobs, refuse_ambiguous
 from qtop.errors import BadInput, NotFound, TooLarge, suggestion
 from qtop.model import (
     Alert,
@@ -24,7 +24,8 @@ from qtop.model import (
 )
 from qtop.sources.base import Source
 from qtop.stores import open_store
-from qtop.stores.records import Enrolment, TaskSpec
+from qtop.stores.records import LogEntry, TaskSpec, WorkerRegistration
+from qtop.stores.versions import NeedsMigration
 from qtop.targets import Target
 from qtop.text import cut
 
@@ -57,7 +58,7 @@ class EngineSource(Source):
         self._store = open_store(target, settings.engine)
 
     def poll(self) -> Snapshot:
-        snapshot = self._store.survey.snapshot()
+        snapshot = self._store.snapshots.take()
         snapshot.only_listed_workers = True
         if not self._store_exists():
             snapshot.store_exists = False
@@ -74,23 +75,23 @@ class EngineSource(Source):
         return _CAPABILITIES
 
     def jobs(self, wanted: JobFilter, limit: int, cursor: str | None) -> JobPage:
-        return self._store.catalog.jobs(wanted, limit, cursor)
+        return self._store.jobs.page(wanted, limit, cursor)
 
     def job(self, job_id: str, *, reveal: bool = False) -> Job:
-        if job := self._store.catalog.job(parse_job_id(job_id)):
+        if job := self._store.jobs.get(parse_job_id(job_id)):
             return job
         raise NotFound(
             f"There is no job {parse_job_id(job_id)}. Finished jobs are kept for `keep_processed`."
         )
 
     def job_ids(self, wanted: JobFilter) -> list[str]:
-        return list(map(str, self._store.catalog.job_ids(wanted)))
+        return list(map(str, self._store.jobs.ids(wanted)))
 
     def failures(self) -> list[FailureGroup]:
-        return self._store.catalog.failures()
+        return self._store.jobs.failures()
 
     def events(self, limit: int, search: str | None = None) -> list[Event]:
-        return self._store.catalog.events(limit, search)
+        return self._store.jobs.events(limit, search)
 
     def tasks(self) -> list[TaskInfo]:
         is_configured = self._store.database.target.address == self._settings.target
@@ -113,15 +114,26 @@ class EngineSource(Source):
         ]
 
     def enqueue(self, requests: Sequence[JobRequest]) -> list[Receipt]:
-        published = self._published_tasks(may_be_absent=True)
+        store = self._store
+        try:
+            published = self._published_tasks(may_be_absent=True)
+        except NeedsMigration:
+            store.database.migrate()
+            published = store.workers.published_tasks()
         groups = new_jobs(requests, known_tasks(published or {}, self._settings))
-        self._store.database.create()  # Only now, so that a bad request makes no file.
-        staffing, paused = self._store.survey.staffing(), self._store.survey.paused_queues()
+        store.database.create()  # Only now, so that a bad request makes no file.
+        capacity, paused = store.snapshots.capacity(), store.snapshots.paused_queues()
+        for task in {group.options.task for group in groups}:
+            refuse_ambiguous(task, capacity)
         receipts = []
-        for group, added in zip(groups, self._store.intake.add(groups), strict=True):
-            queue = group.options.queue
-            facts = staffing.serves(queue, group.options.task), queue in paused, published is None
-            receipts += [Receipt(job, queue, at in added.merged, *facts) for at, job in enumerate(added.ids)]
+        for group, added in zip(groups, store.enqueue.add(groups), strict=True):
+            queue, served = group.options.queue, capacity.serves(group.options)
+            receipts += [
+                Receipt(
+                    job, queue, position in added.merged, served, queue in paused, new_store=published is None
+                )
+                for position, job in enumerate(added.ids)
+            ]
         return receipts
 
     def report_worker(self, report: WorkerReport, *, register: bool) -> bool:
@@ -129,32 +141,30 @@ class EngineSource(Source):
         numbers = report.concurrency, report.pid, report.active_jobs, report.processed, report.failed
         if not all(0 <= (number or 0) < 2**53 for number in numbers):
             raise BadInput("A worker's counts must be whole numbers, and not negative.")
-        known = self._store.roster.hear_outsider(report, self._enrolment(report) if register else None)
+        known = self._store.workers.beat_for_consumer(
+            report, self._registration(report) if register else None
+        )
         if register and not known:
             raise BadInput(f"The id '{report.id}' belongs to one of the engine's own workers.")
         return known
 
     def perform(self, action: str, ids: Sequence[str], actor: str) -> int:
-        controls = self._store.controls
+        admin = self._store.admin
         if action == "unregister":
-            return controls.unregister(ids, actor)
+            return admin.unregister(ids, actor)
         if action in ("pause", "resume"):
             self._require_queues(ids)
-            (controls.pause if action == "pause" else controls.resume)(ids, actor)
-            return len(ids)
+            return admin.pause(ids, actor) if action == "pause" else admin.resume(ids, actor)
         if action in ("start_worker", "start_temporary_worker"):
-            from qtop.engine.on_demand import start_worker
+            from qtop.engine.supervisor.on_demand import start_worker
 
             if started := start_worker(self._store, self._settings, temporary=action != "start_worker"):
-                controls.note(actor, action, "1 worker")
+                admin.log(LogEntry(actor, action, "1 worker"))
             return int(started)
-        change = {
-            "retry": controls.retry,
-            "cancel": controls.cancel,
-            "discard": controls.discard,
-            "unqueue": controls.unqueue,
-        }[action]
-        return change([parse_job_id(each) for each in ids], actor)
+        job_ids = [parse_job_id(each) for each in ids]
+        if action in ("discard", "unqueue"):
+            return admin.discard(job_ids, actor, action)
+        return admin.retry(job_ids, actor) if action == "retry" else admin.cancel(job_ids, actor)
 
     def close(self) -> None:
         self._store.close()
@@ -168,7 +178,7 @@ class EngineSource(Source):
     def _published_tasks(self, *, may_be_absent: bool) -> dict[str, TaskSpec] | None:
         """None if the store is still to be made."""
         try:
-            return self._store.roster.published_tasks()
+            return self._store.workers.published_tasks()
         except NotFound:
             if not may_be_absent:
                 raise
@@ -176,16 +186,16 @@ class EngineSource(Source):
 
     def _require_queues(self, names: Sequence[str]) -> None:
         """Pausing a misspelt queue would look like success while the real one ran on."""
-        known = self._store.survey.queue_names() | {task.queue for task in self.tasks()}
+        known = self._store.snapshots.queue_names() | {task.queue for task in self.tasks()}
         for name in names:
             if name not in known:
                 raise NotFound(f"There is no queue '{cut(name, LONGEST_NAME)}'.{suggestion(name, known)}")
 
-    def _enrolment(self, report: WorkerReport) -> Enrolment:
+    def _registration(self, report: WorkerReport) -> WorkerRegistration:
         if len(report.queues or ()) > _MOST_QUEUES_OF_A_WORKER:
             raise TooLarge(f"A worker may name at most {_MOST_QUEUES_OF_A_WORKER:,} queues.")
         engine = self._settings.engine
-        return Enrolment(
+        return WorkerRegistration(
             id=report.id,
             name=cut(report.name or report.id, LONGEST_NAME),
             queues=[checked_name(queue, "queue") for queue in report.queues or ()],

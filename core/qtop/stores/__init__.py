@@ -2,14 +2,15 @@
 
 from qtop.config import EngineSettings
 from qtop.errors import Unsupported
-from qtop.stores.catalog import Catalog
-from qtop.stores.controls import Controls
 from qtop.stores.database import Database
-from qtop.stores.dispatch import Dispatch
-from qtop.stores.intake import Intake
-from qtop.stores.roster import Roster
-from qtop.stores.survey import Survey
-from qtop.stores.upkeep import Upkeep
+from qtop.stores.read.jobs import Jobs
+from qtop.stores.read.snapshot import Snapshots
+from qtop.stores.write.admin import Admin
+from qtop.stores.write.dispatch import Dispatch
+from qtop.stores.write.enqueue import Enqueue
+from qtop.stores.write.recount import Recount
+from qtop.stores.write.retention import Retention
+from qtop.stores.write.workers import Workers
 from qtop.targets import Target
 
 
@@ -18,31 +19,35 @@ class Store:
 
     def __init__(self, database: Database) -> None:
         self.database = database
-        self.intake = Intake(database)  # Producers.
-        self.dispatch = Dispatch(database)  # Supervisors.
-        self.roster = Roster(database)
-        self.upkeep = Upkeep(database)
-        self.survey = Survey(database)  # Operators.
-        self.catalog = Catalog(database)
-        self.controls = Controls(database)
+        # For producers.
+        self.enqueue = Enqueue(database)
+        # For supervisors.
+        self.dispatch = Dispatch(database)
+        self.workers = Workers(database)
+        self.retention = Retention(database)
+        self.recount = Recount(database)
+        # For operators.
+        self.snapshots = Snapshots(database)
+        self.jobs = Jobs(database)
+        self.admin = Admin(database)
 
     def close(self) -> None:
         self.database.close()
 
 
 def open_store(
-    target: Target, settings: EngineSettings, *, create: bool = False, patience_s: float = 30
+    target: Target, settings: EngineSettings, *, create: bool = False, lock_timeout_s: float = 30
 ) -> Store:
-    """With `create`, a missing store is made now. A write waits `patience_s` for another's lock."""
+    """With `create`, a missing store is made now and an old one is migrated."""
     database: Database
     if target.kind == "sqlite":
         from qtop.stores.sqlite.database import SqliteDatabase
 
-        database = SqliteDatabase(target, settings.sync, patience_s)
+        database = SqliteDatabase(target, settings.sync, lock_timeout_s)
     elif target.kind == "postgres":
         from qtop.stores.postgres.database import PostgresDatabase
 
-        database = PostgresDatabase(target, settings.sync, patience_s)
+        database = PostgresDatabase(target, settings.sync, lock_timeout_s)
     else:
         raise Unsupported(
             f"{target.label} is not a store. The engine needs a SQLite file or postgresql:// URL."

@@ -1,8 +1,13 @@
 """The seam between the queue operations and a database.
 
-Operations are written in the SQL that SQLite and PostgreSQL share, plus `$1` parameters,
+Operations are written in the SQL that SQLite and PostgreSQL share, plus `:name` parameters,
 `= ANY(...)` for a list, `greatest`, `ILIKE`, `FOR UPDATE` and `INDEXED BY`. Each database rewrites
-or drops the ones it lacks.
+or drops the ones it lacks. Readers take counts from `current_counters`, which is `counters` together with
+any jobs that a database has put off counting.
+
+Two planner hints recur. `INDEXED BY` names the index that a query must use, because the tables swing
+between empty and huge faster than statistics follow. `column + 0` hides a column from the planner, so
+that it filters the rows of a better index and is not used to pick one.
 """
 
 import functools
@@ -10,98 +15,128 @@ import os
 import threading
 import weakref
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
+from itertools import starmap
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
 
 import msgspec
+from msgspec import Struct
 
 from qtop.errors import Unsupported
-from qtop.stores.records import Options
-from qtop.stores.tally import Tally
+from qtop.stores.counters import CounterChanges
+from qtop.stores.records import JobOptions, LogEntry
 from qtop.targets import Target
 
-SCHEMA_VERSION = 1
-
-Row = tuple[Any, ...]
+PARAMETER = r"(?<![:\w]):([a-z_]\w*)"
 T = TypeVar("T")
 P = ParamSpec("P")
 
 
+def columns(shape: type[Struct], **expressions: str) -> str:
+    """The select list whose rows `Transaction.fetch` makes into `shape`. A field is its column by default."""
+    return ", ".join(expressions.get(name, name) for name in shape.__struct_fields__)
+
+
 class Transaction(ABC):
-    def __init__(self, now: float, tick: float, boot: str, lanes: dict[int, Options]) -> None:
+    def __init__(self, now: float, clock: float, boot_id: str, lanes: dict[int, JobOptions]) -> None:
         self.now = now  # Wall time, for schedules.
-        self.tick = tick  # The clock for liveness, which compares only within one `boot`.
-        self.boot = boot
-        self.tally = Tally(now)
+        # The parameters of a heartbeat. `clock` cannot be stepped, but compares only within one boot.
+        self.clocks: dict[str, Any] = {"now": now, "clock": clock, "boot_id": boot_id}
+        self.counters = CounterChanges(now)
         self.wakes_workers = False
-        self.must_sync = False
+        self.started: list[JobOptions] = []  # Of the jobs that it started, some of which need it synced.
         self._lanes = lanes
 
     @abstractmethod
-    def rows(self, sql: str, *parameters: object) -> list[Row]: ...
+    def rows(self, sql: str, /, **parameters: object) -> list[Any]:
+        """Tuples, to be unpacked beside the query. Parameters that it does not name are ignored."""
 
     @abstractmethod
-    def run(self, sql: str, *parameters: object) -> int:
+    def run(self, sql: str, /, **parameters: object) -> int:
         """Returns the number of rows changed."""
 
     @abstractmethod
-    def run_each(self, sql: str, parameters: Sequence[Row]) -> None: ...
+    def run_each(self, sql: str, parameters: Sequence[Mapping[str, Any]]) -> None: ...
 
     @abstractmethod
     def insert_jobs(
-        self, lane: int, phase: int, at: float, payloads: list[str], twins: list[str] | None
+        self, lane: int, state: int, due_at: float, payloads: list[str], dedupe_keys: list[str] | None
     ) -> list[int]:
         """New, never reused ids, rising in the order given."""
 
     @abstractmethod
     def first_in_lanes(self, condition: str, order: str) -> str:
-        """A query for the `at` and `id` of the first $2 jobs in the lanes $1, which reads few others."""
+        """A query for `state_at` and `id` of the first `:limit` jobs in `:lanes`, which reads few others."""
 
-    def lane(self, lane: int) -> Options:
+    def fetch(self, shape: Callable[..., T], sql: str, /, **parameters: object) -> list[T]:
+        """For a query that selects `columns(shape)`."""
+        return list(starmap(shape, self.rows(sql, **parameters)))
+
+    def values(self, sql: str, /, **parameters: object) -> list[Any]:
+        """For a query that selects one column."""
+        return [value for (value,) in self.rows(sql, **parameters)]
+
+    def options(self, lane: int) -> JobOptions:
         if lane not in self._lanes:
             for known, options in self.rows("SELECT id, options FROM lanes"):
                 if known not in self._lanes:
-                    self._lanes[known] = msgspec.json.decode(options, type=Options)
+                    self._lanes[known] = msgspec.json.decode(options, type=JobOptions)
         return self._lanes[lane]
 
     def age(self, at: float) -> float:
         """Never negative, though the clock may have stepped back."""
         return round(max(0.0, self.now - at), 3)
 
-    def note(self, actor: str, action: str, message: str) -> None:
-        sql = "INSERT INTO events (at, actor, action, message) VALUES ($1, $2, $3, $4)"
-        self.run(sql, self.now, storable(actor), action, storable(message))
+    def storable(self, text: str) -> str:
+        """Without NULs, which PostgreSQL refuses, or lone surrogates, which are not UTF-8."""
+        return text.encode(errors="replace").decode().replace("\0", "\ufffd")
+
+    def log(self, entry: LogEntry) -> None:
+        self.run(
+            "INSERT INTO events (at, actor, action, message) VALUES (:now, :actor, :action, :message)",
+            now=self.now,
+            actor=self.storable(entry.actor),
+            action=entry.action,
+            message=self.storable(entry.message),
+        )
 
 
 class Listener(Protocol):
     """Tells a supervisor when to look for work."""
 
     def fileno(self) -> int | None:
-        """Becomes readable when `heard` is worth calling. It may change after each such call."""
+        """Becomes readable when `has_news` is worth calling. It may change after each such call."""
 
-    def heard(self) -> bool:
+    def has_news(self) -> bool:
         """Whether another process may have changed the store. Call it ten times a second regardless."""
 
     def close(self) -> None: ...
 
 
 class Database(ABC):
-    """One connection for reading and one for writing, opened at need, so a blocked write blinds no one."""
+    """One connection for reading and one for writing, opened at need, so a blocked write blocks no read."""
 
-    def __init__(self, target: Target, sync: str, patience_s: float) -> None:
+    is_shared_by_hosts: bool
+
+    def __init__(self, target: Target, sync: str, lock_timeout_s: float) -> None:
         self.target = target
         self.syncs = sync == "full"
-        self.patience_s = patience_s
-        self.lanes: dict[int, Options] = {}
-        self.lane_ids: dict[Options, int] = {}
+        self.lock_timeout_s = lock_timeout_s
+        self.lanes: dict[int, JobOptions] = {}
+        self.lane_ids: dict[JobOptions, int] = {}
         self.reading = threading.RLock()
         self.writing = threading.RLock()
         _databases.add(self)
 
     @abstractmethod
-    def create(self) -> None: ...
+    def create(self) -> None:
+        """Make the store if it is missing, and migrate it if it is old: now, and at each reconnection."""
+
+    @abstractmethod
+    def migrate(self) -> int:
+        """Bring a store that exists up to date. Returns the version that it had."""
 
     @abstractmethod
     def read(self, work: Callable[[Transaction], T]) -> T: ...
@@ -111,8 +146,8 @@ class Database(ABC):
         """All of it or none. `work` may be run again if it collides with another writer."""
 
     @abstractmethod
-    def add_job(self, lane: int, payload: str) -> int:
-        """One plain, pending job, by the quickest durable way."""
+    def add_job(self, options: JobOptions, payload: str) -> int | None:
+        """One plain, pending job, by the quickest durable way. None if its lane is not in `lane_ids`."""
 
     @abstractmethod
     def listen(self) -> Listener: ...
@@ -136,9 +171,6 @@ class Database(ABC):
     @abstractmethod
     def disconnect(self) -> None: ...
 
-    def known_lane(self, options: Options) -> int | None:
-        return self.lane_ids.get(options)
-
     def blocking_process(self) -> int | None:
         """A process on this host that has held up all writes for some time."""
         return None
@@ -157,15 +189,8 @@ class Database(ABC):
             self.disconnect()
 
     def forget_lanes(self) -> None:
-        """For when the store may have been replaced."""
+        """For each new connection: the store may have been replaced, and its lanes numbered otherwise."""
         self.lanes, self.lane_ids = {}, {}
-
-    def check_version(self, version: int) -> None:
-        if version != SCHEMA_VERSION:
-            raise Unsupported(
-                f"{self.target.label} has schema version {version}, which is newer than this qtop's "
-                f"({SCHEMA_VERSION}). Upgrade qtop."
-            )
 
 
 class Operations:
@@ -199,11 +224,6 @@ def writes(*, durable: bool) -> Callable[[Operation[Group, P, T]], Method[Group,
         return method
 
     return decorate
-
-
-def storable(text: str) -> str:
-    """Without NULs, which PostgreSQL refuses, or lone surrogates, which are not UTF-8."""
-    return text.encode(errors="replace").decode().replace("\0", "\ufffd")
 
 
 _databases: weakref.WeakSet[Database] = weakref.WeakSet()

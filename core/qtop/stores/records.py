@@ -1,76 +1,123 @@
 """What the engine and the stores hand each other."""
 
-from typing import Any, Literal, NamedTuple
+from collections.abc import Mapping
+from typing import Any, Literal
 
 from msgspec import Struct, json
 
+from qtop.config.task_options import TaskOptions
 
-class Options(Struct, frozen=True, kw_only=True, cache_hash=True):
-    """How a job is run, fixed at enqueue. Jobs with equal options share a lane. Stored as JSON."""
+TaskKind = Literal["python", "command", "builtin"]
+
+
+class Implementation(Struct, frozen=True):
+    """Which code a task's name stands for. Two programs on one store may use a name for different things."""
+
+    kind: TaskKind
+    module: str | None = None  # Of a Python function, unless its task was named by hand.
+
+
+# What a worker can run, by task name.
+KnownTasks = Mapping[str, Implementation]
+
+
+class JobOptions(TaskOptions, frozen=True, kw_only=True, cache_hash=True):
+    """What a job runs and how, fixed at enqueue. Jobs with equal options share a lane. Stored as JSON."""
 
     task: str
-    kind: Literal["python", "command", "builtin"]
-    queue: str
-    retries: int
-    retry_delay: float
-    timeout: float
-    warn_after: float
-    priority: int = 0
-    coalesce: bool = False
-    debounce: float = 0
-    lock: str | None = None
-    params: tuple[str, ...] = ()
+    kind: TaskKind
+    module: str | None = None
+    params: tuple[str, ...] = ()  # The names of the function's positional parameters.
     bulky: bool = False  # Its arguments are too large for a batch of them to fit in memory.
 
     @property
-    def needs_durable_claim(self) -> bool:
-        return self.kind == "command" or self.retries == 0
+    def implementation(self) -> Implementation:
+        return Implementation(self.kind, self.module)
+
+    @property
+    def full_name(self) -> str:
+        return f"{self.module}.{self.task}" if self.module else self.task
+
+    @property
+    def stuck_after(self) -> float:
+        return self.timeout / 2 if self.warn_after is None else self.warn_after
+
+    @property
+    def is_exclusive(self) -> bool:
+        """Whether its runs must never overlap certain others."""
+        return self.coalesce or self.lock is not None
 
     @property
     def may_batch(self) -> bool:
-        return self.kind == "python" and self.retries > 0 and not (self.coalesce or self.lock or self.bulky)
+        return self.kind == "python" and self.retries > 0 and not (self.is_exclusive or self.bulky)
+
+    def is_among(self, tasks: KnownTasks) -> bool:
+        known = tasks.get(self.task)
+        if known is None or known.kind != self.kind:
+            return False
+        if known.module == self.module or known.module is None or self.module is None:
+            return True
+        # A file that is run as a script may not know the whole of its dotted name.
+        return known.module.endswith(f".{self.module}") or self.module.endswith(f".{known.module}")
 
 
 class TaskSpec(Struct, frozen=True):
     """What a producer needs to request a task by name. It never holds the command. Stored as JSON."""
 
-    options: Options
+    options: JobOptions
     args: bool | tuple[str, ...] = True  # None, any, or those that match a pattern.
     least_args: int = 0
     most_args: int | None = None
     arg_types: tuple[str, ...] = ()  # Of each parameter: "int", "float", "bool", "list", "dict" or "".
 
 
+def implementations(specs: list[TaskSpec]) -> dict[str, Implementation]:
+    return {spec.options.task: spec.options.implementation for spec in specs}
+
+
+class Call(Struct):
+    args: list[Any] = []
+    kwargs: dict[str, Any] = {}
+
+    @classmethod
+    def of(cls, payload: str) -> "Call":
+        """A payload is JSON: an array of arguments, or {"args": ..., "kwargs": ...}."""
+        data = json.decode(payload)
+        return cls(data) if type(data) is list else cls(data["args"], data["kwargs"])
+
+
 class NewJobs(Struct):
-    options: Options
-    payloads: list[str]  # JSON: an array of arguments, or {"args": ..., "kwargs": ...}.
+    options: JobOptions
+    payloads: list[str]
     delay_s: float | None = None
-
-
-def call_in(payload: str) -> tuple[list[Any], dict[str, Any]]:
-    data = json.decode(payload)
-    return (data, {}) if type(data) is list else (data["args"], data["kwargs"])
+    normal_forms: list[str] | None = None  # Equal for equal calls, where the payloads may not be.
 
 
 class Added(Struct):
     ids: list[int]
-    merged: set[int]  # The positions of requests that joined a waiting twin.
+    merged: set[int]  # The positions of requests that merged into a waiting job.
 
 
-class Want(Struct, kw_only=True):
+class ClaimRequest(Struct, kw_only=True):
     """An idle worker's request for work."""
 
     worker: str
     token: int
-    tasks: frozenset[str]
+    tasks: KnownTasks
     queues: frozenset[str] | None  # None is every queue.
     fast_tasks: frozenset[str] = frozenset()
     batch_size: int = 1
     due_by: float | None = None
 
+    def accepts(self, options: JobOptions) -> bool:
+        return (self.queues is None or options.queue in self.queues) and options.is_among(self.tasks)
 
-# When it became due, its id, its lane, its earlier attempts and its payload.
-ClaimedJob = tuple[float, int, int, int, str]
+
+class ClaimedJob(Struct, array_like=True, gc=False):
+    id: int
+    lane: int
+    attempts: int  # Before this one.
+    payload: str
 
 
 class Claim(Struct):
@@ -78,12 +125,12 @@ class Claim(Struct):
 
     token: int
     jobs: list[ClaimedJob]
-    lanes: dict[int, Options]
+    lanes: dict[int, JobOptions]
     is_batch: bool
 
 
-class Ending(Struct, kw_only=True):
-    """How one attempt ended, and so where its job goes."""
+class AttemptResult(Struct, kw_only=True):
+    """How one attempt ended, and so which state its job goes to."""
 
     job_id: int
     state: Literal["processed", "failed", "dead", "pending"]
@@ -91,48 +138,51 @@ class Ending(Struct, kw_only=True):
     running_s: float | None = None
     retry_in_s: float = 0
     error: str | None = None
+    cause: int | None = None  # By default, that of the error alone.
     output: str | None = None
+    keeps_output: bool = False  # Its worker never reported, so what was saved as it ran is all there is.
 
 
-class Note(NamedTuple):
+class LogEntry(Struct):
+    """For `qtop log`."""
+
     actor: str
     action: str
     message: str
 
 
 class Report(Struct, kw_only=True, eq=False):
-    """What became of a claim. Whatever no longer carries the token is refused."""
+    """What became of a claim. The store ignores any job that no longer carries the claim's token."""
 
     worker: str
     token: int
-    quick: list[int] = []  # Batched jobs that succeeded in under a millisecond each,
+    quick_successes: list[int] = []  # Batched jobs that took under a millisecond each,
     quick_s: float = 0  # and their mean running time.
-    only_lane: int | None = None  # If the claim had but one, which saves asking for each job's.
-    endings: list[Ending] = []
+    results: list[AttemptResult] = []
     unstarted: list[int] = []
-    suspects: list[int] = []  # Lost with a batch: any may have been running, so each is next tried alone.
+    maybe_started: list[int] = []  # Lost with their batch. Any may be the cause, so each next runs alone.
     running: int | None = None  # The job that its batch is held up by.
-    notes: list[Note] = []
+    log: list[LogEntry] = []
 
 
-class Held(Struct):
+class HeldJob(Struct):
     """A job that the store believes a worker has."""
 
-    job_id: int
+    id: int
     worker: str
     token: int
     attempts: int
-    options: Options
-    phase: Literal["reserved", "processing", "stopping"]
+    options: JobOptions
+    state: int
 
 
-class Enrolment(Struct, kw_only=True):
+class WorkerRegistration(Struct, kw_only=True):
     id: str
     name: str
     queues: list[str]
     hostname: str | None
     pid: int | None
-    supervisor: str | None = None
+    supervisor: str | None = None  # None for an outside consumer.
     concurrency: int = 1
     takes_work: bool = True  # False while it loads or leaves.
     heartbeat: float
@@ -140,21 +190,33 @@ class Enrolment(Struct, kw_only=True):
     orphan_after: float
 
 
-class Silent(Struct):
-    """A worker that has not beaten for its `orphan_after`, and still holds jobs."""
+class SupervisorRegistration(Struct, kw_only=True):
+    id: str
+    name: str
+    hostname: str
+    max_workers: int | None  # None for one that was started on demand, within the others' maximum.
+    lifetime: float
+    orphan_after: float
+    tasks: list[TaskSpec]
+
+
+class WorkerStatus(Struct):
+    """One of the engine's own workers, as other supervisors see it."""
 
     id: str
     name: str
+    pid: int | None
+    supervisor: str | None
+    heartbeat: float
+    orphan_after: float
     last_beat: float
     silent_s: float
-    heartbeat: float
 
 
-class Crew(Struct, kw_only=True):
-    """A supervisor, as others see it."""
-
+class SupervisorStatus(Struct):
     id: str
-    publisher: str  # Stays the same across restarts.
-    max_workers: int | None  # None for one that only lends a hand.
-    lifetime: float
-    tasks: list[TaskSpec]
+    name: str
+    hostname: str
+    orphan_after: float
+    is_lost: bool  # Its loss has been logged.
+    silent_s: float

@@ -12,10 +12,10 @@ from pathlib import Path
 import msgspec
 
 from qtop.config import Settings
-from qtop.engine.specs import options_for
+from qtop.engine.tasks import options_for
 from qtop.model import STATES
-from qtop.stores.database import SCHEMA_VERSION
-from qtop.stores.records import Crew, TaskSpec
+from qtop.stores.records import SupervisorRegistration, TaskSpec
+from qtop.stores.versions import SCHEMA_VERSION
 from tests.support.driver import Driver, ids
 from tests.support.postgres import Postgres
 
@@ -24,13 +24,15 @@ FIFTY_YEARS = 50 * 365 * 86400
 
 
 def fill(driver):
-    spec = TaskSpec(options_for("a", "python", Settings().engine), least_args=1, arg_types=("int",))
-    driver.store.roster.publish(
-        Crew(id="s", publisher="host:worker", max_workers=3, lifetime=595, tasks=[spec])
+    spec = TaskSpec(options_for("a", "python", Settings().engine, {}), least_args=1, arg_types=("int",))
+    driver.store.workers.publish(
+        SupervisorRegistration(
+            id="s", name="worker", hostname="host", orphan_after=60, max_workers=3, lifetime=595, tasks=[spec]
+        )
     )
     driver.add_many([[1], [2], [3]])
     batch = driver.claim(3)
-    driver.report(batch, quick=ids(batch)[:1], running=ids(batch)[1])
+    driver.report(batch, quick_successes=ids(batch)[:1], running=ids(batch)[1])
     driver.fail("ValueError: order 1", {"é": [None, 1.5]})
     driver.add(4, priority=9)
     driver.end(driver.claim(), "failed", error="Timed out", output="Traceback", retry_in_s=FIFTY_YEARS)
@@ -39,14 +41,14 @@ def fill(driver):
     driver.add(7, delay_s=0, coalesce=True, lock="x")
     driver.add(7, coalesce=True, lock="x")
     driver.store.dispatch.promote_due()
-    driver.store.controls.cancel([driver.add(8)], "ops@host")
-    driver.store.controls.pause(["mail"], "ops@host")
+    driver.store.admin.cancel([driver.add(8)], "ops@host")
+    driver.store.admin.pause(["mail"], "ops@host")
     driver.add(9, queue="mail")
 
 
 def contents(store):
     """All that it holds, as the public interface shows it, less what changes as time passes."""
-    snapshot = store.survey.snapshot()
+    snapshot = store.snapshots.take()
     queue_keys = (
         "name",
         "paused_by",
@@ -57,14 +59,14 @@ def contents(store):
         *STATES,
     )
     found = {
-        "jobs": [store.catalog.job(job_id) for job_id in range(1, 13)],
+        "jobs": [store.jobs.get(job_id) for job_id in range(1, 13)],
         "queues": sorted([getattr(queue, key) for key in queue_keys] for queue in snapshot.queues),
         "workers": [
             [worker.id, worker.queues, worker.processed, worker.registered_at] for worker in snapshot.workers
         ],
-        "failures": store.catalog.failures(),
-        "events": store.catalog.events(100),
-        "tasks": store.roster.published_tasks(),
+        "failures": store.jobs.failures(),
+        "events": store.jobs.events(100),
+        "tasks": store.workers.published_tasks(),
     }
     timeless = lambda table: {key: value for key, value in table.items() if not key.endswith("_s")}  # noqa: E731
     return json.loads(msgspec.json.encode(found), object_hook=timeless)

@@ -22,7 +22,7 @@ _COMMANDS: dict[str, dict[str, tuple[str, ...]]] = {
         "requests": ("queue", "schedule", "unqueue", "unschedule"),
         "actions": ("retry", "cancel", "discard", "pause", "resume", "unregister", "start-worker"),
     },
-    "Run": {"work": ("work", "run", "backup"), "serve": ("serve",)},
+    "Run": {"work": ("work", "run", "backup", "migrate"), "serve": ("serve",)},
     "Set up": {"setup": ("config", "completion", "help")},
 }
 MODULE_OF = {

@@ -8,7 +8,7 @@ from qtop.errors import BadInput, NotFound
 from qtop.masking import mask_text
 from qtop.model import JobRequest
 from qtop.monitor import Monitor
-from qtop.text import clean, cut, parse_duration
+from qtop.text import clean, cut, parse_delay
 from qtop_tui.cli.options import dry_run, stacked, with_monitor, yes
 
 _REMEDY = "Start `qtop work`, or send a running one SIGHUP to load new tasks."
@@ -38,7 +38,7 @@ def queue(monitor: Monitor, lines: tuple[str, ...], queue_name: str | None) -> N
 @_task_arguments
 def schedule(monitor: Monitor, delay: str, lines: tuple[str, ...], queue_name: str | None) -> None:
     """Add tasks to run after a delay, such as 600 or 10m."""
-    _add(monitor, lines, queue_name, parse_duration(delay))
+    _add(monitor, lines, queue_name, parse_delay(delay))
 
 
 @click.command()

@@ -32,7 +32,7 @@ def config(ctx: click.Context, as_json: bool) -> None:
 @as_json
 def show(as_json: bool) -> None:
     """Show the settings in force, defaults included."""
-    from qtop.engine.specs import command_specs
+    from qtop.engine.tasks import command_specs
 
     settings = load_settings()
     command_specs(settings)

@@ -1,4 +1,4 @@
-"""Commands that run the engine, and back it up."""
+"""Commands that run the engine, and look after its store."""
 
 import sys
 from contextlib import closing
@@ -9,12 +9,13 @@ import click
 from click.core import ParameterSource
 
 from qtop.config import Settings
-from qtop.engine.brief import Brief
-from qtop.engine.logs import log_to
-from qtop.engine.specs import LONGEST_NAME
-from qtop.engine.work import AlreadyRunning, supervise
-from qtop.errors import BadInput
+from qtop.config.types import LONGEST_NAME
+from qtop.engine.supervisor.logs import log_to
+from qtop.engine.supervisor.options import SupervisorOptions
+from qtop.engine.supervisor.start import AlreadyRunning, supervise
+from qtop.errors import BadInput, Refused
 from qtop.stores import open_store
+from qtop.stores.versions import SCHEMA_VERSION
 from qtop.targets import Target
 from qtop.text import clean, parse_duration, plural
 from qtop_tui.cli.options import stacked, with_target
@@ -42,14 +43,14 @@ def work(name: str | None, lifetime: str | None, temporary: bool, settings: Sett
 
     SIGTERM lets running jobs finish, then stops. SIGHUP reloads the settings and the code.
     """
-    brief = _brief(**asked, until="idle" if temporary else "stopped")
-    brief.name = _default_name(brief, settings) if name is None else name
+    options = _options(**asked, until="idle" if temporary else "stopped")
+    options.name = _default_name(options, settings) if name is None else name
     if lifetime is not None and not (seconds := parse_duration(lifetime)):
         raise BadInput("--lifetime must be more than 0.")
-    brief.lifetime = None if lifetime is None else seconds
-    log_to(brief.log_file)
+    options.lifetime = None if lifetime is None else seconds
+    log_to(options.log_file)
     try:
-        supervise(brief)
+        supervise(options)
     except AlreadyRunning as notice:
         if sys.stderr.isatty():
             click.echo(clean(str(notice)), err=True)
@@ -60,7 +61,7 @@ def work(name: str | None, lifetime: str | None, temporary: bool, settings: Sett
 @with_target
 def run(settings: Settings, **asked: Any) -> int:
     """Run the jobs that are due now, and wait for them."""
-    failures = supervise(_brief(**asked, name="run", until="caught_up", is_extra=True))
+    failures = supervise(_options(**asked, name="run", until="caught_up"))
     for line in failures[:_FAILURES_NAMED]:
         click.echo(clean(line), err=True)
     if len(failures) > _FAILURES_NAMED:
@@ -74,8 +75,7 @@ def run(settings: Settings, **asked: Any) -> int:
 @with_target
 def backup(file: Path, force: bool, target: Target, settings: Settings) -> None:
     """Make a verified copy of a SQLite store, while it is in use."""
-    if target.kind in ("http", "ssh"):
-        raise BadInput(f"{target.label} is remote. Run qtop backup on the store's own host.")
+    _require_local(target, "backup")
     if file.exists() and not force:
         raise BadInput(f"{file} exists. Choose another file, or pass --force to replace it.")
     with closing(open_store(target, settings.engine)) as store:
@@ -83,18 +83,38 @@ def backup(file: Path, force: bool, target: Target, settings: Settings) -> None:
     click.echo(clean(f"Copied {plural(jobs, 'job')} to {file}, and verified the copy."))
 
 
-def _default_name(brief: Brief, settings: Settings) -> str:
+@click.command()
+@with_target
+def migrate(target: Target, settings: Settings) -> None:
+    """Bring a store up to this qtop's schema version."""
+    _require_local(target, "migrate")
+    if target.read_only:
+        raise Refused(f"Cannot migrate: {target.label} is open read-only.")
+    with closing(open_store(target, settings.engine)) as store:
+        version = store.database.migrate()
+    if version == SCHEMA_VERSION:
+        click.echo(clean(f"{target.label} has schema version {version} already."))
+    else:
+        click.echo(clean(f"Migrated {target.label} from schema version {version} to {SCHEMA_VERSION}."))
+
+
+def _require_local(target: Target, command: str) -> None:
+    if target.address.startswith(("http://", "https://", "ssh://")):
+        raise BadInput(f"{target.label} is remote. Run qtop {command} on the store's own host.")
+
+
+def _default_name(options: SupervisorOptions, settings: Settings) -> str:
     """Two cron lines for different work must not take each other for a second start of the same."""
-    if brief.queues:
-        return "+".join(sorted(brief.queues))[:LONGEST_NAME]
-    if brief.app and brief.app != settings.engine.app:
-        return Path(brief.app.partition(":")[0]).name.removesuffix(".py")
+    if options.queues:
+        return "+".join(sorted(options.queues))[:LONGEST_NAME]
+    if options.app and options.app != settings.engine.app:
+        return Path(options.app.partition(":")[0]).name.removesuffix(".py")
     return "worker"
 
 
-def _brief(queues: str | None, **asked: Any) -> Brief:
+def _options(queues: str | None, **asked: Any) -> SupervisorOptions:
     names = None if queues is None else [name.strip() for name in queues.split(",") if name.strip()]
     if names == []:
         raise BadInput("--queues names no queue.")
     is_explicit = click.get_current_context().get_parameter_source("target") == ParameterSource.COMMANDLINE
-    return Brief(queues=names, overrides_app=is_explicit, **asked)
+    return SupervisorOptions(queues=names, overrides_app=is_explicit, **asked)

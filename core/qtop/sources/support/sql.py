@@ -47,7 +47,7 @@ class SqlReader:
             raise Unavailable(f"Reading {self._target.label} took more than {self._budget_s:g}s.")
         connection.reply_timeout_s = left_ms // 1000 + 2  # A hung server enforces no statement_timeout.
         try:
-            with connection.transaction():
+            with connection.expecting_reply(), connection.transaction():
                 connection.execute(_LIMITS, [str(left_ms)])
                 return connection.cursor(row_factory=psycopg.rows.namedtuple_row).execute(query).fetchall()
         except psycopg.Error as error:

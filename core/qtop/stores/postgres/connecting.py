@@ -1,17 +1,16 @@
 """Opens PostgreSQL connections, and says in plain words why one failed."""
 
+import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any
 
 import psycopg
-from psycopg.abc import PQGen
 
 from qtop.errors import BadInput, QtopError, Refused, Unavailable
+from qtop.stores.postgres import deadlines
 from qtop.targets import Target
-
-T = TypeVar("T")
 
 # Without these a cut link hangs a call for a quarter of an hour. The URL may override each.
 _NETWORK_LIMITS = {
@@ -29,17 +28,24 @@ class Connection(psycopg.Connection[Any]):
 
     reply_timeout_s: float | None = 90
 
-    def wait(self, gen: PQGen[T], interval: float = 0.1, timeout: float | None = None) -> T:
+    @contextmanager
+    def expecting_reply(self) -> Iterator[None]:
+        """Whatever is sent within this must be answered in `reply_timeout_s`."""
+        if self.reply_timeout_s is None:
+            yield
+            return
+        deadline = deadlines.start(self.fileno(), self.reply_timeout_s)
         try:
-            return super().wait(gen, interval, self.reply_timeout_s if timeout is None else timeout)
-        except psycopg.errors._WaitTimeout:
-            if timeout is not None:
-                raise
-            self.pgconn.finish()
-            raise psycopg.OperationalError(f"no reply in {self.reply_timeout_s:g} s") from None
+            yield
+        except psycopg.OperationalError:
+            if deadline.has_passed:
+                raise psycopg.OperationalError(f"no reply in {self.reply_timeout_s:g} s") from None
+            raise
+        finally:
+            deadlines.cancel(deadline)
 
 
-def connect(target: Target, url: str) -> Connection:
+def connect(target: Target, url: str, *, writes: bool = False) -> Connection:
     """An autocommit connection. The target's token is the password, unless the URL holds one."""
     try:
         given = psycopg.conninfo.conninfo_to_dict(url)
@@ -51,6 +57,9 @@ def connect(target: Target, url: str) -> Connection:
     options: dict[str, Any] = {**_NETWORK_LIMITS, "password": target.token()}
     if target.ca_file:
         options |= {"sslrootcert": target.ca_file, "sslmode": "verify-full"}
+    if writes or "," in str(given.get("host") or os.environ.get("PGHOST", "")):
+        # Or libpq would settle for the first host that answers, even a standby.
+        options["target_session_attrs"] = "primary"
     options |= given | {"client_encoding": "utf8"}
     with translated(target):
         return Connection.connect(autocommit=True, **options)
@@ -78,6 +87,10 @@ def explain(error: psycopg.Error, target: Target) -> QtopError:
         return Refused(f"PostgreSQL at {target.label} refused: {reason}.")
     if isinstance(error, psycopg.errors.LockNotAvailable):
         return Unavailable(f"{target.label} is locked by another session. See pg_stat_activity.")
+    if isinstance(error, psycopg.errors.UntranslatableCharacter):
+        return BadInput(
+            f"The encoding of {target.label} cannot hold that text: {reason}. Use a UTF8 database."
+        )
     if isinstance(error, psycopg.DataError):
         return BadInput(f"PostgreSQL cannot take that value: {reason}.")
     return Unavailable(f"Cannot use PostgreSQL at {target.label}: {reason}.")

@@ -24,7 +24,7 @@ class NotifyListener:
     def fileno(self) -> int | None:
         return self._connection.fileno() if self._connection else None
 
-    def heard(self) -> bool:
+    def has_news(self) -> bool:
         now = time.monotonic()
         try:
             notified = self._drain(now)
@@ -47,8 +47,9 @@ class NotifyListener:
                 return False
             self._connect_at = now + _RECONNECT_S
             self._connection = self._connect()
-            self._connection.execute(f"LISTEN {CHANNEL}")
+            with self._connection.expecting_reply():
+                self._connection.execute(f"LISTEN {CHANNEL}")
             return True
-        link = self._connection.pgconn
-        link.consume_input()
-        return bool(list(iter(link.notifies, None)))
+        libpq = self._connection.pgconn
+        libpq.consume_input()
+        return bool(list(iter(libpq.notifies, None)))

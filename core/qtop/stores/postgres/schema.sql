@@ -1,8 +1,12 @@
--- Phases are numbered in phases.py, and tallies are explained in tally.py.
 -- The tables are SQLite's, in PostgreSQL's types: see its schema for what the columns mean.
 
-CREATE TABLE meta (version integer NOT NULL, identity uuid NOT NULL, vacuumed float8 NOT NULL);
-INSERT INTO meta VALUES (1, gen_random_uuid(), extract(epoch FROM now()));
+CREATE TABLE meta (
+    version integer NOT NULL,
+    identity uuid NOT NULL,  -- Names the store's lock folder on each host.
+    vacuumed_at float8 NOT NULL,
+    corrections integer NOT NULL DEFAULT 0
+);
+INSERT INTO meta (version, identity, vacuumed_at) VALUES (2, gen_random_uuid(), extract(epoch FROM now()));
 
 CREATE TABLE lanes (
     id integer GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
@@ -12,56 +16,56 @@ CREATE TABLE lanes (
     options text NOT NULL
 );
 
+-- Fixed-width columns come first, which saves padding.
 CREATE TABLE jobs (
     id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
-    at float8 NOT NULL,
-    created float8 NOT NULL,
+    state_at float8 NOT NULL,
+    created_at float8 NOT NULL,
     lane integer NOT NULL,
     attempts integer NOT NULL DEFAULT 0,
     merged bigint NOT NULL DEFAULT 0,
     state smallint NOT NULL,
-    suspect boolean NOT NULL DEFAULT FALSE,
-    due float8,
-    ended float8,
+    runs_alone boolean NOT NULL DEFAULT FALSE,
+    due_at float8,
+    ended_at float8,
     running_s float8,
     token bigint,
-    heir bigint,
+    merged_into bigint,
     cause bigint,
     failing_since float8,
     worker text,
-    twin text COLLATE "C",
+    dedupe_key text COLLATE "C",
     lock text COLLATE "C",
     error text,
     payload text NOT NULL,
     output text
 ) WITH (autovacuum_vacuum_scale_factor = 0.02, autovacuum_vacuum_cost_delay = 0, vacuum_truncate = FALSE);
-CREATE INDEX jobs_in_order ON jobs (state, lane, at, id);
-CREATE UNIQUE INDEX jobs_joinable ON jobs (twin) WHERE twin IS NOT NULL AND state IN (1, 2);
-CREATE UNIQUE INDEX jobs_running_twins ON jobs (twin) WHERE twin IS NOT NULL AND state IN (4, 5);
+CREATE INDEX jobs_in_order ON jobs (state, lane, state_at, id);
+CREATE UNIQUE INDEX jobs_waiting_by_key ON jobs (dedupe_key) WHERE dedupe_key IS NOT NULL AND state IN (1, 2);
+CREATE UNIQUE INDEX jobs_running_by_key ON jobs (dedupe_key) WHERE dedupe_key IS NOT NULL AND state IN (4, 5);
 CREATE UNIQUE INDEX jobs_locks ON jobs (lock) WHERE lock IS NOT NULL;
 CREATE INDEX jobs_by_cause ON jobs (cause, lane, failing_since) WHERE cause IS NOT NULL;
 CREATE INDEX jobs_by_cause_id ON jobs (cause, id) WHERE cause IS NOT NULL;
 
-CREATE TABLE tallies (
-    shard integer NOT NULL,  -- Each connection counts in its own, so no row is hot. They fold into 0.
-    slot bigint NOT NULL,
-    cause bigint NOT NULL,
+CREATE TABLE counters (
+    shard integer NOT NULL DEFAULT 0,  -- Each connection counts in its own, so no row is hot. They fold into 0.
+    bucket bigint NOT NULL,
+    cause bigint NOT NULL DEFAULT 0,
     lane integer NOT NULL,
-    scheduled bigint NOT NULL,
-    pending bigint NOT NULL,
-    processing bigint NOT NULL,
-    processed bigint NOT NULL,
-    failed bigint NOT NULL,
-    dead bigint NOT NULL,
-    cancelled bigint NOT NULL,
-    enqueued bigint NOT NULL,
-    succeeded bigint NOT NULL,
-    errored bigint NOT NULL,
-    last_start float8 NOT NULL,
-    last_end float8 NOT NULL,
-    PRIMARY KEY (slot, cause, lane, shard)
+    scheduled bigint NOT NULL DEFAULT 0,
+    pending bigint NOT NULL DEFAULT 0,
+    processing bigint NOT NULL DEFAULT 0,
+    processed bigint NOT NULL DEFAULT 0,
+    failed bigint NOT NULL DEFAULT 0,
+    dead bigint NOT NULL DEFAULT 0,
+    cancelled bigint NOT NULL DEFAULT 0,
+    enqueued bigint NOT NULL DEFAULT 0,
+    succeeded bigint NOT NULL DEFAULT 0,
+    failed_attempts bigint NOT NULL DEFAULT 0,
+    last_start_at float8 NOT NULL DEFAULT 0,
+    last_end_at float8 NOT NULL DEFAULT 0,
+    PRIMARY KEY (bucket, cause, lane, shard)
 ) WITH (fillfactor = 50);
-CREATE VIEW counts AS SELECT * FROM tallies;
 
 CREATE TABLE workers (
     number bigint GENERATED ALWAYS AS IDENTITY,
@@ -73,18 +77,18 @@ CREATE TABLE workers (
     supervisor text,
     concurrency bigint NOT NULL,
     takes_work boolean NOT NULL,
-    active bigint NOT NULL DEFAULT 0,
-    processed bigint NOT NULL DEFAULT 0,
-    failed bigint NOT NULL DEFAULT 0,
+    active_jobs bigint,
+    processed bigint,
+    failed bigint,
     hidden boolean NOT NULL DEFAULT FALSE,
     heartbeat float8 NOT NULL,
     stale_after float8 NOT NULL,
     orphan_after float8 NOT NULL,
     registered_at text NOT NULL,
-    boot text NOT NULL,
-    born float8 NOT NULL,
-    tick float8 NOT NULL,
-    seen float8 NOT NULL
+    boot_id text NOT NULL,
+    first_beat float8 NOT NULL,
+    last_beat float8 NOT NULL,
+    last_beat_at float8 NOT NULL
 ) WITH (fillfactor = 50);
 
 CREATE TABLE supervisors (
@@ -92,7 +96,13 @@ CREATE TABLE supervisors (
     max_workers integer,
     lifetime float8 NOT NULL,
     tasks text NOT NULL,
-    seen float8 NOT NULL
+    last_beat_at float8 NOT NULL,
+    last_beat float8 NOT NULL,
+    boot_id text NOT NULL,
+    name text NOT NULL,
+    hostname text NOT NULL,
+    orphan_after float8 NOT NULL,
+    is_lost boolean NOT NULL DEFAULT FALSE
 );
 
 CREATE TABLE tasks (name text PRIMARY KEY, spec text NOT NULL, publisher text NOT NULL);

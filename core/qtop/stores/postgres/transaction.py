@@ -2,34 +2,44 @@
 
 import functools
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import msgspec
-import psycopg
 
-from qtop.stores.database import Row, Transaction
-from qtop.stores.records import Options
-from qtop.stores.tally import ADDING_UP, INTO_TALLIES, MARKS, SUMS
+from qtop.stores.counters import CounterRow, adding_to_counters, is_time
+from qtop.stores.database import PARAMETER, Transaction
+from qtop.stores.postgres.session import Session
+from qtop.stores.records import JobOptions
 
 OWN_SHARD = "1 + pg_backend_pid() % 251"
-
-_TALLY_TYPES = ["bigint"] * (3 + len(SUMS)) + ["float8"] * len(MARKS)
-_ADD_TALLIES = f"""{INTO_TALLIES} SELECT {OWN_SHARD}, * FROM unnest(
-    {", ".join(f"${number}::{kind}[]" for number, kind in enumerate(_TALLY_TYPES, 1))}) {ADDING_UP}"""
-
+_COLUMNS = CounterRow.__struct_fields__
+_ARRAYS = ", ".join(f":{name}::{'float8' if is_time(name) else 'bigint'}[]" for name in _COLUMNS)
+_ADD_COUNTS = adding_to_counters(("shard", *_COLUMNS), f"SELECT {OWN_SHARD}, * FROM unnest({_ARRAYS})")
 # JSON and digests hold no raw newline, and one string is far quicker to send than a list.
 _INSERT_JOBS = """WITH added AS (
-        INSERT INTO jobs (lane, state, at, created, payload, twin)
-        SELECT $1, $2, $3, $4, * FROM unnest(string_to_array($5, E'\\n'), string_to_array($6, E'\\n'))
+        INSERT INTO jobs (lane, state, state_at, created_at, payload, dedupe_key)
+        SELECT :lane, :state, :due_at, :now, *
+        FROM unnest(string_to_array(:payloads, E'\\n'), string_to_array(:keys, E'\\n'))
         RETURNING id)
     SELECT json_agg(id ORDER BY id)::text FROM added"""
 _BYTES_PER_INSERT = 4_000_000
 
 
-@functools.lru_cache(maxsize=500)
-def _translated(sql: str) -> bytes:
-    return re.sub(r"INDEXED BY \w+|NOT INDEXED", "", sql).encode()
+class Statement:
+    """With its `:name` parameters numbered, and without the hints that only SQLite takes."""
+
+    def __init__(self, sql: str) -> None:
+        self._names = list(dict.fromkeys(re.findall(PARAMETER, sql)))
+        sql = re.sub(PARAMETER, lambda found: f"${self._names.index(found[1]) + 1}", sql)
+        sql = re.sub(r"INDEXED BY \w+|NOT INDEXED", "", sql)
+        self.sql = sql.replace("current_counters", "counters").encode()
+
+    def bind(self, parameters: Mapping[str, object]) -> list[object]:
+        return [_bound(parameters[name]) for name in self._names]
+
+
+_statement = functools.lru_cache(maxsize=500)(Statement)
 
 
 def _bound(value: object) -> object:
@@ -40,39 +50,47 @@ def _bound(value: object) -> object:
 
 
 class PostgresTransaction(Transaction):
-    def __init__(self, cursor: psycopg.RawCursor[Any], now: float, lanes: dict[int, Options]) -> None:
+    def __init__(self, session: Session, now: float, lanes: dict[int, JobOptions]) -> None:
         super().__init__(now, now, "", lanes)
-        self._cursor = cursor
+        self._session = session
 
-    def rows(self, sql: str, *parameters: object) -> list[Row]:
-        self.run(sql, *parameters)
-        return self._cursor.fetchall()
+    def rows(self, sql: str, /, **parameters: object) -> list[Any]:
+        statement = _statement(sql)
+        return self._session.execute(statement.sql, statement.bind(parameters)).fetchall()
 
-    def run(self, sql: str, *parameters: object) -> int:
-        return self._cursor.execute(_translated(sql), [_bound(each) for each in parameters]).rowcount
+    def run(self, sql: str, /, **parameters: object) -> int:
+        statement = _statement(sql)
+        return self._session.execute(statement.sql, statement.bind(parameters)).rowcount
 
-    def run_each(self, sql: str, parameters: Sequence[Row]) -> None:
+    def run_each(self, sql: str, parameters: Sequence[Mapping[str, Any]]) -> None:
         if len(parameters) == 1:
-            self.run(sql, *parameters[0])
+            self.run(sql, **parameters[0])
         elif parameters:
-            self._cursor.executemany(_translated(sql), parameters)
+            statement = _statement(sql)
+            self._session.execute_many(statement.sql, [statement.bind(each) for each in parameters])
 
     def insert_jobs(
-        self, lane: int, phase: int, at: float, payloads: list[str], twins: list[str] | None
+        self, lane: int, state: int, due_at: float, payloads: list[str], dedupe_keys: list[str] | None
     ) -> list[int]:
         ids: list[int] = []
+        shared = {"lane": lane, "state": state, "due_at": due_at, "now": self.now}
         step = max(1, _BYTES_PER_INSERT // (50 + max(map(len, payloads))))
         for start in range(0, len(payloads), step):
-            columns = ["\n".join(column[start : start + step]) for column in (payloads, twins or [])]
-            ids += msgspec.json.decode(self.rows(_INSERT_JOBS, lane, phase, at, self.now, *columns)[0][0])
+            some, keys = ("\n".join(column[start : start + step]) for column in (payloads, dedupe_keys or []))
+            ids += msgspec.json.decode(self.values(_INSERT_JOBS, payloads=some, keys=keys, **shared)[0])
         return ids
 
     def first_in_lanes(self, condition: str, order: str) -> str:
-        return f"""SELECT at, id FROM unnest($1::integer[]) AS wanted (lane), LATERAL (
-                SELECT at, id FROM jobs WHERE {condition} AND lane = wanted.lane
-                ORDER BY {order} LIMIT $2
-            ) AS first_of_lane ORDER BY {order} LIMIT $2"""
+        # One short index scan for each lane. With `lane = ANY(...)` it would read them all, and then sort.
+        return f"""SELECT state_at, id FROM unnest(:lanes::integer[]) AS wanted (lane), LATERAL (
+                SELECT state_at, id FROM jobs WHERE {condition} AND lane = wanted.lane
+                ORDER BY {order} LIMIT :limit
+            ) AS first_of_lane ORDER BY {order} LIMIT :limit"""
 
-    def save_tally(self) -> None:
-        if rows := self.tally.rows():
-            self.run(_ADD_TALLIES, *map(list, zip(*rows, strict=True)))
+    def storable(self, text: str) -> str:
+        text = super().storable(text)
+        return text if self._session.holds_unicode else text.encode("ascii", "backslashreplace").decode()
+
+    def save_counters(self) -> None:
+        if rows := self.counters.rows():
+            self.run(_ADD_COUNTS, **{name: [getattr(row, name) for row in rows] for name in _COLUMNS})

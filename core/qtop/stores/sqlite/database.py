@@ -3,39 +3,55 @@
 import os
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 import apsw
 
-from qtop.errors import BadInput, NotFound, Refused, Unavailable
+from qtop.errors import BadInput, NotFound, QtopError, Refused, Unavailable
 from qtop.stores.database import Database, Listener, T, Transaction
-from qtop.stores.phases import PENDING
+from qtop.stores.records import JobOptions
 from qtop.stores.sqlite import opening
-from qtop.stores.sqlite.bell import Bell, FifoListener
+from qtop.stores.sqlite.files import FileGuard
 from qtop.stores.sqlite.host import stalled_writer, write_fault
 from qtop.stores.sqlite.transaction import SqliteTransaction
+from qtop.stores.sqlite.wakeup import FifoListener, Notifier
+from qtop.stores.states import PENDING
+from qtop.stores.versions import SCHEMA_VERSION, require_current
 from qtop.targets import Target
 
-_ADD_JOB = f"""INSERT INTO jobs (id, lane, state, at, created, payload)
-    VALUES ((SELECT max(counted, coalesce((SELECT max(id) FROM jobs), 0)) + 1 FROM meta),
-        ?1, {PENDING}, ?2, ?2, ?3)"""
+# In a store of another version the state is NULL, and so the statement fails.
+_ADD_JOB = f"""INSERT INTO jobs (id, state, lane, state_at, created_at, payload) VALUES (
+    (SELECT max(last_counted_id, coalesce((SELECT max(id) FROM jobs), 0)) + 1 FROM meta),
+    (SELECT {PENDING} FROM meta WHERE version = {SCHEMA_VERSION}), :lane, :now, :now, :payload)"""
 _COUNT_EVERY = 1024
-_READER_PATIENCE_S = 5
+_READER_LOCK_TIMEOUT_S = 5
 _VACUUM_PAGES = 500
 
 
+class _Writer:
+    def __init__(self, connection: apsw.Connection, path: Path) -> None:
+        self.connection = connection
+        self.cursor = connection.cursor()
+        self.files = FileGuard(connection, path)
+        self.syncs: bool | None = None
+
+    def close(self) -> None:
+        self.files.close()
+        self.connection.close(force=True)
+
+
 class SqliteDatabase(Database):
-    def __init__(self, target: Target, sync: str, patience_s: float) -> None:
-        super().__init__(target, sync, patience_s)
+    is_shared_by_hosts = False
+
+    def __init__(self, target: Target, sync: str, lock_timeout_s: float) -> None:
+        super().__init__(target, sync, lock_timeout_s)
         self.path = Path(os.path.realpath(target.address))
         self._side_folder = Path(f"{self.path}-run")
-        self._bell = Bell(self._side_folder)
+        self._notifier = Notifier(self._side_folder)
         self._reader: apsw.Connection | None = None
-        self._writer: apsw.Connection | None = None
-        self._writer_syncs: bool | None = None
-        self._inodes: dict[str, int | None] = {}
-        self._check_writer_at = 0.0
+        self._reader_files: list[int | None] = []
+        self._writer: _Writer | None = None
         self._may_create = False
 
     def create(self) -> None:
@@ -43,44 +59,69 @@ class SqliteDatabase(Database):
         with self.writing, self._explained():
             self._writable(self.syncs)
 
+    def migrate(self) -> int:
+        with self.writing, self._explained():
+            self._require_file()
+            with closing(
+                opening.open_for_writing(self.path, self.target.label, self.lock_timeout_s)
+            ) as connection:
+                version = opening.migrate(connection, self.target.label)
+        require_current(max(version, SCHEMA_VERSION), self.target.label)
+        return version
+
     def read(self, work: Callable[[Transaction], T]) -> T:
         with self.reading, self._explained():
             if (connection := self._readable()) is None:
                 return work(SqliteTransaction(opening.empty_store(), {}))
             try:
                 # The first read fixes what is seen, and the clocks must not be older than that.
-                connection.execute("BEGIN; SELECT 1 FROM meta").fetchall()
+                self._require_current(connection.execute("BEGIN; PRAGMA user_version").get)
                 return work(SqliteTransaction(connection, self.lanes))
             finally:
-                _roll_back(connection)
+                opening.roll_back(connection)
 
     def write(self, work: Callable[[Transaction], T], *, durable: bool) -> T:
-        with self.writing, self._explained():
-            connection = self._writable(durable and self.syncs)
-            try:
-                connection.execute("BEGIN IMMEDIATE")
-                tx = SqliteTransaction(connection, self.lanes)
-                tx.count_single_enqueues()
-                result = work(tx)
-                tx.save_tally()
-                connection.execute("COMMIT")
-            finally:
-                _roll_back(connection)
-            if tx.must_sync and self.syncs:
-                self._sync_log()
-            if tx.wakes_workers:
-                self._bell.ring()
-            return result
-
-    def add_job(self, lane: int, payload: str) -> int:
         with self.writing:
             try:
-                connection = self._writable(self.syncs)
-                connection.execute(_ADD_JOB, (lane, time.time(), payload))
+                writer = self._writable(durable and self.syncs)
+                try:
+                    self._require_current(writer.cursor.execute("BEGIN IMMEDIATE; PRAGMA user_version").get)
+                    tx = SqliteTransaction(writer.connection, self.lanes)
+                    tx.count_single_enqueues()
+                    result = work(tx)
+                    tx.save_counters()
+                    writer.cursor.execute("COMMIT")
+                finally:
+                    opening.roll_back(writer.connection)
+                # A transaction's level is fixed before it knows what it will claim. A power cut also ends
+                # the job, so only one that must not repeat needs its claim on disk.
+                if self.syncs and any(each.kind == "command" or not each.retries for each in tx.started):
+                    os.fsync(writer.files.log)
             except (apsw.Error, OSError) as error:
-                raise opening.explain(error, self.target.label) from None
-            job_id = connection.last_insert_rowid()
-            self._bell.ring()
+                raise self._write_error(error) from None
+            if not writer.files.is_intact():
+                raise self._abandon_files()
+            if tx.wakes_workers:
+                self._notifier.notify()
+            return result
+
+    def add_job(self, options: JobOptions, payload: str) -> int | None:
+        with self.writing:
+            writer, lane = self._writer, self.lane_ids.get(options)
+            if writer is None or lane is None:
+                return None
+            try:
+                if writer.syncs is not self.syncs:
+                    self._writable(self.syncs)
+                writer.cursor.execute(_ADD_JOB, {"lane": lane, "now": time.time(), "payload": payload})
+            except (apsw.ConstraintError, apsw.SQLError):
+                return None  # The schema has changed, which a whole transaction will explain.
+            except (apsw.Error, OSError) as error:
+                raise self._write_error(error) from None
+            if not writer.files.is_intact():
+                raise self._abandon_files()
+            job_id = writer.connection.last_insert_rowid()
+            self._notifier.notify()
         if not job_id % _COUNT_EVERY:
             with suppress(Unavailable):  # The job is stored, and the next writer will count it.
                 self.write(lambda tx: None, durable=False)
@@ -89,7 +130,7 @@ class SqliteDatabase(Database):
     def listen(self) -> Listener:
         with self._explained():
             listener = FifoListener(self.lock_folder(), self.path.stat().st_mode & 0o666, self._data_version)
-        self._bell.own = listener.path
+        self._notifier.own_fifo = listener.path
         return listener
 
     def lock_folder(self) -> Path:
@@ -118,7 +159,7 @@ class SqliteDatabase(Database):
 
     def vacuum_step(self) -> bool:
         with self.writing, self._explained():
-            connection = self._writable(syncs=False)
+            connection = self._writable(syncs=False).connection
             connection.execute(f"PRAGMA incremental_vacuum({_VACUUM_PAGES})").fetchall()
             if connection.pragma("freelist_count") > _VACUUM_PAGES:
                 return True
@@ -143,84 +184,94 @@ class SqliteDatabase(Database):
                 raise opening.explain(error, str(destination)) from None
 
     def disconnect(self) -> None:
-        for connection in (self._reader, self._writer):
-            if connection:
-                connection.close(force=True)
+        if self._reader:
+            self._reader.close(force=True)
+        if self._writer:
+            self._writer.close()
         self._reader = self._writer = None
-        self._bell.close()
+        self._notifier.close()
 
     def _readable(self) -> apsw.Connection | None:
-        """None while the store is still to be created."""
-        if self._was_replaced("reader") and self._reader:
+        """None while the default store is still to be created."""
+        if self._reader and self._inodes() != self._reader_files:
             self._reader.close()
             self._reader = None
         if self._reader is None:
-            if not self._exists():
+            if self.target.is_default and not self.path.exists():
                 return None
-            connection = opening.connect(self.path, _READER_PATIENCE_S, writable=False)
-            if (version := opening.version_of(connection, self.target.label)) is None:
+            self._require_file()
+            connection = opening.connect(self.path, _READER_LOCK_TIMEOUT_S, writable=False)
+            if opening.version_of(connection, self.target.label) is None:
                 connection.close()
                 return None
-            self.check_version(version)
             connection.pragma("temp_store", "memory")
-            self._reader = connection
+            self._reader, self._reader_files, self.lanes = connection, self._inodes(), {}
         return self._reader
 
-    def _writable(self, syncs: bool) -> apsw.Connection:
-        if self._writer and (now := time.monotonic()) > self._check_writer_at:
-            self._check_writer_at = now + 1
-            if self._was_replaced("writer"):
-                self._writer.close()
-                self._writer = None
-                raise Unavailable(f"{self.target.label} was deleted or replaced while in use. Try again.")
+    def _writable(self, syncs: bool) -> _Writer:
         if self._writer is None:
-            self._writer, self._writer_syncs = self._open_writer(), None
-            self._was_replaced("writer")
-        if syncs is not self._writer_syncs:
-            opening.set_durability(self._writer, syncs=syncs)
-            self._writer_syncs = syncs
+            self._writer = _Writer(self._open_writer(), self.path)
+            self.forget_lanes()
+        if syncs is not self._writer.syncs:
+            opening.set_durability(self._writer.connection, syncs=syncs)
+            self._writer.syncs = syncs
         return self._writer
 
     def _open_writer(self) -> apsw.Connection:
+        label = self.target.label
         if self.target.is_default:
             self.path.parent.mkdir(0o700, parents=True, exist_ok=True)
-        if self._may_create:
-            opening.check_place(self.path, self.target.label)
+        if self._may_create or self.target.is_default:
+            opening.check_place(self.path, label)
         else:
-            self._exists()
-        connection = opening.open_for_writing(self.path, self.target.label, self.patience_s)
-        self.check_version(opening.version_of(connection, self.target.label) or 0)
+            self._require_file()
+        connection = opening.open_for_writing(self.path, label, self.lock_timeout_s)
+        if self._may_create and (opening.version_of(connection, label) or 0) < SCHEMA_VERSION:
+            self.migrate()
+        self._require_current(opening.version_of(connection, label) or 0)
         opening.tune(connection)
         return connection
 
-    def _exists(self) -> bool:
-        """False only for the default store: any other that is missing was probably mistyped."""
+    def _require_file(self) -> None:
         opening.check_place(self.path, self.target.label)
-        if self.path.exists() or self.target.is_default:
-            return self.path.exists()
-        raise NotFound(f"There is no store at {self.path}. Check the path; `qtop work` creates a new one.")
+        if not self.path.exists():
+            raise NotFound(
+                f"There is no store at {self.path}. Check the path; `qtop work` creates a new one."
+            )
 
-    def _was_replaced(self, role: str) -> bool:
-        try:
-            inode = self.path.stat().st_ino
-        except FileNotFoundError:
-            inode = None
-        before, self._inodes[role] = self._inodes.get(role), inode
-        if replaced := before not in (None, inode):
-            self.forget_lanes()
-        return replaced
+    def _require_current(self, version: int) -> None:
+        require_current(version, self.target.label)
 
-    def _sync_log(self) -> None:
-        # The level is fixed before a transaction knows what it will claim. SQLite locks nothing in this file.
-        log = os.open(f"{self.path}-wal", os.O_RDWR)
-        try:
-            os.fsync(log)
-        finally:
-            os.close(log)
+    def _inodes(self) -> list[int | None]:
+        inodes: list[int | None] = []
+        for suffix in ("", "-wal", "-shm"):
+            try:
+                inodes.append(os.stat(f"{self.path}{suffix}").st_ino)  # noqa: PTH116
+            except FileNotFoundError:
+                inodes.append(None)
+        return inodes
+
+    def _write_error(self, error: apsw.Error | OSError) -> QtopError:
+        if self._writer and not self._writer.files.is_intact():
+            return self._abandon_files()
+        return opening.explain(error, self.target.label)
+
+    def _abandon_files(self) -> Unavailable:
+        assert self._writer
+        with suppress(apsw.Error):  # If only the log was deleted, this saves what was in it.
+            self._writer.connection.wal_checkpoint()
+        # SQLite shares one index among a process's connections, so it must let go of them all.
+        with self.reading:
+            self.disconnect()
+        return Unavailable(
+            f"{self.target.label}, or its -wal or -shm file, was deleted or replaced while in use. "
+            "Jobs that were in it may be gone."
+        )
 
     def _data_version(self) -> int:
         with self.writing, self._explained():
-            return int(self._writable(bool(self._writer_syncs)).execute("PRAGMA data_version").get)
+            writer = self._writer or self._writable(self.syncs)
+            return int(writer.cursor.execute("PRAGMA data_version").get)
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
@@ -228,8 +279,3 @@ class SqliteDatabase(Database):
             yield
         except (apsw.Error, OSError) as error:
             raise opening.explain(error, self.target.label) from None
-
-
-def _roll_back(connection: apsw.Connection) -> None:
-    if connection.in_transaction:
-        connection.execute("ROLLBACK")

@@ -1,24 +1,19 @@
 """What the operating system knows that SQLite does not say."""
 
-import fcntl
 import functools
 import os
 import re
-import struct
 import sys
 import time
 from pathlib import Path
 
+from qtop.stores.sqlite.files import write_lock_holder
+
 _NETWORK_FILE_SYSTEMS = (
     r"nfs\d?|cifs|smb\w*|afs|ceph|lustre|9p|gpfs|beegfs|fuse\.(?:sshfs|glusterfs|ceph\S*|s3fs|rclone)"
 )
-# In the -shm file: https://sqlite.org/walformat.html#wal_locks
-_WRITE_LOCK_BYTE = 120
 _STALLED_S = 2
 _NEARLY_FULL_BYTES = 256 * 1024
-
-# Closing a file drops all of this process's locks on it, SQLite's too. So these stay open while it exists.
-_lock_files: dict[tuple[int, int], int] = {}
 
 
 @functools.cache
@@ -54,36 +49,16 @@ def write_fault(path: Path) -> str | None:
 def stalled_writer(path: Path) -> int | None:
     """The process that holds the write lock and writes nothing; 0 if it is in another container."""
     try:
-        holder = _write_lock_holder(path)
+        holder = write_lock_holder(path)
         for _ in range(6):
             if holder is None or abs(time.time() - Path(f"{path}-wal").stat().st_mtime) < _STALLED_S:
                 return None
             time.sleep(0.05)
-            if _write_lock_holder(path) != holder:
+            if write_lock_holder(path) != holder:
                 return None
     except FileNotFoundError:
         return None
     return holder
-
-
-def _write_lock_holder(path: Path) -> int | None:
-    shared = Path(f"{path}-shm")
-    status = shared.stat()
-    key = status.st_dev, status.st_ino
-    if key not in _lock_files:
-        for deleted in [each for each, file in _lock_files.items() if not os.fstat(file).st_nlink]:
-            os.close(_lock_files.pop(deleted))
-        _lock_files[key] = os.open(shared, os.O_RDONLY)
-    if sys.platform == "darwin":
-        layout, names = "qqihh", ("start", "length", "pid", "type", "whence")
-    else:
-        layout, names = "hhqqi4x", ("type", "whence", "start", "length", "pid")
-    asked = {"type": fcntl.F_RDLCK, "whence": os.SEEK_SET, "start": _WRITE_LOCK_BYTE, "length": 1, "pid": 0}
-    reply = fcntl.fcntl(
-        _lock_files[key], fcntl.F_GETLK, struct.pack(layout, *[asked[name] for name in names])
-    )
-    found = dict(zip(names, struct.unpack(layout, reply), strict=True))
-    return None if found["type"] == fcntl.F_UNLCK else int(found["pid"])
 
 
 def _output_of(*command: str) -> str:

@@ -1,31 +1,34 @@
-"""Opens, creates and copies store files, and says in plain words what went wrong."""
+"""Opens, creates, migrates and copies store files, and says in plain words what went wrong."""
 
 import fcntl
 import os
 import time
 from array import array
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import apsw
 
 from qtop.errors import BadInput, NotFound, QtopError, Refused, Unavailable
-from qtop.stores.database import SCHEMA_VERSION
 from qtop.stores.sqlite.host import is_on_network
+from qtop.stores.sqlite.transaction import SqliteTransaction
+from qtop.stores.versions import SCHEMA_VERSION, migration_script, refuse_older_supervisors
 
 _APPLICATION_ID = int.from_bytes(b"qtop")
 # A commit writes whole pages, so small ones make a single enqueue quicker.
 _PAGE_BYTES = 1024
 _CHECKPOINT_BYTES = 16 * 1024 * 1024
+_MIGRATION_LOCK_TIMEOUT_S = 30
 
 
-def connect(path: Path, patience_s: float, *, writable: bool) -> apsw.Connection:
+def connect(path: Path, lock_timeout_s: float, *, writable: bool) -> apsw.Connection:
     connection = apsw.Connection(
         str(path),
         apsw.SQLITE_OPEN_READWRITE if writable else apsw.SQLITE_OPEN_READONLY,
         statementcachesize=200,
     )
-    connection.set_busy_handler(_Patience(patience_s))
+    connection.set_busy_handler(BusyHandler(lock_timeout_s))
     # Statistics must not change a plan: the tables swing between empty and huge.
     connection.config(apsw.SQLITE_DBCONFIG_ENABLE_QPSG, 1)
     if writable:
@@ -80,27 +83,41 @@ def check_place(path: Path, label: str) -> None:
         )
 
 
-def open_for_writing(path: Path, label: str, patience_s: float) -> apsw.Connection:
+def open_for_writing(path: Path, label: str, lock_timeout_s: float) -> apsw.Connection:
     """Creates the store if need be, private to its owner."""
     if not path.parent.is_dir():
         raise NotFound(f"Cannot create {label}: there is no folder {path.parent}.")
     if not path.exists():
-        with suppress(FileExistsError):
-            os.close(os.open(path, os.O_CREAT | os.O_EXCL, 0o600))
-    connection = connect(path, patience_s, writable=True)
+        with _turn_in(path.parent):
+            _create_file(path)
+    connection = connect(path, lock_timeout_s, writable=True)
     if connection.readonly("main"):
         raise apsw.ReadOnlyError
     # A backup is not in WAL mode, so one that has been restored comes through here too.
     if version_of(connection, label) is None or connection.pragma("journal_mode") != "wal":
-        folder = os.open(path.parent, os.O_RDONLY)
-        try:
-            # SQLite does not wait its turn to change the journal mode.
-            fcntl.flock(folder, fcntl.LOCK_EX)
+        with _turn_in(path.parent):  # SQLite does not wait its turn to change the journal mode.
             _initialise(connection, label)
-            os.fsync(folder)
-        finally:
-            os.close(folder)
     return connection
+
+
+def migrate(connection: apsw.Connection, label: str) -> int:
+    """In one transaction. Returns the version that the store had."""
+    connection.set_busy_handler(BusyHandler(_MIGRATION_LOCK_TIMEOUT_S))
+    connection.pragma("synchronous", "full")
+    connection.execute("BEGIN IMMEDIATE")
+    try:
+        if (version := version_of(connection, label) or 0) < SCHEMA_VERSION:
+            refuse_older_supervisors(SqliteTransaction(connection, {}), version, label)
+            script = migration_script(Path(__file__).with_name("migrations"), version)
+            connection.execute(f"{script} PRAGMA user_version = {SCHEMA_VERSION}; COMMIT").fetchall()
+        return version
+    finally:
+        roll_back(connection)
+
+
+def roll_back(connection: apsw.Connection) -> None:
+    if connection.in_transaction:
+        connection.execute("ROLLBACK")
 
 
 def copy_store(source: apsw.Connection, destination: Path) -> int:
@@ -139,6 +156,25 @@ def explain(error: apsw.Error | OSError, label: str) -> QtopError:
     return Unavailable(f"Cannot use {label}: {error.strerror if isinstance(error, OSError) else error}.")
 
 
+@contextmanager
+def _turn_in(folder: Path) -> Iterator[None]:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def _create_file(path: Path) -> None:
+    if not path.exists():
+        # Left by a deleted store, and perhaps still open elsewhere. They would corrupt the new one.
+        for suffix in ("-wal", "-shm"):
+            Path(f"{path}{suffix}").unlink(missing_ok=True)
+        os.close(os.open(path, os.O_CREAT | os.O_EXCL, 0o600))
+
+
 def _initialise(connection: apsw.Connection, label: str) -> None:
     if version_of(connection, label) is None:
         connection.pragma("page_size", _PAGE_BYTES)
@@ -153,7 +189,7 @@ def _create_schema(connection: apsw.Connection) -> None:
     connection.execute(f"BEGIN IMMEDIATE; {schema} {marks} COMMIT").fetchall()
 
 
-class _Patience:
+class BusyHandler:
     """Tries often. SQLite's own back-off lets a busy writer starve the others for most of a second."""
 
     def __init__(self, limit_s: float) -> None:

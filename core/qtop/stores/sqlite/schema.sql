@@ -1,10 +1,13 @@
--- Phases are numbered in phases.py, and tallies are explained in tally.py.
+-- States are numbered in states.py, and the counters are explained in counters.py.
+-- A column named *_at holds seconds since 1970.
 
 CREATE TABLE meta (
-    counted INTEGER NOT NULL,  -- Jobs above this id are not yet in the tallies. No id is given below it.
-    vacuumed REAL NOT NULL
+    version INTEGER NOT NULL,  -- As `user_version`, but a statement can check it as it writes.
+    last_counted_id INTEGER NOT NULL,  -- Later jobs are not yet in `counters`. No id is given below it.
+    vacuumed_at REAL NOT NULL,
+    corrections INTEGER NOT NULL DEFAULT 0  -- How often the counters have been corrected.
 );
-INSERT INTO meta VALUES (0, unixepoch());
+INSERT INTO meta (version, last_counted_id, vacuumed_at) VALUES (2, 0, unixepoch());
 
 CREATE TABLE lanes (
     id INTEGER PRIMARY KEY,
@@ -18,64 +21,54 @@ CREATE TABLE jobs (
     id INTEGER PRIMARY KEY,
     lane INTEGER NOT NULL,
     state INTEGER NOT NULL,
-    at REAL NOT NULL,  -- When it is due, started or ended, according to its state.
-    created REAL NOT NULL,
-    due REAL,
-    ended REAL,
+    state_at REAL NOT NULL,  -- When it is due, started or ended, according to its state.
+    created_at REAL NOT NULL,
+    due_at REAL,  -- Kept here once `state_at` has moved on.
+    ended_at REAL,
     running_s REAL,
     attempts INTEGER NOT NULL DEFAULT 0,
-    merged INTEGER NOT NULL DEFAULT 0,
-    suspect INTEGER NOT NULL DEFAULT FALSE,
-    token INTEGER,
+    merged INTEGER NOT NULL DEFAULT 0,  -- How many requests merged into it.
+    runs_alone INTEGER NOT NULL DEFAULT FALSE,  -- It may have killed a worker, so it is not batched.
+    token INTEGER,  -- Of the claim that holds it.
     worker TEXT,
-    twin TEXT,
+    dedupe_key TEXT,  -- Equal for equal requests of a task that coalesces.
     lock TEXT,  -- Set only while the job holds it.
-    heir INTEGER,
-    cause INTEGER,
+    merged_into INTEGER,
+    cause INTEGER,  -- Its failure group.
     failing_since REAL,
     error TEXT,
     payload TEXT NOT NULL,
     output TEXT
 );
-CREATE INDEX jobs_in_order ON jobs (state, lane, at);
-CREATE UNIQUE INDEX jobs_joinable ON jobs (twin) WHERE twin IS NOT NULL AND state IN (1, 2);
-CREATE UNIQUE INDEX jobs_running_twins ON jobs (twin) WHERE twin IS NOT NULL AND state IN (4, 5);
+CREATE INDEX jobs_in_order ON jobs (state, lane, state_at);
+CREATE UNIQUE INDEX jobs_waiting_by_key ON jobs (dedupe_key) WHERE dedupe_key IS NOT NULL AND state IN (1, 2);
+CREATE UNIQUE INDEX jobs_running_by_key ON jobs (dedupe_key) WHERE dedupe_key IS NOT NULL AND state IN (4, 5);
 CREATE UNIQUE INDEX jobs_locks ON jobs (lock) WHERE lock IS NOT NULL;
 CREATE INDEX jobs_by_cause ON jobs (cause, lane, failing_since) WHERE cause IS NOT NULL;
 CREATE INDEX jobs_by_cause_id ON jobs (cause) WHERE cause IS NOT NULL;
 
-CREATE TABLE tallies (
-    shard INTEGER NOT NULL,  -- Always 0: there is one writer at a time.
-    slot INTEGER NOT NULL,
-    cause INTEGER NOT NULL,
+CREATE TABLE counters (
+    shard INTEGER NOT NULL DEFAULT 0,  -- Always 0: there is one writer at a time.
+    bucket INTEGER NOT NULL,
+    cause INTEGER NOT NULL DEFAULT 0,
     lane INTEGER NOT NULL,
-    scheduled INTEGER NOT NULL,
-    pending INTEGER NOT NULL,
-    processing INTEGER NOT NULL,
-    processed INTEGER NOT NULL,
-    failed INTEGER NOT NULL,
-    dead INTEGER NOT NULL,
-    cancelled INTEGER NOT NULL,
-    enqueued INTEGER NOT NULL,
-    succeeded INTEGER NOT NULL,
-    errored INTEGER NOT NULL,
-    last_start REAL NOT NULL,
-    last_end REAL NOT NULL,
-    PRIMARY KEY (slot, cause, lane, shard)
+    scheduled INTEGER NOT NULL DEFAULT 0,
+    pending INTEGER NOT NULL DEFAULT 0,
+    processing INTEGER NOT NULL DEFAULT 0,
+    processed INTEGER NOT NULL DEFAULT 0,
+    failed INTEGER NOT NULL DEFAULT 0,
+    dead INTEGER NOT NULL DEFAULT 0,
+    cancelled INTEGER NOT NULL DEFAULT 0,
+    enqueued INTEGER NOT NULL DEFAULT 0,
+    succeeded INTEGER NOT NULL DEFAULT 0,
+    failed_attempts INTEGER NOT NULL DEFAULT 0,
+    last_start_at REAL NOT NULL DEFAULT 0,
+    last_end_at REAL NOT NULL DEFAULT 0,
+    PRIMARY KEY (bucket, cause, lane, shard)
 ) WITHOUT ROWID;
 
--- A single enqueue writes no tally, which saves a third of its pages. The next transaction catches up.
--- These are rows of `tallies`, in its columns, with tally.py's five-second slots.
-CREATE VIEW uncounted AS
-    SELECT 0, slot, 0, lane, 0, jobs, 0, 0, 0, 0, 0, jobs, 0, 0, 0, 0 FROM (
-        SELECT CAST(at / 5 AS INTEGER) * is_recent AS slot, lane, count(*) AS jobs
-        FROM (SELECT 0 AS is_recent UNION ALL SELECT 1) CROSS JOIN jobs NOT INDEXED
-        WHERE id > (SELECT counted FROM meta) GROUP BY 1, 2
-    );
-CREATE VIEW counts AS SELECT * FROM tallies UNION ALL SELECT * FROM uncounted;
-
 CREATE TABLE workers (
-    number INTEGER PRIMARY KEY,
+    number INTEGER PRIMARY KEY,  -- The order in which they registered.
     id TEXT NOT NULL UNIQUE,
     name TEXT NOT NULL,
     queues TEXT NOT NULL,
@@ -84,18 +77,18 @@ CREATE TABLE workers (
     supervisor TEXT,
     concurrency INTEGER NOT NULL,
     takes_work INTEGER NOT NULL,
-    active INTEGER NOT NULL DEFAULT 0,
-    processed INTEGER NOT NULL DEFAULT 0,
-    failed INTEGER NOT NULL DEFAULT 0,
+    active_jobs INTEGER,
+    processed INTEGER,
+    failed INTEGER,
     hidden INTEGER NOT NULL DEFAULT FALSE,
     heartbeat REAL NOT NULL,
     stale_after REAL NOT NULL,
     orphan_after REAL NOT NULL,
-    registered_at TEXT NOT NULL,
-    boot TEXT NOT NULL,
-    born REAL NOT NULL,
-    tick REAL NOT NULL,
-    seen REAL NOT NULL
+    registered_at TEXT NOT NULL,  -- ISO 8601, as it is shown.
+    boot_id TEXT NOT NULL,
+    first_beat REAL NOT NULL,  -- On that boot's monotonic clock, as is the next.
+    last_beat REAL NOT NULL,
+    last_beat_at REAL NOT NULL
 );
 
 CREATE TABLE supervisors (
@@ -103,7 +96,13 @@ CREATE TABLE supervisors (
     max_workers INTEGER,
     lifetime REAL NOT NULL,
     tasks TEXT NOT NULL,
-    seen REAL NOT NULL
+    last_beat_at REAL NOT NULL,
+    last_beat REAL NOT NULL,
+    boot_id TEXT NOT NULL,
+    name TEXT NOT NULL,
+    hostname TEXT NOT NULL,
+    orphan_after REAL NOT NULL,
+    is_lost INTEGER NOT NULL DEFAULT FALSE
 );
 
 CREATE TABLE tasks (name TEXT PRIMARY KEY, spec TEXT NOT NULL, publisher TEXT NOT NULL);

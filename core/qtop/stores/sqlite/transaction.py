@@ -3,89 +3,99 @@
 import functools
 import re
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import apsw
 import msgspec
 
-from qtop.stores.database import Row, Transaction
-from qtop.stores.records import Options
+from qtop.stores.counters import BUCKET_S, CounterRow, adding_to_counters
+from qtop.stores.database import Transaction
+from qtop.stores.records import JobOptions
 from qtop.stores.sqlite.host import boot_id
-from qtop.stores.tally import ADDING_UP, INTO_TALLIES, MARKS, SUMS
+
+# A single enqueue leaves the counters alone, which saves a third of its pages. Readers add these rows
+# to the stored ones, and the next transaction stores them. Each job is in bucket 0 and in that of its time.
+_UNCOUNTED = f"""SELECT CAST(state_at / {BUCKET_S} AS INTEGER) * is_recent AS bucket, lane, count(*) AS jobs
+    FROM (SELECT 0 AS is_recent UNION ALL SELECT 1) CROSS JOIN jobs NOT INDEXED
+    WHERE id > (SELECT last_counted_id FROM meta) GROUP BY bucket, lane"""
+_AS_COUNTS = {"bucket": "bucket", "lane": "lane", "pending": "jobs", "enqueued": "jobs"}
+_COLUMNS = CounterRow.__struct_fields__
+_CURRENT_COUNTERS = f"""(SELECT {", ".join(_COLUMNS)} FROM counters
+    UNION ALL SELECT {", ".join(_AS_COUNTS.get(name, "0") for name in _COLUMNS)} FROM ({_UNCOUNTED}))"""
+# Without a WHERE, SQLite would take ON CONFLICT for part of a join.
+_COUNT_UNCOUNTED = adding_to_counters(
+    _AS_COUNTS, f"SELECT {', '.join(_AS_COUNTS.values())} FROM ({_UNCOUNTED}) WHERE TRUE"
+)
+_ADD_COUNTS = adding_to_counters(_COLUMNS, f"VALUES ({', '.join('?' * len(_COLUMNS))})")
 
 _REWRITES = (
     (r"= ANY\(ARRAY\(", "IN (SELECT * FROM ("),
-    (r"= ANY\((\$\d+)\)", r"IN (SELECT value FROM json_each(\1))"),
+    (r"= ANY\((:\w+)\)", r"IN (SELECT value FROM json_each(\1))"),
     (r"FOR UPDATE( SKIP LOCKED)?", ""),
     (r"\bgreatest\(", "max("),
     (r"\bILIKE\b", "LIKE"),
-    (r"\$(\d+)", r"?\1"),
+    (r"\bcurrent_counters\b", _CURRENT_COUNTERS),
 )
-
-_ADD_TALLY = f"{INTO_TALLIES} VALUES (0, ?, ?, ?{', ?' * len(SUMS + MARKS)}) {ADDING_UP}".replace(
-    "greatest", "max"
-)
-_CATCH_UP = f"{INTO_TALLIES} SELECT * FROM uncounted WHERE TRUE {ADDING_UP}"
 
 
 @functools.lru_cache(maxsize=500)
-def _translated(sql: str) -> tuple[str, int]:
-    """The statement, and how many parameters it takes."""
-    count = max(map(int, re.findall(r"\$(\d+)", sql)), default=0)
+def _translated(sql: str) -> str:
     for pattern, replacement in _REWRITES:
         sql = re.sub(pattern, replacement, sql)
-    return sql, count
+    return sql
 
 
 class SqliteTransaction(Transaction):
-    def __init__(self, connection: apsw.Connection, lanes: dict[int, Options]) -> None:
+    def __init__(self, connection: apsw.Connection, lanes: dict[int, JobOptions]) -> None:
         super().__init__(time.time(), time.monotonic(), boot_id(), lanes)
         self._connection = connection
 
-    def rows(self, sql: str, *parameters: object) -> list[Row]:
-        sql, count = _translated(sql)
-        bound: list[Any] = [
-            msgspec.json.encode(each).decode() if type(each) is list else each for each in parameters[:count]
-        ]
-        return self._connection.execute(sql, bound).fetchall()
+    def rows(self, sql: str, /, **parameters: Any) -> list[Any]:
+        for name, value in parameters.items():
+            if type(value) is list:
+                parameters[name] = msgspec.json.encode(value).decode()
+        return self._connection.execute(_translated(sql), parameters).fetchall()
 
-    def run(self, sql: str, *parameters: object) -> int:
-        self.rows(sql, *parameters)
+    def run(self, sql: str, /, **parameters: object) -> int:
+        self.rows(sql, **parameters)
         return self._connection.changes()
 
-    def run_each(self, sql: str, parameters: Sequence[Row]) -> None:
+    def run_each(self, sql: str, parameters: Sequence[Mapping[str, Any]]) -> None:
         if parameters:
-            self._connection.executemany(_translated(sql)[0], parameters)
+            self._connection.executemany(_translated(sql), parameters)
 
     def insert_jobs(
-        self, lane: int, phase: int, at: float, payloads: list[str], twins: list[str] | None
+        self, lane: int, state: int, due_at: float, payloads: list[str], dedupe_keys: list[str] | None
     ) -> list[int]:
-        ((last,),) = self.rows("UPDATE meta SET counted = counted + $1 RETURNING counted", len(payloads))
-        before = last - len(payloads)
-        into, shared = (
-            "INSERT INTO jobs (lane, state, at, created, id, payload, twin)",
-            (lane, phase, at, self.now),
-        )
-        ids = list(range(before + 1, last + 1))
-        if twins:
-            rows = [(*shared, *each) for each in zip(ids, payloads, twins, strict=True)]
-            self.run_each(f"{into} VALUES ($1, $2, $3, $4, $5, $6, $7)", rows)
+        sql = "UPDATE meta SET last_counted_id = last_counted_id + :jobs RETURNING last_counted_id - :jobs"
+        (before,) = self.values(sql, jobs=len(payloads))
+        ids = list(range(before + 1, before + len(payloads) + 1))
+        into = "INSERT INTO jobs (lane, state, state_at, created_at, id, payload, dedupe_key)"
+        shared = {"lane": lane, "state": state, "due_at": due_at, "now": self.now}
+        if dedupe_keys:
+            rows = [
+                {**shared, "id": job_id, "payload": payload, "key": key}
+                for job_id, payload, key in zip(ids, payloads, dedupe_keys, strict=True)
+            ]
+            self.run_each(f"{into} VALUES (:lane, :state, :due_at, :now, :id, :payload, :key)", rows)
         else:
-            sql = f"{into} SELECT $1, $2, $3, $4, $5 + rowid, value, NULL FROM carray($6)"
-            self.rows(sql, *shared, before, apsw.carray(tuple(payloads)))
+            sql = (
+                f"{into} SELECT :lane, :state, :due_at, :now, :before + rowid, value, NULL FROM carray(:all)"
+            )
+            self.rows(sql, **shared, before=before, all=apsw.carray(tuple(payloads)))
         return ids
 
     def first_in_lanes(self, condition: str, order: str) -> str:
         # SQLite leaves each lane as soon as the rest of it cannot make the limit.
-        return f"""SELECT at, id FROM jobs INDEXED BY jobs_in_order
-            WHERE {condition} AND lane = ANY($1) ORDER BY {order} LIMIT $2"""
+        return f"""SELECT state_at, id FROM jobs INDEXED BY jobs_in_order
+            WHERE {condition} AND lane = ANY(:lanes) ORDER BY {order} LIMIT :limit"""
 
     def count_single_enqueues(self) -> None:
-        if self.rows("SELECT 1 FROM meta WHERE counted < (SELECT max(id) FROM jobs)"):
-            self.rows(_CATCH_UP)
-            self.rows("UPDATE meta SET counted = (SELECT max(id) FROM jobs)")
+        if self.rows("SELECT 1 FROM meta WHERE last_counted_id < (SELECT max(id) FROM jobs)"):
+            self.rows(_COUNT_UNCOUNTED)
+            self.rows("UPDATE meta SET last_counted_id = (SELECT max(id) FROM jobs)")
 
-    def save_tally(self) -> None:
-        if rows := self.tally.rows():
-            self._connection.executemany(_ADD_TALLY, rows)
+    def save_counters(self) -> None:
+        if rows := self.counters.rows():
+            self._connection.executemany(_translated(_ADD_COUNTS), map(msgspec.structs.astuple, rows))

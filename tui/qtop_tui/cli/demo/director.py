@@ -17,8 +17,8 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
-from qtop.engine.brief import Brief
-from qtop.engine.on_demand import launch
+from qtop.engine.supervisor.on_demand import launch
+from qtop.engine.supervisor.options import SupervisorOptions
 from qtop.errors import QtopError
 from qtop_tui.cli.demo import environment
 
@@ -60,12 +60,12 @@ def direct(folder: Path) -> None:
         workers, queues = _CREWS[name]
         log_file = str(folder / "workers.log")
         return launch(
-            Brief(
+            SupervisorOptions(
                 target=shop.engine.target,
                 name=name,
                 workers=workers,
                 queues=queues,
-                is_extra=True,
+                is_on_demand=True,
                 log_file=log_file,
             )
         )

@@ -1,0 +1,83 @@
+"""The options of a task. Command tasks, Python tasks and stored jobs all take theirs from here."""
+
+from collections.abc import Mapping
+from datetime import timedelta
+from typing import Annotated, Any, TypedDict, get_args
+
+import msgspec
+from msgspec import Meta, Struct
+
+from qtop.config.types import Count, Duration, Name, Period, checked_name
+from qtop.errors import BadInput, suggestion
+from qtop.text import parse_duration
+
+
+class TaskDefaults(Struct, frozen=True, kw_only=True):
+    """The options that `[engine]` sets for every task that does not set its own."""
+
+    timeout: Period = 1800
+    retries: Count = 3
+    retry_delay: Duration = 300
+    kill_after: Duration = 10
+
+
+class TaskOptions(TaskDefaults, frozen=True, kw_only=True):
+    """Stored with each job, so a new option needs a default that leaves older jobs as they were."""
+
+    queue: Name = "default"
+    warn_after: Duration | None = None  # None: half the timeout.
+    priority: Annotated[int, Meta(ge=-1_000_000, le=1_000_000)] = 0
+    coalesce: bool = False
+    debounce: Duration = 0
+    lock: Name | None = None
+
+
+class TaskKeywords(TypedDict, total=False):
+    """Only for type checkers: how `engine.task` spells `TaskOptions`. None takes the default."""
+
+    timeout: float | str | timedelta | None
+    retries: int | None
+    retry_delay: float | str | timedelta | None
+    kill_after: float | str | timedelta | None
+    queue: str
+    warn_after: float | str | timedelta | None
+    priority: int
+    coalesce: bool
+    debounce: float | str | timedelta
+    lock: str | None
+
+
+def checked_options(given: Mapping[str, object], defaults: TaskDefaults) -> dict[str, Any]:
+    """The fields of a `TaskOptions`, from options as a person gave them."""
+    options = {name: getattr(defaults, name) for name in TaskDefaults.__struct_fields__}
+    kinds = {field.name: field.type for field in msgspec.structs.fields(TaskOptions)}
+    for name, value in given.items():
+        if name not in kinds:
+            raise BadInput(f"unknown option '{name}'.{suggestion(name, kinds)}")
+        if value is not None:
+            options[name] = _checked(name, value, kinds[name])
+    if options.get("debounce") and not options.setdefault("coalesce", True):
+        raise BadInput("debounce gathers requests by coalescing them, so coalesce cannot be off.")
+    return options
+
+
+def _checked(name: str, value: object, kind: Any) -> Any:
+    meta = _meta_of(kind)
+    if meta.description == "name":
+        return checked_name(value, name)
+    try:
+        return msgspec.convert(parse_duration(value) if meta.description == "duration" else value, kind)
+    except BadInput as error:
+        raise BadInput(f"{name}: {error}") from None
+    except msgspec.ValidationError as error:
+        if meta.le is not None:
+            raise BadInput(f"{name} must be a whole number from {meta.ge:,} to {meta.le:,}.") from None
+        raise BadInput(f"{name}: {str(error).replace('`', '')}.") from None
+
+
+def _meta_of(kind: Any) -> Meta:
+    """Of `Annotated[T, meta]`, also where that is optional."""
+    parts = get_args(kind)
+    if not parts:
+        return Meta()
+    return parts[1] if isinstance(parts[1], Meta) else _meta_of(parts[0])

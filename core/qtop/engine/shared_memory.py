@@ -1,0 +1,60 @@
+"""Memory that a worker shares with its supervisor. It costs no system call, and outlives a sudden death."""
+
+import mmap
+import os
+import re
+from typing import Final
+
+# Indexes into `SharedMemory.numbers`.
+POSITION: Final = 0  # In its batch, of the job that is running: every earlier one has ended.
+STOP: Final = 1  # Set before a SIGTERM that means "stop this job" rather than "retire".
+PRINTED: Final = 2  # How many bytes the running job has printed. The latest are in a ring.
+
+_NUMBERS_BYTES = 3 * 8
+_RING_BYTES = 160 * 1024
+_PIECE_BYTES = 32 * 1024  # The most that is copied before PRINTED moves on.
+
+
+def new_shared_file() -> int:
+    """A descriptor for `SharedMemory`, to be passed to a worker."""
+    import tempfile
+
+    # A container with a read-only root often has nowhere else to write.
+    with tempfile.TemporaryFile(dir="/dev/shm" if os.access("/dev/shm", os.W_OK) else None) as file:
+        file.write(
+            bytes(_NUMBERS_BYTES + _RING_BYTES)
+        )  # Now, so that a full disk is an error and not a SIGBUS.
+        file.flush()
+        return os.dup(file.fileno())
+
+
+class SharedMemory:
+    def __init__(self, file: int) -> None:
+        memory = memoryview(mmap.mmap(file, _NUMBERS_BYTES + _RING_BYTES))
+        self.numbers = memory[:_NUMBERS_BYTES].cast("q")
+        self._ring = memory[_NUMBERS_BYTES:]
+
+    def add_output(self, data: bytes) -> None:
+        for start in range(0, len(data), _PIECE_BYTES):
+            piece, printed = data[start : start + _PIECE_BYTES], self.numbers[PRINTED]
+            offset = printed % _RING_BYTES
+            fits = min(len(piece), _RING_BYTES - offset)
+            self._ring[offset : offset + fits] = piece[:fits]
+            self._ring[: len(piece) - fits] = piece[fits:]
+            self.numbers[PRINTED] = printed + len(piece)
+
+    def output(self) -> str:
+        """The end of what the running job has printed. It may be read while the job prints more."""
+        printed = self.numbers[PRINTED]
+        if printed <= _RING_BYTES:
+            data = bytes(self._ring[:printed])
+        else:
+            offset = printed % _RING_BYTES
+            data = bytes(self._ring[offset:]) + bytes(self._ring[:offset])
+        first_intact = self.numbers[PRINTED] + _PIECE_BYTES - _RING_BYTES
+        if first_intact > 0:
+            # The first line that is left may start inside a secret, so it goes, unless it is the only one.
+            data = re.sub(
+                rb"\A[^\r\n]*[\r\n](?=.)", b"", data[first_intact - (printed - len(data)) :], flags=re.S
+            )
+        return data.decode(errors="replace")

@@ -1,0 +1,155 @@
+"""Follows one claim through its worker, and turns what happens into reports for the store."""
+
+from collections.abc import Callable
+from typing import Literal
+
+from qtop.engine.ipc import QUICK_S, Batch, Finished, Outcome
+from qtop.engine.supervisor import retry_policy
+from qtop.stores.records import AttemptResult, Claim, ClaimedJob, JobOptions, LogEntry, Report
+
+# No batched job starts later than this after its claim, so a pause or a cancel soon takes effect.
+_BATCH_WINDOW_S = 0.05
+_HAND_BACK_AFTER_S = _BATCH_WINDOW_S + 0.02
+_ANSWER_LIMIT_S = 60
+
+StopReason = Literal[
+    "timeout",
+    "shutdown",
+    "host_shutdown",  # Every process was sent SIGTERM at once, so even an exit status of 0 proves nothing.
+    "cut_off",  # From the store, for so long that another host may soon take the job.
+    "revoked",  # It was cancelled, or given to another worker.
+    "worker_lost",
+]
+_BLAMELESS: dict[StopReason | None, str] = {
+    "shutdown": "a shutdown",
+    "host_shutdown": "a shutdown",
+    "cut_off": "a long loss of the store",
+}
+
+
+class Assignment:
+    def __init__(
+        self, worker_id: str, worker_name: str, claim: Claim, now: float, on_failure: Callable[[str], None]
+    ) -> None:
+        self.claim = claim
+        self._worker_id, self._worker_name, self._began = worker_id, worker_name, now
+        self._on_failure = on_failure
+        self._outcomes: dict[int, Outcome] = {}  # By job id.
+        self._unreported = range(len(claim.jobs))  # Positions in the claim.
+        # The one job that the store shows as processing. A batch has none until it overruns.
+        self._running = None if claim.is_batch else claim.jobs[0]
+
+    @property
+    def running(self) -> ClaimedJob | None:
+        return self._running
+
+    @property
+    def is_handed_back(self) -> bool:
+        """Whether all of the batch went back, because the worker never began it."""
+        return not self._unreported
+
+    @property
+    def overdue_at(self) -> float:
+        """When the batch has overrun, or the running job has timed out."""
+        if self._running is None:
+            return self._began + (_ANSWER_LIMIT_S if self.is_handed_back else _HAND_BACK_AFTER_S)
+        return self._began + self.options(self._running).timeout
+
+    @property
+    def kill_after(self) -> float:
+        return max(options.kill_after for options in self.claim.lanes.values())
+
+    def options(self, job: ClaimedJob) -> JobOptions:
+        return self.claim.lanes[job.lane]
+
+    def batch(self, *, may_be_replaced: bool) -> Batch:
+        start_by = self._began + _BATCH_WINDOW_S if self.claim.is_batch else None
+        return Batch(self.claim.jobs, self.claim.lanes, start_by, may_be_replaced)
+
+    def add(self, outcome: Outcome) -> None:
+        self._outcomes[outcome.job_id] = outcome
+
+    def unanswered_job(self, position: int) -> ClaimedJob | None:
+        """The job at that position, unless it has an outcome or has been reported."""
+        job = self.claim.jobs[position] if position in self._unreported else None
+        return job if job and job.id not in self._outcomes else None
+
+    def elapsed_s(self, now: float) -> float:
+        return now - self._began
+
+    def report_overrun(self, position: int) -> Report:
+        """Gives back all of the batch but the job that holds it up."""
+        report = self._report(position, QUICK_S / 2)
+        if position in self._unreported:
+            self._running, report.running = self.claim.jobs[position], report.unstarted.pop(0)
+        self._unreported = range(position, position + 1) if report.running else range(0)
+        return report
+
+    def report_finished(
+        self, finished: Finished, stop_reason: StopReason | None = None, fault: str = ""
+    ) -> Report:
+        quick_s = finished.elapsed_s - sum(outcome.running_s for outcome in self._outcomes.values())
+        mean_s = quick_s / max(1, finished.jobs_run - len(self._outcomes))
+        return self._report(finished.jobs_run, min(QUICK_S / 2, mean_s), stop_reason, fault)
+
+    def report_interrupted(self, position: int, stop_reason: StopReason | None, fault: str) -> Report:
+        """The worker died at that position. Only the job that it was running is to blame."""
+        if position in self._unreported:
+            return self._report(position + 1, QUICK_S / 2, stop_reason, fault)
+        return self._report(position, QUICK_S / 2)
+
+    def _report(
+        self, ended: int, quick_s: float, stop_reason: StopReason | None = None, fault: str = ""
+    ) -> Report:
+        """For the unreported jobs, of which those before the position `ended` have ended."""
+        first, last = self._unreported.start, self._unreported.stop
+        ended = min(max(ended, first), last)
+        ended_jobs = self.claim.jobs[first:ended]
+        if self._running and ended_jobs:  # It is processing, so it cannot be recorded as a quick success.
+            self._outcomes.setdefault(self._running.id, Outcome(self._running.id, quick_s))
+        report = Report(worker=self._worker_id, token=self.claim.token, quick_s=quick_s)
+        report.quick_successes = [job.id for job in ended_jobs if job.id not in self._outcomes]
+        report.unstarted = [job.id for job in self.claim.jobs[ended:last]]
+        for job in ended_jobs if self._outcomes else ():
+            if outcome := self._outcomes.get(job.id):
+                result = self._result(job, outcome, stop_reason if job is ended_jobs[-1] else None, fault)
+                report.results.append(result)
+                self._log(job, outcome, result, report)
+        return report
+
+    def _result(
+        self, job: ClaimedJob, outcome: Outcome, reason: StopReason | None, fault: str
+    ) -> AttemptResult:
+        options, attempt = self.options(job), job.attempts + 1
+        if reason in _BLAMELESS and (
+            outcome.error or (reason == "host_shutdown" and options.kind == "command")
+        ):
+            result = retry_policy.after_shutdown(job.id, options, attempt, _BLAMELESS[reason])
+        elif outcome.error is None:
+            result = AttemptResult(job_id=job.id, state="processed", attempts=attempt)
+        elif reason == "timeout":
+            result = retry_policy.after_failure(
+                job.id, options, attempt, f"Timed out after {options.timeout:g}s"
+            )
+        elif reason == "revoked":  # The store takes only its output.
+            result = AttemptResult(job_id=job.id, state="pending", attempts=attempt)
+        elif reason == "worker_lost":
+            result = retry_policy.after_worker_death(job.id, options, attempt, fault)
+        else:
+            result = retry_policy.after_failure(job.id, options, attempt, outcome.error)
+            result.cause = outcome.cause
+        result.running_s, result.output = outcome.running_s, outcome.output
+        return result
+
+    def _log(self, job: ClaimedJob, outcome: Outcome, result: AttemptResult, report: Report) -> None:
+        options = self.options(job)
+        if options.kind != "command" and not result.error:
+            return
+        error = outcome.logged_error if result.error == outcome.error else result.error
+        state = "stopped" if result.state == "pending" else result.state
+        line = f"job {job.id} ({outcome.logged_call or options.task}) {state} after {outcome.running_s:.1f}s"
+        line += f": {error}" if error else ""
+        if options.kind == "command":
+            report.log.append(LogEntry(self._worker_name, "run", line))
+        if result.error:
+            self._on_failure(line)

@@ -1,0 +1,64 @@
+"""The supervisor's end of a worker's socket. It never blocks: a frozen worker must not freeze it."""
+
+import select
+import socket
+from contextlib import suppress
+
+import msgspec
+
+from qtop.engine.ipc import HEADER_BYTES, FromWorker, framed
+
+_decode = msgspec.msgpack.Decoder(FromWorker).decode
+
+
+class Channel:
+    def __init__(self, own_end: socket.socket) -> None:
+        own_end.setblocking(False)
+        self.is_open = True
+        self._socket = own_end
+        self._unsent = memoryview(b"")
+        self._unread = bytearray()
+
+    def fileno(self) -> int:
+        return self._socket.fileno()
+
+    @property
+    def awaited_events(self) -> int:
+        return select.POLLIN | (select.POLLOUT if self._unsent else 0)
+
+    def send(self, message: msgspec.Struct) -> None:
+        self._unsent = memoryview(framed(message))  # A worker answers each before it gets the next.
+        self._flush()
+
+    def exchange(self) -> list[FromWorker]:
+        """Sends what it can of the last message, and returns those that have arrived."""
+        if self._unsent:
+            self._flush()
+        with suppress(BlockingIOError):
+            with suppress(ConnectionError):
+                while chunk := self._socket.recv(65536):
+                    self._unread += chunk
+            self.is_open = False
+        messages = []
+        while len(self._unread) >= (end := HEADER_BYTES + int.from_bytes(self._unread[:HEADER_BYTES])):
+            try:
+                messages.append(_decode(self._unread[HEADER_BYTES:end]))
+            except msgspec.DecodeError:  # A job wrote to the descriptor. The worker is then replaced.
+                self.is_open, end = False, len(self._unread)
+            del self._unread[:end]
+        return messages
+
+    def finish_sending(self) -> None:
+        with suppress(OSError):
+            self._socket.shutdown(socket.SHUT_WR)
+
+    def close(self) -> None:
+        self._socket.close()
+
+    def _flush(self) -> None:
+        try:
+            self._unsent = self._unsent[self._socket.send(self._unsent) :]
+        except BlockingIOError:
+            pass
+        except ConnectionError:
+            self._unsent = memoryview(b"")

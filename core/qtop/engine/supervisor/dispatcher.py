@@ -1,0 +1,99 @@
+"""Records workers' results, and claims their next jobs."""
+
+import random
+
+from qtop.engine.supervisor.duty import NEVER, Duty
+from qtop.engine.supervisor.logs import log
+from qtop.engine.supervisor.pool import Pool
+from qtop.engine.supervisor.worker_process import WorkerProcess
+from qtop.errors import BadInput
+from qtop.stores import Store
+from qtop.stores.records import ClaimRequest, Report
+
+_LONG_BATCH = 200
+
+
+class Dispatcher(Duty):
+    def __init__(self, store: Store, pool: Pool, due_by: float | None) -> None:
+        """With `due_by` it claims only jobs that were due by then, and by default those of any queue."""
+        super().__init__()
+        self._store, self._pool, self._due_by = store, pool, due_by
+        self._unrecorded: list[Report] = []
+        self._undelivered: set[int] = set()  # Tokens of claims that may have been made, though no reply came.
+        self._is_behind = False
+        self._tokens = random.Random()
+
+    @property
+    def has_reports(self) -> bool:
+        return bool(self._unrecorded)
+
+    @property
+    def has_results(self) -> bool:
+        return any(report.token for report in self._unrecorded)
+
+    def add(self, reports: list[Report]) -> None:
+        if reports:
+            self._unrecorded += reports
+            self.request()
+
+    def take_undelivered(self) -> set[int]:
+        tokens, self._undelivered = self._undelivered, set()
+        return tokens
+
+    def run(self, now: float) -> float:
+        idle = self._pool.idle_workers()
+        # A long batch is recorded after the next is handed out, so that its worker does not wait for that.
+        # But never two in a row, which bounds what a crash makes run again.
+        may_defer, self._is_behind = idle and not self._is_behind, True
+        self._exchange([report for report in self._unrecorded if not (may_defer and _is_long(report))], idle)
+        self.record_reports()
+        self._is_behind = False
+        return NEVER
+
+    def record_reports(self) -> None:
+        self._exchange(self._unrecorded, [])
+
+    def claim_request(self, worker: WorkerProcess) -> ClaimRequest:
+        pool = self._pool
+        serves_all = self._due_by is not None and not pool.settings.queues
+        return ClaimRequest(
+            worker=worker.id,
+            token=self._tokens.getrandbits(62) + 1,
+            tasks=worker.tasks,
+            queues=None if serves_all else pool.queues,
+            fast_tasks=pool.batch_sizing.fast_tasks,
+            batch_size=pool.batch_sizing.size,
+            due_by=self._due_by,
+        )
+
+    def _exchange(self, reports: list[Report], idle: list[WorkerProcess]) -> None:
+        if not reports and not idle:
+            return
+        requests = [self.claim_request(worker) for worker in idle]
+        busy = {worker.id for worker in self._pool.workers if worker.assignment}
+        tokens = {request.token for request in requests}
+        self._undelivered |= tokens
+        try:
+            claims = self._store.dispatch.exchange(reports, requests, busy)
+        except BadInput as error:
+            _drop_text(reports, str(error))
+            raise
+        self._undelivered -= tokens
+        recorded = set(reports)
+        self._unrecorded = [report for report in self._unrecorded if report not in recorded]
+        for worker in idle:
+            self._pool.offer(worker, claims.get(worker.id))
+
+
+def _is_long(report: Report) -> bool:
+    return len(report.quick_successes) >= _LONG_BATCH and not report.unstarted and not report.running
+
+
+def _drop_text(reports: list[Report], reason: str) -> None:
+    """The store refused some value. Whichever it was, it must not hold up every result for good."""
+    for report in reports:
+        report.log = []
+        for result in report.results:
+            log.warning("Dropping the output of job %s: %s", result.job_id, reason)
+            result.output = None
+            result.error = result.error and ascii(result.error)[1:-1]

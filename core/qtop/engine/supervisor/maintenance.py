@@ -1,0 +1,78 @@
+"""Retention, vacuum and the checking of counters, one short step at a time between the workers' turns."""
+
+import time
+from collections.abc import Iterator
+
+from qtop.config import EngineSettings
+from qtop.engine.supervisor.duty import Duty
+from qtop.engine.supervisor.logs import log
+from qtop.engine.supervisor.pool import Pool
+from qtop.stores import Store
+
+_KEEP_EVENTS_S = 7 * 86400
+_BETWEEN_STEPS_S = 0.002
+_LONGEST_BETWEEN_ROUNDS_S = 10
+_JOBS_BETWEEN_ROUNDS = 100_000
+# A recount reads every job, so it gets only this share of the time, and in a large store starts late.
+_RECOUNT_SHARE = 0.001
+_QUICKLY_COUNTED_JOBS = 20_000
+_LARGE_RECOUNT_AFTER_S = 30
+
+
+class Maintenance(Duty):
+    def __init__(self, store: Store, pool: Pool) -> None:
+        super().__init__()
+        self._store, self._pool = store, pool
+        self._round: Iterator[bool] | None = None
+        self._jobs_since_round = 0
+
+    @property
+    def is_under_way(self) -> bool:
+        return self._round is not None
+
+    def on_jobs_ended(self, jobs: int) -> None:
+        """Each leaves dead rows behind, so a busy store needs its rounds sooner."""
+        self._jobs_since_round += jobs
+        if self._jobs_since_round >= _JOBS_BETWEEN_ROUNDS:
+            self.request()
+
+    def run(self, now: float) -> float:
+        settings = self._pool.settings
+        steps, self._round = self._round or self._steps(settings), None
+        if next(steps, False):
+            self._round = steps
+            return _BETWEEN_STEPS_S
+        periods = (settings.keep_processed, settings.keep_dead, settings.drop_after, settings.vacuum_every)
+        return max(0.2, min(_LONGEST_BETWEEN_ROUNDS_S, *(each / 2 for each in periods if each is not None)))
+
+    def _steps(self, settings: EngineSettings) -> Iterator[bool]:
+        store, self._jobs_since_round = self._store, 0
+        store.workers.drop_silent(settings.drop_after)
+        store.database.tidy()
+        while store.retention.purge_records(_KEEP_EVENTS_S):
+            yield True
+        while store.retention.purge("processed", settings.keep_processed):
+            yield True
+        while store.retention.purge("cancelled", settings.keep_processed):
+            yield True
+        while settings.keep_dead is not None and store.retention.purge("dead", settings.keep_dead):
+            yield True
+        if store.retention.take_vacuum_turn(settings.vacuum_every):
+            while store.database.vacuum_step():
+                yield True
+
+
+class CounterCheck(Duty):
+    def __init__(self, store: Store, name: str) -> None:
+        super().__init__()
+        self._store, self._name = store, name
+        self._is_first = True
+
+    def run(self, now: float) -> float:
+        is_first, self._is_first = self._is_first, False
+        if is_first and self._store.recount.counted_jobs() > _QUICKLY_COUNTED_JOBS:
+            return _LARGE_RECOUNT_AFTER_S
+        began = time.monotonic()
+        if self._store.recount.correct(self._name):
+            log.warning("Corrected the store's counts: jobs had been changed outside qtop.")
+        return max(_LONGEST_BETWEEN_ROUNDS_S, (time.monotonic() - began) / _RECOUNT_SHARE)

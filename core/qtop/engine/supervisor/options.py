@@ -1,0 +1,45 @@
+"""What a supervisor is asked to do."""
+
+import os
+from typing import Literal
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from qtop.config import load_settings
+from qtop.config.types import checked_name
+from qtop.engine.ipc import Setup
+from qtop.engine.permissions import refuse_exposed_settings
+from qtop.engine.tasks import command_specs
+from qtop.targets import Target
+
+
+class SupervisorOptions(Struct, kw_only=True):
+    """Parts left as None follow `[engine]` in the settings."""
+
+    target: Target
+    overrides_app: bool = False  # Whether the target stands even if the app's engine names another.
+    name: str = "worker"
+    # When to stop, besides at a signal: when nothing is due; when what was due at the start is done;
+    # or after one worker's lifetime.
+    until: Literal["stopped", "idle", "caught_up", "lifetime"] = "stopped"
+    is_on_demand: bool = (
+        False  # Its workers count within the others' maximum, and any number of its name may run.
+    )
+    app: str | None = None
+    workers: int | None = None
+    queues: list[str] | None = None
+    lifetime: float | None = None
+    log_file: str | None = None
+
+    def worker_setup(self) -> Setup:
+        """From the settings as they are now, checked."""
+        settings = load_settings()
+        refuse_exposed_settings(settings.files)
+        command_specs(settings)
+        asked = {name: getattr(self, name) for name in ("app", "workers", "queues", "lifetime")}
+        engine = replace(settings.engine, **{key: value for key, value in asked.items() if value is not None})
+        for queue in engine.queues:
+            checked_name(queue, "queue")
+        target = replace(self.target, credential=os.environ.get("QTOP_TOKEN", "").strip() or None)
+        return Setup(replace(settings, engine=engine, files=[]), target, self.overrides_app)

@@ -1,0 +1,255 @@
+"""Keeps worker processes running, and gathers what they have to report. It never touches the store."""
+
+import os
+import select
+import time
+from collections import defaultdict
+from collections.abc import Callable
+
+from msgspec import Struct
+
+from qtop.config import EngineSettings
+from qtop.engine.ipc import Loaded, Setup
+from qtop.engine.processes import signal_session
+from qtop.engine.supervisor.backoff import Backoff
+from qtop.engine.supervisor.batch_sizing import BatchSizing
+from qtop.engine.supervisor.duty import NEVER
+from qtop.engine.supervisor.logs import log
+from qtop.engine.supervisor.options import SupervisorOptions
+from qtop.engine.supervisor.releases import Releases
+from qtop.engine.supervisor.watchdog import Watchdog
+from qtop.engine.supervisor.worker_process import WorkerProcess
+from qtop.stores.records import Claim, LogEntry, Report, TaskSpec
+
+_FIRST_RESTART_S = 0.1
+_LONGEST_RESTART_S = 30
+_STABLE_AFTER_S = 10
+# Between replacements of workers whose jobs keep failing, since in an error storm they do no good.
+_FIRST_REPLACEMENT_GAP_S = 1
+_LONGEST_REPLACEMENT_GAP_S = 60
+_STAGGER = 0.2
+
+
+class PoolEvents(Struct):
+    """What the store has yet to be told."""
+
+    reports: list[Report] = []
+    departed: list[str] = []
+    workers_changed: bool = False
+
+
+class _Slot:
+    """A numbered place for one worker after another."""
+
+    def __init__(self) -> None:
+        self.worker: WorkerProcess | None = None
+        self.restarts = Backoff(_FIRST_RESTART_S, _LONGEST_RESTART_S)
+        self.replacements = Backoff(_FIRST_REPLACEMENT_GAP_S, _LONGEST_REPLACEMENT_GAP_S)
+        self.is_being_replaced = False
+
+
+class Pool:
+    """Others read its attributes, but only its own methods change them."""
+
+    def __init__(self, options: SupervisorOptions, setup: Setup, on_failure: Callable[[str], None]) -> None:
+        self.setup = setup
+        self.workers: list[WorkerProcess] = []
+        self.batch_sizing = BatchSizing()
+        self.loaded: Loaded | None = None  # By the latest worker that could load.
+        self.load_fault: str | None = None
+        self._options, self._on_failure = options, on_failure
+        self._releases = Releases(setup.settings.engine.app)
+        self._watchdog = Watchdog(self._releases)
+        self._slots: defaultdict[int, _Slot] = defaultdict(_Slot)
+        self._queues_of_tasks: frozenset[str] = frozenset()
+        self._size = 1
+        self._is_shutting_down = False
+        self._events = PoolEvents()
+
+    @property
+    def settings(self) -> EngineSettings:
+        return self.setup.settings.engine
+
+    @property
+    def tasks(self) -> list[TaskSpec]:
+        return self.loaded.tasks if self.loaded else []
+
+    @property
+    def queues(self) -> frozenset[str]:
+        """Those that the workers serve."""
+        return frozenset(self.settings.queues) or self._queues_of_tasks
+
+    @property
+    def is_busy(self) -> bool:
+        return any(worker.assignment for worker in self.workers)
+
+    def idle_workers(self) -> list[WorkerProcess]:
+        return [worker for worker in self.workers if worker.is_idle]
+
+    def take_events(self) -> PoolEvents:
+        events, self._events = self._events, PoolEvents()
+        return events
+
+    def configure(self, setup: Setup) -> None:
+        """For workers that start from now on."""
+        self.setup = setup
+
+    def resize(self, size: int) -> None:
+        self._size = size
+
+    def shut_down(self) -> None:
+        self._size, self._is_shutting_down = 0, True
+
+    def retire_all(self) -> None:
+        for slot in self._slots.values():
+            slot.restarts.reset()
+        for worker in self.workers:
+            worker.retire(0)
+
+    def follow_deploy(self) -> None:
+        if self._releases.has_switched():
+            log.info("A new release is in place: each worker is replaced after its current job")
+            self.retire_all()
+
+    def share_lock_with_watchdog(self, lock: int) -> None:
+        self._watchdog.restart(lock)
+
+    def offer(self, worker: WorkerProcess, claim: Claim | None) -> None:
+        slot = next(slot for slot in self._slots.values() if slot.worker is worker)
+        worker.offer(claim, self._on_failure, may_be_replaced=time.monotonic() >= slot.replacements.until)
+        if claim:
+            self._watchdog.watch(worker.pid, worker.kill_after)
+
+    def signal_all(self, number: int) -> None:
+        for worker in self.workers:
+            signal_session(worker.pid, number)
+
+    def wait(self, until: float, others: list[int]) -> list[int]:
+        """Serve the workers' sockets until something happens. Returns those of `others` that are readable."""
+        poll, by_descriptor = select.poll(), {worker.channel.fileno(): worker for worker in self.workers}
+        for descriptor in others:
+            poll.register(descriptor, select.POLLIN)
+        for descriptor, worker in by_descriptor.items():
+            until = min(until, worker.next_step_at)
+            if worker.channel.is_open:
+                poll.register(descriptor, worker.channel.awaited_events)
+        ready = [descriptor for descriptor, _ in poll.poll(max(0, until - time.monotonic()) * 1000)]
+        for worker in [by_descriptor[each] for each in ready if each in by_descriptor]:
+            was_loading = worker.loaded is None
+            worker.receive()
+            if was_loading and worker.loaded:
+                self._on_loaded(worker.loaded)
+        return [descriptor for descriptor in ready if descriptor not in by_descriptor]
+
+    def reap(self) -> None:
+        """Every child, so that a supervisor that is a container's first process reaps orphans too."""
+        while True:
+            try:
+                pid, status = os.waitpid(-1, os.WNOHANG | os.WUNTRACED | os.WCONTINUED)
+            except ChildProcessError:
+                return
+            if not pid:
+                return
+            worker = next((each for each in self.workers if each.pid == pid), None)
+            has_exited = not (os.WIFSTOPPED(status) or os.WIFCONTINUED(status))
+            if worker and has_exited:
+                worker.on_exit(os.waitstatus_to_exitcode(status))
+            elif worker:
+                worker.on_frozen(time.monotonic() if os.WIFSTOPPED(status) else None)
+            elif has_exited and pid == self._watchdog.pid:
+                self._watchdog.restart()
+            self._events.workers_changed |= worker is not None
+
+    def step(self, now: float) -> None:
+        """Collect results, enforce time limits, and start and dismiss workers."""
+        for number, slot in self._slots.items():
+            if slot.worker:
+                self._step_worker(slot, slot.worker, now, is_surplus=number >= self._size)
+        for number in range(self._size):
+            slot = self._slots[number]
+            if slot.worker is None and now >= slot.restarts.until:
+                self._start(number, slot, now)
+
+    def close(self) -> None:
+        """If any worker is left, the watchdog ends it."""
+        self._watchdog.close()
+
+    def _step_worker(self, slot: _Slot, worker: WorkerProcess, now: float, *, is_surplus: bool) -> None:
+        was_taking_work = worker.takes_work
+        if worker.assignment and (finished := worker.take_finished()):
+            self.batch_sizing.learn(worker.assignment.claim, finished)
+            self._events.reports.append(worker.report_finished(finished))
+            if finished.keeps_failing:
+                slot.is_being_replaced = True
+                worker.retire(slot.replacements.until)
+        if report := worker.enforce_limits(now):
+            self._events.reports.append(report)
+        if not worker.assignment and not worker.is_leaving and (is_surplus or worker.should_retire(now)):
+            worker.dismiss()
+        self._events.workers_changed |= worker.takes_work != was_taking_work
+        if worker.is_leaving and worker.is_gone(now, is_shutting_down=self._is_shutting_down):
+            self._remove(slot, worker, now)
+
+    def _on_loaded(self, loaded: Loaded) -> None:
+        if loaded.left_out and not self.loaded:
+            left_out = ", ".join(loaded.left_out)
+            log.warning("Leaving these commands to root, the store's owner or their `user`: %s", left_out)
+        self._queues_of_tasks = frozenset(spec.options.queue for spec in loaded.tasks)
+        self.loaded, self.load_fault, self._events.workers_changed = loaded, None, True
+
+    def _start(self, number: int, slot: _Slot, now: float) -> None:
+        # Each slot's life is a little shorter than the last, so that they do not all retire at once.
+        lifetime = self.settings.lifetime * (1 - _STAGGER * number / self._size)
+        lifetime = (
+            NEVER if self._options.until == "lifetime" else lifetime
+        )  # It then leaves with its supervisor.
+        name = f"{self._options.name}-{number + 1}"
+        try:
+            slot.worker = WorkerProcess(name, self.setup, self._releases, self._options.log_file, lifetime)
+        except OSError as error:
+            self._on_load_failure(slot, f"Cannot start a worker: {error}.", now)
+        else:
+            self.workers.append(slot.worker)
+            self._watchdog.watch(slot.worker.pid, slot.worker.kill_after)
+        self._events.workers_changed = True
+
+    def _remove(self, slot: _Slot, worker: WorkerProcess, now: float) -> None:
+        slot.worker = None
+        self.workers.remove(worker)
+        self._watchdog.forget(worker.pid)
+        if report := worker.last_report(is_shutting_down=self._is_shutting_down):
+            self._events.reports.append(report)
+        self._events.departed.append(worker.id)
+        self._events.workers_changed = True
+        self._space_out_replacements(slot, now)
+        loss = None if self._is_shutting_down and not worker.assignment else worker.loss
+        if loss and not worker.loaded:
+            self._on_load_failure(
+                slot, worker.fault or f"A worker ended as it loaded its tasks: {loss}.", now
+            )
+            return
+        if loss:
+            message = f"worker {worker.name} ({worker.id}): {loss}"
+            log.warning("Lost %s", message)
+            self._events.reports.append(
+                Report(worker="", token=0, log=[LogEntry(self._options.name, "lost", message)])
+            )
+        # Where a job may have killed it, that job waits, and the slot goes straight on to other work.
+        if loss and not worker.assignment and now - worker.started_at < _STABLE_AFTER_S:
+            slot.restarts.start(now)
+        else:
+            slot.restarts.reset()
+
+    def _space_out_replacements(self, slot: _Slot, now: float) -> None:
+        if slot.is_being_replaced:
+            if now > slot.replacements.until + _LONGEST_REPLACEMENT_GAP_S:
+                slot.replacements.reset()
+            slot.replacements.start(now)
+            slot.is_being_replaced = False
+
+    def _on_load_failure(self, slot: _Slot, fault: str, now: float) -> None:
+        # Until a worker has loaded, a failure to load ends the supervisor, which then says why.
+        if fault != self.load_fault and self.loaded:
+            log.error("%s Trying again.", fault)
+        self.load_fault = fault
+        slot.restarts.start(now)

@@ -1,0 +1,182 @@
+"""Runs a command task, and ends whatever it leaves behind."""
+
+import os
+import pwd
+import selectors
+import signal
+import subprocess
+import time
+from collections.abc import Callable
+from contextlib import ExitStack
+from typing import Any
+
+from qtop.causes import error_line
+from qtop.config import CommandTask
+from qtop.engine.arguments import checked_arguments
+from qtop.engine.outcomes import exit_reason
+from qtop.engine.processes import CHECK_EVERY_S, WORKER_VARIABLE, Termination, groups_in
+from qtop.engine.shared_memory import STOP, SharedMemory
+from qtop.engine.worker.errors import CommandFailed
+from qtop.errors import BadInput
+from qtop.stores.records import TaskSpec
+from qtop.terminal_text import rendered
+
+_PASSED_TO_ANOTHER_USER = ("PATH", "LANG", "LC_", "TZ", "QTOP_TARGET", WORKER_VARIABLE)
+_KEPT_STDERR_BYTES = 64 * 1024
+_READ_BYTES = 1024 * 1024
+# For a background process to finish, or to leave for a session of its own, once the command has exited.
+_SETTLING_S = 1
+# For this worker's own SIGTERM to arrive, when every process on the host is being sent one.
+_SIGTERM_SPREAD_S = 0.5
+_ENDED_BY_SIGTERM = (-signal.SIGTERM, 128 + signal.SIGTERM)
+# It is given the pipes' reading ends as its stdout and stderr. Once its stdin closes, it discards their data.
+_STANDBY_READER = "trap '' TERM INT HUP; read -r _; cat <&2 >/dev/null 2>&1 & exec cat <&1 >/dev/null 2>&1"
+
+
+class CommandRunner:
+    def __init__(self, shared: SharedMemory, got_sigterm: Callable[[], bool]) -> None:
+        self._shared, self._got_sigterm = shared, got_sigterm
+        # As they are before any job can change them.
+        self._folder, self._environment = os.getcwd(), dict(os.environ)  # noqa: PTH109
+
+    def run(self, task: CommandTask, spec: TaskSpec, *args: object) -> None:
+        with ExitStack() as stack:
+            try:
+                command = [*task.command, *checked_arguments(spec, list(args))]
+                options = {"cwd": self._folder, "env": self._environment} | self._as_user(task.user)
+                pipes = stack.enter_context(_OutputPipes(self._shared))
+                process = pipes.start(command, options)
+            except BadInput as error:
+                raise CommandFailed(str(error)) from None
+            except OSError as error:
+                raise CommandFailed(f"Cannot run {task.command[0]}: {error.strerror}") from None
+            while pipes.are_open and process.poll() is None:
+                pipes.read(CHECK_EVERY_S)
+            status = process.wait()
+            self._end_leftovers(pipes, spec.options.kill_after)
+            if status in _ENDED_BY_SIGTERM:
+                pipes.read_until(self._got_sigterm, _SIGTERM_SPREAD_S)
+            pipes.read_the_rest()
+        if status:
+            line = error_line(
+                rendered(pipes.stderr.decode(errors="replace")), rendered(self._shared.output())
+            )
+            raise CommandFailed(exit_reason(status) + (line and f": {line}"))
+
+    def _end_leftovers(self, pipes: "_OutputPipes", kill_after: float) -> None:
+        own = os.getpid()  # Also the number of this worker's session and process group.
+
+        def are_gone() -> bool:
+            return not groups_in(own, spared_group=own)
+
+        if pipes.read_until(are_gone, _SETTLING_S):
+            return
+        # They have had their SIGTERM, and a second one would cut their clean-up short.
+        if self._got_sigterm() and pipes.read_until(are_gone, kill_after):
+            return
+        if not self._shared.numbers[STOP]:
+            pipes.read_until(Termination(own, kill_after, spared_group=own).is_complete, float("inf"))
+
+    def _as_user(self, user: str | None) -> dict[str, Any]:
+        if user is None:
+            return {}
+        try:
+            account = pwd.getpwnam(user)
+        except KeyError:
+            raise BadInput(f"There is no user named '{user}'.") from None
+        if account.pw_uid == os.geteuid():
+            return {}
+        passed = {
+            name: value
+            for name, value in self._environment.items()
+            if name.startswith(_PASSED_TO_ANOTHER_USER)
+        }
+        return {
+            "user": account.pw_uid,
+            "group": account.pw_gid,
+            "extra_groups": os.getgrouplist(user, account.pw_gid),
+            # The shell is cron's: a service account's own usually refuses to run anything.
+            "env": passed | {"HOME": account.pw_dir, "USER": user, "LOGNAME": user, "SHELL": "/bin/sh"},
+            "cwd": account.pw_dir if os.path.isdir(account.pw_dir) else "/",  # noqa: PTH112
+        }
+
+
+class _OutputPipes:
+    """A command's stdout and stderr. Its processes can always print, even once the worker stops reading."""
+
+    def __init__(self, shared: SharedMemory) -> None:
+        self.stderr = b""
+        self._shared = shared
+        self._selector = selectors.DefaultSelector()
+        self._standby: subprocess.Popen[bytes] | None = None
+        self._stderr_end = -1
+
+    def __enter__(self) -> "_OutputPipes":
+        return self
+
+    def __exit__(self, *raised: object) -> None:
+        if self._standby and self._standby.stdin:
+            if not self.are_open:
+                self._standby.kill()
+                self._standby.wait()
+            self._standby.stdin.close()
+        for descriptor in list(self._selector.get_map()):
+            os.close(descriptor)  # type: ignore[arg-type]
+        self._selector.close()
+
+    @property
+    def are_open(self) -> bool:
+        return bool(self._selector.get_map())
+
+    def start(self, command: list[str], options: dict[str, Any]) -> subprocess.Popen[bytes]:
+        with ExitStack() as writing_ends:
+            ours, theirs = [], []
+            for _ in range(2):
+                reading, writing = os.pipe()
+                self._selector.register(reading, selectors.EVENT_READ)
+                writing_ends.callback(os.close, writing)
+                if "user" in options:
+                    os.fchown(writing, options["user"], -1)  # Or it could not open /dev/stderr.
+                ours.append(reading)
+                theirs.append(writing)
+            self._stderr_end = ours[1]
+            self._standby = subprocess.Popen(
+                ["/bin/sh", "-c", _STANDBY_READER],
+                stdin=subprocess.PIPE,
+                stdout=ours[0],
+                stderr=ours[1],
+                cwd="/",
+                env={"PATH": os.environ.get("PATH", os.defpath)},
+                start_new_session=True,
+            )
+            # In a group of its own, so that a script's `kill 0` does not reach the worker.
+            return subprocess.Popen(
+                command,
+                stdin=subprocess.DEVNULL,
+                stdout=theirs[0],
+                stderr=theirs[1],
+                process_group=0,
+                **options,
+            )
+
+    def read(self, timeout_s: float) -> None:
+        for key, _ in self._selector.select(timeout_s):
+            if not (data := os.read(key.fd, _READ_BYTES)):
+                self._selector.unregister(key.fd)
+                os.close(key.fd)
+            elif key.fd == self._stderr_end:
+                self.stderr = (self.stderr + data)[-_KEPT_STDERR_BYTES:]
+            self._shared.add_output(data)
+
+    def read_until(self, condition: Callable[[], bool], timeout_s: float) -> bool:
+        give_up_at = time.monotonic() + timeout_s
+        while not (is_met := condition()) and time.monotonic() < give_up_at:
+            check_at = time.monotonic() + CHECK_EVERY_S
+            while (left_s := check_at - time.monotonic()) > 0:
+                self.read(left_s)
+        return is_met
+
+    def read_the_rest(self) -> None:
+        """A daemon may hold them open, so only twice: one read empties a pipe, and one finds its end."""
+        for _ in range(2):
+            self.read(0)

@@ -1,0 +1,53 @@
+"""The ways in which a job fails, and how each is described and logged."""
+
+import traceback
+from contextlib import suppress
+from types import TracebackType
+
+from msgspec import Struct
+
+
+class Interrupted(BaseException):
+    """Raised in a job that is being stopped: its clean-up runs, and its traceback shows where it was."""
+
+
+class CommandFailed(Exception):
+    """Its message is the whole error. The command's output is the evidence, so it has no traceback."""
+
+
+class Description(Struct):
+    error: str
+    traceback: str = ""
+
+
+def describe(error: BaseException) -> Description:
+    """An exception is a job's own code, so even reading it may raise."""
+    if isinstance(error, CommandFailed):
+        return Description(str(error))
+    with suppress(BaseException):
+        summary = "".join(traceback.format_exception_only(error)).strip()
+        return Description(
+            summary, "".join(traceback.format_exception(type(error), error, _own_frames(error)))
+        )
+    summary, frames = f"{type(error).__name__} (which could not be formatted)", ""
+    with suppress(BaseException):
+        frames = "".join(traceback.format_tb(_own_frames(error)))
+    return Description(summary, f"Traceback (most recent call last):\n{frames}{summary}\n")
+
+
+def log_failure(message: str, error: BaseException, masked_traceback: str) -> None:
+    """Through `logging`, where the application's handlers and error reporters see it."""
+    import logging
+
+    logger = logging.getLogger("qtop.worker")
+    with suppress(BaseException):
+        if logger.isEnabledFor(logging.ERROR):
+            raised = type(error), error, _own_frames(error)
+            record = logger.makeRecord(logger.name, logging.ERROR, __file__, 0, message, (), raised)
+            record.exc_text = masked_traceback.rstrip()  # Formatters use this in place of their own.
+            logger.handle(record)
+
+
+def _own_frames(error: BaseException) -> TracebackType | None:
+    """Without the first, which is the worker's loop."""
+    return error.__traceback__ and error.__traceback__.tb_next

@@ -1,0 +1,104 @@
+"""Gathers the tasks that a worker can run."""
+
+import functools
+import importlib
+import os
+import sys
+import time
+import traceback
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from qtop.engine.api import Engine
+from qtop.engine.functions import dotted_name
+from qtop.engine.ipc import Loaded, Setup
+from qtop.engine.permissions import may_run
+from qtop.engine.shared_memory import SharedMemory
+from qtop.engine.tasks import builtin_specs, command_specs
+from qtop.errors import BadInput, QtopError, suggestion
+from qtop.masking import ProcessSecrets, mask_text
+from qtop.stores.records import JobOptions
+from qtop.text import clean, parse_duration
+
+_LONGEST_REASON = 2000
+
+
+class Tasks:
+    def __init__(self, setup: Setup, shared: SharedMemory, got_sigterm: Callable[[], bool]) -> None:
+        settings, target = setup.settings, setup.target
+        Engine.inherited = settings, target
+        specs, commands = builtin_specs(settings), command_specs(settings)
+        self._python_tasks = {}
+        if app := settings.engine.app:
+            engine = _imported_engine(app)
+            if setup.overrides_app:
+                engine.close()
+                engine.target = target
+            target, self._python_tasks = engine.target, engine.tasks
+            for name in engine.tasks.keys() & commands.keys():
+                raise BadInput(f"'{name}' is both a task in {app} and a command in the settings.")
+            specs |= {name: task.spec for name, task in engine.tasks.items()}
+        os.environ["QTOP_TARGET"] = target.address_without_password
+        left_out = [name for name, command in settings.tasks.items() if not may_run(command, target)]
+        self._commands: dict[str, Callable[..., None]] = {}
+        if runnable := commands.keys() - left_out:
+            from qtop.engine.worker.commands import CommandRunner
+
+            runner = CommandRunner(shared, got_sigterm)
+            for name in runnable:
+                specs[name] = commands[name]
+                self._commands[name] = functools.partial(runner.run, settings.tasks[name], specs[name])
+        environment = [name + b"=" + value for name, value in os.environb.items()]
+        self.loaded = Loaded([specs[name] for name in sorted(specs)], target, left_out, environment)
+
+    def function_for(self, options: JobOptions) -> Callable[..., Any]:
+        if options.kind == "python":
+            return self._python_tasks[options.task].parameters.caller(options.params)
+        return self._commands[options.task] if options.kind == "command" else _sleep
+
+
+def load_failure(setup: Setup, error: BaseException) -> str:
+    if isinstance(error, QtopError):
+        return str(error)
+    own_folders = (str(Path(__file__).parent), str(Path(importlib.__file__).parent), "<")
+    frames = [
+        each
+        for each in traceback.extract_tb(error.__traceback__)
+        if not each.filename.startswith(own_folders)
+    ]
+    place = f" ({frames[-1].filename}, line {frames[-1].lineno})" if frames else ""
+    reason = f"Cannot load {setup.settings.engine.app}: {type(error).__name__}: {error}{place}"
+    return clean(mask_text(ProcessSecrets((), os.environ).mask(reason)), _LONGEST_REASON)
+
+
+def _sleep(seconds: object) -> None:
+    time.sleep(parse_duration(seconds))
+
+
+def _imported_engine(app: str) -> Engine:
+    module_name, _, name = app.partition(":")
+    folders = [Path.cwd()]
+    if module_name.endswith(".py") or "/" in module_name:
+        # With links resolved, so that all of this worker's imports come from one release.
+        file = Path(module_name).parent.resolve() / Path(module_name).name
+        module_name = dotted_name(file)
+        depth = module_name.count(".") + (file.stem == "__init__")
+        folders = list(dict.fromkeys((file.parents[depth], file.parent)))
+    sys.path[:0] = map(str, folders)
+    try:
+        module = importlib.import_module(module_name)
+    except ModuleNotFoundError as error:
+        if not f"{module_name}.".startswith(f"{error.name}."):
+            raise
+        hint = " A store goes after --target." if app.endswith(".db") or name.startswith("//") else ""
+        raise BadInput(
+            f"No module named '{module_name}' in {folders[0]} or on Python's path.{hint}"
+        ) from None
+    engines = {key: value for key, value in vars(module).items() if isinstance(value, Engine)}
+    if not name and len(engines) == 1:
+        return engines.popitem()[1]
+    if name not in engines:
+        hint = suggestion(name, engines) or f" Name it as {module_name}:ENGINE."
+        raise BadInput(f"The module '{module_name}' has no Engine named '{name}'.{hint}")
+    return engines[name]

@@ -1,0 +1,197 @@
+"""A worker's life: it loads its tasks, then runs each batch that its supervisor sends."""
+
+import faulthandler
+import os
+import signal
+import socket
+import sys
+from contextlib import suppress
+from time import monotonic
+from typing import TypeVar
+
+import msgspec
+from msgspec import Struct
+
+from qtop.engine.ipc import HEADER_BYTES, QUICK_S, Batch, Finished, LoadFailed, Outcome, Setup, framed
+from qtop.engine.outcomes import JobRecorder, SecretsByTask
+from qtop.engine.shared_memory import POSITION, PRINTED, STOP, SharedMemory
+from qtop.engine.worker.errors import CommandFailed, Interrupted, describe, log_failure
+from qtop.engine.worker.loading import Tasks, load_failure
+from qtop.engine.worker.process_state import ProcessState
+from qtop.engine.worker.return_values import complete
+from qtop.engine.worker.streams import Streams
+from qtop.masking import mask_text
+from qtop.stores.records import ClaimedJob, JobOptions
+
+T = TypeVar("T")
+_decode = msgspec.json.Decoder().decode
+
+
+class Worker:
+    def __init__(self, channel: socket.socket, shared: SharedMemory) -> None:
+        self._channel, self._incoming, self._shared = channel, channel.makefile("rb"), shared
+        self._supervisor_pid = os.getppid()
+        self._streams = Streams(self._keep_output, self._mask_for_log)
+        self._is_waiting = self._is_interruptible = self._is_fork = self._got_sigterm = False
+        self._lanes: dict[int, JobOptions] = {}
+        self._job: ClaimedJob | None = None  # The one that is running.
+        self._recorder: JobRecorder | None = None  # Of that job, made at first need.
+        self._failing_tasks: set[str] = set()  # Those whose latest run here failed.
+
+    def serve(self) -> None:
+        try:
+            if self._load():
+                while not self._got_sigterm and not self._run(self._receive(Batch)).is_damaged:
+                    pass
+        finally:
+            if not self._is_fork:
+                # The app's threads may keep this process from exiting. The supervisor then ends it.
+                signal.signal(signal.SIGTERM, signal.SIG_DFL)
+                with suppress(OSError):
+                    self._channel.shutdown(socket.SHUT_WR)
+
+    def _load(self) -> bool:
+        setup = self._receive(Setup)
+        try:
+            self._tasks = Tasks(setup, self._shared, lambda: self._got_sigterm)
+        except (Exception, SystemExit) as error:
+            self._send(LoadFailed(load_failure(setup, error)))
+            return False
+        signal.signal(signal.SIGTERM, self._on_sigterm)
+        os.register_at_fork(after_in_child=self._after_fork)
+        self._secrets = SecretsByTask(setup.settings.tasks, os.environ)
+        self._process = ProcessState()
+        self._send(self._tasks.loaded)
+        return True
+
+    def _run(self, batch: Batch) -> Finished:
+        """This loop is most of what a quick job costs, so it keeps what it needs in local names."""
+        self._lanes = batch.lanes
+        functions = {lane: self._tasks.function_for(options) for lane, options in batch.lanes.items()}
+        numbers, start_by, restore = self._shared.numbers, batch.start_by, self._process.restore_quickly
+        # A command gets the SIGTERM itself, and is waited for so that its last output is kept.
+        is_interruptible = all(options.kind != "command" for options in batch.lanes.values())
+        began, finished = monotonic(), Finished(0, 0)
+        for job in batch.jobs:
+            # In this order: after `start_by`, the supervisor may give away all that follows POSITION.
+            numbers[POSITION] = finished.jobs_run
+            started = monotonic()
+            if numbers[STOP] or (start_by is not None and started > start_by):
+                break
+            self._job, error = job, None
+            try:
+                try:
+                    self._is_interruptible = is_interruptible
+                    data, function = _decode(job.payload), functions[job.lane]
+                    result = (
+                        function(*data) if type(data) is list else function(*data["args"], **data["kwargs"])
+                    )
+                    if result is not None:
+                        complete(result)
+                    if numbers[STOP]:  # It may have swallowed the stop, and returned with its work undone.
+                        raise Interrupted if is_interruptible else CommandFailed("Stopped")
+                finally:
+                    self._is_interruptible = False
+            except BaseException as raised:
+                if self._is_fork:
+                    raise
+                is_clean_exit = isinstance(raised, SystemExit) and raised.code in (0, None)
+                error = None if is_clean_exit and not numbers[STOP] else raised
+            if self._is_fork:
+                sys.exit()
+            running_s = monotonic() - started
+            finished.jobs_run += 1
+            finished.is_damaged = not (restore() if error is None else self._process.restore_fully())
+            if error is not None:
+                self._report_failure(job, running_s, error, finished)
+            else:
+                if self._failing_tasks:
+                    self._failing_tasks.discard(batch.lanes[job.lane].task)
+                if numbers[PRINTED] or running_s > QUICK_S or start_by is None:
+                    self._report_success(job, running_s)
+            if finished.is_damaged or (finished.keeps_failing and batch.may_be_replaced):
+                break
+        numbers[POSITION], self._job = finished.jobs_run, None
+        finished.is_damaged = not self._process.restore_fully()
+        finished.got_sigterm = self._got_sigterm and not numbers[STOP]
+        finished.elapsed_s = monotonic() - began
+        self._send(finished)
+        return finished
+
+    def _report_success(self, job: ClaimedJob, running_s: float) -> None:
+        if self._shared.numbers[PRINTED] or self._lanes[job.lane].kind == "command":
+            self._send(self._record(job).outcome(running_s, None, self._shared.output()))
+            self._end_output()
+        else:
+            self._send(Outcome(job.id, running_s))
+
+    def _report_failure(
+        self, job: ClaimedJob, running_s: float, error: BaseException, finished: Finished
+    ) -> None:
+        options, recorder, described = self._lanes[job.lane], self._record(job), describe(error)
+        printed = self._shared.output()
+        printed += "\n" if described.traceback and printed and not printed.endswith("\n") else ""
+        self._send(recorder.outcome(running_s, described.error, printed + described.traceback))
+        if options.kind == "python" and not self._shared.numbers[STOP]:
+            with self._streams.dropping_if_stalled():
+                shown = recorder.masked(recorder.stored_output(described.traceback) or "")
+                log_failure(f"job {job.id} ({options.task}) failed", error, shown)
+            is_nearly_dead = job.attempts + 1 >= options.retries
+            finished.keeps_failing |= is_nearly_dead or options.task in self._failing_tasks
+            self._failing_tasks.add(options.task)
+        self._end_output()
+
+    def _record(self, job: ClaimedJob) -> JobRecorder:
+        if self._recorder is None or self._recorder.job is not job:
+            self._recorder = JobRecorder(job, self._lanes[job.lane], self._secrets)
+        return self._recorder
+
+    def _end_output(self) -> None:
+        self._streams.flush()
+        self._job = self._recorder = None
+        self._shared.numbers[PRINTED] = 0
+
+    def _keep_output(self, data: bytes) -> None:
+        if self._job and not self._is_fork:
+            self._shared.add_output(data)
+
+    def _mask_for_log(self, text: str) -> str:
+        job = self._job
+        return self._record(job).masked(text) if job else mask_text(text)
+
+    def _after_fork(self) -> None:
+        """A job's own child must end with its code, and never go on as a second worker."""
+        self._is_fork = True
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+
+    def _on_sigterm(self, *_: object) -> None:
+        is_first, self._got_sigterm = not self._got_sigterm, True
+        if os.getppid() != self._supervisor_pid:  # The supervisor has died, and this is from its watchdog.
+            self._shared.numbers[STOP] = 1
+        if self._is_waiting and is_first:
+            raise EOFError
+        if self._is_interruptible and self._shared.numbers[STOP]:
+            self._is_interruptible = False  # Once only, or its clean-up would be cut short.
+            raise Interrupted
+
+    def _send(self, message: Struct) -> None:
+        self._channel.sendall(framed(message))
+
+    def _receive(self, kind: type[T]) -> T:
+        self._is_waiting = True
+        size = int.from_bytes(self._incoming.read(HEADER_BYTES))
+        body = self._incoming.read(size)
+        self._is_waiting = False
+        if not size or len(body) < size:
+            raise EOFError
+        return msgspec.msgpack.decode(body, type=kind)
+
+
+if __name__ == "__main__":
+    channel, memory = map(int, sys.argv[1:3])
+    os.set_inheritable(channel, False)
+    faulthandler.enable(2)
+    worker = Worker(socket.socket(fileno=channel), SharedMemory(memory))
+    os.close(memory)
+    with suppress(EOFError, ConnectionError):  # It was dismissed, or its supervisor is gone.
+        worker.serve()

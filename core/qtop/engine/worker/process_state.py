@@ -1,0 +1,73 @@
+"""Undoes what a job does to its process, so that later jobs start as the first one did."""
+
+# ruff: noqa: PTH109 - a Path costs several times what the rest of the check does.
+import os
+import resource
+import signal
+import socket
+import sys
+
+_SIGNALS = (signal.SIGTERM, signal.SIGALRM, signal.SIGCHLD, signal.SIGPIPE)
+_LIMITS = (resource.RLIMIT_AS, resource.RLIMIT_CPU, resource.RLIMIT_FSIZE, resource.RLIMIT_NOFILE)
+
+
+class ProcessState:
+    """As it is once the app has loaded."""
+
+    def __init__(self) -> None:
+        self._stdout, self._stderr, self._stdin = sys.stdout, sys.stderr, sys.stdin
+        self._folder = os.getcwdb()
+        self._umask = os.umask(0o077)
+        os.umask(self._umask)
+        # The dict behind os.environ, which compares a hundred times faster than os.environ does.
+        self._live_environment: dict[bytes, bytes] = os.environ._data  # type: ignore[attr-defined]
+        self._loaded_environment = dict(self._live_environment)
+        self._expected_environment = dict(self._live_environment)
+        self._handlers = {number: signal.getsignal(number) for number in _SIGNALS}
+        self._has_timer = any(signal.getitimer(signal.ITIMER_REAL))
+        self._recursion_limit, self._socket_timeout = sys.getrecursionlimit(), socket.getdefaulttimeout()
+        self._identity, self._limits = _identity(), _soft_limits()
+
+    def restore_quickly(self) -> bool:
+        """After every job, in about a microsecond. False if it cannot be restored."""
+        sys.stdout, sys.stderr, sys.stdin = self._stdout, self._stderr, self._stdin
+        os.umask(self._umask)
+        if self._live_environment != self._expected_environment:
+            # New variables stay: a module that a job imports sets them once, for all later jobs.
+            os.environb.update(self._loaded_environment)
+            self._expected_environment = dict(self._live_environment)
+        try:
+            if os.getcwdb() == self._folder:
+                return True
+        except OSError:
+            pass
+        try:
+            os.chdir(self._folder)
+        except OSError:
+            return False
+        return True
+
+    def restore_fully(self) -> bool:
+        """After every batch, and every failure. False if it cannot be restored."""
+        for number, handler in self._handlers.items():
+            if handler is not None and signal.getsignal(number) != handler:
+                signal.signal(number, handler)
+        if not self._has_timer:
+            signal.alarm(0)
+        sys.setrecursionlimit(self._recursion_limit)
+        socket.setdefaulttimeout(self._socket_timeout)
+        has_room = all(now >= before for now, before in zip(_soft_limits(), self._limits, strict=True))
+        return self.restore_quickly() and has_room and _identity() == self._identity
+
+
+def _identity() -> list[int] | None:
+    """Who the process is, and which files its standard descriptors lead to."""
+    try:
+        return [os.geteuid(), os.getegid(), *(os.fstat(descriptor).st_ino for descriptor in (0, 1, 2))]
+    except OSError:
+        return None
+
+
+def _soft_limits() -> list[float]:
+    limits = (resource.getrlimit(each)[0] for each in _LIMITS)
+    return [float("inf") if limit == resource.RLIM_INFINITY else limit for limit in limits]

@@ -1,0 +1,92 @@
+"""A worker's sys.stdout and sys.stderr. What a job prints is its output, and goes to the log masked."""
+
+import io
+import os
+import select
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+_LONGEST_HELD_BYTES = 64 * 1024
+_STALLED_MS = 20
+
+
+class Streams:
+    def __init__(self, keep: Callable[[bytes], None], mask: Callable[[str], str]) -> None:
+        self._files = [_LogFile(descriptor, keep, mask) for descriptor in (1, 2)]
+        sys.stdout, sys.stderr = (
+            _Text(file, errors="backslashreplace", encoding="utf-8", write_through=True)
+            for file in self._files
+        )
+
+    def flush(self) -> None:
+        for file in self._files:
+            file.flush()
+
+    @contextmanager
+    def dropping_if_stalled(self) -> Iterator[None]:
+        """For the worker's own messages: a stalled reader of the log must not hold up a job's result."""
+        for file in self._files:
+            file.may_drop = True
+        try:
+            yield
+        finally:
+            for file in self._files:
+                file.may_drop = False
+
+
+class _Text(io.TextIOWrapper):
+    def detach(self) -> Any:
+        """Stays usable, for later jobs."""
+        return self.buffer
+
+
+class _LogFile(io.RawIOBase):
+    """No job can close it. A closed terminal or a full log disk does not fail the jobs that print."""
+
+    def __init__(self, descriptor: int, keep: Callable[[bytes], None], mask: Callable[[str], str]) -> None:
+        self.name = f"<{'stdout' if descriptor == 1 else 'stderr'}>"
+        self._descriptor, self._keep, self._mask = descriptor, keep, mask
+        self._unfinished_line = b""
+        self.may_drop = False
+
+    def writable(self) -> bool:
+        return True
+
+    def fileno(self) -> int:
+        return self._descriptor
+
+    def isatty(self) -> bool:
+        return os.isatty(self._descriptor)
+
+    def close(self) -> None:
+        self.flush()
+
+    def write(self, data: Any, /) -> int:
+        written = bytes(data)
+        self._keep(written)
+        # Whole lines are masked, so that a secret is seen together with the word that marks it.
+        lines, line_break, self._unfinished_line = (self._unfinished_line + written).rpartition(b"\n")
+        self._log(lines + line_break)
+        if len(self._unfinished_line) > _LONGEST_HELD_BYTES:
+            self.flush()
+        return len(written)
+
+    def flush(self) -> None:
+        held, self._unfinished_line = self._unfinished_line, b""
+        self._log(held)
+
+    def _log(self, data: bytes) -> None:
+        if data:
+            data = self._mask(data.decode(errors="surrogateescape")).encode(errors="surrogateescape")
+            with suppress(OSError):
+                while data and (not self.may_drop or self._has_room()):
+                    data = data[
+                        os.write(self._descriptor, data[: select.PIPE_BUF] if self.may_drop else data) :
+                    ]
+
+    def _has_room(self) -> bool:
+        poll = select.poll()
+        poll.register(self._descriptor, select.POLLOUT)
+        return bool(poll.poll(_STALLED_MS))

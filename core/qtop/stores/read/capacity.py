@@ -1,0 +1,98 @@
+"""Which workers there are, what the live ones can run, and how many of them are free to."""
+
+from collections import defaultdict
+from collections.abc import Collection
+
+import msgspec
+from msgspec import Struct
+
+from qtop.model import Worker
+from qtop.stores.database import Transaction, columns
+from qtop.stores.records import Implementation, JobOptions, KnownTasks
+
+# Seconds since a row's heartbeat, given `Transaction.clocks`. One from before a reboot is at least as old
+# as the boot.
+SILENCE = """(CASE WHEN boot_id = :boot_id THEN greatest(0, :clock - last_beat)
+    ELSE greatest(:clock, :now - last_beat_at) END)"""
+
+_WORKER_COLUMNS = columns(
+    Worker,
+    status=f"CASE WHEN {SILENCE} > stale_after THEN 'stale' ELSE 'active' END",
+    last_seen_s=f"round({SILENCE} * 10) / 10",
+    uptime_s=f"round(({SILENCE} + last_beat - first_beat) * 10) / 10",
+)
+
+
+class _GroupRow(Struct):
+    supervisor: str | None
+    queues: str
+    tasks: str | None
+    max_workers: int | None
+    lifetime: float | None
+    live: int
+    idle: int
+
+
+# An unregistered worker of the engine's own goes on working, so it still counts.
+_GROUPS = f"""SELECT {columns(_GroupRow)} FROM (
+        SELECT supervisor, queues, count(*) AS live,
+            count(*) FILTER (WHERE takes_work AND active_jobs < concurrency) AS idle
+        FROM workers WHERE {SILENCE} <= stale_after AND (NOT hidden OR supervisor IS NOT NULL)
+        GROUP BY supervisor, queues
+    ) AS live_workers LEFT JOIN supervisors ON id = supervisor"""
+
+
+class _WorkerGroup(Struct):
+    """Live workers of one supervisor. Outside consumers cannot claim jobs, so they know no task."""
+
+    tasks: KnownTasks
+    live: int
+    idle: int
+
+    def knows_any(self, jobs: Collection[JobOptions]) -> bool:
+        return any(options.is_among(self.tasks) for options in jobs)
+
+
+class Capacity:
+    def __init__(self, tx: Transaction) -> None:
+        rows = tx.fetch(_GroupRow, _GROUPS, **tx.clocks)
+        self._task_sets = {
+            text: msgspec.json.decode(text or "{}", type=dict[str, Implementation])
+            for text in {row.tasks for row in rows}
+        }
+        self._groups: defaultdict[str, list[_WorkerGroup]] = defaultdict(list)
+        for row in rows:
+            group = _WorkerGroup(self._task_sets[row.tasks], row.live, row.idle)
+            for queue in msgspec.json.decode(row.queues):
+                self._groups[queue].append(group)
+        self.queues = set(self._groups)
+        supervised = [row for row in rows if row.supervisor is not None]
+        self.supervised_workers = sum(row.live for row in supervised)
+        self.on_demand_workers = sum(row.live for row in supervised if row.max_workers is None)
+        limits = {row.supervisor: row for row in supervised if row.max_workers is not None}.values()
+        self.max_workers = sum(row.max_workers or 0 for row in limits) if limits else None
+        self.lifetime = max((row.lifetime or 0 for row in limits), default=None)
+
+    def serves(self, options: JobOptions) -> bool:
+        return any(group.knows_any([options]) for group in self._groups[options.queue])
+
+    def live(self, queue: str) -> int:
+        return sum([group.live for group in self._groups[queue]])
+
+    def idle(self, queue: str, for_jobs: Collection[JobOptions] = ()) -> int:
+        return sum([group.idle for group in self._groups[queue] if not for_jobs or group.knows_any(for_jobs)])
+
+    def modules_of(self, task: str) -> set[str]:
+        """The modules in which live workers have a function of that name."""
+        known = (tasks[task].module for tasks in self._task_sets.values() if task in tasks)
+        return set(filter(None, known))
+
+
+def listed_workers(tx: Transaction) -> list[Worker]:
+    sql = f"SELECT {_WORKER_COLUMNS} FROM workers WHERE NOT hidden ORDER BY number"
+    workers = tx.fetch(Worker, sql, **tx.clocks)
+    # The column is JSON text, and most workers have the same.
+    decoded = {text: tuple(msgspec.json.decode(str(text))) for text in {each.queues for each in workers}}
+    for worker in workers:
+        worker.queues = decoded[worker.queues]
+    return workers

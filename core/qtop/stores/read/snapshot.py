@@ -1,0 +1,143 @@
+"""Reads the whole store into a snapshot, from counters and index probes alone."""
+
+from collections import defaultdict
+
+from qtop.model import STATES, Activity, Queue, RunningJob, Snapshot, Summary
+from qtop.stores.counters import BUCKET_S, TOTALS, CounterRow
+from qtop.stores.database import Operations, Transaction, columns, reads
+from qtop.stores.read.backlog import add_task_shares, add_waits
+from qtop.stores.read.capacity import SILENCE, Capacity, listed_workers
+from qtop.stores.read.failures import add_top_failures
+from qtop.stores.read.lanes import lane_counts, pauses, with_occupied
+from qtop.stores.records import JobOptions
+from qtop.stores.states import PROCESSING
+from qtop.text import timestamp
+
+_RUNNING_NAMED = 5
+_RECENT_BUCKETS = 12
+_LATEST_BUCKETS = 2
+
+_LONGEST_RUNNING = f"""SELECT job.lane, job.id, job.state_at, job.worker FROM occupied
+    CROSS JOIN jobs AS job WHERE job.id = (
+        SELECT id FROM jobs INDEXED BY jobs_in_order
+        WHERE state = {PROCESSING} AND lane = occupied.lane ORDER BY state_at, id LIMIT 1)"""
+_LOST_WORKERS = f"SELECT id FROM workers WHERE id = ANY(:ids) AND {SILENCE} > orphan_after"
+_ACTIVITY = f"""SELECT {columns(CounterRow, bucket="min(bucket)", **TOTALS)} FROM current_counters
+    WHERE bucket BETWEEN :first AND :last AND cause = 0 GROUP BY cause, lane"""
+
+
+class Snapshots(Operations):
+    @reads
+    def take(self, tx: Transaction) -> Snapshot:
+        workers, capacity, lanes = listed_workers(tx), Capacity(tx), lane_counts(tx)
+        paused = pauses(tx)
+        by_queue: dict[str, list[CounterRow]] = {name: [] for name in (*paused, *capacity.queues)}
+        for lane, counts in lanes.items():
+            by_queue.setdefault(tx.options(lane).queue, []).append(counts)
+        queues = {name: _counted(tx, name, counts) for name, counts in by_queue.items()}
+        for name, queue in queues.items():
+            queue.workers, queue.idle_workers = capacity.live(name), capacity.idle(name)
+        for name, pause in paused.items():
+            queue = queues[name]
+            queue.paused, queue.paused_by = True, pause.actor
+            queue.paused_at, queue.paused_s = timestamp(pause.at), tx.age(pause.at)
+        add_waits(tx, queues, lanes, capacity)
+        add_task_shares(tx, queues, lanes, capacity)
+        _add_running(tx, queues, [lane for lane, counts in lanes.items() if counts.processing])
+        _add_activity(tx, queues)
+        if any(counts.failed_attempts for counts in lanes.values()):
+            add_top_failures(tx, queues)
+        return Snapshot(
+            timestamp=timestamp(tx.now),
+            kind=self.database.target.kind,
+            summary=Summary.of(workers),
+            workers=workers,
+            queues=[queue for queue in queues.values() if queue.name in capacity.queues or _is_in_use(queue)],
+            max_workers=capacity.max_workers,
+            worker_lifetime_s=capacity.lifetime,
+        )
+
+    @reads
+    def capacity(self, tx: Transaction) -> Capacity:
+        return Capacity(tx)
+
+    @reads
+    def unserved_jobs(self, tx: Transaction) -> dict[JobOptions, int]:
+        """How many pending jobs, outside paused queues, no live worker can run."""
+        capacity, paused = Capacity(tx), pauses(tx)
+        pending = {
+            tx.options(lane): counts.pending for lane, counts in lane_counts(tx).items() if counts.pending
+        }
+        return {
+            each: jobs
+            for each, jobs in pending.items()
+            if each.queue not in paused and not capacity.serves(each)
+        }
+
+    @reads
+    def paused_queues(self, tx: Transaction) -> set[str]:
+        return set(pauses(tx))
+
+    @reads
+    def queue_names(self, tx: Transaction) -> set[str]:
+        return Capacity(tx).queues.union(tx.values("SELECT queue FROM lanes UNION SELECT queue FROM pauses"))
+
+
+def _counted(tx: Transaction, name: str, lanes: list[CounterRow]) -> Queue:
+    queue = Queue(name, paused=False, claimable=0, tasks=[], running=[])
+    for state in STATES:
+        setattr(queue, state, sum([getattr(lane, state) for lane in lanes]))
+    queue.enqueued_total = sum([lane.enqueued for lane in lanes])
+    queue.processed_total = sum([lane.succeeded for lane in lanes])
+    queue.failed_total = sum([lane.failed_attempts for lane in lanes])
+    if last_start_at := max([lane.last_start_at for lane in lanes], default=0):
+        queue.last_start_s = tx.age(last_start_at)
+    if last_end_at := max([lane.last_end_at for lane in lanes], default=0):
+        queue.last_end_s = tx.age(last_end_at)
+    return queue
+
+
+def _add_running(tx: Transaction, queues: dict[str, Queue], busy: list[int]) -> None:
+    if not busy:
+        return
+    rows = tx.rows(f"{with_occupied(PROCESSING, busy)} {_LONGEST_RUNNING}", lanes=busy)
+    lost = set(tx.values(_LOST_WORKERS, ids=[worker for *_, worker in rows], **tx.clocks))
+    running = defaultdict(list)
+    for lane, job_id, started_at, worker in rows:
+        options = tx.options(lane)
+        job = RunningJob(
+            job_id, options.task, tx.age(started_at), options.stuck_after, worker, worker in lost
+        )
+        running[options.queue].append(job)
+    for name, jobs in running.items():
+        jobs.sort(key=lambda job: -job.running_s / (job.warn_after_s or 1))
+        queues[name].running = jobs[:_RUNNING_NAMED]
+
+
+def _add_activity(tx: Transaction, queues: dict[str, Queue]) -> None:
+    last = int(tx.now / BUCKET_S)
+    first_active: dict[str, int] = {}
+    for field, first in (("recent", last - _RECENT_BUCKETS), ("latest", last - _LATEST_BUCKETS)):
+        changes = defaultdict(list)
+        for row in tx.fetch(CounterRow, _ACTIVITY, first=first, last=last):
+            name = tx.options(row.lane).queue
+            first_active[name] = min(first_active.get(name, last), row.bucket)
+            changes[name].append(row)
+        for name, queue in queues.items():
+            # The window starts at the queue's first activity, or a new queue's rates would read too low.
+            window_s = max(1.0, tx.now - max(first, first_active.get(name, first)) * BUCKET_S)
+            setattr(queue, field, _activity(window_s, changes[name]))
+
+
+def _activity(window_s: float, changes: list[CounterRow]) -> Activity:
+    return Activity(
+        round(window_s, 3),
+        enqueued=sum([row.enqueued for row in changes]),
+        processed=sum([row.succeeded for row in changes]),
+        failed=sum([row.failed_attempts for row in changes]),
+        growth=sum([row.pending for row in changes]),
+    )
+
+
+def _is_in_use(queue: Queue) -> bool:
+    return bool(queue.paused or any(getattr(queue, state) for state in STATES))

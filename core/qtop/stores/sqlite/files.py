@@ -1,0 +1,120 @@
+"""Guards a store's files against the two things that SQLite cannot notice: lost locks and deletion."""
+
+import fcntl
+import os
+import struct
+import sys
+import threading
+from array import array
+from collections import Counter
+from pathlib import Path
+
+import apsw
+from msgspec import Struct
+
+
+class ByteRange(Struct, frozen=True):
+    """Of one of SQLite's locks: https://sqlite.org/walformat.html#locks"""
+
+    suffix: str
+    start: int
+    length: int
+
+
+_DATABASE_IN_USE = ByteRange("", 0x40000002, 510)
+_INDEX_IN_USE = ByteRange("-shm", 128, 1)
+_WRITE_LOCK = ByteRange("-shm", 120, 1)
+
+# Closing any descriptor of a file drops all of this process's ordinary locks on it, SQLite's included.
+# So each file is opened once, by device and inode, and stays open for as long as it exists.
+_descriptors: dict[tuple[int, int], int] = {}
+_users: Counter[int] = Counter()
+_mutex = threading.RLock()
+
+
+class FileGuard:
+    """Held beside a connection that writes.
+
+    An application that opens and closes the store with another copy of SQLite, such as the `sqlite3` module,
+    drops this process's locks, and the log is then deleted while still in use. So the guard repeats those
+    locks as open file description locks, which no other close can drop.
+    """
+
+    def __init__(self, connection: apsw.Connection, path: Path) -> None:
+        self._file_control = connection.file_control
+        self._has_moved = array("i", [0])
+        self._has_moved_address = self._has_moved.buffer_info()[0]
+        self.log = os.open(f"{path}-wal", os.O_RDWR)  # SQLite locks nothing in this file.
+        with _mutex:
+            self._held = {_descriptor(path, each): each for each in (_DATABASE_IN_USE, _INDEX_IN_USE)}
+            for descriptor, byte_range in self._held.items():
+                _users[descriptor] += 1
+                _set_lock(descriptor, byte_range, fcntl.F_RDLCK)
+        self._index = list(self._held)[-1]
+
+    def is_intact(self) -> bool:
+        """Whether what was just committed is in the files that others open."""
+        self._file_control("main", apsw.SQLITE_FCNTL_HAS_MOVED, self._has_moved_address)
+        return not self._has_moved[0] and os.fstat(self.log).st_nlink > 0 < os.fstat(self._index).st_nlink
+
+    def close(self) -> None:
+        """Before the connection closes, or it could not take the lock for its last checkpoint."""
+        os.close(self.log)
+        with _mutex:
+            for descriptor, byte_range in self._held.items():
+                _users[descriptor] -= 1
+                if not _users[descriptor]:
+                    _set_lock(descriptor, byte_range, fcntl.F_UNLCK)
+
+
+def write_lock_holder(path: Path) -> int | None:
+    """The id of the process; 0 if it is in another container."""
+    with _mutex:
+        found = _lock_call(_descriptor(path, _WRITE_LOCK), fcntl.F_GETLK, _WRITE_LOCK, fcntl.F_RDLCK)
+    return None if found["type"] == fcntl.F_UNLCK else found["pid"]
+
+
+def _descriptor(store: Path, byte_range: ByteRange) -> int:
+    path = Path(f"{store}{byte_range.suffix}")
+    status = path.stat()
+    if (key := (status.st_dev, status.st_ino)) not in _descriptors:
+        for old, descriptor in list(_descriptors.items()):
+            if not _users[descriptor] and not os.fstat(descriptor).st_nlink:
+                os.close(_descriptors.pop(old))
+        _descriptors[key] = os.open(path, os.O_RDONLY)
+    return _descriptors[key]
+
+
+def _set_lock(descriptor: int, byte_range: ByteRange, kind: int) -> None:
+    # Where there is no such lock, `is_intact` still finds the deleted log before an id is returned.
+    if command := getattr(fcntl, "F_OFD_SETLKW", None):
+        _lock_call(descriptor, command, byte_range, kind)
+
+
+def _lock_call(descriptor: int, command: int, byte_range: ByteRange, kind: int) -> dict[str, int]:
+    """With the system's `struct flock`."""
+    if sys.platform == "darwin":
+        layout, names = "qqihh", ("start", "length", "pid", "type", "whence")
+    else:
+        layout, names = "hhqqi4x", ("type", "whence", "start", "length", "pid")
+    asked = {
+        "type": kind,
+        "whence": os.SEEK_SET,
+        "start": byte_range.start,
+        "length": byte_range.length,
+        "pid": 0,
+    }
+    reply = fcntl.fcntl(descriptor, command, struct.pack(layout, *[asked[name] for name in names]))
+    return dict(zip(names, struct.unpack(layout, reply), strict=True))
+
+
+def _forget_after_fork() -> None:
+    """A child shares its parent's open file descriptions, and so could release the parent's locks."""
+    global _mutex
+    _mutex = threading.RLock()
+    _users.clear()
+    while _descriptors:
+        os.close(_descriptors.popitem()[1])
+
+
+os.register_at_fork(after_in_child=_forget_after_fork)

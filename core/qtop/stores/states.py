@@ -1,0 +1,44 @@
+"""A job's stored state, which is finer than its public one. The numbers are stored: never change one."""
+
+from typing import Final
+
+from qtop.model import State
+
+SCHEDULED: Final = 0
+DEBOUNCING: Final = 1  # Scheduled, and equal requests merge into it.
+PENDING: Final = 2
+RESERVED: Final = 3  # In a worker's batch.
+PROCESSING: Final = 4
+STOPPING: Final = 5  # Cancelled, but holding its lock until its processes are gone.
+PROCESSED: Final = 6
+FAILED: Final = 7
+DEAD: Final = 8
+CANCELLED: Final = 9
+MERGED: Final = 10  # Only a pointer to the job that it merged into.
+
+PUBLIC_STATE: Final[dict[int, State]] = {
+    SCHEDULED: "scheduled",
+    DEBOUNCING: "scheduled",
+    PENDING: "pending",
+    RESERVED: "pending",
+    PROCESSING: "processing",
+    STOPPING: "cancelled",
+    PROCESSED: "processed",
+    FAILED: "failed",
+    DEAD: "dead",
+    CANCELLED: "cancelled",
+}
+
+# Once its time has come such a job shows as pending, whether or not a supervisor has promoted it yet.
+TIMED: Final = (SCHEDULED, DEBOUNCING, FAILED)
+# A job in one of these belongs to no failure group.
+SETTLED: Final = (STOPPING, PROCESSED, CANCELLED, MERGED)
+
+IS_HELD: Final = f"state BETWEEN {RESERVED} AND {STOPPING}"  # By a worker.
+# A partial index applies only to a query that repeats its condition, so these match the schemas exactly.
+WAITS_WITH_KEY: Final = "dedupe_key IS NOT NULL AND state IN (1, 2)"
+RUNS_WITH_KEY: Final = "dedupe_key IS NOT NULL AND state IN (4, 5)"
+
+
+def stored_states(public: tuple[State, ...]) -> tuple[int, ...]:
+    return tuple(state for state, shown in PUBLIC_STATE.items() if shown in public)

@@ -1,0 +1,1 @@
+"""Changes. Each is one transaction, which also keeps the counters right."""

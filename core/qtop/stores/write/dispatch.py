@@ -1,0 +1,117 @@
+"""Hands jobs to workers, and takes their results."""
+
+from collections import defaultdict
+from collections.abc import Container, Sequence
+
+from qtop.stores.database import Operations, Transaction, reads, writes
+from qtop.stores.read.lanes import oldest_by_lane, pauses, startable_heads
+from qtop.stores.records import Claim, ClaimRequest, HeldJob, Report, WorkerStatus
+from qtop.stores.states import IS_HELD, PENDING, PROCESSING, RESERVED, TIMED
+from qtop.stores.write.claims import claim
+from qtop.stores.write.results import AttemptCounts, record
+from qtop.stores.write.transitions import lock_oldest, make_pending
+
+_PROMOTED_PER_STEP = 2000
+_COUNT_FOR_WORKER = """UPDATE workers SET processed = processed + :succeeded, failed = failed + :failed,
+    active_jobs = :active_jobs WHERE id = :id"""
+
+
+class Dispatch(Operations):
+    @writes(durable=False)
+    def exchange(
+        self,
+        tx: Transaction,
+        reports: Sequence[Report],
+        requests: Sequence[ClaimRequest],
+        busy: Container[str] = (),
+    ) -> dict[str, Claim]:
+        """Record results, then claim for idle workers, in one transaction. Returns claims by worker.
+
+        `busy` names the workers that have a job still, whatever they report.
+        """
+        counts: defaultdict[str, AttemptCounts] = defaultdict(AttemptCounts)
+        for report in reports:
+            record(tx, report, counts[report.worker])
+        claims: dict[str, Claim] = {}
+        heads = None
+        for request in requests:
+            heads = startable_heads(tx) if heads is None else heads
+            if claimed := claim(tx, heads, request, may_wait=not reports and not claims):
+                claims[request.worker], heads = claimed, None
+        changes = [
+            {
+                "id": worker,
+                "succeeded": counts[worker].succeeded,
+                "failed": counts[worker].failed,
+                "active_jobs": int(worker in claims or worker in busy),
+            }
+            for worker in sorted(counts.keys() | claims.keys())
+        ]
+        tx.run_each(_COUNT_FOR_WORKER, changes)
+        return claims
+
+    def promote_due(self) -> float | None:
+        """Make due jobs pending. Returns the seconds until it is worth calling again; 0 if it moved any."""
+        wait_s = self._until_next_due()
+        if wait_s == 0:
+            self._promote()
+        return wait_s
+
+    @reads
+    def _until_next_due(self, tx: Transaction) -> float | None:
+        times = [at for state in TIMED for at in oldest_by_lane(tx, state).values()]
+        return max(0.0, min(times) - tx.now) if times else None
+
+    @writes(durable=False)
+    def _promote(self, tx: Transaction) -> None:
+        """Every lane gets a share of the step, so that a crowd in one keeps no other's job from its turn."""
+        for state in TIMED:
+            lanes = [lane for lane, at in oldest_by_lane(tx, state).items() if at <= tx.now]
+            share = max(1, _PROMOTED_PER_STEP // max(1, len(lanes)))
+            make_pending(tx, [job for lane in lanes for job in lock_oldest(tx, state, [lane], tx.now, share)])
+
+    @reads
+    def held_by(self, tx: Transaction, workers: list[str]) -> list[HeldJob]:
+        sql = f"""SELECT id, worker, token, attempts, lane, state FROM jobs INDEXED BY jobs_in_order
+            WHERE {IS_HELD} AND worker = ANY(:workers)"""
+        return [
+            HeldJob(job_id, worker, token, attempts, tx.options(lane), state)
+            for job_id, worker, token, attempts, lane, state in tx.rows(sql, workers=workers)
+        ]
+
+    @writes(durable=False)
+    def save_output(self, tx: Transaction, job_id: int, token: int, output: str) -> None:
+        """What a running job has printed so far."""
+        sql = "UPDATE jobs SET output = :output WHERE id = :id AND token = :token"
+        tx.run(sql, output=tx.storable(output), id=job_id, token=token)
+
+    @writes(durable=False)
+    def reclaim(self, tx: Transaction, worker: WorkerStatus, reports: Sequence[Report]) -> bool:
+        """Take back a silent worker's jobs, unless it has beaten since it was found silent."""
+        sql = "UPDATE workers SET active_jobs = 0 WHERE id = :id AND last_beat = :last_beat"
+        if not tx.run(sql, id=worker.id, last_beat=worker.last_beat):
+            return False
+        for report in reports:
+            record(tx, report, AttemptCounts())
+        return True
+
+    @reads
+    def has_work(self, tx: Transaction, request: ClaimRequest) -> bool:
+        """Whether anything it could run is due, though locked. With `due_by`, runs by others count too."""
+        paused = pauses(tx)
+        due_by = tx.now if request.due_by is None else request.due_by
+        lanes = [
+            lane
+            for state in (PENDING, RESERVED, *TIMED)
+            for lane, at in oldest_by_lane(tx, state).items()
+            if at <= due_by or (request.due_by is None and state == PENDING)
+        ]
+        if request.due_by is not None:
+            sql = f"""SELECT lane FROM jobs INDEXED BY jobs_in_order
+                WHERE state = {PROCESSING} AND due_at <= :due_by AND state_at >= :due_by"""
+            lanes += tx.values(sql, due_by=due_by)
+        return any(request.accepts(each) and each.queue not in paused for each in map(tx.options, lanes))
+
+    @reads
+    def now(self, tx: Transaction) -> float:
+        return tx.now

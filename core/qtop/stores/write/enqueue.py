@@ -1,0 +1,98 @@
+"""Adds jobs."""
+
+from collections import Counter
+from collections.abc import Sequence
+from hashlib import blake2b
+
+import msgspec
+
+from qtop.stores.database import Operations, Transaction
+from qtop.stores.records import Added, JobOptions, NewJobs
+from qtop.stores.states import DEBOUNCING, PENDING, SCHEDULED, WAITS_WITH_KEY
+
+# Added to the due time of each further group in a transaction, to keep their order across lanes.
+_ORDERING_STEP_S = 1e-6
+_BULKY_CHARACTERS = 16 * 1024
+# Locked in key order, so that two producers cannot deadlock.
+_MERGE = f"""UPDATE jobs SET merged = merged + 1 WHERE id = ANY(ARRAY(
+        SELECT id FROM jobs INDEXED BY jobs_waiting_by_key WHERE dedupe_key = ANY(:keys) AND {WAITS_WITH_KEY}
+        ORDER BY dedupe_key FOR UPDATE))
+    RETURNING dedupe_key, id"""
+
+
+class Enqueue(Operations):
+    def add_one(self, options: JobOptions, payload: str) -> int:
+        is_plain = not options.coalesce and len(payload) <= _BULKY_CHARACTERS
+        job_id = self.database.add_job(options, payload) if is_plain else None
+        return job_id or self.add([NewJobs(options, [payload])])[0].ids[0]
+
+    def add(self, groups: Sequence[NewJobs]) -> list[Added]:
+        """All of them or none."""
+        new_lanes: dict[JobOptions, int] = {}
+
+        def add_groups(tx: Transaction) -> list[Added]:
+            new_lanes.clear()
+            tx.wakes_workers, added = True, []
+            for position, group in enumerate(groups):
+                options = _lane_options(group)
+                if not (lane := self.database.lane_ids.get(options) or new_lanes.get(options)):
+                    lane = new_lanes[options] = _lane_for(tx, options)
+                added.append(_add_group(tx, group, lane, tx.now + position * _ORDERING_STEP_S))
+            return added
+
+        with self.database.writing:
+            added = self.database.write(add_groups, durable=True)
+            self.database.lane_ids.update(new_lanes)  # Only now, when they cannot be rolled back.
+        return added
+
+
+def _lane_options(group: NewJobs) -> JobOptions:
+    is_bulky = max(map(len, group.payloads), default=0) > _BULKY_CHARACTERS
+    return msgspec.structs.replace(group.options, bulky=True) if is_bulky else group.options
+
+
+def _lane_for(tx: Transaction, options: JobOptions) -> int:
+    text = msgspec.json.encode(options).decode()
+    lane = {"digest": _digest(text), "queue": options.queue, "lock": options.lock, "options": text}
+    find = "SELECT id FROM lanes WHERE digest = :digest"
+    make = """INSERT INTO lanes (digest, queue, lock, options) VALUES (:digest, :queue, :lock, :options)
+        RETURNING id"""
+    return int((tx.values(find, **lane) or tx.values(make, **lane))[0])
+
+
+def _add_group(tx: Transaction, group: NewJobs, lane: int, now: float) -> Added:
+    options, payloads = group.options, group.payloads
+
+    def insert(state: int, delay_s: float, payloads: list[str], keys: list[str] | None) -> list[int]:
+        if not payloads:
+            return []
+        tx.counters.enqueued(lane, state, len(payloads))
+        return tx.insert_jobs(lane, state, now + delay_s, payloads, keys)
+
+    keys = _dedupe_keys(group) if options.coalesce else None
+    if group.delay_s is not None:
+        return Added(insert(SCHEDULED, group.delay_s, payloads, keys), set())
+    if keys is None:
+        return Added(insert(PENDING, 0, payloads, None), set())
+    ids: dict[str, int] = dict(tx.rows(_MERGE, keys=keys))
+    first_positions: dict[str, int] = {}
+    for position, key in enumerate(keys):
+        if key not in ids:
+            first_positions.setdefault(key, position)
+    state, new = DEBOUNCING if options.debounce else PENDING, first_positions.values()
+    new_ids = insert(state, options.debounce, [payloads[position] for position in new], list(first_positions))
+    ids.update(zip(first_positions, new_ids, strict=True))
+    repeats = [{"id": ids[key], "more": count - 1} for key, count in Counter(keys).items() if count > 1]
+    tx.run_each("UPDATE jobs SET merged = merged + :more WHERE id = :id", repeats)
+    return Added([ids[key] for key in keys], set(range(len(keys))).difference(new))
+
+
+def _dedupe_keys(group: NewJobs) -> list[str]:
+    """Equal for requests that are equal in queue, task and arguments. The keys are stored."""
+    options = group.options
+    task = f"{options.full_name}({','.join(options.params)})" if options.module else options.task
+    return [_digest(f"{options.queue}\n{task}\n{call}") for call in group.normal_forms or group.payloads]
+
+
+def _digest(text: str) -> str:
+    return blake2b(text.encode(), digest_size=16).hexdigest()

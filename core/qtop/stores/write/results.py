@@ -1,0 +1,142 @@
+"""Records what became of claimed jobs."""
+
+from collections import Counter
+from collections.abc import Mapping
+
+from msgspec import Struct
+
+from qtop.causes import cause_of
+from qtop.stores.database import Transaction
+from qtop.stores.records import AttemptResult, Report
+from qtop.stores.states import CANCELLED, DEAD, FAILED, PROCESSED, PROCESSING, RESERVED, STOPPING
+from qtop.stores.write.transitions import (
+    IdSet,
+    LockedJob,
+    count_moved,
+    lock_jobs,
+    make_pending,
+    move,
+    regrouped,
+)
+
+# A reserved job still has its due time in `state_at`.
+_DUE_AT = f"CASE WHEN state = {RESERVED} THEN state_at ELSE due_at END"
+_BACK_IN_ITS_PLACE = f"state_at = {_DUE_AT}"
+_QUICK_SUCCESS = (
+    "due_at = state_at",
+    "state_at = :now",
+    "running_s = :running_s",
+    "attempts = attempts + 1",
+    "error = NULL",
+    "output = NULL",
+)
+_END_ATTEMPT = f"""UPDATE jobs SET state = :state, token = NULL, lock = NULL, attempts = :attempts,
+        running_s = :running_s, error = :error, cause = :cause,
+        output = CASE WHEN :keeps_output THEN output ELSE :output END,
+        failing_since = coalesce(failing_since, :failed_at), ended_at = :now, state_at = :state_at,
+        runs_alone = FALSE, due_at = {_DUE_AT}
+    WHERE id = :id"""
+_STORED_STATES = {"processed": PROCESSED, "failed": FAILED, "dead": DEAD}
+
+
+class AttemptCounts(Struct):
+    succeeded: int = 0
+    failed: int = 0
+
+
+def record(tx: Transaction, report: Report, counts: AttemptCounts) -> None:
+    """Adds the attempts that it accepted to `counts`."""
+    counts.succeeded += _record_quick_successes(tx, report)
+    ids = [result.job_id for result in report.results] + report.unstarted + report.maybe_started
+    ids += [report.running] if report.running else []
+    held = {job.id: job for job in lock_jobs(tx, ids) if job.token == report.token}
+    # Another supervisor may be waiting for a lock or an equal job to be released.
+    tx.wakes_workers |= any(tx.options(job.lane).is_exclusive for job in held.values())
+    cancelled = [held.pop(job.id) for job in list(held.values()) if job.state == STOPPING]
+    _finish_cancelling(tx, [job for job in cancelled if job.id != report.running], report)
+    _end_attempts(tx, held, report.results, counts)
+    uncounted = f"attempts = attempts - CASE WHEN state = {RESERVED} THEN 0 ELSE 1 END"
+    make_pending(tx, [held[each] for each in report.unstarted if each in held], _BACK_IN_ITS_PLACE, uncounted)
+    make_pending(tx, [held[each] for each in report.maybe_started if each in held], "runs_alone = TRUE")
+    if report.running in held and held[report.running].state == RESERVED:
+        count_moved(tx, [held[report.running]], PROCESSING)
+        sql = f"""UPDATE jobs SET state = {PROCESSING}, due_at = state_at, state_at = :now,
+            attempts = attempts + 1 WHERE id = :id"""
+        tx.run(sql, now=tx.now, id=report.running)
+    for entry in report.log:
+        tx.log(entry)
+
+
+def _record_quick_successes(tx: Transaction, report: Report) -> int:
+    """In one statement, but for those that must first be read to leave a failure group."""
+    if not report.quick_successes:
+        return 0
+    chosen = IdSet(report.quick_successes)
+    sql = f"""UPDATE jobs SET state = {PROCESSED}, token = NULL, {", ".join(_QUICK_SUCCESS)}
+        WHERE {chosen.condition} AND token = :token AND cause IS NULL RETURNING lane"""
+    values = {"now": tx.now, "running_s": report.quick_s, "token": report.token}
+    by_lane = Counter(tx.values(sql, **values, **chosen.parameters))
+    for lane, jobs in by_lane.items():
+        tx.counters.count(lane, RESERVED, -jobs)
+        tx.counters.count(lane, PROCESSED, jobs)
+    if by_lane.total() < len(report.quick_successes):
+        retried = [job for job in lock_jobs(tx, report.quick_successes) if job.token == report.token]
+        move(tx, retried, PROCESSED, *_QUICK_SUCCESS, running_s=report.quick_s)
+        by_lane.update(job.lane for job in retried)
+    for lane, jobs in by_lane.items():
+        tx.counters.succeeded(lane, jobs, report.quick_s)
+    return by_lane.total()
+
+
+def _finish_cancelling(tx: Transaction, jobs: list[LockedJob], report: Report) -> None:
+    for job in jobs:
+        output = next((result.output for result in report.results if result.job_id == job.id), None)
+        move(
+            tx, [job], CANCELLED, "output = coalesce(:output, output)", output=output and tx.storable(output)
+        )
+
+
+def _end_attempts(
+    tx: Transaction, held: dict[int, LockedJob], results: list[AttemptResult], counts: AttemptCounts
+) -> None:
+    ended = []
+    for result in results:
+        if (job := held.get(result.job_id)) is None:
+            continue
+        error = result.error and tx.storable(result.error)
+        output = result.output and tx.storable(result.output)
+        cause = (result.cause or cause_of(tx.options(job.lane).task, error)) if error else None
+        if cause:
+            job = regrouped(tx, job, cause)
+            tx.counters.failed(job.lane, cause, result.running_s)
+            counts.failed += 1
+            tx.wakes_workers = True  # Another supervisor may be the one to run the retry.
+        elif result.state == "processed":
+            tx.counters.succeeded(job.lane, 1, result.running_s)
+            counts.succeeded += 1
+        values = {
+            "id": job.id,
+            "attempts": result.attempts,
+            "error": error,
+            "output": output,
+            "cause": cause,
+            "failed_at": tx.now if error else None,
+        }
+        if result.state == "pending":
+            _return_interrupted(tx, job, values)
+        else:
+            state = _STORED_STATES[result.state]
+            count_moved(tx, [job], state)
+            times = {"now": tx.now, "state_at": tx.now + result.retry_in_s, "running_s": result.running_s}
+            ended.append({"state": state, "keeps_output": result.keeps_output, **values, **times})
+    tx.run_each(_END_ATTEMPT, ended)
+
+
+def _return_interrupted(tx: Transaction, job: LockedJob, values: Mapping[str, object]) -> None:
+    # Before it moves, so that if it merges into another job, that one takes over the failure.
+    sql = """UPDATE jobs SET attempts = :attempts, error = coalesce(:error, error),
+            cause = coalesce(:cause, cause), failing_since = coalesce(failing_since, :failed_at),
+            output = coalesce(:output, output), runs_alone = TRUE
+        WHERE id = :id"""
+    tx.run(sql, **values)
+    make_pending(tx, [job], _BACK_IN_ITS_PLACE)

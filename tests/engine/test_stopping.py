@@ -1,0 +1,139 @@
+"""When a job is stopped, all that it started is gone before its lock is free, after the same warning."""
+
+import os
+import signal
+
+import psutil
+import pytest
+
+from tests.support import eventually
+from tests.support.fleet import is_running, shell
+
+WAYS = ["timeout", "cancel", "shutdown", "worker killed", "supervisor killed", "watchdog killed too"]
+# Its trap outlasts the shells above it, prints, and is in a process group of its own.
+IMPORT = """
+trap 'echo cleaning up; sleep 1.2; echo "end import $$" >> "$JOURNAL"; exit 1' TERM
+echo "start import $$" >> "$JOURNAL"
+sleep 300 & wait
+"""
+
+
+def stop(fleet, way, supervisor, job):
+    worker = psutil.Process(fleet.workers("worker")[0].pid)
+    if way == "cancel":
+        fleet.act("cancel", job)
+    elif way == "shutdown":
+        supervisor.terminate()
+    elif way == "worker killed":
+        worker.kill()
+    elif way == "watchdog killed too":
+        supervisor.send_signal(signal.SIGSTOP)
+        for child in psutil.Process(supervisor.pid).children():
+            child.kill()
+    if way in ("supervisor killed", "watchdog killed too"):
+        supervisor.kill()
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_a_trap_gets_its_time_and_the_lock_is_held_until_it_ends(local, tmp_path, way):
+    (tmp_path / "import.sh").write_text(IMPORT)
+    script = "python3 -c \"import os; os.setpgid(0, 0); os.execvp('sh', ['sh', 'import.sh'])\" && echo done"
+    tasks = {
+        "import": shell(script, lock="db", retries=0, timeout=2 if way == "timeout" else 300),
+        "next": shell('echo "start next $$" >> "$JOURNAL"', lock="db", queue="other"),
+    }
+    local.configure(tasks, grace=0)
+    local.work("--queues", "other", name="other")
+    supervisor = local.work("--queues", "default")
+    job = local.engine.enqueue("import")
+    pid = local.started("import")
+    following = local.engine.enqueue("next")
+    stop(local, way, supervisor, job)
+    local.until(following, "processed")
+    assert [words[:2] for words in local.journal()] == [
+        ("start", "import"),
+        ("end", "import"),
+        ("start", "next"),
+    ]
+    assert not is_running(pid)
+    if way in ("timeout", "cancel", "shutdown"):
+        assert "cleaning up" in local.job(job).output
+
+
+@pytest.mark.parametrize("way", ["cancel", "worker killed", "supervisor killed"])
+def test_what_ignores_the_warning_is_killed_after_kill_after(local, way):
+    script = (
+        """timeout 300 sh -c 'trap "" TERM; echo "start deaf $$" >> "$JOURNAL"; while :; do sleep 1; done'"""
+    )
+    local.configure({"deaf": shell(script, kill_after=0.3, retries=0)}, kill_after=300)
+    supervisor = local.work()
+    job = local.engine.enqueue("deaf")
+    pid = local.started("deaf")
+    stop(local, way, supervisor, job)
+    eventually(lambda: not is_running(pid))
+
+
+def test_a_python_job_cleans_up_when_its_supervisor_is_killed(local):
+    supervisor = local.work()
+    local.tasks.job.enqueue("a", "clean up")
+    local.started("a")
+    supervisor.kill()
+    assert eventually(lambda: local.journal("cleaned"))
+
+
+@pytest.mark.parametrize("trap", ["", "trap 'exit 0' TERM;", "trap 'sleep 1.2; echo released; exit 1' TERM;"])
+@pytest.mark.parametrize("order", [1, -1], ids=["from the top", "from the bottom"])
+def test_sigterm_to_every_process_costs_a_command_no_attempt(local, trap, order):
+    local.configure(
+        {"long": shell(f'({trap} echo "start long $$" >> "$JOURNAL"; while :; do sleep 1; done) && true')}
+    )
+    supervisor = local.work()
+    job = local.engine.enqueue("long")
+    local.started("long")
+    for pid in local.family(supervisor)[::order]:
+        if is_running(pid):
+            os.kill(pid, signal.SIGTERM)
+    assert supervisor.wait() == 0
+    ended = local.job(job)
+    assert (ended.state, ended.attempts, ended.error) == ("pending", 0, None)
+    assert ("released" in (ended.output or "")) == ("released" in trap)
+
+
+def test_a_job_that_signals_its_own_group_has_simply_failed(local):
+    local.configure({"tidy": shell("kill 0", retries=0)})
+    local.work()
+    (worker,) = local.workers()
+    assert local.until(local.engine.enqueue("tidy"), "dead").error == "killed by SIGTERM"
+    assert local.workers()[0].id == worker.id
+
+
+def test_a_service_in_its_own_session_lives_on_and_may_print(local):
+    service = """echo "start service $$" >> "$JOURNAL"; until [ -e go ]; do sleep 0.05; done
+        seq 100000; seq 100000 >&2; echo "end service $$" >> "$JOURNAL" """
+    local.configure({"start": {"command": ["sh", "-c", 'setsid nohup sh -c "$0" &', service]}})
+    supervisor = local.work()
+    local.until(local.engine.enqueue("start"), "processed")
+    supervisor.terminate()
+    supervisor.wait()
+    local.open("go")
+    assert eventually(lambda: local.journal("end"))
+
+
+def test_what_a_command_leaves_running_ends_before_its_lock_is_free(local):
+    local.configure({"start": shell('sleep 300 & echo "start child $!" >> "$JOURNAL"', lock="x")})
+    local.work()
+    local.until(local.engine.enqueue("start"), "processed")
+    assert not is_running(local.started("child"))
+
+
+def test_a_frozen_supervisors_locked_job_is_not_started_again_on_its_host(local):
+    frozen = local.work("--workers", 2, name="frozen")
+    locked = local.tasks.locked.enqueue("locked", "wait", "go")
+    local.tasks.job.enqueue("plain", "wait", "go")
+    local.started("locked"), local.started("plain")
+    thaw = local.freeze(frozen)
+    local.work("--workers", 2, name="other")
+    eventually(lambda: len(local.starts("plain")) == 2)
+    thaw()
+    local.open("go")
+    assert local.until(locked, "processed").attempts == len(local.starts("locked")) == 1
