@@ -67,7 +67,7 @@ def padding(length):
     return (PADDING * (length // len(PADDING) + 1))[:length]
 
 
-def leaks(spelled, shown, size=3):
-    """The pieces of a secret's spelling that show: any `size` letters and digits in a row."""
-    pieces = set(re.findall(rf"(?=([A-Za-z0-9]{{{size}}}))", spelled))
+def leaks(spelled, shown):
+    """The pieces of a secret's spelling that show: any three letters and digits in a row."""
+    pieces = set(re.findall(r"(?=([A-Za-z0-9]{3}))", spelled))
     return sorted(piece for piece in pieces if piece in shown)
