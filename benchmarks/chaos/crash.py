@@ -1,7 +1,7 @@
-"""Kills producers, workers and supervisors while jobs flow, and then looks for what was lost."""
+"""Kills producers, workers, supervisors and PostgreSQL while jobs flow, and then looks for what was lost."""
 
 from benchmarks.chaos.audit import audit
-from benchmarks.chaos.fleet import ENGINE_SETTINGS, Fleet
+from benchmarks.chaos.fleet import COMMAND_TASKS, ENGINE_SETTINGS, Fleet
 from benchmarks.sandbox import Sandbox
 
 _VICTIMS = ("producer", "worker", "worker", "supervisor")
@@ -10,11 +10,11 @@ _SMALLEST_ORDER = 20
 
 def crash_run(store, jobs, kills, seed):
     with Sandbox() as sandbox:
-        sandbox.configure(engine=ENGINE_SETTINGS | {"keep_processed": "24h"})
+        sandbox.configure(engine=ENGINE_SETTINGS | {"keep_processed": "24h"}, tasks=COMMAND_TASKS)
         fleet = Fleet(sandbox, sandbox.new_store(store), seed)
-        victims = []
+        victims, kinds = [], _VICTIMS * 2 + (("server",) if store == "postgres" else ())
         while (kills_left := kills - fleet.kills.total()) > 0 or fleet.added < jobs:
-            victims = victims or fleet.chance.sample(_VICTIMS, len(_VICTIMS))
+            victims = victims or fleet.chance.sample(kinds, len(kinds))
             order = max(_SMALLEST_ORDER, (jobs - fleet.added) // max(1, kills_left))
             fleet.produce(order, victims.pop())
         fleet.finish()

@@ -14,8 +14,27 @@ from benchmarks.sandbox import kill, monitor_of, python_module, stop
 from tests.support import QTOP, eventually
 
 # Losses are noticed soon, and no run of bad luck uses up a job's attempts.
-ENGINE_SETTINGS = {"workers": 2, "heartbeat": 0.25, "stale_after": 1, "orphan_after": 2, "retries": 100}
+ENGINE_SETTINGS = {
+    "workers": 2,
+    "heartbeat": 0.25,
+    "stale_after": 1,
+    "orphan_after": 2,
+    "retries": 100,
+    "retry_delay": 0.1,
+}
 
+# A command under the lock of the task `locked`. Its work is done in a process group of its own, and is slow
+# to stop. The kernel's lock on the file shows any overlap.
+_SCRIPT = """exec 9>shared.lock; flock -n 9 || printf '\\nshared;' >>overlapped.log
+trap 'sleep 0.05; exit 1' TERM
+printf '\\n%s;' "$1" >>started.log; sleep 0.01; printf '\\n%s inf;' "$1" >>finished.log"""
+COMMAND_TASKS = {
+    "script": {
+        "command": ["sh", "-c", 'timeout 60 sh -c "$0" sh "$1" && true', _SCRIPT],
+        "args": True,
+        "lock": "shared",
+    }
+}
 _PRODUCERS = 2
 _SUPERVISORS = ("east", "west")
 _LONGEST_FUSE_S = 0.03
@@ -35,7 +54,7 @@ class Fleet:
         self.supervisors = {name: self._start_supervisor(name) for name in _SUPERVISORS}
 
     def produce(self, jobs, victim=None):
-        """Order that many jobs. A victim ("producer", "worker" or "supervisor") dies while they flow."""
+        """Order that many jobs. A victim, such as "worker", is killed while they flow."""
         finished = evidence.size(self.sandbox.folder, evidence.FINISHED)
         busy = list(self.producers)
         for producer in busy:
@@ -69,10 +88,11 @@ class Fleet:
         eventually(check, _PATIENCE_S, what)
 
     def _replace_supervisors(self):
-        """As cron would. One that finds its killed predecessor's lock still held leaves with status 0."""
+        """As cron would."""
         for name, supervisor in self.supervisors.items():
             if supervisor.poll() is not None:
-                if supervisor.returncode > 0:
+                # One that starts while the server is down says so and leaves, for cron to try again.
+                if supervisor.returncode > 0 and not self.kills["server"]:
                     self.faults.append(f"A supervisor left by itself, with status {supervisor.returncode}.")
                 self.supervisors[name] = self._start_supervisor(name)
 
@@ -99,6 +119,11 @@ class Fleet:
         if busy:
             kill(self.chance.choice(busy))
         return int(bool(busy))
+
+    def _kill_server(self):
+        self.sandbox.postgres.stop("immediate")
+        self.sandbox.postgres.start()
+        return 1
 
     def _workers_at_work(self, supervisor):
         """Those that have run a job. To kill one that is still loading would prove little."""

@@ -7,6 +7,7 @@ import time
 
 from benchmarks.chaos import evidence
 from benchmarks.chaos.app import coalescing, engine, fast, locked, slow
+from qtop import QtopError
 
 _LARGEST_BATCH = 100
 _COALESCING_KEYS = 8
@@ -14,11 +15,13 @@ _COALESCING_KEYS = 8
 
 def request(chance, keys, most):
     """Returns the key and the id of each request made."""
-    way = chance.choice(("batch", "single", "scheduled", slow, coalescing, coalescing, locked))
+    way = chance.choice(("batch", "single", "scheduled", slow, coalescing, coalescing, locked, "script"))
     if way == "batch":
         batch = list(itertools.islice(keys, chance.randint(1, min(most, _LARGEST_BATCH))))
         return list(zip(batch, fast.enqueue_many((key,) for key in batch), strict=True))
     key = f"{evidence.COALESCING}{chance.randrange(_COALESCING_KEYS)}" if way is coalescing else next(keys)
+    if way == "script":
+        return [(key, engine.enqueue("script", key))]
     if way == "scheduled":
         return [(key, fast.schedule(chance.random(), key))]
     return [(key, (fast if way == "single" else way).enqueue(key))]
@@ -33,7 +36,11 @@ def produce(name):
         added = 0
         while added < int(line):
             asked_at = time.monotonic()
-            made = request(chance, keys, int(line) - added)
+            try:
+                made = request(chance, keys, int(line) - added)
+            except QtopError:  # The server is down. The request was not acknowledged, and may or may not run.
+                time.sleep(0.05)
+                continue
             evidence.write(evidence.ACKNOWLEDGED, [(key, job_id, asked_at) for key, job_id in made])
             added += sum(not key.startswith(evidence.COALESCING) for key, _ in made)
         print(added, flush=True)

@@ -9,7 +9,7 @@ from statistics import median
 import psutil
 
 from benchmarks.chaos.audit import audit
-from benchmarks.chaos.fleet import ENGINE_SETTINGS, Fleet
+from benchmarks.chaos.fleet import COMMAND_TASKS, ENGINE_SETTINGS, Fleet
 from benchmarks.report import markdown_table
 from benchmarks.sandbox import TOKEN, Sandbox, is_postgres, stop
 from benchmarks.terminal import Terminal
@@ -30,7 +30,7 @@ _TOLERATED_UNITS = 1
 def soak(store, minutes, seed):
     """Returns the table of gauges and the audit, which has a fault for each gauge that grows."""
     with Sandbox() as sandbox:
-        sandbox.configure(engine=ENGINE_SETTINGS | _SHORT_LIVES)
+        sandbox.configure(engine=ENGINE_SETTINGS | _SHORT_LIVES, tasks=COMMAND_TASKS)
         fleet = Fleet(sandbox, sandbox.new_store(store), seed)
         with ExitStack() as watchers:
             samples = _run(fleet, watchers, minutes * 60)

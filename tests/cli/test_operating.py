@@ -243,7 +243,7 @@ def test_watch_goes_on_through_failed_polls(tmp_path, qtop):
     ) as watcher:
         first = json.loads(watcher.stdout.readline())
         qtop("queue", "sleep 1", "--target", target)
-        later = eventually(lambda: "alerts" in (line := json.loads(watcher.stdout.readline())) and line)
+        later = eventually(lambda: (line := json.loads(watcher.stdout.readline())).get("alerts") and line)
         watcher.stdout.close()
     assert first["status"] == "critical" and "no store" in first["error"]
     assert later["alerts"][0]["rule"] == "no_workers" and later["alerts"][0]["since"]

@@ -56,7 +56,7 @@ def register(store, *names):
 
 
 def test_hostile_text_is_shown_as_data_on_every_screen(store, let_jobs_die):
-    worker = WorkerReport(id="w[/oops]", name=HOSTILE, hostname=HOSTILE, queues=["later"])
+    worker = WorkerReport(id="w[/oops]", name=HOSTILE, hostname=HOSTILE, queues=["later"], active_jobs=0)
     store.report_worker(worker, register=True)
     let_jobs_die([HOSTILE + "x" * 100_000])
     with console_on(store) as terminal:

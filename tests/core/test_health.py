@@ -6,7 +6,18 @@ from qtop.actions import ACTIONS, Outcome, Plan
 from qtop.config import AlertSettings
 from qtop.health import judge
 from qtop.health.history import History
-from qtop.model import Activity, FailureGroup, Queue, RunningJob, Snapshot, Summary, TaskShare, Worker
+from qtop.health.rates import set_rates
+from qtop.model import (
+    Activity,
+    FailureGroup,
+    JudgedQueue,
+    Queue,
+    RunningJob,
+    Snapshot,
+    Summary,
+    TaskShare,
+    Worker,
+)
 
 
 def worker(active_jobs=1, status="active"):
@@ -267,3 +278,13 @@ def test_counts_alone_show_a_stall_and_date_its_alert():
         result = judge(informed, AlertSettings())
         history.record(result, now)
     assert (result.alerts[0].rule, result.alerts[0].firing_s) == ("stuck", 600)
+
+
+@pytest.mark.parametrize(
+    ("in_the_minute", "last_end_s", "rate"), [(240, 12, 0), (240, 36, 0), (6, 36, 0), (6, 12, 0.1)]
+)
+def test_a_burst_that_has_ended_has_no_rate(in_the_minute, last_end_s, rate):
+    queue = JudgedQueue("mail", pending=0, processing=0, last_end_s=last_end_s)
+    queue.recent, queue.latest = Activity(60, 0, in_the_minute, 0, 0), Activity(10, 0, 0, 0, 0)
+    set_rates(queue)
+    assert queue.rate_out == rate

@@ -10,4 +10,4 @@ def test_random_kills_lose_no_acknowledged_job(store):
 
     assert verdict.faults == []
     assert verdict.jobs >= 2000
-    assert verdict.kills.total() >= 12
+    assert verdict.kills.total() >= 12 and bool(verdict.kills["server"]) == (store == "postgres")

@@ -88,9 +88,8 @@ def includes(found, kept):
 @pytest.fixture(scope="module")
 def old_bin():
     """Release 0.1 itself, in an environment of its own."""
-    script = (
-        f'python3 -m venv env && env/bin/pip install "qtop-console[postgres] @ git+file://$0@{COMMIT_OF_0_1}"'
-    )
+    script = f"""git -C "$0" archive --prefix=old/ {COMMIT_OF_0_1} | tar -x &&
+        python3 -m venv env && env/bin/pip install './old[postgres]' """
     return installed("qtop-0.1", ["sh", "-c", script, str(ROOT)]) / "env/bin"
 
 

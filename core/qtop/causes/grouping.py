@@ -61,6 +61,9 @@ def _shape(error: str, arguments: Any) -> str:
         exception = ""
     message = error.removeprefix(exception)
     values = {str(value)[:_READ_CHARACTERS].lower() for value in _values(arguments)}
+    # A sentence that is the whole message is the cause, even if the job was given it.
+    if " " in (said := re.sub(r"^(?:exit status \d+)?: ", "", message)):
+        values.discard(said)
     codes = re.findall(_CODE, _first_line(message))
     message = _first_line(_without(values, unquote(message).lower()))
     if exception == "keyerror":

@@ -14,7 +14,7 @@ import msgspec
 from qtop.causes import cause_of
 from qtop.config import CommandTask
 from qtop.engine.ipc import Outcome
-from qtop.masking import MaskedCall, ProcessSecrets
+from qtop.masking import MaskedCall, ProcessSecrets, mask_excerpt
 from qtop.stores.records import Call, ClaimedJob, JobOptions
 from qtop.terminal_text import rendered
 from qtop.text import cut
@@ -64,7 +64,9 @@ class JobRecorder:
             words = [self._options.task, *(cut(str(word), _LOGGED) for word in self._masked.args[:_LOGGED])]
             outcome.logged_call = cut(shlex.join(words), _LOGGED)
         if error is not None:
-            outcome.error = self._masked.head(self._secrets.mask(_encodable(error[:_EXAMINED])), KEPT_ERROR)
+            # Lists show the error without the output, where alone a secret in it may be marked as one.
+            error = mask_excerpt(self._secrets.mask(_encodable(error[:_EXAMINED])), output)
+            outcome.error = self._masked.head(error, KEPT_ERROR)
             outcome.cause = cause_of(self._options.task, outcome.error, [self._call.args, self._call.kwargs])
             outcome.logged_error = cut(self._masked.mask(outcome.error), _LOGGED)
         return outcome

@@ -7,6 +7,9 @@ _ENOUGH_EVENTS = 20
 # A backlog that changes by no more than this many jobs, or this share of the traffic, is steady.
 _NOISE_JOBS = 2
 _NOISE_SHARE = 0.02
+# A burst is over once the short window lacks this many events that its rate predicts, or after this long.
+_MISSED_EVENTS = 3
+_STOPPED_AFTER_S = 30
 
 
 def set_rates(queue: JudgedQueue) -> None:
@@ -14,10 +17,12 @@ def set_rates(queue: JudgedQueue) -> None:
     window = queue.latest if queue.latest and _events(queue.latest) >= _ENOUGH_EVENTS else queue.recent
     if window is None or window.window_s <= 0:
         return
-    if window.enqueued is not None:
-        queue.rate_in = round(window.enqueued / window.window_s, 3)
-    if window.processed is not None:
-        queue.rate_out = round(window.processed / window.window_s, 3)
+    queue.rate_in, queue.rate_out = (
+        _rate(window, queue.latest, "enqueued"),
+        _rate(window, queue.latest, "processed"),
+    )
+    if queue.rate_out and not queue.processing and (queue.last_end_s or 0) > _STOPPED_AFTER_S:
+        queue.rate_out = 0
     if window.growth is None:
         return
     growth = window.growth
@@ -31,6 +36,14 @@ def set_rates(queue: JudgedQueue) -> None:
     else:
         queue.trend = "draining"
         queue.drain_s = round(queue.pending / -growth * window.window_s, 1)
+
+
+def _rate(window: Activity, latest: Activity | None, field: str) -> float | None:
+    if (count := getattr(window, field)) is None:
+        return None
+    rate: float = count / window.window_s
+    has_stopped = latest and getattr(latest, field) == 0 and rate * latest.window_s >= _MISSED_EVENTS
+    return 0 if has_stopped else round(rate, 3)
 
 
 def _events(activity: Activity) -> int:

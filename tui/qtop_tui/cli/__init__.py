@@ -139,5 +139,8 @@ def main() -> None:
 
 
 def _fail(message: str, code: int) -> None:
+    from qtop.masking import mask_text
+
+    message = mask_text(message)  # It may repeat what was typed, into a log or cron's mail.
     click.echo("\n".join(clean(line, 2000) for line in message.split("\n", 1)), err=True)
     sys.exit(code)

@@ -99,7 +99,7 @@ def group_by_cause(jobs: Iterable[Job]) -> list[FailureGroup]:
         cause = cause_of_job(job)
         if cause not in groups:
             # Only here are the job's arguments at hand, to mask those that its error repeats.
-            example = mask_job(replace(job, output=None)).error or "no error recorded"
+            example = mask_job(job).error or "no error recorded"
             groups[cause] = FailureGroup(
                 cause=cause, task=job.task, error=example, queues=[], count=0, dead=0
             )

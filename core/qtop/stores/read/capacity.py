@@ -31,11 +31,12 @@ class _GroupRow(Struct):
     lifetime: float | None
     live: int
     idle: int
+    reporting: int  # Those that say how many jobs they have.
 
 
 # An unregistered worker of the engine's own goes on working, so it still counts.
 _GROUPS = f"""SELECT {columns(_GroupRow)} FROM (
-        SELECT supervisor, queues, count(*) AS live,
+        SELECT supervisor, queues, count(*) AS live, count(active_jobs) AS reporting,
             count(*) FILTER (WHERE takes_work AND active_jobs < concurrency) AS idle
         FROM workers WHERE {SILENCE} <= stale_after AND (NOT hidden OR supervisor IS NOT NULL)
         GROUP BY supervisor, queues
@@ -43,14 +44,16 @@ _GROUPS = f"""SELECT {columns(_GroupRow)} FROM (
 
 
 class _WorkerGroup(Struct):
-    """Live workers of one supervisor. Outside consumers cannot claim jobs, so they know no task."""
+    """Live workers of one supervisor, or outside consumers."""
 
-    tasks: KnownTasks
+    tasks: (
+        KnownTasks | None
+    )  # None for outside consumers that report their work: they are taken at their word.
     live: int
     idle: int
 
     def knows_any(self, jobs: Collection[JobOptions]) -> bool:
-        return any(options.is_among(self.tasks) for options in jobs)
+        return self.tasks is None or any(options.is_among(self.tasks) for options in jobs)
 
 
 class Capacity:
@@ -62,7 +65,8 @@ class Capacity:
         }
         self._groups: defaultdict[str, list[_WorkerGroup]] = defaultdict(list)
         for row in rows:
-            group = _WorkerGroup(self._task_sets[row.tasks], row.live, row.idle)
+            tasks = None if row.supervisor is None and row.reporting else self._task_sets[row.tasks]
+            group = _WorkerGroup(tasks, row.live, row.idle)
             for queue in msgspec.json.decode(row.queues):
                 self._groups[queue].append(group)
         self.queues = set(self._groups)

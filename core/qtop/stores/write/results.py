@@ -5,7 +5,6 @@ from collections.abc import Mapping
 
 from msgspec import Struct
 
-from qtop.causes import cause_of
 from qtop.stores.database import Transaction
 from qtop.stores.records import AttemptResult, Report
 from qtop.stores.states import CANCELLED, DEAD, FAILED, PROCESSED, PROCESSING, RESERVED, STOPPING
@@ -105,7 +104,7 @@ def _end_attempts(
             continue
         error = result.error and tx.storable(result.error)
         output = result.output and tx.storable(result.output)
-        cause = (result.cause or cause_of(tx.options(job.lane).task, error)) if error else None
+        cause = _cause(tx, job, result)
         if cause:
             job = regrouped(tx, job, cause)
             tx.counters.failed(job.lane, cause, result.running_s)
@@ -130,6 +129,14 @@ def _end_attempts(
             times = {"now": tx.now, "state_at": tx.now + result.retry_in_s, "running_s": result.running_s}
             ended.append({"state": state, "keeps_output": result.keeps_output, **values, **times})
     tx.run_each(_END_ATTEMPT, ended)
+
+
+def _cause(tx: Transaction, job: LockedJob, result: AttemptResult) -> int | None:
+    if result.cause or not result.error:
+        return result.cause
+    from qtop.causes import cause_of  # Here, so that a command that only looks need not import it.
+
+    return cause_of(tx.options(job.lane).task, result.error)
 
 
 def _return_interrupted(tx: Transaction, job: LockedJob, values: Mapping[str, object]) -> None:
