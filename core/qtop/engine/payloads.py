@@ -14,6 +14,7 @@ DEEPEST_PAYLOAD = 100
 
 _NOT_JSON = (TypeError, ValueError, RecursionError, msgspec.MsgspecError)
 
+_SCALARS = frozenset((str, int, float, bool))
 _as_given = msgspec.json.Encoder().encode
 _decode = msgspec.json.Decoder().decode
 
@@ -25,7 +26,10 @@ def encode(task: str, args: list[Any], kwargs: dict[str, Any] | None = None, *, 
         data = _as_given(value)
         if len(data) > 2 * DEEPEST_PAYLOAD:
             _check_limits(task, value, data)
-        if not _arrives_as_sent(value, data):
+        is_flat = (
+            not kwargs and _SCALARS.issuperset(map(type, args)) and b"null" not in data
+        )  # NaN becomes null.
+        if not is_flat and not _arrives_as_sent(value, data):
             _require_json(value)
         return (msgspec.json.encode(value, order="sorted") if sort else data).decode()
     except TooLarge:
@@ -86,6 +90,6 @@ def _require_json(value: object) -> None:
             _require_json(item)
     elif type(value) is float and not math.isfinite(value):
         raise TypeError(f"{value} is not a JSON number")
-    elif value is not None and type(value) not in (str, int, float, bool):
+    elif value is not None and type(value) not in _SCALARS:
         remedy = "; pass its .value" if isinstance(value, Enum) else ""
         raise TypeError(f"a {type(value).__name__} would not arrive as it was sent{remedy}")

@@ -158,6 +158,7 @@ class Report(Struct, kw_only=True, eq=False):
     token: int
     quick_successes: list[int] = []  # Batched jobs that took under a millisecond each,
     quick_s: float = 0  # and their mean running time.
+    only_lane: int | None = None  # If the claim had but one. Asking for each job's slows a drain by a tenth.
     results: list[AttemptResult] = []
     unstarted: list[int] = []
     maybe_started: list[int] = []  # Lost with their batch. Any may be the cause, so each next runs alone.

@@ -108,7 +108,10 @@ class Assignment:
         if self._running and ended_jobs:  # It is processing, so it cannot be recorded as a quick success.
             self._outcomes.setdefault(self._running.id, Outcome(self._running.id, quick_s))
         report = Report(worker=self._worker_id, token=self.claim.token, quick_s=quick_s)
-        report.quick_successes = [job.id for job in ended_jobs if job.id not in self._outcomes]
+        report.only_lane = next(iter(self.claim.lanes)) if len(self.claim.lanes) == 1 else None
+        report.quick_successes = [job.id for job in ended_jobs]
+        if self._outcomes:
+            report.quick_successes = [each for each in report.quick_successes if each not in self._outcomes]
         report.unstarted = [job.id for job in self.claim.jobs[ended:last]]
         for job in ended_jobs if self._outcomes else ():
             if outcome := self._outcomes.get(job.id):

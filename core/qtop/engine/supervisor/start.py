@@ -1,5 +1,6 @@
 """Starts a supervisor: finds its store, takes its locks, and clears up after it."""
 
+import gc
 import os
 import time
 from collections import Counter
@@ -67,6 +68,7 @@ def supervise(options: SupervisorOptions, on_ready: Callable[[], object] = lambd
         pool.configure(_pinned_to(target, setup))
         loop = stack.enter_context(closing(Loop(store, pool, locks, options, supervisor_id)))
         log.info("Using %s", target.label)
+        gc.freeze()  # Or each large batch sets off a search of everything imported.
         Lifecycle(store, pool, loop, options, signals).run(on_ready)
         with suppress(QtopError):  # If it cannot say that it stopped, others will take it to have crashed.
             store.workers.remove_supervisor(supervisor_id)

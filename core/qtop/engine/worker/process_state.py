@@ -1,13 +1,14 @@
 """Undoes what a job does to its process, so that later jobs start as the first one did."""
 
-# ruff: noqa: PTH109 - a Path costs several times what the rest of the check does.
 import os
 import resource
 import signal
 import socket
 import sys
+from pathlib import Path
 
 _SIGNALS = (signal.SIGTERM, signal.SIGALRM, signal.SIGCHLD, signal.SIGPIPE)
+_CHANGES = frozenset(("os.chdir", "os.putenv", "os.unsetenv"))
 _LIMITS = (resource.RLIMIT_AS, resource.RLIMIT_CPU, resource.RLIMIT_FSIZE, resource.RLIMIT_NOFILE)
 
 
@@ -16,35 +17,31 @@ class ProcessState:
 
     def __init__(self) -> None:
         self._stdout, self._stderr, self._stdin = sys.stdout, sys.stderr, sys.stdin
-        self._folder = os.getcwdb()
+        self._folder = Path.cwd()
         self._umask = os.umask(0o077)
         os.umask(self._umask)
-        # The dict behind os.environ, which compares a hundred times faster than os.environ does.
-        self._live_environment: dict[bytes, bytes] = os.environ._data  # type: ignore[attr-defined]
-        self._loaded_environment = dict(self._live_environment)
-        self._expected_environment = dict(self._live_environment)
+        self._environment = dict(os.environb)
         self._handlers = {number: signal.getsignal(number) for number in _SIGNALS}
         self._has_timer = any(signal.getitimer(signal.ITIMER_REAL))
         self._recursion_limit, self._socket_timeout = sys.getrecursionlimit(), socket.getdefaulttimeout()
         self._identity, self._limits = _identity(), _soft_limits()
+        # To be told of these changes is much cheaper than to look for them after each job.
+        self._has_changed = False
+        sys.addaudithook(self._on_audit_event)
 
     def restore_quickly(self) -> bool:
-        """After every job, in about a microsecond. False if it cannot be restored."""
+        """After every job, so it must cost far less than a microsecond. False if it cannot be restored."""
         sys.stdout, sys.stderr, sys.stdin = self._stdout, self._stderr, self._stdin
         os.umask(self._umask)
-        if self._live_environment != self._expected_environment:
-            # New variables stay: a module that a job imports sets them once, for all later jobs.
-            os.environb.update(self._loaded_environment)
-            self._expected_environment = dict(self._live_environment)
-        try:
-            if os.getcwdb() == self._folder:
-                return True
-        except OSError:
-            pass
+        if not self._has_changed:
+            return True
+        # New variables stay: a module that a job imports sets them once, for all later jobs.
+        os.environb.update(self._environment)
         try:
             os.chdir(self._folder)
         except OSError:
             return False
+        self._has_changed = False
         return True
 
     def restore_fully(self) -> bool:
@@ -58,6 +55,10 @@ class ProcessState:
         socket.setdefaulttimeout(self._socket_timeout)
         has_room = all(now >= before for now, before in zip(_soft_limits(), self._limits, strict=True))
         return self.restore_quickly() and has_room and _identity() == self._identity
+
+    def _on_audit_event(self, event: str, _: object) -> None:
+        if event in _CHANGES:
+            self._has_changed = True
 
 
 def _identity() -> list[int] | None:

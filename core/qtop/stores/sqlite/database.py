@@ -20,10 +20,10 @@ from qtop.stores.states import PENDING
 from qtop.stores.versions import SCHEMA_VERSION, require_current
 from qtop.targets import Target
 
-# In a store of another version the state is NULL, and so the statement fails.
-_ADD_JOB = f"""INSERT INTO jobs (id, state, lane, state_at, created_at, payload) VALUES (
-    (SELECT max(last_counted_id, coalesce((SELECT max(id) FROM jobs), 0)) + 1 FROM meta),
-    (SELECT {PENDING} FROM meta WHERE version = {SCHEMA_VERSION}), :lane, :now, :now, :payload)"""
+# In a store of another version the id is not a number, and so the statement fails.
+_ADD_JOB = f"""INSERT INTO jobs (id, state, lane, state_at, created_at, payload) VALUES ((
+    SELECT iif(version = {SCHEMA_VERSION}, max(last_counted_id, coalesce((SELECT max(id) FROM jobs), 0)) + 1, 'no')
+    FROM meta), {PENDING}, ?1, ?2, ?2, ?3)"""
 _COUNT_EVERY = 1024
 _READER_LOCK_TIMEOUT_S = 5
 _VACUUM_PAGES = 500
@@ -113,8 +113,8 @@ class SqliteDatabase(Database):
             try:
                 if writer.syncs is not self.syncs:
                     self._writable(self.syncs)
-                writer.cursor.execute(_ADD_JOB, {"lane": lane, "now": time.time(), "payload": payload})
-            except (apsw.ConstraintError, apsw.SQLError):
+                writer.cursor.execute(_ADD_JOB, (lane, time.time(), payload))
+            except (apsw.MismatchError, apsw.SQLError):
                 return None  # The schema has changed, which a whole transaction will explain.
             except (apsw.Error, OSError) as error:
                 raise self._write_error(error) from None

@@ -5,6 +5,7 @@ import os
 import struct
 import sys
 import threading
+import time
 from array import array
 from collections import Counter
 from pathlib import Path
@@ -24,6 +25,8 @@ class ByteRange(Struct, frozen=True):
 _DATABASE_IN_USE = ByteRange("", 0x40000002, 510)
 _INDEX_IN_USE = ByteRange("-shm", 128, 1)
 _WRITE_LOCK = ByteRange("-shm", 120, 1)
+_CLOCK_TICK_NS = 20_000_000
+_COARSEST_TICK_NS = 2_000_000_000
 
 # Closing any descriptor of a file drops all of this process's ordinary locks on it, SQLite's included.
 # So each file is opened once, by device and inode, and stays open for as long as it exists.
@@ -43,23 +46,35 @@ class FileGuard:
     def __init__(self, connection: apsw.Connection, path: Path) -> None:
         self._file_control = connection.file_control
         self._has_moved = array("i", [0])
-        self._has_moved_address = self._has_moved.buffer_info()[0]
+        self._folder = os.open(path.parent, getattr(os, "O_PATH", os.O_RDONLY))
+        self._checked_change_ns: int | None = None
         self.log = os.open(f"{path}-wal", os.O_RDWR)  # SQLite locks nothing in this file.
         with _mutex:
             self._held = {_descriptor(path, each): each for each in (_DATABASE_IN_USE, _INDEX_IN_USE)}
             for descriptor, byte_range in self._held.items():
                 _users[descriptor] += 1
                 _set_lock(descriptor, byte_range, fcntl.F_RDLCK)
-        self._index = list(self._held)[-1]
 
     def is_intact(self) -> bool:
         """Whether what was just committed is in the files that others open."""
-        self._file_control("main", apsw.SQLITE_FCNTL_HAS_MOVED, self._has_moved_address)
-        return not self._has_moved[0] and os.fstat(self.log).st_nlink > 0 < os.fstat(self._index).st_nlink
+        # No file can leave the folder without changing its time, which takes one call to read and not three.
+        changed_ns = os.fstat(self._folder).st_mtime_ns
+        if changed_ns == self._checked_change_ns:
+            return True
+        # File times are coarse, so a further change might be given the same time as a very recent one.
+        is_settled = time.time_ns() - changed_ns > (
+            _CLOCK_TICK_NS if changed_ns % 10**9 else _COARSEST_TICK_NS
+        )
+        self._file_control("main", apsw.SQLITE_FCNTL_HAS_MOVED, self._has_moved.buffer_info()[0])
+        if self._has_moved[0] or not all(os.fstat(each).st_nlink for each in (self.log, *self._held)):
+            return False
+        self._checked_change_ns = changed_ns if is_settled else None
+        return True
 
     def close(self) -> None:
         """Before the connection closes, or it could not take the lock for its last checkpoint."""
         os.close(self.log)
+        os.close(self._folder)
         with _mutex:
             for descriptor, byte_range in self._held.items():
                 _users[descriptor] -= 1

@@ -72,9 +72,12 @@ def _record_quick_successes(tx: Transaction, report: Report) -> int:
         return 0
     chosen = IdSet(report.quick_successes)
     sql = f"""UPDATE jobs SET state = {PROCESSED}, token = NULL, {", ".join(_QUICK_SUCCESS)}
-        WHERE {chosen.condition} AND token = :token AND cause IS NULL RETURNING lane"""
+        WHERE {chosen.condition} AND token = :token AND cause IS NULL"""
     values = {"now": tx.now, "running_s": report.quick_s, "token": report.token}
-    by_lane = Counter(tx.values(sql, **values, **chosen.parameters))
+    if report.only_lane is None:
+        by_lane = Counter(tx.values(f"{sql} RETURNING lane", **values, **chosen.parameters))
+    else:
+        by_lane = +Counter({report.only_lane: tx.run(sql, **values, **chosen.parameters)})
     for lane, jobs in by_lane.items():
         tx.counters.count(lane, RESERVED, -jobs)
         tx.counters.count(lane, PROCESSED, jobs)
