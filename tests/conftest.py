@@ -18,6 +18,7 @@ def home(tmp_path, monkeypatch):
     """Keeps each test away from the real settings and stores. Settings go in `home / "config.toml"`."""
     for name in [name for name in os.environ if name.startswith("QTOP_")]:
         monkeypatch.delenv(name)
+    monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)  # Or every process compiles qtop anew.
     folder = tmp_path / "home"
     folder.mkdir()
     for kind in ("CONFIG", "DATA", "STATE", "CACHE"):

@@ -80,7 +80,7 @@ def test_a_worker_that_has_just_left_does_not_serve_a_new_backlog(redis_server, 
     worker = stack.enter_context(Rq(redis_server)).start_worker("w1", "mail")
     eventually(lambda: job.get_status() == "finished")
     worker.terminate()
-    worker.wait()
+    eventually(lambda: not rq.Worker.count(rq_queue.connection))  # Its process may take a minute more.
     rq_queue.enqueue("math.exp", 2)
     assert rules(watch(redis_server.target).poll()) == ["no_workers"]
 

@@ -60,6 +60,7 @@ class ActionRun:
             loop.call_soon_threadsafe(self._show_progress, plan, done)
 
         outcome = await background.run(partial(self.monitor.perform, plan, progress))
+        await asyncio.sleep(0)  # A quick outcome can overtake the last progress, which would then replace it.
         if isinstance(outcome, QtopError):
             self.screen.post_message(Notice(str(outcome), "critical"))
         else:

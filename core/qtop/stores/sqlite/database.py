@@ -22,7 +22,8 @@ from qtop.targets import Target
 
 # In a store of another version the id is not a number, and so the statement fails.
 _ADD_JOB = f"""INSERT INTO jobs (id, state, lane, state_at, created_at, payload) VALUES ((
-    SELECT iif(version = {SCHEMA_VERSION}, max(last_counted_id, coalesce((SELECT max(id) FROM jobs), 0)) + 1, 'no')
+    SELECT iif(version = {SCHEMA_VERSION},
+        max(last_counted_id, coalesce((SELECT max(id) FROM jobs), 0)) + 1, 'no')
     FROM meta), {PENDING}, ?1, ?2, ?2, ?3)"""
 _COUNT_EVERY = 1024
 _READER_LOCK_TIMEOUT_S = 5
