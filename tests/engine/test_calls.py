@@ -37,6 +37,42 @@ def test_arguments_reach_their_own_parameters_after_a_deploy(local, qtop, deploy
     ]
 
 
+DECORATED = f"""{MARK}import functools
+def with_db(function):
+    return functools.wraps(function)(lambda *args, **kwargs: function("db", *args, **kwargs))
+@engine.task(retries=0)
+@with_db
+def refund(db, PARAMETERS): mark("ran", "refund", [order_id, cents])
+"""
+
+
+@pytest.mark.parametrize(
+    ("deployed", "runs"), [("cents, order_id, token=None", 1), ("order_id, cents, token=None, more=0", 2)]
+)
+def test_a_decorated_task_fails_rather_than_guess(local, qtop, deployed, runs):
+    local.deploy(DECORATED.replace("PARAMETERS", "order_id, cents, token=None"))
+    task = local.import_shop().refund
+    task.enqueue(order_id=7, cents=5000), task.enqueue(7, 5000)
+    local.deploy(DECORATED.replace("PARAMETERS", deployed))
+    assert ("parameters have moved" in qtop("run", "shop").stderr) == (runs == 1)
+    assert local.journal("ran") == [("refund", "[7, 5000]")] * runs
+
+
+def test_equal_requests_still_merge_after_a_parameter_is_added(local):
+    jobs = set()
+    for parameters in ("site", "site, force=False"):
+        local.deploy(f"@engine.task(coalesce=True)\ndef rebuild({parameters}): pass")
+        jobs.add(local.import_shop().rebuild.enqueue(site="a"))
+    assert len(jobs) == 1
+
+
+def test_a_module_is_not_mistaken_for_one_of_its_name_in_a_package(local, qtop):
+    for path in ("tasks.py", "billing/tasks.py"):
+        local.deploy("@engine.task\ndef sync(): pass", path)
+    local.import_shop("tasks").sync.enqueue()
+    assert "No known processor for 'tasks.sync'" in qtop("run", "billing.tasks").stderr
+
+
 @pytest.mark.parametrize("options", ["", "coalesce=True"])
 def test_a_job_never_runs_another_function_of_its_name(fleet, qtop, options):
     for app in ("billing", "crm"):

@@ -2,6 +2,7 @@
 
 import resource
 
+import psutil
 import pytest
 
 from tests.support import ROOT, eventually
@@ -118,6 +119,17 @@ def test_a_command_runs_once_in_an_app_that_holds_many_files(local):
     local.work("shop", preexec_fn=allow_more_files)
     job = local.until(local.engine.enqueue("say"), "processed")
     assert (job.attempts, job.output) == (1, "hi\n")
+
+
+def test_failing_jobs_with_large_arguments_are_masked_by_their_worker(local):
+    supervisor = psutil.Process(local.work().pid)
+    before = sum(supervisor.cpu_times()[:2])
+    local.tasks.login.enqueue_many([("password=x token=y " * 150_000, "hunter2-secret")] * 4)
+    local.until_counts(dead=4)
+    workers_cpu_s = sum(supervisor.cpu_times()[2:4]) + sum(
+        sum(each.cpu_times()[:2]) for each in supervisor.children()
+    )
+    assert sum(supervisor.cpu_times()[:2]) - before < workers_cpu_s and "hunter2" not in local.log()
 
 
 def test_a_flood_of_output_keeps_its_end(local):

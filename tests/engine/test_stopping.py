@@ -126,6 +126,25 @@ def test_what_a_command_leaves_running_ends_before_its_lock_is_free(local):
     assert not is_running(local.started("child"))
 
 
+@pytest.mark.parametrize("ending", ["return", "raise ValueError"])
+def test_what_a_locked_python_job_leaves_running_ends_before_its_lock_is_free(local, ending):
+    local.deploy(f"""import subprocess
+from tests.support.tasks import mark
+@engine.task(lock="db", retries=0)
+def job(leaves_a_child):
+    subprocess.run(["true"])
+    mark("start", "child", subprocess.Popen(["sleep", "300"]).pid if leaves_a_child else 0)
+    {ending}
+""")
+    state, task = "processed" if ending == "return" else "dead", local.import_shop().job
+    local.work("shop")
+    local.until(task.enqueue(True), state)
+    assert not is_running(local.started("child"))
+    if ending == "return":
+        workers = [local.until(task.enqueue(False), state).worker for _ in range(2)]
+        assert workers[0] == workers[1]
+
+
 def test_a_frozen_supervisors_locked_job_is_not_started_again_on_its_host(local):
     frozen = local.work("--workers", 2, name="frozen")
     locked = local.tasks.locked.enqueue("locked", "wait", "go")

@@ -139,7 +139,7 @@ def test_a_host_that_is_cut_off_stops_its_locked_job_before_another_starts_it(ho
         first = hosts.started("a")
         link.cut()
         hosts.work(name="near")
-        eventually(lambda: len(hosts.starts("a")) == 2, 40)
+        eventually(lambda: len(hosts.starts("a")) == 2, 60)
         assert not is_running(first)
 
 

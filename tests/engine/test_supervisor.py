@@ -152,6 +152,12 @@ def test_an_app_that_cannot_load_is_one_line(qtop, tmp_path, app, cause):
     assert cause in result.stderr and result.stderr.count("\n") == 1
 
 
+def test_workers_that_cannot_start_are_an_error(qtop, tmp_path):
+    (tmp_path / "sitecustomize.py").write_text("import os\nif 'QTOP_WORKER' in os.environ: os._exit(9)")
+    result = qtop("work", env={"PYTHONPATH": str(tmp_path)})
+    assert result.returncode == 1 and "ended as it loaded its tasks: exit status 9" in result.stderr
+
+
 def test_workers_use_the_store_that_the_app_names_unless_told_otherwise(qtop, tmp_path):
     (tmp_path / "shop.py").write_text("from qtop import Engine\nengine = Engine('named.db')")
     assert qtop("work", "shop.py", "--temporary").returncode == 0

@@ -1,15 +1,18 @@
 """Other programs and people touch the store, and no acknowledged job is lost or miscounted."""
 
+import os
 import sqlite3
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 
+import psycopg
 import pytest
 
 from qtop import Engine, QtopError
 from tests.support import QTOP, eventually
+from tests.support.driver import Driver
 from tests.support.fleet import Fleet, shell
 from tests.support.postgres import Postgres
 
@@ -75,6 +78,34 @@ def test_no_id_is_given_for_a_deleted_store(local, qtop, removed, way):
     assert ("other-lane" in dict(local.journal("start"))) == (removed[-1] in "lm")
 
 
+def test_no_id_is_given_for_a_store_whose_folder_was_moved(tmp_path):
+    folder = tmp_path / "data"
+    folder.mkdir()
+    with Engine(folder / "jobs.db") as engine:
+        task = engine.task(name="job")(print)
+        task.enqueue()
+        os.utime(folder, (1, 1))
+        task.enqueue()
+        folder.rename(tmp_path / "old")
+        folder.mkdir()
+        with pytest.raises(QtopError, match="deleted or replaced"):
+            task.enqueue()
+
+
+def test_ids_are_not_reused_after_jobs_are_deleted_by_hand(fleet):
+    last = max(fleet.tasks.noop.enqueue() for _ in range(5))
+    sql(fleet, "DELETE FROM jobs")
+    assert fleet.tasks.noop.enqueue() > last
+
+
+def test_arguments_that_were_spoilt_by_hand_fail_their_job_alone(fleet, qtop):
+    jobs = fleet.tasks.once.enqueue_many([("a",), ("b",)])
+    sql(fleet, f"UPDATE jobs SET payload = '[oops' WHERE id = {jobs[0]}")
+    qtop("run")
+    assert [fleet.job(job).state for job in jobs] == ["dead", "processed"]
+    assert [qtop(command).returncode for command in ("queues", "jobs", "failures", "check")] == [0, 0, 0, 2]
+
+
 def test_a_supervisor_moves_on_to_the_store_that_replaces_a_deleted_one(local):
     local.work()
     local.until(local.tasks.noop.enqueue(), "processed")
@@ -119,6 +150,12 @@ def test_a_writer_notices_a_newer_version(fleet):
 
 
 class TestPostgres:
+    def test_promotion_waits_for_a_due_row_that_is_locked(self, postgres):
+        with closing(Driver(postgres.new_database())) as driver, psycopg.connect(driver.target) as other:
+            driver.add(delay_s=0)
+            other.execute("SELECT FROM qtop.jobs FOR UPDATE")
+            assert driver.store.dispatch.promote_due() > 0
+
     def test_a_store_that_is_made_anew_gives_no_job_another_task(self, postgres, tmp_path, monkeypatch):
         with closing(Fleet(postgres.new_database(), tmp_path, monkeypatch)) as fleet:
             fleet.tasks.noop.enqueue()

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from datetime import timedelta
 from typing import Any, ClassVar, Generic, ParamSpec, Self, TypeVar, Unpack, overload
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from qtop.config import Settings, load_settings
@@ -26,14 +27,21 @@ P = ParamSpec("P")
 R = TypeVar("R")
 
 
+class Inherited(Struct):
+    """From a worker's supervisor, in place of the settings files and the environment."""
+
+    settings: Settings
+    target: Target
+
+
 class Engine:
     """A store and the tasks that run on it. Safe across threads and forks; it connects at first use."""
 
-    # In a worker: its supervisor's settings and target, which stand in for the files and the environment.
-    inherited: ClassVar[tuple[Settings, Target] | None] = None
+    inherited: ClassVar[Inherited | None] = None  # Set in a worker.
 
     def __init__(self, target: str | os.PathLike[str] | None = None) -> None:
-        self.settings, default = self.inherited or (load_settings(), None)
+        self.settings = self.inherited.settings if self.inherited else load_settings()
+        default = self.inherited.target if self.inherited else None
         if target is None and default:
             self.target = default
         else:

@@ -22,13 +22,7 @@ class Parameters:
         self._positional = _positional(self._signature)
         self._declared = _positional(inspect.signature(function))
         self._names = tuple(each.name for each in self._declared)
-        if self._declared != self._positional:
-            # They may be one place out, and a secret must be masked either way.
-            following = (*self._names[1:], "")
-            self._names = tuple(
-                then if is_secret_name(then) else name
-                for name, then in zip(self._names, following, strict=False)
-            )
+        self._is_wrapped = self._declared != self._positional
         self.needs_keywords = any(
             each.kind == each.KEYWORD_ONLY and each.default is each.empty
             for each in self._signature.parameters.values()
@@ -37,7 +31,7 @@ class Parameters:
     def spec(self, options: JobOptions) -> TaskSpec:
         takes_any = any(each.kind == each.VAR_POSITIONAL for each in self._signature.parameters.values())
         return TaskSpec(
-            replace(options, params=self._names),
+            replace(options, params=self._names_for_masking(), wrapped_params=self._names * self._is_wrapped),
             least_args=sum(each.default is each.empty for each in self._positional),
             most_args=None if takes_any else len(self._positional),
             arg_types=tuple(_type_name(each.annotation) for each in self._declared),
@@ -49,40 +43,51 @@ class Parameters:
         except TypeError as error:
             raise BadInput(f"Wrong arguments for '{task}': {error}.") from None
 
-    def caller(self, enqueued_names: tuple[str, ...]) -> Callable[..., Any]:
-        """The function, for jobs that were enqueued when its positional parameters had these names.
+    def caller(self, enqueued: JobOptions) -> Callable[..., Any]:
+        """The function, for jobs that were enqueued with these options, perhaps before a deploy.
 
         A parameter that was renamed keeps its place. One that has moved is given its argument by name.
         """
-        if enqueued_names == self._names:
+        old_names = enqueued.wrapped_params or enqueued.params
+        if old_names in (self._names, self._names_for_masking()):
             return self._function
         places = {name: place for place, name in enumerate(self._names)}
-        moved = [place for place, name in enumerate(enqueued_names) if places.get(name, place) != place]
-        if not moved:
+        if all(places.get(name, place) == place for place, name in enumerate(old_names)):
             return self._function
+        first = next(place for place, name in enumerate(old_names) if places.get(name) != place)
+        # A decorator may put arguments of its own first, so then no name can be told from a place.
+        most_args = 0 if self._is_wrapped or enqueued.wrapped_params else len(old_names)
 
         def call_by_name(*args: Any, **kwargs: Any) -> Any:
-            first = next(place for place, name in enumerate(enqueued_names) if places.get(name) != place)
-            if len(args) > len(enqueued_names):
+            if len(args) > most_args:
                 raise TypeError(
-                    f"the parameters have moved since this job was enqueued with {enqueued_names}"
+                    f"its parameters have moved since it was enqueued for ({', '.join(old_names)})"
                 )
-            named = dict(zip(enqueued_names[first:], args[first:], strict=False))
+            named = dict(zip(old_names[first:], args[first:], strict=False))
             return self._function(*args[:first], **named, **kwargs)
 
         return call_by_name
 
+    def _names_for_masking(self) -> tuple[str, ...]:
+        """If a decorator supplies the first argument, each other is for the next name: perhaps a secret's."""
+        if not self._is_wrapped:
+            return self._names
+        pairs = zip(self._names, (*self._names[1:], ""), strict=False)
+        return tuple(following if is_secret_name(following) else name for name, following in pairs)
+
 
 def module_of(function: Callable[..., Any]) -> str | None:
-    """As a worker would import it, even if it is running as a script. None where that cannot be known."""
+    """As in `Implementation.module`. None where that cannot be known."""
     name = getattr(function, "__module__", None)
+    module = sys.modules.get(name or "")
+    file = Path(getattr(module, "__file__", None) or "")
+    by_file = dotted_name(file.absolute()) if file.suffix == ".py" else ""
     if name not in ("__main__", "__mp_main__"):
-        return name
-    script = sys.modules.get(name)
-    if spec := getattr(script, "__spec__", None):
+        # Imported from within its package's folder, it has the same name as from outside.
+        return by_file if by_file.endswith(f".{name}") else name
+    if spec := getattr(module, "__spec__", None):
         return str(spec.name)
-    file = Path(getattr(script, "__file__", ""))
-    return dotted_name(file.absolute()) if file.suffix == ".py" else None
+    return f".{by_file}" if by_file else None
 
 
 def dotted_name(file: Path) -> str:

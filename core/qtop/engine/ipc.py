@@ -10,7 +10,7 @@ from qtop.stores.records import ClaimedJob, JobOptions, TaskSpec
 from qtop.targets import Target
 
 HEADER_BYTES: Final = 4
-# A batched job that succeeds within this, and prints nothing, gets no `Outcome` of its own.
+# A batched job that succeeds within this, and prints nothing, gets no `JobEnded` of its own.
 QUICK_S: Final = 0.001
 
 
@@ -27,7 +27,7 @@ class Batch(Struct, array_like=True):
 
     jobs: list[ClaimedJob]
     lanes: dict[int, JobOptions]
-    start_by: float | None  # On the monotonic clock. None for a lone job, which always gets an `Outcome`.
+    start_by: float | None  # On the monotonic clock. None for a lone job, which always gets a `JobEnded`.
     may_be_replaced: bool  # If so, a worker whose jobs keep failing leaves the rest to its replacement.
 
 
@@ -42,7 +42,7 @@ class LoadFailed(Struct, tag=True, array_like=True):
     reason: str
 
 
-class Outcome(Struct, tag=True, array_like=True):
+class JobEnded(Struct, tag=True, array_like=True):
     """How one job ended, ready to be stored."""
 
     job_id: int
@@ -59,11 +59,11 @@ class Finished(Struct, tag=True, array_like=True):
     jobs_run: int
     elapsed_s: float
     got_sigterm: bool = False  # From someone other than its supervisor. It now exits.
-    is_damaged: bool = False  # A job changed the process in a way that cannot be undone. It now exits.
+    must_exit: bool = False  # A job left something behind that only the end of the worker can undo.
     keeps_failing: bool = False  # The process may be the cause, as when it holds a broken connection.
 
 
-FromWorker = Loaded | LoadFailed | Outcome | Finished
+FromWorker = Loaded | LoadFailed | JobEnded | Finished
 _encode = msgspec.msgpack.Encoder().encode
 
 

@@ -7,13 +7,10 @@ that is still running, or whose worker has died.
 import shlex
 import signal
 from collections.abc import Mapping
-from contextlib import suppress
-
-import msgspec
 
 from qtop.causes import cause_of
 from qtop.config import CommandTask
-from qtop.engine.ipc import Outcome
+from qtop.engine.ipc import JobEnded
 from qtop.masking import MaskedCall, ProcessSecrets, mask_excerpt
 from qtop.stores.records import Call, ClaimedJob, JobOptions
 from qtop.terminal_text import rendered
@@ -44,9 +41,7 @@ class SecretsByTask:
 class JobRecorder:
     def __init__(self, job: ClaimedJob, options: JobOptions, secrets: SecretsByTask) -> None:
         self.job, self._options, self._secrets = job, options, secrets.of(options)
-        self._call = Call()
-        with suppress(msgspec.DecodeError, LookupError, TypeError):  # It may have been edited by hand.
-            self._call = Call.of(job.payload)
+        self._call = Call.of(job.payload)
         self._masked = MaskedCall(self._call.args, self._call.kwargs, options.params)
 
     def masked(self, text: str) -> str:
@@ -58,8 +53,8 @@ class JobRecorder:
             or None
         )
 
-    def outcome(self, running_s: float, error: str | None, output: str) -> Outcome:
-        outcome = Outcome(self.job.id, running_s, output=self.stored_output(output))
+    def outcome(self, running_s: float, error: str | None, output: str) -> JobEnded:
+        outcome = JobEnded(self.job.id, running_s, output=self.stored_output(output))
         if self._options.kind == "command":
             words = [self._options.task, *(cut(str(word), _LOGGED) for word in self._masked.args[:_LOGGED])]
             outcome.logged_call = cut(shlex.join(words), _LOGGED)

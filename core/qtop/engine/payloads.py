@@ -26,9 +26,8 @@ def encode(task: str, args: list[Any], kwargs: dict[str, Any] | None = None, *, 
         data = _as_given(value)
         if len(data) > 2 * DEEPEST_PAYLOAD:
             _check_limits(task, value, data)
-        is_flat = (
-            not kwargs and _SCALARS.issuperset(map(type, args)) and b"null" not in data
-        )  # NaN becomes null.
+        # NaN becomes null.
+        is_flat = not kwargs and _SCALARS.issuperset(map(type, args)) and b"null" not in data
         if not is_flat and not _arrives_as_sent(value, data):
             _require_json(value)
         return (msgspec.json.encode(value, order="sorted") if sort else data).decode()
@@ -55,9 +54,8 @@ def encode_many(task: str, calls: list[list[Any]], *, sort: bool) -> list[str]:
 def _arrives_as_sent(value: Any, data: bytes) -> bool:
     """A quick test. What fails it may still be JSON, as a tuple is."""
     try:
-        marshal.dumps(
-            value
-        )  # It refuses subclasses, such as an enum's members, which equal their plain values.
+        # It refuses subclasses, such as an enum's members, which equal their plain values.
+        marshal.dumps(value)
     except ValueError:
         return False
     # The encoder would quietly turn a date into text, a set into a list and NaN into null.

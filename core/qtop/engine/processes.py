@@ -13,17 +13,28 @@ import psutil
 
 WORKER_VARIABLE = "QTOP_WORKER"  # Holds the random end of the worker's id, in it and in all that it starts.
 CHECK_EVERY_S = 0.02
+_DYING_S = 3
+_OVERDUE_CHECK_S = 1
 
 
 def groups_in(session: int, spared_group: int | None = None) -> set[int]:
     """The process groups in which anything still runs."""
     groups = set()
+    for pid in processes_in(session):
+        with suppress(OSError):
+            groups.add(os.getpgid(pid))
+    return groups - {spared_group}
+
+
+def processes_in(session: int) -> set[int]:
+    """Those that still run."""
+    running = set()
     for process in _members(session):
-        with suppress(OSError, psutil.Error):
+        with suppress(psutil.Error):
             # A zombie's other threads may still be running.
             if process.status() != psutil.STATUS_ZOMBIE or process.num_threads() > 1:
-                groups.add(os.getpgid(process.pid))
-    return groups - {spared_group}
+                running.add(process.pid)
+    return running
 
 
 def signal_session(session: int, number: int) -> None:
@@ -44,16 +55,26 @@ class Termination:
 
     def __init__(self, session: int, kill_after: float, spared_group: int | None = None) -> None:
         self._session, self._spared_group = session, spared_group
+        self.check_at = 0.0  # To ask sooner is no use.
         self._kill_at = time.monotonic() + kill_after
         groups = groups_in(session, spared_group)
         _signal(groups, signal.SIGTERM)
         _signal(groups, signal.SIGCONT)  # A stopped process could not clean up.
 
+    @property
+    def is_overdue(self) -> bool:
+        """Something has outlived SIGKILL: it is another user's, or waits on a disk or a network mount."""
+        return time.monotonic() > self._kill_at + _DYING_S
+
     def is_complete(self) -> bool:
+        if time.monotonic() < self.check_at:
+            return False
         # Twice, because a process may fork and exit while the others are being listed.
         groups = groups_in(self._session, self._spared_group) or groups_in(self._session, self._spared_group)
         if time.monotonic() >= self._kill_at:
             _signal(groups, signal.SIGKILL)
+        if groups:
+            self.check_at = time.monotonic() + (_OVERDUE_CHECK_S if self.is_overdue else CHECK_EVERY_S)
         return not groups
 
 

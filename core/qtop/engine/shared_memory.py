@@ -21,9 +21,8 @@ def new_shared_file() -> int:
 
     # A container with a read-only root often has nowhere else to write.
     with tempfile.TemporaryFile(dir="/dev/shm" if os.access("/dev/shm", os.W_OK) else None) as file:
-        file.write(
-            bytes(_NUMBERS_BYTES + _RING_BYTES)
-        )  # Now, so that a full disk is an error and not a SIGBUS.
+        # Now, so that a full disk is an error and not a SIGBUS.
+        file.write(bytes(_NUMBERS_BYTES + _RING_BYTES))
         file.flush()
         return os.dup(file.fileno())
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from qtop.config import Settings
@@ -25,7 +26,6 @@ from qtop.model import (
 from qtop.sources.base import Source
 from qtop.stores import open_store
 from qtop.stores.records import LogEntry, TaskSpec, WorkerRegistration
-from qtop.stores.versions import NeedsMigration
 from qtop.targets import Target
 from qtop.text import cut
 
@@ -115,11 +115,9 @@ class EngineSource(Source):
 
     def enqueue(self, requests: Sequence[JobRequest]) -> list[Receipt]:
         store = self._store
-        try:
-            published = self._published_tasks(may_be_absent=True)
-        except NeedsMigration:
-            store.database.migrate()
-            published = store.workers.published_tasks()
+        with suppress(NotFound):
+            store.migrate_if_old()
+        published = self._published_tasks(may_be_absent=True)
         groups = new_jobs(requests, known_tasks(published or {}, self._settings))
         store.database.create()  # Only now, so that a bad request makes no file.
         capacity, paused = store.snapshots.capacity(), store.snapshots.paused_queues()
@@ -164,7 +162,11 @@ class EngineSource(Source):
         job_ids = [parse_job_id(each) for each in ids]
         if action in ("discard", "unqueue"):
             return admin.discard(job_ids, actor, action)
-        return admin.retry(job_ids, actor) if action == "retry" else admin.cancel(job_ids, actor)
+        if action == "retry":
+            return admin.retry(job_ids, actor)
+        if action == "cancel":
+            return admin.cancel(job_ids, actor)
+        return super().perform(action, ids, actor)
 
     def close(self) -> None:
         self._store.close()

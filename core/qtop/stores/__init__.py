@@ -5,6 +5,7 @@ from qtop.errors import Unsupported
 from qtop.stores.database import Database
 from qtop.stores.read.jobs import Jobs
 from qtop.stores.read.snapshot import Snapshots
+from qtop.stores.versions import NeedsMigration
 from qtop.stores.write.admin import Admin
 from qtop.stores.write.dispatch import Dispatch
 from qtop.stores.write.enqueue import Enqueue
@@ -30,6 +31,13 @@ class Store:
         self.snapshots = Snapshots(database)
         self.jobs = Jobs(database)
         self.admin = Admin(database)
+
+    def migrate_if_old(self) -> None:
+        """Unlike `Database.create`, it makes no new store."""
+        try:
+            self.dispatch.now()
+        except NeedsMigration:
+            self.database.migrate()
 
     def close(self) -> None:
         self.database.close()

@@ -1,4 +1,4 @@
-"""Counters that change in the same transaction as the jobs that they count, so that no reader counts rows.
+"""Counters that change in the same transaction as the jobs that they count, so that readers need not count.
 
 A row is keyed by bucket, cause and lane. Bucket 0 holds what is true now; any other holds the changes in
 five seconds of the recent past. Cause 0 counts all jobs; any other counts those in one failure group.

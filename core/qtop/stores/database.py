@@ -107,9 +107,9 @@ class Listener(Protocol):
     """Tells a supervisor when to look for work."""
 
     def fileno(self) -> int | None:
-        """Becomes readable when `has_news` is worth calling. It may change after each such call."""
+        """Becomes readable when `has_changes` is worth calling. It may change after each such call."""
 
-    def has_news(self) -> bool:
+    def has_changes(self) -> bool:
         """Whether another process may have changed the store. Call it ten times a second regardless."""
 
     def close(self) -> None: ...

@@ -14,7 +14,9 @@ class Implementation(Struct, frozen=True):
     """Which code a task's name stands for. Two programs on one store may use a name for different things."""
 
     kind: TaskKind
-    module: str | None = None  # Of a Python function, unless its task was named by hand.
+    # Of a Python function, unless its task was named by hand. A file that was given by its path may be within
+    # further packages, so its name starts with a dot.
+    module: str | None = None
 
 
 # What a worker can run, by task name.
@@ -28,6 +30,7 @@ class JobOptions(TaskOptions, frozen=True, kw_only=True, cache_hash=True):
     kind: TaskKind
     module: str | None = None
     params: tuple[str, ...] = ()  # The names of the function's positional parameters.
+    wrapped_params: tuple[str, ...] = ()  # As declared, where a decorator makes `params` only a guess.
     bulky: bool = False  # Its arguments are too large for a batch of them to fit in memory.
 
     @property
@@ -36,7 +39,7 @@ class JobOptions(TaskOptions, frozen=True, kw_only=True, cache_hash=True):
 
     @property
     def full_name(self) -> str:
-        return f"{self.module}.{self.task}" if self.module else self.task
+        return f"{self.module.lstrip('.')}.{self.task}" if self.module else self.task
 
     @property
     def stuck_after(self) -> float:
@@ -48,6 +51,11 @@ class JobOptions(TaskOptions, frozen=True, kw_only=True, cache_hash=True):
         return self.coalesce or self.lock is not None
 
     @property
+    def must_not_repeat(self) -> bool:
+        """Whether its claim must be on disk before it starts, so that no power cut can undo that."""
+        return self.kind == "command" or self.retries == 0
+
+    @property
     def may_batch(self) -> bool:
         return self.kind == "python" and self.retries > 0 and not (self.is_exclusive or self.bulky)
 
@@ -57,15 +65,15 @@ class JobOptions(TaskOptions, frozen=True, kw_only=True, cache_hash=True):
             return False
         if known.module == self.module or known.module is None or self.module is None:
             return True
-        # A file that is run as a script may not know the whole of its dotted name.
-        return known.module.endswith(f".{self.module}") or self.module.endswith(f".{known.module}")
+        pairs = (known.module, self.module), (self.module, known.module)
+        return any(end.startswith(".") and f".{whole}".endswith(end) for end, whole in pairs)
 
 
 class TaskSpec(Struct, frozen=True):
     """What a producer needs to request a task by name. It never holds the command. Stored as JSON."""
 
     options: JobOptions
-    args: bool | tuple[str, ...] = True  # None, any, or those that match a pattern.
+    args: bool | tuple[str, ...] = True  # False: none. True: any. Or a pattern for each.
     least_args: int = 0
     most_args: int | None = None
     arg_types: tuple[str, ...] = ()  # Of each parameter: "int", "float", "bool", "list", "dict" or "".
@@ -82,8 +90,11 @@ class Call(Struct):
     @classmethod
     def of(cls, payload: str) -> "Call":
         """A payload is JSON: an array of arguments, or {"args": ..., "kwargs": ...}."""
-        data = json.decode(payload)
-        return cls(data) if type(data) is list else cls(data["args"], data["kwargs"])
+        try:
+            data = json.decode(payload)
+            return cls(data) if type(data) is list else cls(list(data["args"]), dict(data["kwargs"]))
+        except (ValueError, LookupError, TypeError):  # It was edited by hand, and its job will fail.
+            return cls([payload])
 
 
 class NewJobs(Struct):
@@ -158,7 +169,7 @@ class Report(Struct, kw_only=True, eq=False):
     token: int
     quick_successes: list[int] = []  # Batched jobs that took under a millisecond each,
     quick_s: float = 0  # and their mean running time.
-    only_lane: int | None = None  # If the claim had but one. Asking for each job's slows a drain by a tenth.
+    only_lane: int | None = None  # Where there is one. To read each job's would slow a drain by a tenth.
     results: list[AttemptResult] = []
     unstarted: list[int] = []
     maybe_started: list[int] = []  # Lost with their batch. Any may be the cause, so each next runs alone.

@@ -29,10 +29,13 @@ PUBLIC_STATE: Final[dict[int, State]] = {
     CANCELLED: "cancelled",
 }
 
+# The stored state of a job whose last attempt is over, by its public one.
+ENDED_AS: Final = {"processed": PROCESSED, "failed": FAILED, "dead": DEAD, "cancelled": CANCELLED}
+
 # Once its time has come such a job shows as pending, whether or not a supervisor has promoted it yet.
 TIMED: Final = (SCHEDULED, DEBOUNCING, FAILED)
 # A job in one of these belongs to no failure group.
-SETTLED: Final = (STOPPING, PROCESSED, CANCELLED, MERGED)
+UNGROUPED: Final = (STOPPING, PROCESSED, CANCELLED, MERGED)
 
 IS_HELD: Final = f"state BETWEEN {RESERVED} AND {STOPPING}"  # By a worker.
 # A partial index applies only to a query that repeats its condition, so these match the schemas exactly.

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Literal
 
-from qtop.engine.ipc import QUICK_S, Batch, Finished, Outcome
+from qtop.engine.ipc import QUICK_S, Batch, Finished, JobEnded
 from qtop.engine.supervisor import retry_policy
 from qtop.stores.records import AttemptResult, Claim, ClaimedJob, JobOptions, LogEntry, Report
 
@@ -34,7 +34,7 @@ class Assignment:
         self.claim = claim
         self._worker_id, self._worker_name, self._began = worker_id, worker_name, now
         self._on_failure = on_failure
-        self._outcomes: dict[int, Outcome] = {}  # By job id.
+        self._outcomes: dict[int, JobEnded] = {}  # By job id.
         self._unreported = range(len(claim.jobs))  # Positions in the claim.
         # The one job that the store shows as processing. A batch has none until it overruns.
         self._running = None if claim.is_batch else claim.jobs[0]
@@ -66,7 +66,7 @@ class Assignment:
         start_by = self._began + _BATCH_WINDOW_S if self.claim.is_batch else None
         return Batch(self.claim.jobs, self.claim.lanes, start_by, may_be_replaced)
 
-    def add(self, outcome: Outcome) -> None:
+    def add(self, outcome: JobEnded) -> None:
         self._outcomes[outcome.job_id] = outcome
 
     def unanswered_job(self, position: int) -> ClaimedJob | None:
@@ -106,7 +106,7 @@ class Assignment:
         ended = min(max(ended, first), last)
         ended_jobs = self.claim.jobs[first:ended]
         if self._running and ended_jobs:  # It is processing, so it cannot be recorded as a quick success.
-            self._outcomes.setdefault(self._running.id, Outcome(self._running.id, quick_s))
+            self._outcomes.setdefault(self._running.id, JobEnded(self._running.id, quick_s))
         report = Report(worker=self._worker_id, token=self.claim.token, quick_s=quick_s)
         report.only_lane = next(iter(self.claim.lanes)) if len(self.claim.lanes) == 1 else None
         report.quick_successes = [job.id for job in ended_jobs]
@@ -121,7 +121,7 @@ class Assignment:
         return report
 
     def _result(
-        self, job: ClaimedJob, outcome: Outcome, reason: StopReason | None, fault: str
+        self, job: ClaimedJob, outcome: JobEnded, reason: StopReason | None, fault: str
     ) -> AttemptResult:
         options, attempt = self.options(job), job.attempts + 1
         if reason in _BLAMELESS and (
@@ -144,7 +144,7 @@ class Assignment:
         result.running_s, result.output = outcome.running_s, outcome.output
         return result
 
-    def _log(self, job: ClaimedJob, outcome: Outcome, result: AttemptResult, report: Report) -> None:
+    def _log(self, job: ClaimedJob, outcome: JobEnded, result: AttemptResult, report: Report) -> None:
         options = self.options(job)
         if options.kind != "command" and not result.error:
             return

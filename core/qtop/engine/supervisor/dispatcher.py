@@ -1,6 +1,8 @@
 """Records workers' results, and claims their next jobs."""
 
 import random
+from collections import deque
+from collections.abc import Sequence
 
 from qtop.engine.supervisor.duty import NEVER, Duty
 from qtop.engine.supervisor.logs import log
@@ -8,7 +10,7 @@ from qtop.engine.supervisor.pool import Pool
 from qtop.engine.supervisor.worker_process import WorkerProcess
 from qtop.errors import BadInput
 from qtop.stores import Store
-from qtop.stores.records import ClaimRequest, Report
+from qtop.stores.records import ClaimRequest, LogEntry, Report
 
 _LONG_BATCH = 200
 
@@ -19,21 +21,23 @@ class Dispatcher(Duty):
         super().__init__()
         self._store, self._pool, self._due_by = store, pool, due_by
         self._unrecorded: list[Report] = []
+        self._unlogged: deque[LogEntry] = deque()
         self._undelivered: set[int] = set()  # Tokens of claims that may have been made, though no reply came.
-        self._is_behind = False
+        self._last_run_succeeded = True
         self._tokens = random.Random()
 
     @property
     def has_reports(self) -> bool:
-        return bool(self._unrecorded)
+        return bool(self._unrecorded or self._unlogged)
 
     @property
     def has_results(self) -> bool:
-        return any(report.token for report in self._unrecorded)
+        return bool(self._unrecorded)
 
-    def add(self, reports: list[Report]) -> None:
-        if reports:
+    def add(self, reports: list[Report], log_entries: Sequence[LogEntry] = ()) -> None:
+        if reports or log_entries:
             self._unrecorded += reports
+            self._unlogged += log_entries
             self.request()
 
     def take_undelivered(self) -> set[int]:
@@ -43,15 +47,19 @@ class Dispatcher(Duty):
     def run(self, now: float) -> float:
         idle = self._pool.idle_workers()
         # A long batch is recorded after the next is handed out, so that its worker does not wait for that.
-        # But never two in a row, which bounds what a crash makes run again.
-        may_defer, self._is_behind = idle and not self._is_behind, True
+        # Not after a run that failed: more batches could pile up, and a crash would make them all run again.
+        may_defer = idle and self._last_run_succeeded
+        self._last_run_succeeded = False
         self._exchange([report for report in self._unrecorded if not (may_defer and _is_long(report))], idle)
         self.record_reports()
-        self._is_behind = False
+        self._last_run_succeeded = True
         return NEVER
 
     def record_reports(self) -> None:
         self._exchange(self._unrecorded, [])
+        while self._unlogged:
+            self._store.admin.log(self._unlogged[0])
+            self._unlogged.popleft()
 
     def claim_request(self, worker: WorkerProcess) -> ClaimRequest:
         pool = self._pool
@@ -82,7 +90,7 @@ class Dispatcher(Duty):
         recorded = set(reports)
         self._unrecorded = [report for report in self._unrecorded if report not in recorded]
         for worker in idle:
-            self._pool.offer(worker, claims.get(worker.id))
+            self._pool.assign(worker, claims.get(worker.id))
 
 
 def _is_long(report: Report) -> bool:

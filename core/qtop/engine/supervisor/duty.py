@@ -3,7 +3,10 @@
 import time
 from abc import ABC, abstractmethod
 
+from qtop.errors import QtopError
+
 NEVER = float("inf")
+BUSY_CHECK_S = 0.04  # While jobs run, so that a pause or a cancel takes effect within 100 ms.
 _RETRY_S = 5
 
 
@@ -30,6 +33,9 @@ class Duty(ABC):
 
     def run_if_due(self, now: float) -> None:
         if now >= self._due_at:
-            # Set first, so that a duty that always fails does not keep those after it from running.
-            self._ran_at, self._due_at = now, now + _RETRY_S
-            self._due_at = now + self.run(now)
+            self._ran_at = now
+            try:
+                self._due_at = now + self.run(now)
+            except QtopError:
+                self._due_at = time.monotonic() + _RETRY_S
+                raise

@@ -1,4 +1,4 @@
-"""Beats for a supervisor and its workers, and keeps their jobs from overlapping others when it cannot."""
+"""Beats for a supervisor and its workers."""
 
 import os
 import time
@@ -10,9 +10,6 @@ from qtop.engine.supervisor.pool import Pool
 from qtop.engine.supervisor.worker_process import WorkerProcess
 from qtop.stores import Store
 from qtop.stores.records import SupervisorRegistration, WorkerRegistration
-from qtop.text import duration
-
-_LONGEST_WRITE_LOCK_S = 10
 
 
 class Heartbeats(Duty):
@@ -24,18 +21,20 @@ class Heartbeats(Duty):
         self._options, self._id, self._hostname = options, supervisor_id, os.uname().nodename
         self._departed: list[str] = []
         self._published: SupervisorRegistration | None = None
-        self._last_beat = self._unbroken_since = time.monotonic()
-        self._blocker_pid: int | None = None
-        self._blocked_since = 0.0
+        self._last_beat = self._last_stall_ended = time.monotonic()
 
     @property
     def has_departures(self) -> bool:
         return bool(self._departed)
 
     @property
-    def unbroken_s(self) -> float:
+    def beating_for_s(self) -> float:
         """For how long this supervisor has beaten without a stall of its own, or of the store."""
-        return 0 if self._has_stalled() else self._last_beat - self._unbroken_since
+        return 0 if self._has_stalled() else self._last_beat - self._last_stall_ended
+
+    @property
+    def silent_s(self) -> float:
+        return time.monotonic() - self._last_beat
 
     def on_workers_changed(self, departed: list[str]) -> None:
         self._departed += departed
@@ -56,56 +55,17 @@ class Heartbeats(Duty):
         )
         self._departed = []
         if self._has_stalled():
-            self._unbroken_since = time.monotonic()
+            self._last_stall_ended = time.monotonic()
         self._last_beat = time.monotonic()
-        self._end_frozen_workers()
         if self._published and not has_row:
             self._published = None
             return 0
         return pool.settings.heartbeat
 
-    def on_store_fault(self) -> None:
-        if self._store.database.is_shared_by_hosts:
-            self._stop_exclusive_jobs_if_cut_off()
-        else:
-            self._end_worker_that_blocks_the_store()
-
     def _has_stalled(self) -> bool:
         settings = self._pool.settings
         usual_gap_s = min(2 * settings.heartbeat, (settings.heartbeat + settings.orphan_after) / 2)
-        return time.monotonic() - self._last_beat > usual_gap_s
-
-    def _end_frozen_workers(self) -> None:
-        """Before another supervisor would give their jobs away, so that two runs cannot overlap."""
-        limit_s, now = self._pool.settings.orphan_after - self._pool.settings.heartbeat, time.monotonic()
-        for worker in self._pool.workers:
-            if (
-                worker.assignment
-                and worker.frozen_at
-                and now - max(worker.frozen_at, self._unbroken_since) > limit_s
-            ):
-                worker.terminate(f"frozen for {duration(now - worker.frozen_at)}")
-
-    def _stop_exclusive_jobs_if_cut_off(self) -> None:
-        """Other hosts may still reach the store. They allow the time for this before they take such a job."""
-        if time.monotonic() - self._last_beat > self._pool.settings.orphan_after:
-            for worker in self._pool.workers:
-                if worker.assignment and any(
-                    each.is_exclusive for each in worker.assignment.claim.lanes.values()
-                ):
-                    worker.stop_job("cut_off")
-
-    def _end_worker_that_blocks_the_store(self) -> None:
-        """Such as one that froze in an enqueue."""
-        pid, now = self._store.database.blocking_process(), time.monotonic()
-        if pid != self._blocker_pid:
-            self._blocker_pid, self._blocked_since = pid, now
-        elif pid and now - self._blocked_since > min(
-            _LONGEST_WRITE_LOCK_S, self._pool.settings.orphan_after / 2
-        ):
-            for worker in self._pool.workers:
-                if _session_of(pid) == worker.pid:
-                    worker.terminate("it held the store's write lock too long")
+        return self.silent_s > usual_gap_s
 
     def _registration(self) -> SupervisorRegistration:
         settings = self._pool.settings
@@ -138,10 +98,3 @@ class Heartbeats(Duty):
 def _is_responsive(worker: WorkerProcess) -> bool:
     """One that is being ended is beaten for, so that its job stays its own until its processes are gone."""
     return not worker.frozen_at or worker.is_leaving
-
-
-def _session_of(pid: int) -> int | None:
-    try:
-        return os.getsid(pid)
-    except OSError:
-        return None

@@ -48,7 +48,7 @@ class Lifecycle:
             if self._ready_at == NEVER and pool.tasks and not loop.store_fault:
                 self._ready_at = time.monotonic()
                 on_ready()
-            if pool.load_fault and not pool.workers and self._options.until != "stopped":
+            if pool.load_fault and not pool.workers and (self._options.until != "stopped" or not pool.loaded):
                 raise BadInput(pool.load_fault)
             self._is_leaving = self._is_leaving or self._has_done_its_work()
             if self._stop_jobs_at == NEVER:
@@ -79,7 +79,7 @@ class Lifecycle:
                 raise Unavailable("Some processes would not end, even by SIGKILL. Their jobs will run again.")
             return False
         if not loop.store_fault:
-            return loop.is_settled
+            return loop.is_all_recorded
         if not loop.has_unrecorded_results:
             return True
         self._give_up_at = min(self._give_up_at, now + self._pool.settings.grace + _LAST_REPORTS_S)
@@ -98,7 +98,7 @@ class Lifecycle:
             pool.shut_down()
         if signals.stop_requests > 1 or now >= self._stop_jobs_at:
             for worker in pool.workers:
-                worker.stop_job("shutdown")
+                worker.stop_all_jobs("shutdown")
         if signals.take(signal.SIGHUP) and not self._is_leaving:
             self._reload()
         if signals.take(signal.SIGTSTP):

@@ -5,27 +5,23 @@ from contextlib import suppress
 
 from qtop.engine.supervisor.backoff import Backoff
 from qtop.engine.supervisor.dispatcher import Dispatcher
-from qtop.engine.supervisor.duties import (
-    BUSY_CHECK_S,
-    DeployCheck,
-    NewsCheck,
-    OutputSaving,
-    Promotion,
-    WorkerCount,
-)
-from qtop.engine.supervisor.duty import Duty
+from qtop.engine.supervisor.duty import BUSY_CHECK_S, Duty
+from qtop.engine.supervisor.fencing import Fencing
 from qtop.engine.supervisor.heartbeats import Heartbeats
 from qtop.engine.supervisor.locks import LockFolder
 from qtop.engine.supervisor.logs import log
 from qtop.engine.supervisor.maintenance import CounterCheck, Maintenance
 from qtop.engine.supervisor.options import SupervisorOptions
 from qtop.engine.supervisor.orphans import OrphanRescue
+from qtop.engine.supervisor.output_saving import OutputSaving
+from qtop.engine.supervisor.polling import ChangeCheck, Promotion
 from qtop.engine.supervisor.pool import Pool
+from qtop.engine.supervisor.pool_checks import DeployCheck, WorkerCount
 from qtop.engine.supervisor.reconciler import Reconciler
 from qtop.engine.supervisor.signals import Signals
 from qtop.errors import QtopError
 from qtop.stores import Store
-from qtop.stores.records import LogEntry, Report
+from qtop.stores.records import LogEntry
 
 _FIRST_RETRY_S = 0.05
 _LONGEST_RETRY_S = 2
@@ -41,9 +37,10 @@ class Loop:
         self._retries = Backoff(_FIRST_RETRY_S, min(_LONGEST_RETRY_S, pool.settings.heartbeat))
         self._listener = store.database.listen()
         due_by = store.dispatch.now() if options.until == "caught_up" else None
-        self._news = NewsCheck(self._listener, pool, self._on_news)
+        self._changes = ChangeCheck(self._listener, pool, self._on_changes)
         self._dispatcher = dispatcher = Dispatcher(store, pool, due_by)
         self._heartbeats = Heartbeats(store, pool, dispatcher, options, supervisor_id)
+        self._fencing = Fencing(store.database, pool, self._heartbeats)
         self._reconciler = Reconciler(store, pool, dispatcher)
         self._promotion = Promotion(store, pool, dispatcher)
         self._orphans = OrphanRescue(
@@ -53,8 +50,9 @@ class Loop:
         self.worker_count = WorkerCount(store, pool, is_on_demand=options.is_on_demand)
         # In the order in which they run. A worker must be in the store before it can claim.
         self._duties: list[Duty] = [
-            self._news,
+            self._changes,
             self._heartbeats,
+            self._fencing,
             dispatcher,
             self._reconciler,
             self._promotion,
@@ -63,7 +61,7 @@ class Loop:
             OutputSaving(store, pool),
             DeployCheck(pool),
             self._maintenance,
-            CounterCheck(store, options.name),
+            CounterCheck(store, pool, options.name),
         ]
 
     @property
@@ -71,7 +69,7 @@ class Loop:
         return self._dispatcher.has_results
 
     @property
-    def is_settled(self) -> bool:
+    def is_all_recorded(self) -> bool:
         """Whether every worker is without a job, and the store knows it."""
         return not (self._pool.is_busy or self._dispatcher.has_reports or self._heartbeats.has_departures)
 
@@ -82,7 +80,7 @@ class Loop:
         descriptors = [signals.descriptor] if wakeup is None else [signals.descriptor, wakeup]
         ready = self._pool.wait(min(due_at, time.monotonic() + _LONGEST_WAIT_S), descriptors)
         if wakeup in ready:
-            self._news.request()
+            self._changes.request()
         if signals.descriptor in ready:
             signals.drain()
             self._pool.reap()
@@ -91,6 +89,8 @@ class Loop:
         now = time.monotonic()
         self._pool.step(now)
         self._pass_on_pool_events()
+        if self._fencing.is_under_way:
+            self._retries.start(now)
         if now < self._retries.until:
             return
         try:
@@ -104,17 +104,17 @@ class Loop:
             self.store_fault = None
             self._retries.reset()
         if self._pool.is_busy:
-            self._news.request(within_s=BUSY_CHECK_S)  # So that a cancel is soon noticed.
+            self._changes.request(within_s=BUSY_CHECK_S)  # So that a cancel is soon noticed.
 
     def add_to_log(self, entry: LogEntry) -> None:
-        self._dispatcher.add([Report(worker="", token=0, log=[entry])])
+        self._dispatcher.add([], [entry])
 
     def has_nothing_left(self) -> bool:
         """Whether nothing is running, due, or about to be taken back from a lost worker."""
         loaded = next((worker for worker in self._pool.workers if worker.loaded), None)
         if (
             not loaded
-            or not self.is_settled
+            or not self.is_all_recorded
             or self.store_fault
             or self._dispatcher.due_at <= time.monotonic()
         ):
@@ -132,7 +132,7 @@ class Loop:
 
     def _pass_on_pool_events(self) -> None:
         events = self._pool.take_events()
-        self._dispatcher.add(events.reports)
+        self._dispatcher.add(events.reports, events.log)
         if events.workers_changed:
             self._heartbeats.on_workers_changed(events.departed)
             self._dispatcher.request()
@@ -143,7 +143,7 @@ class Loop:
             if any(result.state == "failed" for result in report.results):
                 self._promotion.request()
 
-    def _on_news(self) -> None:
+    def _on_changes(self) -> None:
         self._dispatcher.request()
         self._promotion.request()
         if self._pool.is_busy:
@@ -154,7 +154,7 @@ class Loop:
             log.error("%s Workers wait, and qtop keeps trying.", error)
         self.store_fault = str(error)
         self._retries.start(time.monotonic())
-        for duty in (self._news, self._heartbeats, self._dispatcher, self._reconciler, self._promotion):
+        for duty in (self._changes, self._heartbeats, self._dispatcher, self._reconciler, self._promotion):
             duty.request()
         with suppress(QtopError):
-            self._heartbeats.on_store_fault()
+            self._fencing.on_store_fault()

@@ -1,20 +1,22 @@
 """Retention, vacuum and the checking of counters, one short step at a time between the workers' turns."""
 
+import threading
 import time
 from collections.abc import Iterator
+from contextlib import closing, suppress
 
 from qtop.config import EngineSettings
-from qtop.engine.supervisor.duty import Duty
+from qtop.engine.supervisor.duty import NEVER, Duty
 from qtop.engine.supervisor.logs import log
 from qtop.engine.supervisor.pool import Pool
-from qtop.stores import Store
+from qtop.errors import QtopError
+from qtop.stores import Store, open_store
 
 _KEEP_EVENTS_S = 7 * 86400
 _BETWEEN_STEPS_S = 0.002
 _LONGEST_BETWEEN_ROUNDS_S = 10
 _JOBS_BETWEEN_ROUNDS = 100_000
-# A recount reads every job, so it gets only this share of the time, and in a large store starts late.
-_RECOUNT_SHARE = 0.001
+_RECOUNT_SHARE = 0.001  # Of the time.
 _QUICKLY_COUNTED_JOBS = 20_000
 _LARGE_RECOUNT_AFTER_S = 30
 
@@ -63,16 +65,31 @@ class Maintenance(Duty):
 
 
 class CounterCheck(Duty):
-    def __init__(self, store: Store, name: str) -> None:
+    """Corrects the counts of a store that was changed by hand. That reads every job."""
+
+    def __init__(self, store: Store, pool: Pool, name: str) -> None:
         super().__init__()
-        self._store, self._name = store, name
-        self._is_first = True
+        self._store, self._pool, self._name = store, pool, name
+        self._large_count_at = time.monotonic() + _LARGE_RECOUNT_AFTER_S
 
     def run(self, now: float) -> float:
-        is_first, self._is_first = self._is_first, False
-        if is_first and self._store.recount.counted_jobs() > _QUICKLY_COUNTED_JOBS:
-            return _LARGE_RECOUNT_AFTER_S
-        began = time.monotonic()
-        if self._store.recount.correct(self._name):
+        if self._store.recount.counted_jobs() <= _QUICKLY_COUNTED_JOBS:
+            self._correct(self._store)
+        elif now >= self._large_count_at:
+            self._large_count_at = NEVER
+            threading.Thread(target=self._correct_large_store, daemon=True).start()
+        return _LONGEST_BETWEEN_ROUNDS_S
+
+    def _correct(self, store: Store) -> None:
+        if store.recount.correct(self._name):
             log.warning("Corrected the store's counts: jobs had been changed outside qtop.")
-        return max(_LONGEST_BETWEEN_ROUNDS_S, (time.monotonic() - began) / _RECOUNT_SHARE)
+
+    def _correct_large_store(self) -> None:
+        """With connections of its own, so that heartbeats do not wait for it."""
+        began = time.monotonic()
+        with (
+            suppress(QtopError),
+            closing(open_store(self._store.database.target, self._pool.settings)) as store,
+        ):
+            self._correct(store)
+        self._large_count_at = began + (time.monotonic() - began) / _RECOUNT_SHARE

@@ -66,9 +66,8 @@ def launch(options: SupervisorOptions) -> int:
     give_up = threading.Timer(_START_LIMIT_S, process.kill)
     give_up.start()
     with process.stdin, process.stdout:
-        process.stdin.write(
-            msgspec.json.encode(options) + b"\n"
-        )  # Not as an argument: it may hold a password.
+        # Not as an argument: it may hold a password.
+        process.stdin.write(msgspec.json.encode(options) + b"\n")
         process.stdin.flush()
         answer = process.stdout.readline()
     give_up.cancel()

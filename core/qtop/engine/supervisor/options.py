@@ -23,9 +23,8 @@ class SupervisorOptions(Struct, kw_only=True):
     # When to stop, besides at a signal: when nothing is due; when what was due at the start is done;
     # or after one worker's lifetime.
     until: Literal["stopped", "idle", "caught_up", "lifetime"] = "stopped"
-    is_on_demand: bool = (
-        False  # Its workers count within the others' maximum, and any number of its name may run.
-    )
+    # Its workers count within the others' maximum, and any number of its name may run.
+    is_on_demand: bool = False
     app: str | None = None
     workers: int | None = None
     queues: list[str] | None = None

@@ -16,7 +16,7 @@ from qtop.stores.records import HeldJob, LogEntry, SupervisorStatus, WorkerStatu
 from qtop.text import duration, plural
 
 _WHILE_ENDING_S = 0.1
-_LONGEST_STORE_CALL_S = 15  # During one, a supervisor can do nothing else.
+_LONGEST_STORE_CALL_S = 30  # During one, a supervisor can do nothing else. Each host that it tries takes 5 s.
 
 Processes = Literal["running", "ending", "gone", "unknown"]
 
@@ -85,7 +85,7 @@ class OrphanRescue(Duty):
 
     def _has_had_time_to_beat(self, heartbeat: float) -> bool:
         """After a stall of the store or of this host, everyone seems silent."""
-        return self._heartbeats.unbroken_s >= 2 * heartbeat + 1
+        return self._heartbeats.beating_for_s >= 2 * heartbeat + 1
 
     def _take_back(self, worker: WorkerStatus, reason: str) -> bool:
         """False if some of its jobs must wait."""

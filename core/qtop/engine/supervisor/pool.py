@@ -34,6 +34,7 @@ class PoolEvents(Struct):
     """What the store has yet to be told."""
 
     reports: list[Report] = []
+    log: list[LogEntry] = []
     departed: list[str] = []
     workers_changed: bool = False
 
@@ -114,9 +115,9 @@ class Pool:
     def share_lock_with_watchdog(self, lock: int) -> None:
         self._watchdog.restart(lock)
 
-    def offer(self, worker: WorkerProcess, claim: Claim | None) -> None:
+    def assign(self, worker: WorkerProcess, claim: Claim | None) -> None:
         slot = next(slot for slot in self._slots.values() if slot.worker is worker)
-        worker.offer(claim, self._on_failure, may_be_replaced=time.monotonic() >= slot.replacements.until)
+        worker.assign(claim, self._on_failure, may_be_replaced=time.monotonic() >= slot.replacements.until)
         if claim:
             self._watchdog.watch(worker.pid, worker.kill_after)
 
@@ -200,9 +201,8 @@ class Pool:
     def _start(self, number: int, slot: _Slot, now: float) -> None:
         # Each slot's life is a little shorter than the last, so that they do not all retire at once.
         lifetime = self.settings.lifetime * (1 - _STAGGER * number / self._size)
-        lifetime = (
-            NEVER if self._options.until == "lifetime" else lifetime
-        )  # It then leaves with its supervisor.
+        # It then leaves with its supervisor.
+        lifetime = NEVER if self._options.until == "lifetime" else lifetime
         name = f"{self._options.name}-{number + 1}"
         try:
             slot.worker = WorkerProcess(name, self.setup, self._releases, self._options.log_file, lifetime)
@@ -231,9 +231,7 @@ class Pool:
         if loss:
             message = f"worker {worker.name} ({worker.id}): {loss}"
             log.warning("Lost %s", message)
-            self._events.reports.append(
-                Report(worker="", token=0, log=[LogEntry(self._options.name, "lost", message)])
-            )
+            self._events.log.append(LogEntry(self._options.name, "lost", message))
         # Where a job may have killed it, that job waits, and the slot goes straight on to other work.
         if loss and not worker.assignment and now - worker.started_at < _STABLE_AFTER_S:
             slot.restarts.start(now)

@@ -2,7 +2,7 @@
 
 from qtop.engine.supervisor import retry_policy
 from qtop.engine.supervisor.dispatcher import Dispatcher
-from qtop.engine.supervisor.duty import Duty
+from qtop.engine.supervisor.duty import BUSY_CHECK_S, Duty
 from qtop.engine.supervisor.pool import Pool
 from qtop.stores import Store
 from qtop.stores.states import PROCESSING
@@ -11,7 +11,7 @@ from qtop.stores.states import PROCESSING
 class Reconciler(Duty):
     """Stops jobs that were cancelled or given away, and gives back claims that no worker has."""
 
-    least_gap_s = 0.04
+    least_gap_s = BUSY_CHECK_S
 
     def __init__(self, store: Store, pool: Pool, dispatcher: Dispatcher) -> None:
         super().__init__()
@@ -25,8 +25,9 @@ class Reconciler(Duty):
         for worker in self._pool.workers:
             if worker.assignment:
                 assigned.add(token := worker.assignment.claim.token)
-                if (job := worker.running_job) and (job.id, token) not in processing:
-                    worker.stop_job("revoked")
+                for job in worker.running_jobs:
+                    if (job.id, token) not in processing:
+                        worker.stop_job(job.id, "revoked")
         strays = [job for job in held if job.token not in assigned]
         undelivered = self._dispatcher.take_undelivered()
         self._dispatcher.add(

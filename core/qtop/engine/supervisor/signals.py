@@ -35,9 +35,8 @@ class Signals:
 
     def _on_signal(self, number: int, frame: object) -> None:
         if number == signal.SIGHUP and self._had_terminal and not os.isatty(2):
-            self.stop_requests = (
-                self.stop_requests or 1
-            )  # A real hang-up, which the shell and the kernel both send.
+            # A real hang-up, which the shell and the kernel both send.
+            self.stop_requests = self.stop_requests or 1
         elif number in (signal.SIGTERM, signal.SIGINT):
             self.stop_requests += 1
         else:

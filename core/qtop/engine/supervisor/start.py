@@ -23,7 +23,6 @@ from qtop.engine.tasks import unknown_task
 from qtop.errors import BadInput, QtopError, Refused
 from qtop.stores import Store, open_store
 from qtop.stores.records import implementations
-from qtop.stores.versions import NeedsMigration
 from qtop.targets import Target
 from qtop.text import plural
 
@@ -97,10 +96,7 @@ def _target_of_app(pool: Pool, signals: Signals) -> Target | None:
 
 def _open(target: Target, setup: Setup, *, may_create: bool) -> Store:
     store = open_store(target, setup.settings.engine, create=may_create, lock_timeout_s=_STORE_LOCK_TIMEOUT_S)
-    try:
-        store.dispatch.now()
-    except NeedsMigration:
-        store.database.migrate()
+    store.migrate_if_old()
     return store
 
 

@@ -8,14 +8,14 @@ import time
 from collections.abc import Callable
 from contextlib import ExitStack
 
-from qtop.engine.ipc import Finished, Loaded, LoadFailed, Outcome, Setup
+from qtop.engine.ipc import Finished, JobEnded, Loaded, LoadFailed, Setup
 from qtop.engine.outcomes import JobRecorder, SecretsByTask, exit_reason
-from qtop.engine.processes import CHECK_EVERY_S, WORKER_VARIABLE, Termination
+from qtop.engine.processes import CHECK_EVERY_S, WORKER_VARIABLE, Termination, processes_in
 from qtop.engine.shared_memory import POSITION, PRINTED, STOP, SharedMemory, new_shared_file
 from qtop.engine.supervisor.assignment import Assignment, StopReason
 from qtop.engine.supervisor.channel import Channel
 from qtop.engine.supervisor.duty import NEVER
-from qtop.engine.supervisor.logs import open_log
+from qtop.engine.supervisor.logs import log, open_log
 from qtop.engine.supervisor.releases import Releases
 from qtop.stores.records import Claim, ClaimedJob, KnownTasks, Report, implementations
 
@@ -23,6 +23,7 @@ _LOADING_LIMIT_S = 300
 _EXIT_LIMIT_S = 5
 # For the supervisor's own SIGTERM to arrive, when every process on the host is being sent one.
 _SIGTERM_SPREAD_S = 1
+_WILL_NOT_END = "Worker %s cannot end the processes %s. Its job keeps any lock until they have gone."
 _WITHHELD = ("QTOP_TOKEN", "QTOP_TARGET")
 
 
@@ -72,6 +73,7 @@ class WorkerProcess:
         self._termination: Termination | None = None
         self._exited_at = NEVER
         self._was_expected = False
+        self.will_not_end = False  # Some process has outlived SIGKILL.
         self._saved_bytes = 0
         self.channel.send(setup)
 
@@ -84,8 +86,9 @@ class WorkerProcess:
         return self.takes_work and not self.assignment and not self.frozen_at
 
     @property
-    def running_job(self) -> ClaimedJob | None:
-        return self.assignment.running if self.assignment else None
+    def running_jobs(self) -> list[ClaimedJob]:
+        """Those that the store shows as processing."""
+        return [self.assignment.running] if self.assignment and self.assignment.running else []
 
     @property
     def kill_after(self) -> float:
@@ -99,12 +102,15 @@ class WorkerProcess:
     @property
     def next_step_at(self) -> float:
         if self._termination:
-            return time.monotonic() + CHECK_EVERY_S
+            return max(self._termination.check_at, time.monotonic() + CHECK_EVERY_S)
         return min(
             self._end_at, self.assignment.overdue_at if self.assignment and not self.is_leaving else NEVER
         )
 
-    def offer(self, claim: Claim | None, on_failure: Callable[[str], None], *, may_be_replaced: bool) -> None:
+    def assign(
+        self, claim: Claim | None, on_failure: Callable[[str], None], *, may_be_replaced: bool
+    ) -> None:
+        """With None, the store had nothing for it."""
         self._has_been_offered_work = True
         if claim:
             self._shared.numbers[POSITION], self._finished, self._saved_bytes = -1, None, 0
@@ -113,7 +119,7 @@ class WorkerProcess:
 
     def receive(self) -> None:
         for message in self.channel.exchange():
-            if isinstance(message, Outcome) and self.assignment:
+            if isinstance(message, JobEnded) and self.assignment:
                 self.assignment.add(message)
             elif isinstance(message, Finished):
                 self._finished = message
@@ -129,7 +135,8 @@ class WorkerProcess:
         finished = self._finished
         if finished is None or self.is_leaving:
             return None
-        if finished.got_sigterm:  # How its last job is judged depends on who else got that signal.
+        # Its last job keeps its lock until then. After a SIGTERM, its result depends on who else got one.
+        if finished.got_sigterm or finished.must_exit:
             self.dismiss()
             return None
         self._finished = None
@@ -138,8 +145,6 @@ class WorkerProcess:
     def report_finished(self, finished: Finished) -> Report:
         assert self.assignment
         report, self.assignment = self.assignment.report_finished(finished), None
-        if finished.is_damaged:
-            self.dismiss()
         return report
 
     def enforce_limits(self, now: float) -> Report | None:
@@ -148,7 +153,7 @@ class WorkerProcess:
             self.terminate(self._overdue_fault())
         elif self.assignment and not self.is_leaving and now >= self.assignment.overdue_at:
             if self.assignment.running:
-                self.stop_job("timeout")
+                self.stop_job(self.assignment.running.id, "timeout")
             elif self.assignment.is_handed_back:
                 self.terminate("it stopped answering")
             else:
@@ -169,8 +174,12 @@ class WorkerProcess:
         self._end_at = time.monotonic() + (_EXIT_LIMIT_S if self.loaded and not self.frozen_at else 0)
         self.channel.finish_sending()
 
-    def stop_job(self, reason: StopReason) -> None:
-        """End the job with every process that it started, this one too."""
+    def stop_job(self, job_id: int, reason: StopReason) -> None:
+        """With every process that it started. A worker runs one job at a time, so that ends it too."""
+        if any(job.id == job_id for job in self.running_jobs):
+            self.stop_all_jobs(reason)
+
+    def stop_all_jobs(self, reason: StopReason) -> None:
         if self.assignment and not self.is_leaving:
             self._stop_reason = reason
             self.terminate(None)
@@ -195,7 +204,12 @@ class WorkerProcess:
 
     def is_gone(self, now: float, *, is_shutting_down: bool) -> bool:
         """Whether it and all that it started have ended. Until then its job keeps its lock."""
-        if self._termination is None or not self._termination.is_complete() or self._exited_at > now:
+        if self._termination is None:
+            return False
+        if not self._termination.is_complete() or self._exited_at > now:
+            if self._termination.is_overdue and not self.will_not_end:
+                self.will_not_end = True
+                log.error(_WILL_NOT_END, self.name, sorted(processes_in(self.pid)))
             return False
         return is_shutting_down or not self._was_signalled() or now >= self._exited_at + _SIGTERM_SPREAD_S
 
@@ -218,10 +232,10 @@ class WorkerProcess:
             reason = reason or "worker_lost"
         return assignment.report_interrupted(position, reason, fault)
 
-    def take_new_output(self) -> str | None:
-        """Its running job's output to the last whole line, if there is more than at the last call."""
-        job, printed = self.running_job, self._shared.numbers[PRINTED]
-        if job is None or printed in (0, self._saved_bytes):
+    def take_new_output(self, job: ClaimedJob) -> str | None:
+        """A running job's output to the last whole line, if there is more than at the last call."""
+        printed = self._shared.numbers[PRINTED]
+        if printed in (0, self._saved_bytes):
             return None
         self._saved_bytes, text = printed, self._shared.output()
         # An unfinished line may end in the middle of a secret.

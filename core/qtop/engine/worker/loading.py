@@ -10,7 +10,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from qtop.engine.api import Engine
+from msgspec.structs import replace
+
+from qtop.engine.api import Engine, Inherited
 from qtop.engine.functions import dotted_name
 from qtop.engine.ipc import Loaded, Setup
 from qtop.engine.permissions import may_run
@@ -18,7 +20,7 @@ from qtop.engine.shared_memory import SharedMemory
 from qtop.engine.tasks import builtin_specs, command_specs
 from qtop.errors import BadInput, QtopError, suggestion
 from qtop.masking import ProcessSecrets, mask_text
-from qtop.stores.records import JobOptions
+from qtop.stores.records import JobOptions, TaskSpec
 from qtop.text import clean, parse_duration
 
 _LONGEST_REASON = 2000
@@ -27,7 +29,7 @@ _LONGEST_REASON = 2000
 class Tasks:
     def __init__(self, setup: Setup, shared: SharedMemory, got_sigterm: Callable[[], bool]) -> None:
         settings, target = setup.settings, setup.target
-        Engine.inherited = settings, target
+        Engine.inherited = Inherited(settings, target)
         specs, commands = builtin_specs(settings), command_specs(settings)
         self._python_tasks = {}
         if app := settings.engine.app:
@@ -38,7 +40,7 @@ class Tasks:
             target, self._python_tasks = engine.target, engine.tasks
             for name in engine.tasks.keys() & commands.keys():
                 raise BadInput(f"'{name}' is both a task in {app} and a command in the settings.")
-            specs |= {name: task.spec for name, task in engine.tasks.items()}
+            specs |= {name: _as_loaded(task.spec, app) for name, task in engine.tasks.items()}
         os.environ["QTOP_TARGET"] = target.address_without_password
         left_out = [name for name, command in settings.tasks.items() if not may_run(command, target)]
         self._commands: dict[str, Callable[..., None]] = {}
@@ -54,7 +56,7 @@ class Tasks:
 
     def function_for(self, options: JobOptions) -> Callable[..., Any]:
         if options.kind == "python":
-            return self._python_tasks[options.task].parameters.caller(options.params)
+            return self._python_tasks[options.task].parameters.caller(options)
         return self._commands[options.task] if options.kind == "command" else _sleep
 
 
@@ -76,10 +78,22 @@ def _sleep(seconds: object) -> None:
     time.sleep(parse_duration(seconds))
 
 
+def _is_path(module_name: str) -> bool:
+    return module_name.endswith(".py") or "/" in module_name
+
+
+def _as_loaded(spec: TaskSpec, app: str) -> TaskSpec:
+    """A file that is given by its path may be within further packages for those who enqueue."""
+    path, module = app.partition(":")[0], spec.options.module
+    if _is_path(path) and module == dotted_name(Path(path).absolute()):
+        return replace(spec, options=replace(spec.options, module=f".{module}"))
+    return spec
+
+
 def _imported_engine(app: str) -> Engine:
     module_name, _, name = app.partition(":")
     folders = [Path.cwd()]
-    if module_name.endswith(".py") or "/" in module_name:
+    if _is_path(module_name):
         # With links resolved, so that all of this worker's imports come from one release.
         file = Path(module_name).parent.resolve() / Path(module_name).name
         module_name = dotted_name(file)

@@ -12,7 +12,7 @@ from typing import TypeVar
 import msgspec
 from msgspec import Struct
 
-from qtop.engine.ipc import HEADER_BYTES, QUICK_S, Batch, Finished, LoadFailed, Outcome, Setup, framed
+from qtop.engine.ipc import HEADER_BYTES, QUICK_S, Batch, Finished, JobEnded, LoadFailed, Setup, framed
 from qtop.engine.outcomes import JobRecorder, SecretsByTask
 from qtop.engine.shared_memory import POSITION, PRINTED, STOP, SharedMemory
 from qtop.engine.worker.errors import CommandFailed, Interrupted, describe, log_failure
@@ -41,7 +41,7 @@ class Worker:
     def serve(self) -> None:
         try:
             if self._load():
-                while not self._got_sigterm and not self._run(self._receive(Batch)).is_damaged:
+                while not self._got_sigterm and not self._run(self._receive(Batch)).must_exit:
                     pass
         finally:
             if not self._is_fork:
@@ -71,6 +71,8 @@ class Worker:
         numbers, start_by, restore = self._shared.numbers, batch.start_by, self._process.restore_quickly
         # A command gets the SIGTERM itself, and is waited for so that its last output is kept.
         is_interruptible = all(options.kind != "command" for options in batch.lanes.values())
+        self._process.watches_processes = is_interruptible  # A command's are ended as it exits.
+        is_exclusive = any(options.is_exclusive for options in batch.lanes.values())
         began, finished = monotonic(), Finished(0, 0)
         for job in batch.jobs:
             # In this order: after `start_by`, the supervisor may give away all that follows POSITION.
@@ -101,7 +103,10 @@ class Worker:
                 sys.exit()
             running_s = monotonic() - started
             finished.jobs_run += 1
-            finished.is_damaged = not (restore() if error is None else self._process.restore_fully())
+            if error is None and not is_exclusive:
+                finished.must_exit = not restore()
+            else:  # What it left running would overlap its retry, or the next holder of its lock.
+                finished.must_exit = self._process.has_new_processes() or not self._process.restore_fully()
             if error is not None:
                 self._report_failure(job, running_s, error, finished)
             else:
@@ -109,10 +114,10 @@ class Worker:
                     self._failing_tasks.discard(batch.lanes[job.lane].task)
                 if numbers[PRINTED] or running_s > QUICK_S or start_by is None:
                     self._report_success(job, running_s)
-            if finished.is_damaged or (finished.keeps_failing and batch.may_be_replaced):
+            if finished.must_exit or (finished.keeps_failing and batch.may_be_replaced):
                 break
         numbers[POSITION], self._job = finished.jobs_run, None
-        finished.is_damaged = not self._process.restore_fully()
+        finished.must_exit |= not self._process.restore_fully()
         finished.got_sigterm = self._got_sigterm and not numbers[STOP]
         finished.elapsed_s = monotonic() - began
         self._send(finished)
@@ -123,7 +128,7 @@ class Worker:
             self._send(self._record(job).outcome(running_s, None, self._shared.output()))
             self._end_output()
         else:
-            self._send(Outcome(job.id, running_s))
+            self._send(JobEnded(job.id, running_s))
 
     def _report_failure(
         self, job: ClaimedJob, running_s: float, error: BaseException, finished: Finished

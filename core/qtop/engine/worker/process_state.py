@@ -9,6 +9,9 @@ from pathlib import Path
 
 _SIGNALS = (signal.SIGTERM, signal.SIGALRM, signal.SIGCHLD, signal.SIGPIPE)
 _CHANGES = frozenset(("os.chdir", "os.putenv", "os.unsetenv"))
+_SPAWNS = frozenset(
+    ("subprocess.Popen", "os.fork", "os.posix_spawn", "os.system", "_posixsubprocess.fork_exec")
+)
 _LIMITS = (resource.RLIMIT_AS, resource.RLIMIT_CPU, resource.RLIMIT_FSIZE, resource.RLIMIT_NOFILE)
 
 
@@ -27,7 +30,13 @@ class ProcessState:
         self._identity, self._limits = _identity(), _soft_limits()
         # To be told of these changes is much cheaper than to look for them after each job.
         self._has_changed = False
+        self._earlier_processes: set[int] | None = None  # Listed as a job first starts one.
+        self.watches_processes = False
         sys.addaudithook(self._on_audit_event)
+
+    def has_new_processes(self) -> bool:
+        """Whether the job has left any running. Ask before restoring."""
+        return self._earlier_processes is not None and not _own_processes() <= self._earlier_processes
 
     def restore_quickly(self) -> bool:
         """After every job, so it must cost far less than a microsecond. False if it cannot be restored."""
@@ -41,7 +50,7 @@ class ProcessState:
             os.chdir(self._folder)
         except OSError:
             return False
-        self._has_changed = False
+        self._has_changed, self._earlier_processes = False, None
         return True
 
     def restore_fully(self) -> bool:
@@ -59,6 +68,14 @@ class ProcessState:
     def _on_audit_event(self, event: str, _: object) -> None:
         if event in _CHANGES:
             self._has_changed = True
+        elif event in _SPAWNS and self.watches_processes and self._earlier_processes is None:
+            self._has_changed, self._earlier_processes = True, _own_processes()
+
+
+def _own_processes() -> set[int]:
+    from qtop.engine.processes import processes_in
+
+    return processes_in(os.getsid(0))
 
 
 def _identity() -> list[int] | None:

@@ -16,7 +16,7 @@ from qtop.stores.database import Database, Listener, T, Transaction
 from qtop.stores.postgres import schema
 from qtop.stores.postgres.connecting import Connection, connect, translated
 from qtop.stores.postgres.listener import CHANNEL, NotifyListener
-from qtop.stores.postgres.session import INCARNATION, NOW, Session
+from qtop.stores.postgres.session import LANES_OID, NOW, Session
 from qtop.stores.postgres.transaction import OWN_SHARD, PostgresTransaction, Statement
 from qtop.stores.records import JobOptions
 from qtop.stores.states import PENDING
@@ -48,7 +48,7 @@ _COUNT_ONE_JOB = adding_to_counters(
 _ADD_JOB = Statement(f"""WITH job AS (
         INSERT INTO qtop.jobs (lane, state, state_at, created_at, payload)
         SELECT :lane, {PENDING}, now, now, :payload FROM (SELECT {NOW} AS now) AS clock, qtop.meta
-        WHERE version = {SCHEMA_VERSION} AND {INCARNATION} = :incarnation RETURNING id, state_at
+        WHERE version = {SCHEMA_VERSION} AND {LANES_OID} = :lanes_oid RETURNING id, state_at
     ), counted AS ({_COUNT_ONE_JOB})
     SELECT id, set_config('synchronous_commit', :level, TRUE) FROM job""")
 _FOLD_SHARDS = """WITH folded AS (
@@ -120,7 +120,7 @@ class PostgresDatabase(Database):
             session = self._session("writer")
             if lane := self.lane_ids.get(options):
                 level = session.synced_commit if self.syncs else "off"
-                job = {"lane": lane, "payload": payload, "incarnation": session.incarnation, "level": level}
+                job = {"lane": lane, "payload": payload, "lanes_oid": session.lanes_oid, "level": level}
                 for job_id, _ in session.execute(_ADD_JOB.sql, _ADD_JOB.bind(job)).fetchall():
                     self._notify(session)
                     return int(job_id)
@@ -188,7 +188,7 @@ class PostgresDatabase(Database):
 
     def _must_sync(self, tx: Transaction, durable: bool) -> bool:
         # A job outlives a crash of the server. If its claim did not, it could start again while it still ran.
-        if any(job.is_exclusive or job.kind == "command" or not job.retries for job in tx.started):
+        if any(job.is_exclusive or job.must_not_repeat for job in tx.started):
             return True
         return durable and self.syncs
 
@@ -196,15 +196,15 @@ class PostgresDatabase(Database):
         settings = _SETTINGS | {"lock_timeout": f"{round(lock_timeout_s * 1000)}ms"}
         local = "".join(f"SET LOCAL {name} = '{value}';" for name, value in settings.items())
         # Reading `meta` also makes a migration wait for this transaction, and later ones for the migration.
-        sql = f"BEGIN ISOLATION LEVEL {isolation}; {local} SELECT {NOW}, version, {INCARNATION} FROM meta"
+        sql = f"BEGIN ISOLATION LEVEL {isolation}; {local} SELECT {NOW}, version, {LANES_OID} FROM meta"
         try:
-            ((now, version, incarnation),) = session.script(sql)
+            ((now, version, lanes_oid),) = session.script(sql)
         except psycopg.errors.UndefinedTable:
             session.connection.close()
             raise Unavailable(f"The store in {self.target.label} was dropped while in use.") from None
         require_current(version, self.target.label)
-        if incarnation != session.incarnation:
-            session.incarnation = incarnation
+        if lanes_oid != session.lanes_oid:
+            session.lanes_oid = lanes_oid
             self.forget_lanes()
         return PostgresTransaction(session, now, self.lanes)
 

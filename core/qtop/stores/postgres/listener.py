@@ -24,7 +24,7 @@ class NotifyListener:
     def fileno(self) -> int | None:
         return self._connection.fileno() if self._connection else None
 
-    def has_news(self) -> bool:
+    def has_changes(self) -> bool:
         now = time.monotonic()
         try:
             notified = self._drain(now)

@@ -9,13 +9,13 @@ from qtop.stores.postgres.connecting import Connection
 
 NOW = "extract(epoch FROM clock_timestamp())::float8"
 # It changes when the store is made anew or restored, and its lanes may then be numbered otherwise.
-INCARNATION = "'qtop.lanes'::regclass::oid::bigint"
+LANES_OID = "'qtop.lanes'::regclass::oid::bigint"
 
 
 class Session:
     def __init__(self, connection: Connection) -> None:
         self.connection = connection
-        self.incarnation: int | None = None
+        self.lanes_oid: int | None = None
         self._cursor: psycopg.RawCursor[Any] = psycopg.RawCursor(connection)
         ((pid, level),) = self.script("SELECT pg_backend_pid(), current_setting('synchronous_commit')")
         self.synced_commit = "on" if level == "off" else level

@@ -33,9 +33,8 @@ def add_waits(
     claimable: defaultdict[str, list[JobOptions]] = defaultdict(list)
     for lane, options in waiting.items():
         queue, pending = queues[options.queue], lanes[lane].pending
-        if (
-            lane not in due_since
-        ):  # Its jobs were deleted by hand, and the counters are still to be corrected.
+        # Its jobs were deleted by hand, and the counters are still to be corrected.
+        if lane not in due_since:
             queue.pending, lanes[lane].pending = (queue.pending or 0) - pending, 0
             continue
         queue.oldest_wait_s = max(queue.oldest_wait_s or 0, tx.age(due_since[lane]))
@@ -64,7 +63,7 @@ def add_task_shares(
         if counts.pending or later:
             served = capacity.serves(options)
             # A worker may know another function of that name, so an unserved one goes by its full name.
-            task = options.full_name if not served and capacity.modules_of(options.task) else options.task
+            task = options.full_name if not served and capacity.knows_another(options) else options.task
             share = shares[options.queue].setdefault(task, TaskShare(task, 0, served))
             share.pending += counts.pending
             share.scheduled += later

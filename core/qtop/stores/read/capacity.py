@@ -46,9 +46,8 @@ _GROUPS = f"""SELECT {columns(_GroupRow)} FROM (
 class _WorkerGroup(Struct):
     """Live workers of one supervisor, or outside consumers."""
 
-    tasks: (
-        KnownTasks | None
-    )  # None for outside consumers that report their work: they are taken at their word.
+    # None for outside consumers that report their work: they are believed.
+    tasks: KnownTasks | None
     live: int
     idle: int
 
@@ -86,10 +85,16 @@ class Capacity:
     def idle(self, queue: str, for_jobs: Collection[JobOptions] = ()) -> int:
         return sum([group.idle for group in self._groups[queue] if not for_jobs or group.knows_any(for_jobs)])
 
+    def knows_another(self, options: JobOptions) -> bool:
+        """Whether a live worker has something else under that task's name."""
+        return any(
+            options.task in tasks and not options.is_among(tasks) for tasks in self._task_sets.values()
+        )
+
     def modules_of(self, task: str) -> set[str]:
         """The modules in which live workers have a function of that name."""
         known = (tasks[task].module for tasks in self._task_sets.values() if task in tasks)
-        return set(filter(None, known))
+        return {module.lstrip(".") for module in known if module}
 
 
 def listed_workers(tx: Transaction) -> list[Worker]:

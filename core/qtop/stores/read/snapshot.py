@@ -1,4 +1,4 @@
-"""Reads the whole store into a snapshot, from counters and index probes alone."""
+"""Reads the whole store into a snapshot, at a cost that does not grow with its jobs."""
 
 from collections import defaultdict
 

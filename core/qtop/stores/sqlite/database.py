@@ -12,6 +12,8 @@ from qtop.errors import BadInput, NotFound, QtopError, Refused, Unavailable
 from qtop.stores.database import Database, Listener, T, Transaction
 from qtop.stores.records import JobOptions
 from qtop.stores.sqlite import opening
+from qtop.stores.sqlite.backup import copy_store
+from qtop.stores.sqlite.errors import explain
 from qtop.stores.sqlite.files import FileGuard
 from qtop.stores.sqlite.host import stalled_writer, write_fault
 from qtop.stores.sqlite.transaction import SqliteTransaction
@@ -94,9 +96,8 @@ class SqliteDatabase(Database):
                     writer.cursor.execute("COMMIT")
                 finally:
                     opening.roll_back(writer.connection)
-                # A transaction's level is fixed before it knows what it will claim. A power cut also ends
-                # the job, so only one that must not repeat needs its claim on disk.
-                if self.syncs and any(each.kind == "command" or not each.retries for each in tx.started):
+                # A transaction's level is fixed before it knows what it will claim.
+                if self.syncs and any(each.must_not_repeat for each in tx.started):
                     os.fsync(writer.files.log)
             except (apsw.Error, OSError) as error:
                 raise self._write_error(error) from None
@@ -178,11 +179,11 @@ class SqliteDatabase(Database):
             if source is None:
                 raise NotFound(f"There is no store at {self.target.label} yet, so nothing to back up.")
             try:
-                return opening.copy_store(source, destination)
+                return copy_store(source, destination)
             except OSError as error:
                 raise BadInput(f"Cannot write {destination}: {error.strerror}.") from None
             except apsw.Error as error:
-                raise opening.explain(error, str(destination)) from None
+                raise explain(error, str(destination)) from None
 
     def disconnect(self) -> None:
         if self._reader:
@@ -255,7 +256,7 @@ class SqliteDatabase(Database):
     def _write_error(self, error: apsw.Error | OSError) -> QtopError:
         if self._writer and not self._writer.files.is_intact():
             return self._abandon_files()
-        return opening.explain(error, self.target.label)
+        return explain(error, self.target.label)
 
     def _abandon_files(self) -> Unavailable:
         assert self._writer
@@ -279,4 +280,4 @@ class SqliteDatabase(Database):
         try:
             yield
         except (apsw.Error, OSError) as error:
-            raise opening.explain(error, self.target.label) from None
+            raise explain(error, self.target.label) from None

@@ -46,8 +46,8 @@ class FileGuard:
     def __init__(self, connection: apsw.Connection, path: Path) -> None:
         self._file_control = connection.file_control
         self._has_moved = array("i", [0])
-        self._folder = os.open(path.parent, getattr(os, "O_PATH", os.O_RDONLY))
-        self._checked_change_ns: int | None = None
+        self._folder = bytes(path.parent)
+        self._checked_inode = self._checked_change_ns = 0
         self.log = os.open(f"{path}-wal", os.O_RDWR)  # SQLite locks nothing in this file.
         with _mutex:
             self._held = {_descriptor(path, each): each for each in (_DATABASE_IN_USE, _INDEX_IN_USE)}
@@ -58,8 +58,12 @@ class FileGuard:
     def is_intact(self) -> bool:
         """Whether what was just committed is in the files that others open."""
         # No file can leave the folder without changing its time, which takes one call to read and not three.
-        changed_ns = os.fstat(self._folder).st_mtime_ns
-        if changed_ns == self._checked_change_ns:
+        try:
+            folder = os.stat(self._folder)  # noqa: PTH116
+        except OSError:
+            return False
+        changed_ns = folder.st_mtime_ns
+        if changed_ns == self._checked_change_ns and folder.st_ino == self._checked_inode:
             return True
         # File times are coarse, so a further change might be given the same time as a very recent one.
         is_settled = time.time_ns() - changed_ns > (
@@ -68,13 +72,12 @@ class FileGuard:
         self._file_control("main", apsw.SQLITE_FCNTL_HAS_MOVED, self._has_moved.buffer_info()[0])
         if self._has_moved[0] or not all(os.fstat(each).st_nlink for each in (self.log, *self._held)):
             return False
-        self._checked_change_ns = changed_ns if is_settled else None
+        self._checked_inode, self._checked_change_ns = folder.st_ino if is_settled else 0, changed_ns
         return True
 
     def close(self) -> None:
         """Before the connection closes, or it could not take the lock for its last checkpoint."""
         os.close(self.log)
-        os.close(self._folder)
         with _mutex:
             for descriptor, byte_range in self._held.items():
                 _users[descriptor] -= 1

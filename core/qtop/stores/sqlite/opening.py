@@ -1,4 +1,4 @@
-"""Opens, creates, migrates and copies store files, and says in plain words what went wrong."""
+"""Opens store files, creating or migrating them on the way."""
 
 import fcntl
 import os
@@ -10,7 +10,7 @@ from pathlib import Path
 
 import apsw
 
-from qtop.errors import BadInput, NotFound, QtopError, Refused, Unavailable
+from qtop.errors import BadInput, NotFound
 from qtop.stores.sqlite.host import is_on_network
 from qtop.stores.sqlite.transaction import SqliteTransaction
 from qtop.stores.versions import SCHEMA_VERSION, migration_script, refuse_older_supervisors
@@ -118,42 +118,6 @@ def migrate(connection: apsw.Connection, label: str) -> int:
 def roll_back(connection: apsw.Connection) -> None:
     if connection.in_transaction:
         connection.execute("ROLLBACK")
-
-
-def copy_store(source: apsw.Connection, destination: Path) -> int:
-    draft = destination.with_name(f".{destination.name}.{os.getpid()}")
-    draft.touch(0o600, exist_ok=False)
-    try:
-        source.execute("VACUUM INTO ?", (str(draft),))
-        copy = apsw.Connection(str(draft), apsw.SQLITE_OPEN_READONLY)
-        verdict, jobs = copy.execute("PRAGMA integrity_check(1); SELECT count(*) FROM jobs").get
-        copy.close()
-        if verdict != "ok":
-            raise Unavailable(f"The copy failed its integrity check, and was not kept: {verdict}")
-        with draft.open("rb") as file:
-            os.fsync(file.fileno())
-        draft.replace(destination)
-    finally:
-        draft.unlink(missing_ok=True)
-    return int(jobs)
-
-
-def explain(error: apsw.Error | OSError, label: str) -> QtopError:
-    if isinstance(error, apsw.BusyError):
-        return Unavailable(f"{label} is locked by another process. `qtop check` names it.")
-    if isinstance(error, apsw.FullError | apsw.IOError):
-        return Unavailable(f"Cannot write {label}: the disk is full or failing ({error}). Free some space.")
-    if isinstance(error, apsw.NotADBError):
-        return BadInput(f"{label} is not a qtop store: it is not a SQLite file.")
-    if isinstance(error, apsw.CorruptError):
-        return Unavailable(f"{label} is damaged ({error}). Restore a backup.")
-    if isinstance(error, PermissionError | apsw.CantOpenError | apsw.ReadOnlyError):
-        deed = "write" if isinstance(error, apsw.ReadOnlyError) else "open"
-        return Refused(
-            f"No permission to {deed} {label}, or its -wal and -shm files. "
-            "Its owner can share them with your group, or give you a token for `qtop serve`."
-        )
-    return Unavailable(f"Cannot use {label}: {error.strerror if isinstance(error, OSError) else error}.")
 
 
 @contextmanager

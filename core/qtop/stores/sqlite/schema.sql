@@ -47,6 +47,12 @@ CREATE UNIQUE INDEX jobs_locks ON jobs (lock) WHERE lock IS NOT NULL;
 CREATE INDEX jobs_by_cause ON jobs (cause, lane, failing_since) WHERE cause IS NOT NULL;
 CREATE INDEX jobs_by_cause_id ON jobs (cause) WHERE cause IS NOT NULL;
 
+-- For jobs that are deleted by hand.
+CREATE TRIGGER jobs_ids_are_not_reused AFTER DELETE ON jobs WHEN old.id > (SELECT last_counted_id FROM meta)
+BEGIN
+    UPDATE meta SET last_counted_id = old.id;
+END;
+
 CREATE TABLE counters (
     shard INTEGER NOT NULL DEFAULT 0,  -- Always 0: there is one writer at a time.
     bucket INTEGER NOT NULL,

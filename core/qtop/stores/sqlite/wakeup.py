@@ -53,7 +53,7 @@ class FifoListener:
     def fileno(self) -> int:
         return self._pipe
 
-    def has_news(self) -> bool:
+    def has_changes(self) -> bool:
         with suppress(BlockingIOError):
             os.read(self._pipe, 65536)
         before, self._seen = self._seen, self._data_version()

@@ -12,6 +12,7 @@ from qtop.stores.write.results import AttemptCounts, record
 from qtop.stores.write.transitions import lock_oldest, make_pending
 
 _PROMOTED_PER_STEP = 2000
+_WHILE_LOCKED_S = 0.1  # Another transaction has the due rows.
 _COUNT_FOR_WORKER = """UPDATE workers SET processed = processed + :succeeded, failed = failed + :failed,
     active_jobs = :active_jobs WHERE id = :id"""
 
@@ -53,9 +54,7 @@ class Dispatch(Operations):
     def promote_due(self) -> float | None:
         """Make due jobs pending. Returns the seconds until it is worth calling again; 0 if it moved any."""
         wait_s = self._until_next_due()
-        if wait_s == 0:
-            self._promote()
-        return wait_s
+        return _WHILE_LOCKED_S if wait_s == 0 and not self._promote() else wait_s
 
     @reads
     def _until_next_due(self, tx: Transaction) -> float | None:
@@ -63,12 +62,16 @@ class Dispatch(Operations):
         return max(0.0, min(times) - tx.now) if times else None
 
     @writes(durable=False)
-    def _promote(self, tx: Transaction) -> None:
+    def _promote(self, tx: Transaction) -> int:
         """Every lane gets a share of the step, so that a crowd in one keeps no other's job from its turn."""
+        promoted = 0
         for state in TIMED:
             lanes = [lane for lane, at in oldest_by_lane(tx, state).items() if at <= tx.now]
             share = max(1, _PROMOTED_PER_STEP // max(1, len(lanes)))
-            make_pending(tx, [job for lane in lanes for job in lock_oldest(tx, state, [lane], tx.now, share)])
+            jobs = [job for lane in lanes for job in lock_oldest(tx, state, lane, tx.now, share)]
+            make_pending(tx, jobs)
+            promoted += len(jobs)
+        return promoted
 
     @reads
     def held_by(self, tx: Transaction, workers: list[str]) -> list[HeldJob]:

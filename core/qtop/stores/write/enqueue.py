@@ -90,8 +90,10 @@ def _add_group(tx: Transaction, group: NewJobs, lane: int, now: float) -> Added:
 def _dedupe_keys(group: NewJobs) -> list[str]:
     """Equal for requests that are equal in queue, task and arguments. The keys are stored."""
     options = group.options
-    task = f"{options.full_name}({','.join(options.params)})" if options.module else options.task
-    return [_digest(f"{options.queue}\n{task}\n{call}") for call in group.normal_forms or group.payloads]
+    return [
+        _digest(f"{options.queue}\n{options.full_name}\n{call}")
+        for call in group.normal_forms or group.payloads
+    ]
 
 
 def _digest(text: str) -> str:

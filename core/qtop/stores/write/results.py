@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from qtop.stores.database import Transaction
 from qtop.stores.records import AttemptResult, Report
-from qtop.stores.states import CANCELLED, DEAD, FAILED, PROCESSED, PROCESSING, RESERVED, STOPPING
+from qtop.stores.states import CANCELLED, ENDED_AS, PROCESSED, PROCESSING, RESERVED, STOPPING
 from qtop.stores.write.transitions import (
     IdSet,
     LockedJob,
@@ -35,7 +35,6 @@ _END_ATTEMPT = f"""UPDATE jobs SET state = :state, token = NULL, lock = NULL, at
         failing_since = coalesce(failing_since, :failed_at), ended_at = :now, state_at = :state_at,
         runs_alone = FALSE, due_at = {_DUE_AT}
     WHERE id = :id"""
-_STORED_STATES = {"processed": PROCESSED, "failed": FAILED, "dead": DEAD}
 
 
 class AttemptCounts(Struct):
@@ -127,7 +126,7 @@ def _end_attempts(
         if result.state == "pending":
             _return_interrupted(tx, job, values)
         else:
-            state = _STORED_STATES[result.state]
+            state = ENDED_AS[result.state]
             count_moved(tx, [job], state)
             times = {"now": tx.now, "state_at": tx.now + result.retry_in_s, "running_s": result.running_s}
             ended.append({"state": state, "keeps_output": result.keeps_output, **values, **times})

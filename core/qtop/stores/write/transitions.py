@@ -7,7 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from qtop.stores.database import Transaction, columns
-from qtop.stores.states import MERGED, PENDING, SETTLED, WAITS_WITH_KEY
+from qtop.stores.states import MERGED, PENDING, UNGROUPED, WAITS_WITH_KEY
 
 
 class LockedJob(Struct, gc=False):
@@ -42,12 +42,11 @@ def lock_jobs(tx: Transaction, ids: list[int]) -> list[LockedJob]:
     )
 
 
-def lock_oldest(tx: Transaction, state: int, lanes: list[int], before: float, limit: int) -> list[LockedJob]:
-    """Jobs whose `state_at` is no later than `before`: the oldest of one lane, then of the next."""
-    sql = f"""{_SELECT} INDEXED BY jobs_in_order
-        WHERE state = :state AND lane = ANY(:lanes) AND state_at <= :before
-        LIMIT :limit FOR UPDATE SKIP LOCKED"""
-    return tx.fetch(LockedJob, sql, state=state, lanes=lanes, before=before, limit=limit)
+def lock_oldest(tx: Transaction, state: int, lane: int, before: float, limit: int) -> list[LockedJob]:
+    """Jobs whose `state_at` is no later than `before`."""
+    sql = f"""{_SELECT} INDEXED BY jobs_in_order WHERE state = :state AND lane = :lane AND state_at <= :before
+        ORDER BY state_at, id LIMIT :limit FOR UPDATE SKIP LOCKED"""
+    return tx.fetch(LockedJob, sql, state=state, lane=lane, before=before, limit=limit)
 
 
 def move(tx: Transaction, jobs: Sequence[LockedJob], state: int, *changes: str, **values: object) -> None:
@@ -55,7 +54,7 @@ def move(tx: Transaction, jobs: Sequence[LockedJob], state: int, *changes: str, 
     if jobs:
         count_moved(tx, jobs, state)
         assignments = ["state = :state", "token = NULL", "lock = NULL", *changes]
-        if state in SETTLED:
+        if state in UNGROUPED:
             assignments.append("cause = NULL")
         sql = f"UPDATE jobs SET {', '.join(assignments)} WHERE id = ANY(:ids)"
         tx.run(sql, state=state, ids=[job.id for job in jobs], now=tx.now, **values)
@@ -89,7 +88,7 @@ def count_moved(tx: Transaction, jobs: Sequence[LockedJob], state: int | None) -
     for (lane, was, cause), count in Counter([(job.lane, job.state, job.cause) for job in jobs]).items():
         tx.counters.count(lane, was, -count, cause)
         if state is not None:
-            tx.counters.count(lane, state, count, None if state in SETTLED else cause)
+            tx.counters.count(lane, state, count, None if state in UNGROUPED else cause)
 
 
 def regrouped(tx: Transaction, job: LockedJob, cause: int | None) -> LockedJob:

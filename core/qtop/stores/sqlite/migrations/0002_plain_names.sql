@@ -26,6 +26,11 @@ ALTER TABLE jobs RENAME COLUMN heir TO merged_into;
 CREATE UNIQUE INDEX jobs_waiting_by_key ON jobs (dedupe_key) WHERE dedupe_key IS NOT NULL AND state IN (1, 2);
 CREATE UNIQUE INDEX jobs_running_by_key ON jobs (dedupe_key) WHERE dedupe_key IS NOT NULL AND state IN (4, 5);
 
+CREATE TRIGGER jobs_ids_are_not_reused AFTER DELETE ON jobs WHEN old.id > (SELECT last_counted_id FROM meta)
+BEGIN
+    UPDATE meta SET last_counted_id = old.id;
+END;
+
 CREATE TABLE counters (
     shard INTEGER NOT NULL DEFAULT 0,
     bucket INTEGER NOT NULL,
