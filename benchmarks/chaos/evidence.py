@@ -8,9 +8,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 ACKNOWLEDGED, STARTED, FINISHED, OVERLAPPED = "acknowledged", "started", "finished", "overlapped"
-COALESCING = (
-    "coalescing-"  # Opens the keys that are requested again and again. Every other key is requested once.
-)
+# Opens the keys that are requested again and again. Every other key is requested once.
+COALESCING = "coalescing-"
 
 
 def write(journal, lines):

@@ -52,9 +52,9 @@ def test_each_job_of_a_batch_keeps_its_own_prints(local):
     assert [local.job(job).output for job in jobs] == [f"j{n}\n" if n % 3 == 0 else None for n in range(60)]
 
 
-@pytest.mark.parametrize("stream", ["", ">&2"])
-def test_an_exit_trap_hides_no_error(local, stream):
-    script = f"""trap 'echo Cleaning up {stream}' EXIT; echo starting; echo "$1" >&2; exit 1"""
+@pytest.mark.parametrize("said", ["Cleaning up", "Cleaning up >&2", "Backup failed, cleaning up >&2"])
+def test_an_exit_trap_hides_no_error(local, said):
+    script = f"""trap 'echo {said}' EXIT; echo starting; echo "$1" >&2; exit 1"""
     local.configure({"backup": shell(script, args=True, retries=0)})
     local.work()
     errors = ["rsync: connection refused", "tar: No space left on device"]
@@ -117,6 +117,49 @@ def test_secrets_that_only_the_worker_knows_are_never_stored_or_logged(local):
         "got ***\n",
     ]
     assert "got ***" in local.log() and "-secret" not in local.log()
+
+
+def test_a_variable_at_the_start_of_a_script_hides_only_its_value(local):
+    local.configure({"dump": shell("PGPASSWORD=hunter2xyz ls /srv/backups/nightly hunter2xyz", retries=0)})
+    local.work()
+    output = local.until(local.engine.enqueue("dump"), "dead").output
+    assert "/srv/backups/nightly" in output and "hunter2" not in output
+
+
+@pytest.mark.parametrize(
+    "task",
+    [{"command": ["echo", "--password"], "args": True}, {"command": ["echo"], "args": ["(?P<token>.+)"]}],
+)
+def test_a_commands_argument_can_be_a_secret(local, qtop, task):
+    local.configure({"set": task})
+    local.engine.enqueue("set", "Ar99secretQ")
+    qtop("run")
+    for command in (["jobs"], ["job", "1"], ["log"]):
+        shown = qtop(*command).stdout
+        assert "***" in shown and "Ar99" not in shown
+
+
+def test_a_task_that_always_fails_ends_dead_however_often_it_is_requested(local):
+    local.configure({"reload": shell("exit 1", debounce=0.3, retries=2)})
+    local.work()
+    eventually(lambda: local.engine.enqueue("reload") and local.counts()["dead"])
+
+
+def test_a_broken_deploy_is_named_and_costs_one_worker(local):
+    local.deploy("@engine.task\ndef noop(): pass")
+    supervisor = local.work("shop", "--workers", 3)
+    eventually(lambda: len(local.workers()) == 3 and local.queue().idle_workers == 3)
+    local.deploy("import nosuchmodule")
+    supervisor.send_signal(signal.SIGHUP)
+    eventually(lambda: "No module named 'nosuchmodule'" in local.poll().message)
+    local.until(local.engine.enqueue("sleep", 0), "processed")
+    assert (local.poll().status, len(local.workers())) == ("critical", 2)
+    assert local.monitor.events(search="nosuchmodule")
+    old = {worker.id for worker in local.workers()}
+    local.deploy("")
+    eventually(
+        lambda: local.poll().status == "ok" and len({worker.id for worker in local.workers()} - old) == 3
+    )
 
 
 def test_failed_jobs_stay_in_their_group_while_they_wait_for_a_busy_worker(fleet):

@@ -6,7 +6,7 @@ import signal
 import psutil
 import pytest
 
-from tests.support import eventually
+from tests.support import eventually, program
 from tests.support.fleet import is_running, shell
 
 WAYS = ["timeout", "cancel", "shutdown", "worker killed", "supervisor killed", "watchdog killed too"]
@@ -73,6 +73,20 @@ def test_what_ignores_the_warning_is_killed_after_kill_after(local, way):
     eventually(lambda: not is_running(pid))
 
 
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can switch user")
+@pytest.mark.parametrize(
+    "through", [["su", "-s", "/bin/sh", "nobody"], ["runuser", "-u", "nobody", "--", "sh"]]
+)
+def test_a_command_run_through_su_is_stopped_and_has_its_time(local, through):
+    script = "trap 'sleep 2.5; echo cleaned; exit 1' TERM; echo $$; sleep 300 & wait"
+    local.configure({"backup": {"command": [program(through[0]), *through[1:], "-c", script], "retries": 0}})
+    local.work()
+    job = local.engine.enqueue("backup")
+    pid = eventually(lambda: local.job(job).output).split()[-1]
+    local.act("cancel", job)
+    eventually(lambda: "cleaned" in local.job(job).output and not is_running(pid))
+
+
 def test_a_python_job_cleans_up_when_its_supervisor_is_killed(local):
     supervisor = local.work()
     local.tasks.job.enqueue("a", "clean up")
@@ -124,6 +138,13 @@ def test_what_a_command_leaves_running_ends_before_its_lock_is_free(local):
     local.work()
     local.until(local.engine.enqueue("start"), "processed")
     assert not is_running(local.started("child"))
+    assert local.monitor.events()[0].message.endswith("ended what it left running: sleep")
+
+
+def test_background_work_that_soon_ends_is_waited_for(local):
+    local.configure({"upload": shell("(sleep 1.5; echo done) & echo started")})
+    local.work()
+    assert local.until(local.engine.enqueue("upload"), "processed").output == "started\ndone\n"
 
 
 @pytest.mark.parametrize("ending", ["return", "raise ValueError"])

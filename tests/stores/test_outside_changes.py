@@ -150,6 +150,15 @@ def test_a_writer_notices_a_newer_version(fleet):
 
 
 class TestPostgres:
+    @pytest.mark.parametrize(
+        ("scope", "is_fault"), [("DATABASE", True), ("ROLE postgres IN DATABASE", False)]
+    )
+    def test_a_database_that_is_set_read_only_is_a_fault(self, postgres, qtop, scope, is_fault):
+        url = postgres.new_database()
+        Driver(url).close()
+        postgres.sql(url, f"ALTER {scope} {url.rpartition('/')[2]} SET default_transaction_read_only = on")
+        assert ("CRITICAL - the store is unwritable" in qtop("check", "--target", url).stdout) == is_fault
+
     def test_promotion_waits_for_a_due_row_that_is_locked(self, postgres):
         with closing(Driver(postgres.new_database())) as driver, psycopg.connect(driver.target) as other:
             driver.add(delay_s=0)

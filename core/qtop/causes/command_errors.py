@@ -20,6 +20,7 @@ _CLEAN_UP_ERROR = (
     r"(?:\S+: (?:line )?\d+: )?(?:rm|rmdir|unlink|umount|fusermount|p?kill): "
     r"|.*: no such (?:container|process)"
 )
+_FAILED_SO_CLEANING_UP = r"\b(?:failed|error|aborted)\W+(?:so )?(?:cleaning up|rolling back)\W*$"
 # Part of a key, or no words at all. Never worth showing alone.
 _UNREADABLE = r"[\w+/=]{40,}$|[\w+/]*=+$|-----(?:begin|end) |[\W_]*$"
 _STACK_OR_TRACE = (
@@ -125,6 +126,8 @@ def _lines(text: str) -> list[_Line]:
 def _kind(line: str) -> _Kind:
     if any(re.match(pattern, line) for pattern in (_STACK_OR_TRACE, _HINT, _PROGRESS)):
         return _Kind.DETAIL
+    if re.search(_FAILED_SO_CLEANING_UP, line):
+        return _Kind.CLEAN_UP
     if re.match(_SUMMARY, line):
         return _Kind.SUMMARY
     if re.match(_CLEAN_UP_ERROR, line):

@@ -53,6 +53,7 @@ class JobEnded(Struct, tag=True, array_like=True):
     # For logs: short, and with no secrets.
     logged_call: str = ""
     logged_error: str = ""
+    ended_leftovers: list[str] = []  # The names of processes that its command left running.
 
 
 class Finished(Struct, tag=True, array_like=True):

@@ -12,6 +12,7 @@ from qtop.config.types import LONGEST_NAME, checked_name
 from qtop.engine import payloads
 from qtop.engine.arguments import checked_arguments
 from qtop.errors import BadInput, NotFound, suggestion
+from qtop.masking import MaskedCall
 from qtop.model import JobRequest
 from qtop.stores.read.capacity import Capacity
 from qtop.stores.records import JobOptions, NewJobs, TaskKind, TaskSpec
@@ -84,7 +85,17 @@ def _command_spec(name: str, task: CommandTask) -> TaskSpec:
                 f"Task '{name}': args: '{pattern}' is not a regular expression: {error}."
             ) from None
     given = {option: getattr(task, option) for option in TaskOptions.__struct_fields__}
-    return TaskSpec(options_for(name, "command", task, given), rule)
+    return TaskSpec(replace(options_for(name, "command", task, given), params=_argument_names(task)), rule)
+
+
+def _argument_names(task: CommandTask) -> tuple[str, ...]:
+    """For masking, since readers never see the command: a pattern's group name, or what it implies."""
+    patterns = [] if isinstance(task.args, bool) else task.args
+    names = [next(iter(re.compile(pattern).groupindex), "") for pattern in patterns] or [""]
+    sample = "Xq7-probe-4Zr"
+    if task.args and MaskedCall([*task.command, sample], {}).args[-1] != sample:
+        names[0] = "password"
+    return tuple(names) if any(names) else ()
 
 
 def _refuse_lookalike_locks(locks: list[str]) -> None:

@@ -17,6 +17,7 @@ DEEPEST_SHOWN = 40
 _LABELS = ("name", "key", "Name", "Key")  # As in {"name": "DB_PASSWORD", "value": "..."}
 _LABELLED = ("value", "Value")
 _VARIABLE = r"[A-Z][A-Z0-9_]{1,60}="
+_BEFORE_SCRIPT = r"-[a-z]{0,4}c"  # As in sh -c
 _PUBLIC_FIELDS = word_set("user username login email host port type region scheme method database project_id")
 _READ_CLOSELY = 20_000
 _FEW_KEYS = 50
@@ -34,6 +35,8 @@ def secret_items(items: Sequence[Any], names: Sequence[str] = ()) -> dict[int, i
         found = secrets_in_command_words(items)
         for position, item in enumerate(items):
             if isinstance(item, str) and (variable := compiled(_VARIABLE).match(item)):
+                if position and compiled(_BEFORE_SCRIPT).fullmatch(str(items[position - 1])[:10]):
+                    continue  # The value ends with its word, as in any text.
                 value = item[variable.end() :]
                 if marks_secret(variable[0][:-1], value) and not is_placeholder(value):
                     found[position] = variable.end()

@@ -210,6 +210,7 @@ class SupervisorRegistration(Struct, kw_only=True):
     lifetime: float
     orphan_after: float
     tasks: list[TaskSpec]
+    load_fault: str | None = None  # Why its new workers do not start.
 
 
 class WorkerStatus(Struct):

@@ -8,6 +8,7 @@ from typing import Any
 import click
 from click.core import ParameterSource
 
+from qtop.actions import operator
 from qtop.config import Settings
 from qtop.config.types import LONGEST_NAME
 from qtop.engine.supervisor.logs import log_to
@@ -15,6 +16,7 @@ from qtop.engine.supervisor.options import SupervisorOptions
 from qtop.engine.supervisor.start import AlreadyRunning, supervise
 from qtop.errors import BadInput, Refused
 from qtop.stores import open_store
+from qtop.stores.records import LogEntry
 from qtop.stores.versions import SCHEMA_VERSION
 from qtop.targets import Target
 from qtop.text import clean, parse_duration, plural
@@ -91,7 +93,10 @@ def migrate(target: Target, settings: Settings) -> None:
     if target.read_only:
         raise Refused(f"Cannot migrate: {target.label} is open read-only.")
     with closing(open_store(target, settings.engine)) as store:
-        version = store.database.migrate()
+        if (version := store.database.migrate()) < SCHEMA_VERSION:
+            store.admin.log(
+                LogEntry(operator(), "migrate", f"from schema version {version} to {SCHEMA_VERSION}")
+            )
     if version == SCHEMA_VERSION:
         click.echo(clean(f"{target.label} has schema version {version} already."))
     else:

@@ -5,7 +5,9 @@ from typing import Literal
 
 from qtop.engine.ipc import QUICK_S, Batch, Finished, JobEnded
 from qtop.engine.supervisor import retry_policy
+from qtop.engine.supervisor.logs import log
 from qtop.stores.records import AttemptResult, Claim, ClaimedJob, JobOptions, LogEntry, Report
+from qtop.text import cut
 
 # No batched job starts later than this after its claim, so a pause or a cancel soon takes effect.
 _BATCH_WINDOW_S = 0.05
@@ -152,6 +154,9 @@ class Assignment:
         state = "stopped" if result.state == "pending" else result.state
         line = f"job {job.id} ({outcome.logged_call or options.task}) {state} after {outcome.running_s:.1f}s"
         line += f": {error}" if error else ""
+        if outcome.ended_leftovers:
+            line += f"; ended what it left running: {cut(', '.join(outcome.ended_leftovers), 200)}"
+            log.warning("%s", line)
         if options.kind == "command":
             report.log.append(LogEntry(self._worker_name, "run", line))
         if result.error:

@@ -16,6 +16,7 @@ class Duty(ABC):
     least_gap_s = 0.0  # Between runs that others ask for.
 
     def __init__(self) -> None:
+        self.is_failing = False
         self._due_at = 0.0
         self._ran_at = -NEVER
 
@@ -35,7 +36,7 @@ class Duty(ABC):
         if now >= self._due_at:
             self._ran_at = now
             try:
-                self._due_at = now + self.run(now)
+                self._due_at, self.is_failing = now + self.run(now), False
             except QtopError:
-                self._due_at = time.monotonic() + _RETRY_S
+                self._due_at, self.is_failing = time.monotonic() + _RETRY_S, True
                 raise

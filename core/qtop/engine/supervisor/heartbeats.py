@@ -77,6 +77,7 @@ class Heartbeats(Duty):
             lifetime=settings.lifetime,
             orphan_after=settings.orphan_after,
             tasks=self._pool.tasks,
+            load_fault=self._pool.load_fault,
         )
 
     def _worker_registration(self, worker: WorkerProcess) -> WorkerRegistration:

@@ -1,5 +1,6 @@
 """A supervisor's life from start to stop: how many workers it wants, its signals, and when to go."""
 
+import logging
 import os
 import signal
 import time
@@ -13,6 +14,7 @@ from qtop.engine.supervisor.logs import log
 from qtop.engine.supervisor.loop import Loop
 from qtop.engine.supervisor.options import SupervisorOptions
 from qtop.engine.supervisor.pool import Pool
+from qtop.engine.supervisor.pool_checks import ReleaseCheck
 from qtop.engine.supervisor.signals import Signals
 from qtop.errors import BadInput, QtopError, Unavailable
 from qtop.stores import Store
@@ -33,6 +35,7 @@ class Lifecycle:
             options,
             signals,
         )
+        self._release_check = ReleaseCheck(pool, self._on_new_release)
         self._ready_at = NEVER
         self._is_leaving = False  # It takes no more jobs, and goes once the running ones have ended.
         self._stop_jobs_at = NEVER  # After a signal to stop, those have only so long.
@@ -44,6 +47,7 @@ class Lifecycle:
         while not self._is_over():
             loop.wait(self._signals)
             self._obey_signals()  # Before the step, so that idle workers are dismissed and not given more.
+            self._release_check.run_if_due(time.monotonic())
             loop.step()
             if self._ready_at == NEVER and pool.tasks and not loop.store_fault:
                 self._ready_at = time.monotonic()
@@ -107,19 +111,25 @@ class Lifecycle:
             os.kill(os.getpid(), signal.SIGSTOP)
             pool.signal_all(signal.SIGCONT)
 
+    def _on_new_release(self) -> None:
+        if not self._is_leaving:
+            self._announce("deploy", "A new release is in place")
+            self._pool.replace_all()  # Even if its settings turn out to be broken.
+            self._reload()
+
     def _reload(self) -> None:
-        self._pool.follow_deploy()  # The settings may be in the new release too.
+        self._pool.has_new_release()  # It moves there, where the settings may be.
         try:
             settings = self._options.worker_setup().settings
         except QtopError as error:
-            log.error("%s The settings stay as they were.", error)
+            self._announce("error", f"{error} The settings stay as they were.", logging.ERROR)
             return
         self._pool.configure(replace(self._pool.setup, settings=settings))
-        self._pool.retire_all()
+        self._pool.replace_all()
         self._store.database.syncs = settings.engine.sync == "full"
         self._announce("reload", "Reloaded the settings: each worker is replaced after its current job")
 
-    def _announce(self, action: str, message: str) -> None:
-        log.info("%s", message)
+    def _announce(self, action: str, message: str, level: int = logging.INFO) -> None:
+        log.log(level, "%s", message)
         if self._options.until == "stopped":  # The others come and go every minute.
             self._loop.add_to_log(LogEntry(operator(), action, f"supervisor {self._options.name}: {message}"))

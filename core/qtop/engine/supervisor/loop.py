@@ -16,7 +16,7 @@ from qtop.engine.supervisor.orphans import OrphanRescue
 from qtop.engine.supervisor.output_saving import OutputSaving
 from qtop.engine.supervisor.polling import ChangeCheck, Promotion
 from qtop.engine.supervisor.pool import Pool
-from qtop.engine.supervisor.pool_checks import DeployCheck, WorkerCount
+from qtop.engine.supervisor.pool_checks import WorkerCount
 from qtop.engine.supervisor.reconciler import Reconciler
 from qtop.engine.supervisor.signals import Signals
 from qtop.errors import QtopError
@@ -33,6 +33,7 @@ class Loop:
         self, store: Store, pool: Pool, locks: LockFolder, options: SupervisorOptions, supervisor_id: str
     ) -> None:
         self.store_fault: str | None = None
+        self._has_logged_fault = False
         self._store, self._pool = store, pool
         self._retries = Backoff(_FIRST_RETRY_S, min(_LONGEST_RETRY_S, pool.settings.heartbeat))
         self._listener = store.database.listen()
@@ -59,7 +60,6 @@ class Loop:
             self._orphans,
             self.worker_count,
             OutputSaving(store, pool),
-            DeployCheck(pool),
             self._maintenance,
             CounterCheck(store, pool, options.name),
         ]
@@ -100,9 +100,11 @@ class Loop:
             self._on_store_fault(error)
             return
         if self.store_fault:
-            log.warning("The store is working again.")
             self.store_fault = None
             self._retries.reset()
+        if self._has_logged_fault and not any(duty.is_failing for duty in self._duties):
+            log.warning("The store is working again.")
+            self._has_logged_fault = False
         if self._pool.is_busy:
             self._changes.request(within_s=BUSY_CHECK_S)  # So that a cancel is soon noticed.
 
@@ -150,7 +152,8 @@ class Loop:
             self._reconciler.request()
 
     def _on_store_fault(self, error: QtopError) -> None:
-        if self.store_fault is None:
+        if not self._has_logged_fault:
+            self._has_logged_fault = True
             log.error("%s Workers wait, and qtop keeps trying.", error)
         self.store_fault = str(error)
         self._retries.start(time.monotonic())

@@ -63,6 +63,7 @@ class Pool:
         self._watchdog = Watchdog(self._releases)
         self._slots: defaultdict[int, _Slot] = defaultdict(_Slot)
         self._queues_of_tasks: frozenset[str] = frozenset()
+        self._outdated_before = 0.0
         self._size = 1
         self._is_shutting_down = False
         self._events = PoolEvents()
@@ -85,7 +86,10 @@ class Pool:
         return any(worker.assignment for worker in self.workers)
 
     def idle_workers(self) -> list[WorkerProcess]:
-        return [worker for worker in self.workers if worker.is_idle]
+        # One that is due to be replaced takes no job, unless no replacement can be had.
+        return [
+            each for each in self.workers if each.is_idle and (self.load_fault or not self._is_outdated(each))
+        ]
 
     def take_events(self) -> PoolEvents:
         events, self._events = self._events, PoolEvents()
@@ -101,16 +105,15 @@ class Pool:
     def shut_down(self) -> None:
         self._size, self._is_shutting_down = 0, True
 
-    def retire_all(self) -> None:
+    def replace_all(self) -> None:
+        """Each after its current job. One goes first, and the others only if its replacement loads."""
         for slot in self._slots.values():
             slot.restarts.reset()
-        for worker in self.workers:
-            worker.retire(0)
+        self._outdated_before, self.load_fault = time.monotonic(), None
 
-    def follow_deploy(self) -> None:
-        if self._releases.has_switched():
-            log.info("A new release is in place: each worker is replaced after its current job")
-            self.retire_all()
+    def has_new_release(self) -> bool:
+        """Since the last call."""
+        return self._releases.has_switched()
 
     def share_lock_with_watchdog(self, lock: int) -> None:
         self._watchdog.restart(lock)
@@ -185,11 +188,27 @@ class Pool:
                 worker.retire(slot.replacements.until)
         if report := worker.enforce_limits(now):
             self._events.reports.append(report)
-        if not worker.assignment and not worker.is_leaving and (is_surplus or worker.should_retire(now)):
+        if (
+            not worker.assignment
+            and not worker.is_leaving
+            and (is_surplus or self._should_retire(worker, now))
+        ):
             worker.dismiss()
         self._events.workers_changed |= worker.takes_work != was_taking_work
         if worker.is_leaving and worker.is_gone(now, is_shutting_down=self._is_shutting_down):
             self._remove(slot, worker, now)
+
+    def _is_outdated(self, worker: WorkerProcess) -> bool:
+        return worker.started_at < self._outdated_before
+
+    def _should_retire(self, worker: WorkerProcess, now: float) -> bool:
+        if self.load_fault and worker.loaded:
+            return False
+        if not self._is_outdated(worker):
+            return worker.should_retire(now)
+        has_new_worker = any(each.loaded and not self._is_outdated(each) for each in self.workers)
+        all_are_old = all(self._is_outdated(each) and not each.is_leaving for each in self.workers)
+        return has_new_worker or (all_are_old and len(self.workers) >= self._size)
 
     def _on_loaded(self, loaded: Loaded) -> None:
         if loaded.left_out and not self.loaded:
@@ -249,5 +268,6 @@ class Pool:
         # Until a worker has loaded, a failure to load ends the supervisor, which then says why.
         if fault != self.load_fault and self.loaded:
             log.error("%s Trying again.", fault)
+            self._events.log.append(LogEntry(self._options.name, "error", fault))
         self.load_fault = fault
         slot.restarts.start(now)

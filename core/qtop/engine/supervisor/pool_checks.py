@@ -1,5 +1,7 @@
 """Duties that find reasons to change the pool: workers started on demand, and a new release."""
 
+from collections.abc import Callable
+
 from qtop.engine.supervisor.duty import NEVER, Duty
 from qtop.engine.supervisor.pool import Pool
 from qtop.stores import Store
@@ -23,11 +25,12 @@ class WorkerCount(Duty):
         )
 
 
-class DeployCheck(Duty):
-    def __init__(self, pool: Pool) -> None:
+class ReleaseCheck(Duty):
+    def __init__(self, pool: Pool, on_new_release: Callable[[], None]) -> None:
         super().__init__()
-        self._pool = pool
+        self._pool, self._on_new_release = pool, on_new_release
 
     def run(self, now: float) -> float:
-        self._pool.follow_deploy()
+        if self._pool.has_new_release():
+            self._on_new_release()
         return self._pool.settings.heartbeat

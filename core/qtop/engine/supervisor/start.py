@@ -123,7 +123,7 @@ def _left_undone(store: Store, pool: Pool) -> list[str]:
         if (not only or options.queue in only) and not options.is_among(known):
             undone[options.full_name if options.task in known else options.task] += jobs
     hint = "" if pool.settings.app else " If it is a Python task: qtop run MODULE:ENGINE"
-    return [
-        f"{plural(jobs, 'job')} not run: {unknown_task(task, list(known))}{hint}"
-        for task, jobs in undone.items()
-    ]
+    reasons = {task: f"{unknown_task(task, list(known))}{hint}" for task in undone}
+    for task in pool.loaded.left_out if pool.loaded else ():
+        reasons[task] = f"Only root, the store's owner or its `user` may run '{task}'."
+    return [f"{plural(jobs, 'job')} not run: {reasons[task]}" for task, jobs in undone.items()]

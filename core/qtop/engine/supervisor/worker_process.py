@@ -10,7 +10,7 @@ from contextlib import ExitStack
 
 from qtop.engine.ipc import Finished, JobEnded, Loaded, LoadFailed, Setup
 from qtop.engine.outcomes import JobRecorder, SecretsByTask, exit_reason
-from qtop.engine.processes import CHECK_EVERY_S, WORKER_VARIABLE, Termination, processes_in
+from qtop.engine.processes import CHECK_EVERY_S, WORKER_VARIABLE, Termination
 from qtop.engine.shared_memory import POSITION, PRINTED, STOP, SharedMemory, new_shared_file
 from qtop.engine.supervisor.assignment import Assignment, StopReason
 from qtop.engine.supervisor.channel import Channel
@@ -23,7 +23,7 @@ _LOADING_LIMIT_S = 300
 _EXIT_LIMIT_S = 5
 # For the supervisor's own SIGTERM to arrive, when every process on the host is being sent one.
 _SIGTERM_SPREAD_S = 1
-_WILL_NOT_END = "Worker %s cannot end the processes %s. Its job keeps any lock until they have gone."
+_WILL_NOT_END = "Worker %s cannot end the process groups %s. Its job keeps any lock until they have gone."
 _WITHHELD = ("QTOP_TOKEN", "QTOP_TARGET")
 
 
@@ -209,7 +209,7 @@ class WorkerProcess:
         if not self._termination.is_complete() or self._exited_at > now:
             if self._termination.is_overdue and not self.will_not_end:
                 self.will_not_end = True
-                log.error(_WILL_NOT_END, self.name, sorted(processes_in(self.pid)))
+                log.error(_WILL_NOT_END, self.name, sorted(self._termination.remaining()))
             return False
         return is_shutting_down or not self._was_signalled() or now >= self._exited_at + _SIGTERM_SPREAD_S
 

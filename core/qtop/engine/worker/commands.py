@@ -14,7 +14,7 @@ from qtop.causes import error_line
 from qtop.config import CommandTask
 from qtop.engine.arguments import checked_arguments
 from qtop.engine.outcomes import exit_reason
-from qtop.engine.processes import CHECK_EVERY_S, WORKER_VARIABLE, Termination, groups_in
+from qtop.engine.processes import CHECK_EVERY_S, WORKER_VARIABLE, Termination, by_group, name_of
 from qtop.engine.shared_memory import STOP, SharedMemory
 from qtop.engine.worker.errors import CommandFailed
 from qtop.errors import BadInput
@@ -25,7 +25,7 @@ _PASSED_TO_ANOTHER_USER = ("PATH", "LANG", "LC_", "TZ", "QTOP_TARGET", WORKER_VA
 _KEPT_STDERR_BYTES = 64 * 1024
 _READ_BYTES = 1024 * 1024
 # For a background process to finish, or to leave for a session of its own, once the command has exited.
-_SETTLING_S = 1
+_SETTLING_S = 5
 # For this worker's own SIGTERM to arrive, when every process on the host is being sent one.
 _SIGTERM_SPREAD_S = 0.5
 _ENDED_BY_SIGTERM = (-signal.SIGTERM, 128 + signal.SIGTERM)
@@ -36,10 +36,12 @@ _STANDBY_READER = "trap '' TERM INT HUP; read -r _; cat <&2 >/dev/null 2>&1 & ex
 class CommandRunner:
     def __init__(self, shared: SharedMemory, got_sigterm: Callable[[], bool]) -> None:
         self._shared, self._got_sigterm = shared, got_sigterm
+        self.ended: list[str] = []  # What the latest command left running, and had ended for it.
         # As they are before any job can change them.
         self._folder, self._environment = os.getcwd(), dict(os.environ)  # noqa: PTH109
 
     def run(self, task: CommandTask, spec: TaskSpec, *args: object) -> None:
+        self.ended = []
         with ExitStack() as stack:
             try:
                 command = [*task.command, *checked_arguments(spec, list(args))]
@@ -67,7 +69,7 @@ class CommandRunner:
         own = os.getpid()  # Also the number of this worker's session and process group.
 
         def are_gone() -> bool:
-            return not groups_in(own, spared_group=own)
+            return not by_group([own], spared_group=own)
 
         if pipes.read_until(are_gone, _SETTLING_S):
             return
@@ -75,6 +77,9 @@ class CommandRunner:
         if self._got_sigterm() and pipes.read_until(are_gone, kill_after):
             return
         if not self._shared.numbers[STOP]:
+            self.ended = [
+                name_of(each) for group in by_group([own], spared_group=own).values() for each in group
+            ]
             pipes.read_until(Termination(own, kill_after, spared_group=own).is_complete, float("inf"))
 
     def _as_user(self, user: str | None) -> dict[str, Any]:

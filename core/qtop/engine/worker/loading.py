@@ -44,15 +44,20 @@ class Tasks:
         os.environ["QTOP_TARGET"] = target.address_without_password
         left_out = [name for name, command in settings.tasks.items() if not may_run(command, target)]
         self._commands: dict[str, Callable[..., None]] = {}
+        self._runner = None
         if runnable := commands.keys() - left_out:
-            from qtop.engine.worker.commands import CommandRunner
+            from qtop.engine.worker.commands import CommandRunner  # Here, because psutil is slow to import.
 
-            runner = CommandRunner(shared, got_sigterm)
+            runner = self._runner = CommandRunner(shared, got_sigterm)
             for name in runnable:
                 specs[name] = commands[name]
                 self._commands[name] = functools.partial(runner.run, settings.tasks[name], specs[name])
         environment = [name + b"=" + value for name, value in os.environb.items()]
         self.loaded = Loaded([specs[name] for name in sorted(specs)], target, left_out, environment)
+
+    def ended_leftovers(self, options: JobOptions) -> list[str]:
+        """The names of the processes that were ended after the job that has just run."""
+        return self._runner.ended if self._runner and options.kind == "command" else []
 
     def function_for(self, options: JobOptions) -> Callable[..., Any]:
         if options.kind == "python":

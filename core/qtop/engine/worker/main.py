@@ -125,7 +125,7 @@ class Worker:
 
     def _report_success(self, job: ClaimedJob, running_s: float) -> None:
         if self._shared.numbers[PRINTED] or self._lanes[job.lane].kind == "command":
-            self._send(self._record(job).outcome(running_s, None, self._shared.output()))
+            self._send_outcome(job, running_s, None, self._shared.output())
             self._end_output()
         else:
             self._send(JobEnded(job.id, running_s))
@@ -136,7 +136,7 @@ class Worker:
         options, recorder, described = self._lanes[job.lane], self._record(job), describe(error)
         printed = self._shared.output()
         printed += "\n" if described.traceback and printed and not printed.endswith("\n") else ""
-        self._send(recorder.outcome(running_s, described.error, printed + described.traceback))
+        self._send_outcome(job, running_s, described.error, printed + described.traceback)
         if options.kind == "python" and not self._shared.numbers[STOP]:
             with self._streams.dropping_if_stalled():
                 shown = recorder.masked(recorder.stored_output(described.traceback) or "")
@@ -145,6 +145,11 @@ class Worker:
             finished.keeps_failing |= is_nearly_dead or options.task in self._failing_tasks
             self._failing_tasks.add(options.task)
         self._end_output()
+
+    def _send_outcome(self, job: ClaimedJob, running_s: float, error: str | None, output: str) -> None:
+        outcome = self._record(job).outcome(running_s, error, output)
+        outcome.ended_leftovers = self._tasks.ended_leftovers(self._lanes[job.lane])
+        self._send(outcome)
 
     def _record(self, job: ClaimedJob) -> JobRecorder:
         if self._recorder is None or self._recorder.job is not job:

@@ -75,7 +75,7 @@ class ProcessState:
 def _own_processes() -> set[int]:
     from qtop.engine.processes import processes_in
 
-    return processes_in(os.getsid(0))
+    return set(processes_in([os.getsid(0)]))
 
 
 def _identity() -> list[int] | None:

@@ -59,10 +59,14 @@ _FOLD_SHARDS = """WITH folded AS (
     f"SELECT 0, cause, lane, {', '.join(TOTALS.values())} FROM folded "
     "GROUP BY cause, lane ORDER BY cause, lane",
 )
-_TABLE_LOCKERS = """SELECT pid FROM pg_locks WHERE granted AND mode IN (
+_TABLE_LOCKER = """SELECT min(pid) FROM pg_locks WHERE granted AND mode IN (
         'ShareLock', 'ShareRowExclusiveLock', 'ExclusiveLock', 'AccessExclusiveLock')
     AND database = (SELECT oid FROM pg_database WHERE datname = current_database())
     AND relation IN ('qtop.jobs'::regclass, 'qtop.workers'::regclass, 'qtop.counters'::regclass)"""
+# For everyone, and not only for a role that is meant to watch. The CASE spares most polls a slow view.
+_IS_READ_ONLY = """CASE WHEN current_setting('default_transaction_read_only') = 'on' THEN (
+    SELECT source IN ('database', 'configuration file') FROM pg_settings
+    WHERE name = 'default_transaction_read_only') END"""
 _DEAD_ROWS = "SELECT pg_stat_get_dead_tuples('qtop.jobs'::regclass)"
 _MOST_DEAD_ROWS = 100_000
 _COLLISIONS = (psycopg.errors.UniqueViolation, psycopg.errors.DeadlockDetected)
@@ -143,8 +147,12 @@ class PostgresDatabase(Database):
         return folder
 
     def fault(self) -> str | None:
-        lockers = self.read(lambda tx: tx.values(_TABLE_LOCKERS))
-        return f"the store is locked by PostgreSQL process {lockers[0]}" if lockers else None
+        ((locker, is_read_only),) = self.read(
+            lambda tx: tx.rows(f"SELECT ({_TABLE_LOCKER}), {_IS_READ_ONLY}")
+        )
+        if is_read_only:
+            return "the store is unwritable: its database is set to be read-only"
+        return f"the store is locked by PostgreSQL process {locker}" if locker else None
 
     def tidy(self) -> None:
         self.write(lambda tx: tx.run(_FOLD_SHARDS), durable=False)

@@ -102,7 +102,8 @@ CREATE TABLE supervisors (
     name text NOT NULL,
     hostname text NOT NULL,
     orphan_after float8 NOT NULL,
-    is_lost boolean NOT NULL DEFAULT FALSE
+    is_lost boolean NOT NULL DEFAULT FALSE,
+    load_fault text
 );
 
 CREATE TABLE tasks (name text PRIMARY KEY, spec text NOT NULL, publisher text NOT NULL);

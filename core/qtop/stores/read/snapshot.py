@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 
-from qtop.model import STATES, Activity, Queue, RunningJob, Snapshot, Summary
+from qtop.model import STATES, Activity, Alert, Queue, RunningJob, Snapshot, Summary
 from qtop.stores.counters import BUCKET_S, TOTALS, CounterRow
 from qtop.stores.database import Operations, Transaction, columns, reads
 from qtop.stores.read.backlog import add_task_shares, add_waits
@@ -53,6 +53,7 @@ class Snapshots(Operations):
             summary=Summary.of(workers),
             workers=workers,
             queues=[queue for queue in queues.values() if queue.name in capacity.queues or _is_in_use(queue)],
+            alerts=_load_faults(tx),
             max_workers=capacity.max_workers,
             worker_lifetime_s=capacity.lifetime,
         )
@@ -81,6 +82,15 @@ class Snapshots(Operations):
     @reads
     def queue_names(self, tx: Transaction) -> set[str]:
         return Capacity(tx).queues.union(tx.values("SELECT queue FROM lanes UNION SELECT queue FROM pauses"))
+
+
+def _load_faults(tx: Transaction) -> list[Alert]:
+    sql = f"""SELECT name, hostname, load_fault FROM supervisors
+        WHERE load_fault IS NOT NULL AND {SILENCE} <= orphan_after ORDER BY name, hostname"""
+    return [
+        Alert("no_workers", "critical", None, f"{name} on {hostname} cannot start workers: {fault}")
+        for name, hostname, fault in tx.rows(sql, **tx.clocks)
+    ]
 
 
 def _counted(tx: Transaction, name: str, lanes: list[CounterRow]) -> Queue:

@@ -108,7 +108,8 @@ CREATE TABLE supervisors (
     name TEXT NOT NULL,
     hostname TEXT NOT NULL,
     orphan_after REAL NOT NULL,
-    is_lost INTEGER NOT NULL DEFAULT FALSE
+    is_lost INTEGER NOT NULL DEFAULT FALSE,
+    load_fault TEXT  -- Why its new workers do not start.
 );
 
 CREATE TABLE tasks (name TEXT PRIMARY KEY, spec TEXT NOT NULL, publisher TEXT NOT NULL);

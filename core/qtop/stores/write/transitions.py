@@ -7,7 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from qtop.stores.database import Transaction, columns
-from qtop.stores.states import MERGED, PENDING, UNGROUPED, WAITS_WITH_KEY
+from qtop.stores.states import FAILED, MERGED, PENDING, UNGROUPED, WAITS_WITH_KEY
 
 
 class LockedJob(Struct, gc=False):
@@ -100,6 +100,11 @@ def regrouped(tx: Transaction, job: LockedJob, cause: int | None) -> LockedJob:
 
 def _merge(tx: Transaction, job: LockedJob, survivor: LockedJob) -> None:
     tx.run("UPDATE jobs SET merged = merged + :more WHERE id = :id", more=job.merged + 1, id=survivor.id)
+    if job.state == FAILED:
+        # Or a task that keeps failing, and keeps being requested, would never run out of attempts.
+        sql = """UPDATE jobs SET attempts = greatest(attempts, (SELECT attempts FROM jobs WHERE id = :failed))
+            WHERE id = :id"""
+        tx.run(sql, failed=job.id, id=survivor.id)
     if job.cause and not survivor.cause:
         # The work has still not succeeded, so its failure must not vanish with the job.
         survivor.cause = regrouped(tx, survivor, job.cause).cause

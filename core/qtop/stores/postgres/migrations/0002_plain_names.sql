@@ -59,4 +59,5 @@ ALTER TABLE supervisors
     ADD name text NOT NULL,
     ADD hostname text NOT NULL,
     ADD orphan_after float8 NOT NULL,
-    ADD is_lost boolean NOT NULL DEFAULT FALSE;
+    ADD is_lost boolean NOT NULL DEFAULT FALSE,
+    ADD load_fault text;

@@ -101,5 +101,6 @@ CREATE TABLE supervisors (
     name TEXT NOT NULL,
     hostname TEXT NOT NULL,
     orphan_after REAL NOT NULL,
-    is_lost INTEGER NOT NULL DEFAULT FALSE
+    is_lost INTEGER NOT NULL DEFAULT FALSE,
+    load_fault TEXT
 );
