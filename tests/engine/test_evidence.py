@@ -41,8 +41,42 @@ def job(password):
 """)
     local.work("shop")
     job = local.until(local.import_shop().job.enqueue("hunter2-secret"), "dead")
-    assert (job.error, job.output) == ("Worker lost: killed by SIGSEGV", "calling libfoo with ***")
-    assert 'shop.py", line' in local.log()
+    assert job.error == "Worker lost: killed by SIGSEGV"
+    assert job.output.startswith("calling libfoo with ***\nFatal") and 'shop.py", line' in job.output
+
+
+def test_a_job_that_hangs_in_c_shows_where(local):
+    local.deploy("@engine.task(retries=0, timeout=0.3, kill_after=0.3)\ndef spin(): sum(range(10**13))")
+    local.work("shop")
+    assert "in spin" in local.until(local.import_shop().spin.enqueue(), "dead").output
+
+
+def test_errors_that_wrap_others_are_grouped_by_what_they_wrap(local, qtop):
+    local.deploy("""@engine.task(retries=0)
+def job(way, number):
+    inner = [ValueError("bad row"), ConnectionError("db down")][number]
+    if way == 0:
+        raise ExceptionGroup("unhandled errors in a TaskGroup", [inner])
+    if way == 1:
+        raise RuntimeError("sync failed") from inner
+    assert number
+    assert not number
+""")
+    local.import_shop().job.enqueue_many([(way, number) for way in range(3) for number in range(2)] * 2)
+    qtop("run", "shop")
+    assert [group.count for group in local.monitor.failures()] == [2] * 6
+
+
+def test_an_app_that_hangs_as_it_loads_is_named(local):
+    (local.folder / "sitecustomize.py").write_text(
+        "import qtop.engine.supervisor.pool as pool; pool._SLOW_LOAD_S = 1"
+    )
+    local.deploy("")
+    supervisor = local.work("shop", env={"PYTHONPATH": str(local.folder)})
+    local.deploy("import time; time.sleep(300)")
+    supervisor.send_signal(signal.SIGHUP)
+    eventually(lambda: "the app has been loading for over" in local.poll().message)
+    assert local.poll().status == "critical"
 
 
 def test_each_job_of_a_batch_keeps_its_own_prints(local):
@@ -95,13 +129,19 @@ class Reporter(logging.Handler):
 
 logging.basicConfig(handlers=[logging.FileHandler("app.log"), Reporter()])
 
+@engine.task(retries=0, timeout=0.1)
+def slow():
+    __import__("time").sleep(300)
+
 @engine.task(retries=0)
 def login(password):
     raise PermissionError(f"{password} was refused")
 """)
     local.work("shop")
-    local.until(local.import_shop().login.enqueue("hunter2-secret"), "dead")
-    assert (local.folder / "reported").read_text() == "ERROR PermissionError\n"
+    shop = local.import_shop()
+    local.until(shop.login.enqueue("hunter2-secret"), "dead")
+    local.until(shop.slow.enqueue(), "dead")
+    assert (local.folder / "reported").read_text() == "ERROR PermissionError\nERROR Interrupted\n"
     logged = (local.folder / "app.log").read_text()
     assert "job 1 (login) failed\nTraceback" in logged and "PermissionError: *** was refused" in logged
 

@@ -8,7 +8,7 @@ import pytest
 from tests.support import ROOT, eventually
 from tests.support.fleet import shell
 
-HEAD = "import asyncio, io, os, resource, signal, socket, subprocess, sys, time\n"
+HEAD = "import asyncio, decimal, io, os, resource, signal, socket, subprocess, sys, time\n"
 DAMAGE = {
     "closes stdout": "sys.stdout.close(); sys.stderr.close()",
     "closes the buffer": "io.TextIOWrapper(sys.stdout.buffer).close()",
@@ -17,6 +17,7 @@ DAMAGE = {
     "closes descriptors": "os.close(1); os.close(2)",
     "changes folder": "os.chdir('/')",
     "clears the environment": "os.environ.clear()",
+    "lowers the precision": "decimal.getcontext().prec = 2",
     "sets the umask": "os.umask(0o777)",
     "closes the loop": "asyncio.get_event_loop().close(); asyncio.run(asyncio.sleep(0))",
     "leaves an alarm": "signal.setitimer(signal.ITIMER_REAL, 0.2)",
@@ -38,6 +39,7 @@ def job(is_damaging):
         return
     print("fine"), print("fine", file=sys.stderr)
     assert os.path.exists("shop.py") and os.environ["JOURNAL"] and os.umask(0o022) != 0o777
+    assert decimal.Decimal(1234) * 1 == 1234
 
 @engine.task
 async def last():
@@ -144,7 +146,7 @@ def test_a_job_that_writes_to_the_workers_socket_fails_alone(local):
 @engine.task(retries=0)
 def job(is_damaging):
     if is_damaging:
-        os.write(int(sys.argv[1]), b"\\0\\0\\0\\2xx")
+        os.write(int(sys.orig_argv[-3]), b"\\0\\0\\0\\2xx")
 """)
     local.import_shop().job.enqueue_many([(True,), (False,)])
     local.work("shop")

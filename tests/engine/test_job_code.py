@@ -62,6 +62,17 @@ def test_a_job_learns_its_store_but_not_the_password(postgres, local, tmp_path):
     assert eventually(lambda: local.journal("shown")) == [("a", url)]
 
 
+def test_an_app_may_read_its_target_and_parse_its_arguments(postgres, qtop, tmp_path):
+    url = postgres.new_database()
+    postgres.sql(url, "CREATE ROLE app_reader LOGIN SUPERUSER PASSWORD 'sesame'")
+    code = "import argparse, os, qtop; argparse.ArgumentParser().parse_args()"
+    (tmp_path / "shop.py").write_text(f"{code}\nengine = qtop.Engine(os.environ['QTOP_TARGET'])")
+    result = qtop(
+        "work", "shop", "--temporary", env={"QTOP_TARGET": url.replace("postgres@", "app_reader:sesame@")}
+    )
+    assert result.returncode == 0 and "Using postgresql://app_reader:***@" in result.stderr
+
+
 def test_access_options_apply_to_the_store_that_the_app_names(postgres, qtop, tmp_path):
     (tmp_path / "shop.py").write_text(
         f"from qtop import Engine\nengine = Engine({postgres.new_database()!r})"

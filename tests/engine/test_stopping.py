@@ -166,6 +166,42 @@ def job(leaves_a_child):
         assert workers[0] == workers[1]
 
 
+def test_a_child_of_subprocess_run_has_its_time(local):
+    local.deploy("""import subprocess
+@engine.task(retries=0)
+def job():
+    script = "trap 'sleep 1; echo end a $$ >> $JOURNAL; exit' TERM;"
+    script += "echo start a $$ >> $JOURNAL; sleep 300 & wait"
+    subprocess.run(["sh", "-c", script])
+""")
+    local.work("shop")
+    job = local.import_shop().job.enqueue()
+    local.started("a")
+    local.act("cancel", job)
+    assert eventually(lambda: local.journal("end"))
+
+
+def test_the_siblings_of_a_failed_coroutine_do_not_resume_in_a_later_job(local, qtop):
+    local.deploy("""import asyncio
+async def fail(): raise ValueError
+async def sibling():
+    try:
+        await asyncio.sleep(0.1)
+        print("resumed")
+    finally:
+        print("cleaned up")
+@engine.task(retries=5, retry_delay=300)
+async def first(): await asyncio.gather(sibling(), fail())
+@engine.task
+async def second(): await asyncio.sleep(0.3)
+""")
+    shop = local.import_shop()
+    jobs = [shop.first.enqueue(), shop.second.enqueue()]
+    qtop("run", "shop")
+    first, second = map(local.job, jobs)
+    assert first.output.startswith("cleaned up\n") and (second.output, second.worker) == (None, first.worker)
+
+
 def test_a_frozen_supervisors_locked_job_is_not_started_again_on_its_host(local):
     frozen = local.work("--workers", 2, name="frozen")
     locked = local.tasks.locked.enqueue("locked", "wait", "go")

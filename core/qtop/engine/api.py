@@ -171,5 +171,7 @@ class Task(Generic[P, R]):
 
 
 def _with_access_of(supervisors: Target, own: Target) -> Target:
+    if own.address == supervisors.address_without_password:
+        return supervisors
     token_file, ca_file = own.token_file or supervisors.token_file, own.ca_file or supervisors.ca_file
     return replace(own, credential=supervisors.credential, token_file=token_file, ca_file=ca_file)

@@ -67,6 +67,10 @@ class JobRecorder:
         return outcome
 
 
+def followed_by(printed: str, traceback: str) -> str:
+    return printed + ("\n" if traceback and printed and not printed.endswith("\n") else "") + traceback
+
+
 def exit_reason(code: int) -> str:
     if code >= 0:
         return f"exit status {code}"

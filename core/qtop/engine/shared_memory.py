@@ -10,8 +10,14 @@ POSITION: Final = 0  # In its batch, of the job that is running: every earlier o
 STOP: Final = 1  # Set before a SIGTERM that means "stop this job" rather than "retire".
 PRINTED: Final = 2  # How many bytes the running job has printed. The latest are in a ring.
 
+# Values of STOP.
+STOPPED: Final = 1
+TIMED_OUT: Final = 2
+
 _NUMBERS_BYTES = 3 * 8
 _RING_BYTES = 160 * 1024
+_STACKS_START = _NUMBERS_BYTES + _RING_BYTES
+_SIZE = _STACKS_START + 8 * 1024
 _PIECE_BYTES = 32 * 1024  # The most that is copied before PRINTED moves on.
 
 
@@ -22,16 +28,17 @@ def new_shared_file() -> int:
     # A container with a read-only root often has nowhere else to write.
     with tempfile.TemporaryFile(dir="/dev/shm" if os.access("/dev/shm", os.W_OK) else None) as file:
         # Now, so that a full disk is an error and not a SIGBUS.
-        file.write(bytes(_NUMBERS_BYTES + _RING_BYTES))
-        file.flush()
+        file.write(bytes(_SIZE))
+        file.seek(_STACKS_START)  # Whatever is written to the descriptor goes there.
         return os.dup(file.fileno())
 
 
 class SharedMemory:
     def __init__(self, file: int) -> None:
-        memory = memoryview(mmap.mmap(file, _NUMBERS_BYTES + _RING_BYTES))
+        memory = memoryview(mmap.mmap(file, _SIZE))
         self.numbers = memory[:_NUMBERS_BYTES].cast("q")
-        self._ring = memory[_NUMBERS_BYTES:]
+        self._ring = memory[_NUMBERS_BYTES:_STACKS_START]
+        self._stacks = memory[_STACKS_START:]
 
     def add_output(self, data: bytes) -> None:
         for start in range(0, len(data), _PIECE_BYTES):
@@ -41,6 +48,10 @@ class SharedMemory:
             self._ring[offset : offset + fits] = piece[:fits]
             self._ring[: len(piece) - fits] = piece[fits:]
             self.numbers[PRINTED] = printed + len(piece)
+
+    def stacks(self) -> str:
+        """Where the worker's threads were when it crashed or was sent SIGTERM, as `faulthandler` wrote it."""
+        return bytes(self._stacks).partition(b"\0")[0].decode(errors="replace")
 
     def output(self) -> str:
         """The end of what the running job has printed. It may be read while the job prints more."""

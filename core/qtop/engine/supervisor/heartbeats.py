@@ -77,7 +77,7 @@ class Heartbeats(Duty):
             lifetime=settings.lifetime,
             orphan_after=settings.orphan_after,
             tasks=self._pool.tasks,
-            load_fault=self._pool.load_fault,
+            load_fault=self._pool.start_fault,
         )
 
     def _worker_registration(self, worker: WorkerProcess) -> WorkerRegistration:

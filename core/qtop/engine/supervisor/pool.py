@@ -27,6 +27,7 @@ _STABLE_AFTER_S = 10
 # Between replacements of workers whose jobs keep failing, since in an error storm they do no good.
 _FIRST_REPLACEMENT_GAP_S = 1
 _LONGEST_REPLACEMENT_GAP_S = 60
+_SLOW_LOAD_S = 30
 _STAGGER = 0.2
 
 
@@ -64,6 +65,7 @@ class Pool:
         self._slots: defaultdict[int, _Slot] = defaultdict(_Slot)
         self._queues_of_tasks: frozenset[str] = frozenset()
         self._outdated_before = 0.0
+        self._is_load_slow = False
         self._size = 1
         self._is_shutting_down = False
         self._events = PoolEvents()
@@ -82,13 +84,24 @@ class Pool:
         return frozenset(self.settings.queues) or self._queues_of_tasks
 
     @property
+    def start_fault(self) -> str | None:
+        """Why workers do not start, if that is failing or is so slow that none can take a job."""
+        is_stalled = self._is_load_slow and not any(
+            each.takes_work or each.assignment for each in self.workers
+        )
+        return self.load_fault or (
+            f"the app has been loading for over {_SLOW_LOAD_S}s" if is_stalled else None
+        )
+
+    @property
     def is_busy(self) -> bool:
         return any(worker.assignment for worker in self.workers)
 
     def idle_workers(self) -> list[WorkerProcess]:
         # One that is due to be replaced takes no job, unless no replacement can be had.
+        old_will_do = self.load_fault or self._is_load_slow
         return [
-            each for each in self.workers if each.is_idle and (self.load_fault or not self._is_outdated(each))
+            each for each in self.workers if each.is_idle and (old_will_do or not self._is_outdated(each))
         ]
 
     def take_events(self) -> PoolEvents:
@@ -169,6 +182,9 @@ class Pool:
         for number, slot in self._slots.items():
             if slot.worker:
                 self._step_worker(slot, slot.worker, now, is_surplus=number >= self._size)
+        is_slow = any(not each.loaded and now - each.started_at > _SLOW_LOAD_S for each in self.workers)
+        self._events.workers_changed |= is_slow != self._is_load_slow
+        self._is_load_slow = is_slow
         for number in range(self._size):
             slot = self._slots[number]
             if slot.worker is None and now >= slot.restarts.until:

@@ -9,9 +9,17 @@ from collections.abc import Callable
 from contextlib import ExitStack
 
 from qtop.engine.ipc import Finished, JobEnded, Loaded, LoadFailed, Setup
-from qtop.engine.outcomes import JobRecorder, SecretsByTask, exit_reason
+from qtop.engine.outcomes import JobRecorder, SecretsByTask, exit_reason, followed_by
 from qtop.engine.processes import CHECK_EVERY_S, WORKER_VARIABLE, Termination
-from qtop.engine.shared_memory import POSITION, PRINTED, STOP, SharedMemory, new_shared_file
+from qtop.engine.shared_memory import (
+    POSITION,
+    PRINTED,
+    STOP,
+    STOPPED,
+    TIMED_OUT,
+    SharedMemory,
+    new_shared_file,
+)
 from qtop.engine.supervisor.assignment import Assignment, StopReason
 from qtop.engine.supervisor.channel import Channel
 from qtop.engine.supervisor.duty import NEVER
@@ -35,6 +43,8 @@ class WorkerProcess:
     ) -> None:
         suffix = os.urandom(3).hex()
         environment = {key: value for key, value in os.environ.items() if key not in _WITHHELD}
+        if "QTOP_TARGET" in os.environ:  # An app may read it as it loads.
+            environment["QTOP_TARGET"] = setup.target.address_without_password
         with ExitStack() as temporary, ExitStack() as on_error:
             own_end, their_end = socket.socketpair()
             on_error.enter_context(own_end)
@@ -228,7 +238,9 @@ class WorkerProcess:
         position = int(self._shared.numbers[POSITION])
         if job := assignment.unanswered_job(position):
             running_s = assignment.elapsed_s(self._exited_at)
-            assignment.add(self._recorder(job).outcome(running_s, fault, self._shared.output()))
+            stacks = self._shared.stacks() if assignment.options(job).kind == "python" else ""
+            output = followed_by(self._shared.output(), stacks)
+            assignment.add(self._recorder(job).outcome(running_s, fault, output))
             reason = reason or "worker_lost"
         return assignment.report_interrupted(position, reason, fault)
 
@@ -251,13 +263,17 @@ class WorkerProcess:
 
     def _begin_termination(self) -> None:
         self.is_leaving, self._end_at = True, NEVER
-        self._shared.numbers[STOP] = 1
+        self._shared.numbers[STOP] = TIMED_OUT if self._stop_reason == "timeout" else STOPPED
         self._termination = Termination(self.pid, self.kill_after)
 
     def _overdue_fault(self) -> str | None:
         if self.is_leaving or (self.loaded and not self.assignment):
             return None  # It is only slow to exit.
-        return "it stopped answering" if self.loaded else "it never finished loading its tasks"
+        return (
+            "it stopped answering"
+            if self.loaded
+            else f"The app did not finish loading in {_LOADING_LIMIT_S}s."
+        )
 
     def _was_signalled(self) -> bool:
         """Whether someone else sent it SIGTERM while it had a job."""

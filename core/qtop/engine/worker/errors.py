@@ -25,7 +25,7 @@ def describe(error: BaseException) -> Description:
     if isinstance(error, CommandFailed):
         return Description(str(error))
     with suppress(BaseException):
-        summary = "".join(traceback.format_exception_only(error)).strip()
+        summary = _summary(error)
         return Description(
             summary, "".join(traceback.format_exception(type(error), error, _own_frames(error)))
         )
@@ -33,6 +33,23 @@ def describe(error: BaseException) -> Description:
     with suppress(BaseException):
         frames = "".join(traceback.format_tb(_own_frames(error)))
     return Description(summary, f"Traceback (most recent call last):\n{frames}{summary}\n")
+
+
+def _summary(error: BaseException) -> str:
+    """With what tells its cause apart, where its own message does not."""
+    summary = "".join(traceback.format_exception_only(error)).strip()
+    if isinstance(error, BaseExceptionGroup):
+        return f"{_summary(error.exceptions[0])} (in {type(error).__name__})"
+    if (
+        isinstance(error, AssertionError)
+        and not error.args
+        and (frames := traceback.extract_tb(error.__traceback__))
+    ):
+        return f"{summary}: {frames[-1].line}"
+    if error.__cause__ is not None and (name := type(error.__cause__).__name__) not in summary:
+        first_line, line_break, rest = summary.partition("\n")
+        return f"{first_line} (from {name}){line_break}{rest}"
+    return summary
 
 
 def log_failure(message: str, error: BaseException, masked_traceback: str) -> None:

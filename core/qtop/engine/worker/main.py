@@ -6,33 +6,38 @@ import signal
 import socket
 import sys
 from contextlib import suppress
-from time import monotonic
+from contextvars import copy_context
+from time import monotonic, sleep
+from types import FrameType
 from typing import TypeVar
 
 import msgspec
 from msgspec import Struct
 
 from qtop.engine.ipc import HEADER_BYTES, QUICK_S, Batch, Finished, JobEnded, LoadFailed, Setup, framed
-from qtop.engine.outcomes import JobRecorder, SecretsByTask
-from qtop.engine.shared_memory import POSITION, PRINTED, STOP, SharedMemory
+from qtop.engine.outcomes import JobRecorder, SecretsByTask, followed_by
+from qtop.engine.shared_memory import POSITION, PRINTED, STOP, STOPPED, SharedMemory
 from qtop.engine.worker.errors import CommandFailed, Interrupted, describe, log_failure
 from qtop.engine.worker.loading import Tasks, load_failure
 from qtop.engine.worker.process_state import ProcessState
-from qtop.engine.worker.return_values import complete
+from qtop.engine.worker.return_values import ReturnValues
 from qtop.engine.worker.streams import Streams
 from qtop.masking import mask_text
 from qtop.stores.records import ClaimedJob, JobOptions
 
 T = TypeVar("T")
+_OWN_CLEAN_UP_S = 1
 _decode = msgspec.json.Decoder().decode
 
 
 class Worker:
-    def __init__(self, channel: socket.socket, shared: SharedMemory) -> None:
-        self._channel, self._incoming, self._shared = channel, channel.makefile("rb"), shared
+    def __init__(self, channel: socket.socket, shared_file: int) -> None:
+        self._channel, self._incoming = channel, channel.makefile("rb")
+        self._shared, self._shared_file = SharedMemory(shared_file), shared_file
         self._supervisor_pid = os.getppid()
         self._streams = Streams(self._keep_output, self._mask_for_log)
         self._is_waiting = self._is_interruptible = self._is_fork = self._got_sigterm = False
+        self._returned = ReturnValues()
         self._lanes: dict[int, JobOptions] = {}
         self._job: ClaimedJob | None = None  # The one that is running.
         self._recorder: JobRecorder | None = None  # Of that job, made at first need.
@@ -58,6 +63,9 @@ class Worker:
             self._send(LoadFailed(load_failure(setup, error)))
             return False
         signal.signal(signal.SIGTERM, self._on_sigterm)
+        # These work even where no Python code can run, as in a crash or a hang in C.
+        faulthandler.enable(self._shared_file)
+        faulthandler.register(signal.SIGTERM, self._shared_file, chain=True)
         os.register_at_fork(after_in_child=self._after_fork)
         self._secrets = SecretsByTask(setup.settings.tasks, os.environ)
         self._process = ProcessState()
@@ -84,12 +92,14 @@ class Worker:
             try:
                 try:
                     self._is_interruptible = is_interruptible
-                    data, function = _decode(job.payload), functions[job.lane]
-                    result = (
-                        function(*data) if type(data) is list else function(*data["args"], **data["kwargs"])
-                    )
+                    # In a context of its own, which also holds such things as decimal's precision.
+                    run, data, function = copy_context().run, _decode(job.payload), functions[job.lane]
+                    if type(data) is list:
+                        result = run(function, *data)
+                    else:
+                        result = run(function, *data["args"], **data["kwargs"])
                     if result is not None:
-                        complete(result)
+                        run(self._returned.complete, job, result)
                     if numbers[STOP]:  # It may have swallowed the stop, and returned with its work undone.
                         raise Interrupted if is_interruptible else CommandFailed("Stopped")
                 finally:
@@ -106,7 +116,8 @@ class Worker:
             if error is None and not is_exclusive:
                 finished.must_exit = not restore()
             else:  # What it left running would overlap its retry, or the next holder of its lock.
-                finished.must_exit = self._process.has_new_processes() or not self._process.restore_fully()
+                is_clean = self._returned.cancel_leftovers(job) and not self._process.has_new_processes()
+                finished.must_exit = not (is_clean and self._process.restore_fully())
             if error is not None:
                 self._report_failure(job, running_s, error, finished)
             else:
@@ -134,10 +145,9 @@ class Worker:
         self, job: ClaimedJob, running_s: float, error: BaseException, finished: Finished
     ) -> None:
         options, recorder, described = self._lanes[job.lane], self._record(job), describe(error)
-        printed = self._shared.output()
-        printed += "\n" if described.traceback and printed and not printed.endswith("\n") else ""
-        self._send_outcome(job, running_s, described.error, printed + described.traceback)
-        if options.kind == "python" and not self._shared.numbers[STOP]:
+        output = followed_by(self._shared.output(), described.traceback)
+        self._send_outcome(job, running_s, described.error, output)
+        if options.kind == "python" and self._shared.numbers[STOP] != STOPPED:
             with self._streams.dropping_if_stalled():
                 shown = recorder.masked(recorder.stored_output(described.traceback) or "")
                 log_failure(f"job {job.id} ({options.task}) failed", error, shown)
@@ -172,17 +182,28 @@ class Worker:
     def _after_fork(self) -> None:
         """A job's own child must end with its code, and never go on as a second worker."""
         self._is_fork = True
+        faulthandler.disable()
+        faulthandler.unregister(signal.SIGTERM)
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
 
-    def _on_sigterm(self, *_: object) -> None:
+    def _on_sigterm(self, number: int, frame: FrameType | None) -> None:
         is_first, self._got_sigterm = not self._got_sigterm, True
         if os.getppid() != self._supervisor_pid:  # The supervisor has died, and this is from its watchdog.
-            self._shared.numbers[STOP] = 1
+            self._shared.numbers[STOP] = STOPPED
         if self._is_waiting and is_first:
             raise EOFError
         if self._is_interruptible and self._shared.numbers[STOP]:
             self._is_interruptible = False  # Once only, or its clean-up would be cut short.
+            if _is_waiting_for_command(frame):
+                self._let_command_clean_up()
             raise Interrupted
+
+    def _let_command_clean_up(self) -> None:
+        """It has had its own SIGTERM, and at an exception `subprocess.run` would kill it."""
+        kill_after = max(options.kill_after for options in self._lanes.values())
+        give_up_at = monotonic() + max(kill_after / 2, kill_after - _OWN_CLEAN_UP_S)
+        while self._process.has_new_processes() and monotonic() < give_up_at:
+            sleep(0.02)
 
     def _send(self, message: Struct) -> None:
         self._channel.sendall(framed(message))
@@ -197,11 +218,19 @@ class Worker:
         return msgspec.msgpack.decode(body, type=kind)
 
 
+def _is_waiting_for_command(frame: FrameType | None) -> bool:
+    while frame:
+        if frame.f_globals.get("__name__") == "subprocess" and frame.f_code.co_name in ("run", "call"):
+            return True
+        frame = frame.f_back
+    return False
+
+
 if __name__ == "__main__":
     channel, memory = map(int, sys.argv[1:3])
     os.set_inheritable(channel, False)
-    faulthandler.enable(2)
-    worker = Worker(socket.socket(fileno=channel), SharedMemory(memory))
-    os.close(memory)
+    os.set_inheritable(memory, False)
+    del sys.argv[1:]  # A task may parse them.
+    worker = Worker(socket.socket(fileno=channel), memory)
     with suppress(EOFError, ConnectionError):  # It was dismissed, or its supervisor is gone.
         worker.serve()

@@ -5,6 +5,7 @@ import resource
 import signal
 import socket
 import sys
+import time
 from pathlib import Path
 
 _SIGNALS = (signal.SIGTERM, signal.SIGALRM, signal.SIGCHLD, signal.SIGPIPE)
@@ -46,6 +47,7 @@ class ProcessState:
             return True
         # New variables stay: a module that a job imports sets them once, for all later jobs.
         os.environb.update(self._environment)
+        time.tzset()
         try:
             os.chdir(self._folder)
         except OSError:

@@ -4,30 +4,73 @@ import inspect
 import sys
 from collections import deque
 from collections.abc import AsyncIterator, Awaitable
-from typing import TYPE_CHECKING
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
+
+from qtop.stores.records import ClaimedJob
 
 if TYPE_CHECKING:
     import asyncio
 
-# One for the worker's life, so that async tasks can share clients and pools.
-_loop: "asyncio.AbstractEventLoop | None" = None
+_CANCELLING_S = 5
 
 
-def complete(result: object) -> None:
-    """A decorator can hide that a function is async or a generator, and then returns its body unstarted."""
-    while result is not None:
-        futures = sys.modules.get("concurrent.futures")
-        if inspect.isawaitable(result):
-            result = _await(result)
-        elif inspect.isasyncgen(result):
-            result = _exhaust(result)
-        elif inspect.isgenerator(result):
-            deque(result, maxlen=0)
-            return
-        elif futures and isinstance(result, futures.Future):
-            result = result.result()
-        else:
-            return
+class ReturnValues:
+    def __init__(self) -> None:
+        # One for the worker's life, so that async tasks can share clients and pools.
+        self._loop: asyncio.AbstractEventLoop | None = None
+        self._last_async_job: ClaimedJob | None = None
+        self._earlier_tasks: set[asyncio.Task[Any]] = set()  # On the loop before that job.
+
+    def complete(self, job: ClaimedJob, result: object) -> None:
+        """A decorator can hide that a function is async or a generator, and return its body unstarted."""
+        while result is not None:
+            futures = sys.modules.get("concurrent.futures")
+            if inspect.isawaitable(result):
+                result = self._await(job, result)
+            elif inspect.isasyncgen(result):
+                result = _exhaust(result)
+            elif inspect.isgenerator(result):
+                deque(result, maxlen=0)
+                return
+            elif futures and isinstance(result, futures.Future):
+                result = result.result()
+            else:
+                return
+
+    def cancel_leftovers(self, job: ClaimedJob) -> bool:
+        """Such as the siblings in a `gather` that failed. False if the loop is then unfit for later jobs."""
+        if job is not self._last_async_job or self._loop is None:
+            return True
+        import asyncio
+
+        if not (tasks := asyncio.all_tasks(self._loop) - self._earlier_tasks):
+            return True
+        # A library's task may belong to a pool that the job happened to open, and that others will use.
+        are_the_apps = not any(map(_is_a_librarys, tasks))
+        with suppress(BaseException):
+            for task in tasks:
+                task.cancel()
+            self._loop.run_until_complete(asyncio.wait(tasks, timeout=_CANCELLING_S))
+        return are_the_apps and all(task.done() for task in tasks)
+
+    def _await(self, job: ClaimedJob, awaitable: Awaitable[object]) -> object:
+        import asyncio
+
+        if self._loop is None or self._loop.is_closed():
+            self._loop = asyncio.new_event_loop()
+        if job is not self._last_async_job:
+            self._last_async_job, self._earlier_tasks = job, asyncio.all_tasks(self._loop)
+        asyncio.set_event_loop(self._loop)  # Each time, because a job that calls asyncio.run() unsets it.
+        task = asyncio.ensure_future(awaitable, loop=self._loop)
+        try:
+            return self._loop.run_until_complete(task)
+        except BaseException:
+            if task.done():
+                raise
+        # The worker was interrupted in the loop, not in the task. Cancelling runs the task's clean-up.
+        task.cancel()
+        return self._loop.run_until_complete(task)
 
 
 async def _exhaust(generator: AsyncIterator[object]) -> None:
@@ -35,19 +78,6 @@ async def _exhaust(generator: AsyncIterator[object]) -> None:
         pass
 
 
-def _await(awaitable: Awaitable[object]) -> object:
-    import asyncio
-
-    global _loop
-    if _loop is None or _loop.is_closed():
-        _loop = asyncio.new_event_loop()
-    asyncio.set_event_loop(_loop)  # Each time, because a job that calls asyncio.run() unsets it.
-    task = asyncio.ensure_future(awaitable, loop=_loop)
-    try:
-        return _loop.run_until_complete(task)
-    except BaseException:
-        if task.done():
-            raise
-    # The worker was interrupted in the loop, not in the task. Cancelling runs the task's clean-up.
-    task.cancel()
-    return _loop.run_until_complete(task)
+def _is_a_librarys(task: "asyncio.Task[Any]") -> bool:
+    code = getattr(task.get_coro(), "cr_code", None)
+    return code is None or "-packages/" in code.co_filename
