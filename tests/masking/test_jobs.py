@@ -27,6 +27,7 @@ SECRET_NAMES = """
     api_keys x-api-key aws_secret_access_key private_key privateKeyPem signing_key token tokens access_token
     refreshToken accesstoken token_for_github GITHUB_TOKEN credentials creds auth basic_auth Authorization
     cookie Set-Cookie jwt otp pin cvv sessionid --password spring.datasource.password
+    recovery_code backupCodes mfa_code 2fa_code verification_code otp_code session_key requirepass
 """
 ORDINARY_NAMES = """
     cache_key sort_key primary_key foreign_key idempotency_key partition_key routing_key object_key s3_key
@@ -35,7 +36,7 @@ ORDINARY_NAMES = """
     token_count token_type token_url token_expires_at page_token nextPageToken password_file
     password_min_length has_password password_changed_at password_reset_url secret_name secret_id secretary
     secret_santa credentials_path cookie_domain cookie_banner session_id mapping shipping design signal
-    SSH_AUTH_SOCK api_key_id
+    SSH_AUTH_SOCK api_key_id code zip_code status_code has_recovery_code recovery_code_count
 """
 
 
@@ -69,6 +70,9 @@ def test_an_unknown_kind_of_key_is_judged_by_its_value():
         '["env", "DB_PASSWORD=§", "run"]',
         '["mysqldump", "-u", "root", "-p§", "shop"]',
         '["-p§"]',
+        '["/usr/bin/htpasswd", "-b", "my users", "bob", "§"]',
+        '[["rabbitmqctl", "add_user", "bob", "§"]]',
+        '[{"recovery_code": "§"}]',
         '[["curl", "-u", "admin:§"]]',
         '["sshpass", "-p", "§", "ssh", "-p", "2222"]',
         '["sh", "-c", "mysqldump -p§ shop | gzip"]',

@@ -110,6 +110,31 @@ openssl enc -aes-256-cbc -k §
 gpg --batch --passphrase § -c file
 zip -P § out.zip file
 keytool -storepass § -list
+htpasswd -b /etc/nginx/users bob §
+htpasswd -c -B -C 10 -b users bob § && reload
+htpasswd -nbB bob § | tee users
+Command '['htpasswd', '-bc', 'my users', 'bob', '§']' returned 1
+rabbitmqctl add_user bob §
+rabbitmqctl -n rabbit@mq change_password bob '§'
+requirepass §
+redis-server --requirepass § --masterauth §
+config_set("requirepass", "§")
+get(url, auth=HTTPBasicAuth('bob', '§'))
+HTTPDigestAuth(user, "§")
+smtp.login('bob', '§')
+password: str = '§'
+def connect(api_key: Optional[str] = "§", token: str | None = '§', secret: str='§'):
+password: SecretStr = SecretStr('§')
+password: str = Field(default='§')
+[{'type': 'string_too_short', 'loc': ('password',), 'msg': 'Too short', 'input': '§'}]
+send: 'AUTH PLAIN §\r\n'
+AUTH LOGIN §
+https://§@o1.ingest.sentry.io/42
+git clone https://§:x-oauth-basic@github.com/a/b
+git clone https://x-access-token:§@github.com/a/b
+recovery_code=§ otp=§ session_key=§
+{"backupCodes": ["§"]}
+Unexpected token: §
 """.strip().splitlines()
 
 BODY = "aB3dE5fG7hI9jK1lM2nO4pQ6rS8tU0vW"
@@ -227,6 +252,23 @@ disk is 100% full & 50%25 &amp; more
 expected a -----BEGIN PRIVATE KEY----- header
 (a 'token=***')
 password=***…
+Unexpected token: comma
+SyntaxError: Unexpected token: punc (,)
+{'password': ['This field is required.']}
+{"password": ["can't be blank", "is too short (minimum is 6 characters)"], "token": "Not a valid string."}
+{'password': [ErrorDetail(string='This field is required.', code='required')]}
+pass=3 fail=0
+fail=0 pass=1500
+Password: su: Authentication failure
+Password: passwd: Authentication token manipulation error
+password: str = None
+250-AUTH PLAIN LOGIN XOAUTH2
+AUTH LOGIN failed, so run gh auth login again
+HTTPBasicAuth(user, password)
+requirepass is not set
+htpasswd -c users bob now
+rabbitmqctl set_user_tags bob administrator
+status_code=500 zip_code=90210 session_id=7c9e6679f2c14c53a1b0
 """.strip().splitlines()
 
 
@@ -266,6 +308,11 @@ def test_a_marked_secret_is_hidden_and_the_rest_is_kept(line):
             'File "a.py", line 1\n    f("password=***", token=t)',
         ),
         ("token: SECRET", "token: ***"),
+        ("requirepass swordfish", "requirepass ***"),
+        ("user=bob pass=1234", "user=bob pass=***"),
+        ("{'password': ['the horse battery staple']}", "{'password': ['***']}"),
+        ("'token: YWJjZDE=' sent", "'token: ***' sent"),
+        ("https://TOKEN:x-oauth-basic@github.com/a/b", "https://***:x-oauth-basic@github.com/a/b"),
         ("--password SECRET -pSECRET", "--password *** -p***"),
         ("password=a&b;c,d'e then", "password=*** then"),
         ("password=!@#$%^", "password=***"),
@@ -290,6 +337,20 @@ def test_a_marked_secret_is_hidden_and_the_rest_is_kept(line):
 )
 def test_where_a_secret_ends(text, masked):
     assert mask_text(text) == masked
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "db.password\n  Value error, too weak [type=value_error, input_value='§', input_type=str]\n"
+        "token\n  Field required [type=missing, input_value={'user': 'ann'}, input_type=dict]\n"
+        "port\n  Input should be a valid integer [type=int_parsing, input_value='http', input_type=str]",
+        "reply: b'334 UGFzc3dvcmQ6\\r\\n'\nreply: retcode (334); Msg: b'UGFzc3dvcmQ6'\nsend: '§\\r\\n'",
+    ],
+)
+def test_a_secret_is_marked_by_the_line_before_it(text):
+    assert mask_text(text.replace("§", SECRET)) == text.replace("§", "***")
+    assert SECRET not in mask_text(json.dumps(text.replace("§", SECRET)))
 
 
 @pytest.mark.parametrize("token", TOKENS)
@@ -373,5 +434,8 @@ def test_repetitive_text_is_read_in_linear_time():
         "%25",
         " -p",
         "a.",
+        "htpasswd -b ",
+        "rabbitmqctl '",
+        "auth(a,'",
     ):
         assert mask_text(f"key {piece * (150_000 // len(piece))}").startswith("key ")

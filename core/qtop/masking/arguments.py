@@ -5,7 +5,7 @@ from itertools import chain
 from typing import Any
 
 from qtop.masking.assignments import is_field_name, is_placeholder
-from qtop.masking.command_lines import secrets_in_command_words
+from qtop.masking.command_lines import BEFORE_POSITIONAL_SECRET, secrets_in_command_words
 from qtop.masking.formats import basic_password
 from qtop.masking.names import NAME_HINTS, Marking, marking_of, marks_secret
 from qtop.masking.spans import MASK, compiled
@@ -31,7 +31,7 @@ def secret_keys(mapping: dict[Any, Any]) -> list[Any]:
 def secret_items(items: Sequence[Any], names: Sequence[str] = ()) -> dict[int, int]:
     """By position, the items that are or end in a secret, and how many characters come before it."""
     found = {}
-    if _has_options_or_variables(items):
+    if _may_be_command(items):
         found = secrets_in_command_words(items)
         for position, item in enumerate(items):
             if isinstance(item, str) and (variable := compiled(_VARIABLE).match(item)):
@@ -144,16 +144,18 @@ def _is_named_value(name: Any, value: Any) -> bool:
 
 
 def _may_hold_secret_items(lists: list[Sequence[Any]]) -> list[Sequence[Any]]:
-    if _has_options_or_variables(chain.from_iterable(lists)):
+    if _may_be_command(chain.from_iterable(lists)):
         return lists
     pairs = [items for items in lists if len(items) == 2 and isinstance(items[0], str)]
     names = set(_hinted({name for name, _ in pairs}))
     return [pair for pair in pairs if pair[0] in names]
 
 
-def _has_options_or_variables(items: Iterable[Any]) -> bool:
+def _may_be_command(items: Iterable[Any]) -> bool:
     starts = "\0" + "\0".join([item[:80] for item in items if isinstance(item, str)])
-    return "\0-" in starts or ("=" in starts and bool(compiled(rf"\0{_VARIABLE}").search(starts)))
+    if "\0-" in starts or any(map(starts.__contains__, BEFORE_POSITIONAL_SECRET)):
+        return True
+    return "=" in starts and bool(compiled(rf"\0{_VARIABLE}").search(starts))
 
 
 def _item_secrets(items: Sequence[Any], names: Sequence[str] = ()) -> Iterator[Any]:

@@ -7,9 +7,17 @@ from qtop.masking.names import Marking, is_secret_name, marking_of, marks_secret
 from qtop.masking.spans import Span, compiled
 from qtop.masking.words import NO_VALUE, is_ordinary_word, is_path, looks_generated
 
+# What stands between a name and its value in an annotated assignment, and in pydantic's two forms of error.
+_DESCRIPTION = (
+    r""": ?(?:str|[\w.]{1,40}+(?:\[[^=\n]{1,60}\])?(?: \| \w+){0,3} )= ?(?:field\((?:default=)?)?"""
+    r"""(?=(?:[bruf]|secret\w{0,5}\()?["'])"""
+    r"""|\r?\n[ |]{2}.{0,300}?\[type=(?!missing)\w+, input_value="""
+    r"""|["'],?[)\]], ?["']msg["']:[^\n{}]{0,300}?["']input["']: ?(?=["'\d])"""
+)
 # The rest of the name, then what parts it from a value: = or :, a comma in a pair, an XML tag's end, a space.
 _AFTER_HINT = (
-    r"""[\w.-]{0,40}+(?P<sign>(?P<quote>\\{0,7}["'])?(?:\[?\]| provided)?"""
+    rf"[\w.-]{{0,40}}+(?P<sign>(?P<description>{_DESCRIPTION})|"
+    r"""(?P<quote>\\{0,7}["'])?(?:\[?\]| provided)?"""
     r"""(?:[ \t]{0,20}(?:=>|:=|=(?!=)|:(?!:))[ \t]{0,20}"""
     r"""(?:(?:[|>]-?)?\r?\n {1,40}(?=\S{1,200}+(?<!:)(?!.)))?"""
     r"""|(?<=["']),\s{0,20}(?=b?["'])|>(?=[^<\n]{1,200}</)"""
@@ -38,12 +46,21 @@ _PLACEHOLDER = (
     r"""|\{+[a-z_. ]*(?:!r)?\}*|<[A-Za-z_ -]+>?|\[[A-Za-z]+\]?)"""
 )
 # Source code: token = fetch_token(), password=self.password
-_CODE = r"[a-z_]+[._][A-Za-z_.]*[(\[]|await |(?P<variable>[A-Za-z_.]{1,60})(?:(?=[,)])|(?P<last>$|(?=\n)))"
+_CODE = (
+    r"[a-z_]+[._][A-Za-z_.]*[(\[]|await |(?:HTTP)?(?:Basic|Digest|Proxy)Auth\("
+    r"|(?P<variable>[A-Za-z_.]{1,60})(?:(?=[,)])|(?P<last>$|(?=\n)))"
+)
 _FIRST_WORDS = r"""([A-Za-z][A-Za-z']*2?)(?:[.,:;!)\]"']*(?:\s|$)|\(|/\d)(?:(?<= )(["\w]+))?"""
 _STATUS = (
     r"\d{1,3}(?![^\s,.:;)])|\[(?:Errno|WinError|SSL)|https?://|<\w+ "
-    r"|[A-Z][A-Za-z]+\(\w*[='\")]|[a-z.]+\.[A-Z]"
+    r"|[A-Z][A-Za-z]+\(\w*[='\")]|[a-z.]+\.[A-Z]|\[ErrorDetail\("
 )
+_VALIDATION_MESSAGE = (
+    r"(?i)(?:this|the|ensure|missing|not a|field|passwords?|is|must|may|can't|cannot|does|doesn't) "
+    r"[\w ',()-]{0,80}?\b(?:required|blank|null|(?:in)?valid|incorrect|too \w+|characters|numeric|match)\b"
+)
+_OF_A_PARSER = r"(?i)(?:expected|illegal|unknown|unrecogni[sz]ed) token$"
+_TALLY = r"(?i)\b(?:fail|skip)\w*[=:] ?\d"
 
 
 def assigned_secrets(hint: str, text: str, lower: str) -> Iterator[Span]:
@@ -88,7 +105,14 @@ def _values(text: str, name: str, found: re.Match[str]) -> Iterator[Span]:
     value = ahead[first.start : first.end]
     if not marks_secret(name, int(value) if value.isdecimal() else value or "?"):
         return
-    if sign == ">":
+    if found["description"]:
+        is_nested = compiled(_BRACKETS).match(ahead)
+        yield from _strings_in_brackets(text, start) if is_nested else [value_at(text, start)]
+    elif _has_other_sense(text, Span(name_start, found.start("sign")), value):
+        return
+    elif leader == "://" and found["sign"] == ":" and "@" in value:
+        return  # A URL's user, as in x-access-token:...@host. The rule for URLs finds its password.
+    elif sign == ">":
         if leader.endswith("<"):
             yield Span(start, text.index("</", start))
     elif sign == ",":
@@ -104,7 +128,8 @@ def _values(text: str, name: str, found: re.Match[str]) -> Iterator[Span]:
     elif not found["quote"] and compiled(r"""["'](?:[\s,)\]]|$)""").match(ahead):
         return  # The quote closes the text that holds the name: input("Password: ")
     elif quoted:
-        yield _without_scheme(text, value_at(text, start))
+        if sign == "=" or not compiled(_VALIDATION_MESSAGE).match(value):
+            yield _without_scheme(text, value_at(text, start))
     elif compiled(_BRACKETS).match(ahead):
         yield from _strings_in_brackets(text, start)
     elif name.lower().endswith("cookie") and compiled(r"[\w.-]+=").match(ahead):
@@ -126,6 +151,16 @@ def _values(text: str, name: str, found: re.Match[str]) -> Iterator[Span]:
         yield value_at(text, start)
 
 
+def _has_other_sense(text: str, name: Span, value: str) -> bool:
+    """As in "Unexpected token: comma" and "pass=3 fail=0"."""
+    word, start = text[name.start : name.end].lower(), max(0, name.start - 30)
+    if word == "token":
+        return bool(compiled(_OF_A_PARSER).search(text, start, name.end)) and not looks_generated(value, 8)
+    if word == "pass" and value.isdecimal():
+        return len(value) < 3 or bool(compiled(_TALLY).search(text, start, name.end + 30))
+    return False
+
+
 def _without_scheme(text: str, value: Span) -> Span:
     scheme = compiled(_SCHEME).match(text, value.start, value.end)
     return Span(scheme.end(), value.end) if scheme else value
@@ -134,7 +169,7 @@ def _without_scheme(text: str, value: Span) -> Span:
 def _strings_in_brackets(text: str, start: int) -> Iterator[Span]:
     depth = 0
     for piece in compiled(_IN_BRACKETS).finditer(text, start):
-        if piece.lastindex in (1, 3):
+        if piece.lastindex in (1, 3) and not compiled(_VALIDATION_MESSAGE).match(piece[piece.lastindex]):
             yield Span(*piece.span(piece.lastindex))
         depth += (piece[0] in "([{") - (piece[0] in ")]}")
         if not depth:

@@ -38,6 +38,30 @@ _PROGRAM_OR_END = r"""(?<![^\s\0"'/(`])([a-z7][a-z_-]{1,14})(?=["']?,? )|(?<![\\
 _BETWEEN_WORDS = r"""[ \t]{1,20}(?:\\\n\s{0,40})?|["'],\s{0,40}"""
 _LONGEST_COMMAND = 4000
 
+_GAP = r"""["']?(?:(?<=["']),\s{0,40}+|[ \t]{1,20}+)"""
+_ARGUMENT = rf"""(?:{_GAP}(?:'[^'\n]{{0,200}}+|"[^"\n]{{0,200}}+|[^\s\0"']{{1,200}}+))"""
+_FLAGS = rf"""(?:{_GAP}["']?(?:-\w{{1,9}}|\d\d?)\b){{0,6}}"""
+_HAS_FLAG = rf"""{_FLAGS}{_GAP}["']?-\w{{0,9}}"""
+# By a command's name, what comes between it and a secret that no option marks.
+BEFORE_POSITIONAL_SECRET = {
+    "requirepass": "",
+    "masterauth": "",
+    # With -n it takes no file.
+    "htpasswd": rf"(?={_HAS_FLAG}b)(?:(?={_HAS_FLAG}n){_FLAGS}+|{_FLAGS}+{_ARGUMENT}){_ARGUMENT}",
+    "rabbitmqctl": (
+        rf"""{_ARGUMENT}{{0,6}}?{_GAP}["']?(?:add_user|change_password|authenticate_user){_ARGUMENT}"""
+    ),
+}
+
+
+def positional_secrets(command: str, text: str) -> Iterator[Span]:
+    pattern, position = compiled(command + BEFORE_POSITIONAL_SECRET[command] + _GAP), 0
+    while found := pattern.search(text, position):
+        value = value_at(text, found.end())
+        position, spelled = value.end, text[value.start : value.end]
+        if not is_placeholder(spelled) and not is_ordinary_word(spelled):
+            yield value
+
 
 def secrets_in_command_text(text: str) -> Iterator[Span]:
     program, read_to, position = "", 0, 0
@@ -85,8 +109,18 @@ def secrets_in_command_words(words: Sequence[object]) -> dict[int, int]:
     for position, word in enumerate(words):
         if not isinstance(word, str) or position in found:
             continue
-        if not word.startswith("-"):
-            program = _program(word[-40:].rpartition("/")[2], program)
+        name = word[-40:].rpartition("/")[2]
+        if name in BEFORE_POSITIONAL_SECRET:
+            rest = [
+                str(each)[:80] if isinstance(each, str | int) else ""
+                for each in words[position + 1 : position + 12]
+            ]
+            line = " ".join([name, *(compiled(r"""[\s\0"']|^$""").sub("_", each) for each in rest)])
+            found |= {
+                position + line.count(" ", 0, value.start): 0 for value in positional_secrets(name, line)
+            }
+        elif not word.startswith("-"):
+            program = _program(name, program)
         elif (named := compiled(_OPTION).match(word)) and (option := _option(program, named[0])):
             is_attached = option != word
             start = len(option) + (len(option) > 2) if is_attached else 0

@@ -139,7 +139,7 @@ class _Index:
             runs.append(Span(runs.pop().start if joins_last else start, start + _PIECE))
         word_end = 0
         for run in runs:
-            if run.end > word_end and folded[run.end - _PIECE : run.end] in self._cut_ends:
+            if run.end > word_end and any(end in folded[run.start : run.end] for end in self._cut_ends):
                 rest = compiled(r"""[^\s"']*""").match(text, run.end)
                 word_end = rest.end() if rest else run.end
                 yield Span(run.start, word_end)

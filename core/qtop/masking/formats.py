@@ -7,6 +7,8 @@ from qtop.masking.spans import Span, compiled
 from qtop.masking.words import is_ordinary_word, is_prose
 
 _CUT = r"(?=\.\.\.|…)"
+_BASE64 = "[A-Za-z0-9+/=]"
+_SASL_MECHANISM = "PLAIN|LOGIN|X?OAUTH\\w*|S?CRAM|DIGEST|NTLM|GSSAPI|ANONYMOUS|EXTERNAL"
 
 
 def _token(prefix: str, rest: str, least: int) -> str:
@@ -14,7 +16,7 @@ def _token(prefix: str, rest: str, least: int) -> str:
     return rf"{prefix}(?:{rest}{{{least},}}+|{rest}{{4,}}+{_CUT})"
 
 
-# By a piece of fixed text, in lower case, that each match holds.
+# By a piece of fixed text, in lower case, that each match holds. If it has a group, that is the secret.
 TOKENS = {
     "eyj": r"eyJ(?:(?<![\w-]eyJ)[\w-]{7,}+(?:\.[\w-]*+){1,4}|(?:hbGci|0eXAi|raWQi)[\w-]*+)",
     "akia": _token("AKIA", "[A-Z0-9]", 16),
@@ -39,6 +41,9 @@ TOKENS = {
     "_v1_": _token("do[por]_v1_", "[a-f0-9]", 32),
     "shpat_": _token("shpat_", "[a-fA-F0-9]", 32),
     "age-secret": _token("AGE-SECRET-KEY-1", "[A-Z0-9]", 20),
+    "auth ": rf"AUTH (?:{_SASL_MECHANISM}) (?!{_SASL_MECHANISM}|[a-z]+\b(?!=))({_BASE64}{{4,}}+)",
+    # The answer to SMTP's "Password:", which is in base64 too.
+    "ugfzc3dvcmq6": rf"UGFzc3dvcmQ6.{{0,8}}\n(?:.{{0,20}}send: b?'|C: |> )({_BASE64}++)",
     # A private key in base64.
     "ls0tls1c": r"LS0tLS1CRUdJTiB(?:QUklW|SU0EgUFJJ|FQyBQUklW|PUEVOU1NI)[\w+/=]*+",
 }
@@ -48,10 +53,18 @@ _URL_PASSWORD = (
     r"""(?:((?:(?!://)[^\s\0]){1,300}?)@(?![^\s@/"',]{0,100}@)"""
     rf"""|(?!\d+\W)([^\s\0@/"']{{1,300}}?){_CUT})"""
 )
+_URL_USER = (
+    r"://([^\s:/]{1,200}+):x-oauth-basic@|://(\w{1,200}+(?::\w{1,200}+)?)@[\w.-]{0,80}sentry[\w.:-]{0,80}/\d"
+)
+_SECOND_ARGUMENT = r"""\([^,()\n]{1,100}, ?b?(?:'((?:[^'\\\n]|\\.)++)|"((?:[^"\\\n]|\\.)++))"""
 # The secret is the group that matches. These are sought in lower case.
 PARTS = {
-    "://": rf"""{_URL_PASSWORD}|://(?<!ssh://)((?=[a-z_-]{{0,40}}\d)[\w-]{{20,}}+)(?::[\w-]{{0,20}})?@""",
-    "x-oauth-basic": r"://([^\s:/]{1,200}):x-oauth-basic@",
+    "://": (
+        rf"{_URL_USER}|{_URL_PASSWORD}"
+        r"|://(?<!ssh://)((?=[a-z_-]{0,40}\d)[\w-]{20,}+)(?::[\w-]{0,20})?@"
+    ),
+    "auth(": f"auth{_SECOND_ARGUMENT}",
+    "login(": f"login{_SECOND_ARGUMENT}",
     "password-stdin": r"""echo (?:-n )?["']?([^\s"']{1,200})["']? \| .{0,200}--password-stdin""",
     "@tcp(": r":([^\s:]{1,200})@tcp\(",
     "jdbc:oracle": r"jdbc:oracle:\w+:\w+/([^\s@]{1,200})@",
@@ -64,7 +77,6 @@ PARTS = {
     "/bot": r"/bot\d{6,}(?::|%3a)([\w-]{20,}+)",
 }
 
-_BASE64 = "[A-Za-z0-9+/=]"
 _PEM_MARK = r"-----(BEGIN|END) ([A-Z0-9 ]{1,40})-----"
 _PEM_BODY = (
     rf"(?:(?:\s|\\[nr])*+(?:{_BASE64}{{16,}}+|(?:Proc-Type|DEK-Info): \S+|{_BASE64}++(?:{_CUT}|\Z)))*+"
@@ -77,7 +89,7 @@ def tokens(hint: str, text: str) -> Iterator[Span]:
     for token in compiled(TOKENS[hint]).finditer(text):
         # "task-" holds "sk-", but a longer prefix is no accident wherever it stands.
         if len(hint) > 3 or hint in ("eyj", "xox") or not text[token.start() - 1 : token.start()].isalnum():
-            yield Span(*token.span())
+            yield Span(*token.span(token.lastindex or 0))
 
 
 def parts(hint: str, lower: str) -> Iterator[Span]:

@@ -9,8 +9,9 @@ from qtop.masking.words import is_path, looks_generated, word_set
 # Every name that can mark a secret holds one of these, in lower case.
 NAME_HINTS = (
     "pass", "pw", "secret", "token", "key", "auth", "cred", "cookie", "sig", "sess", "jwt", "bearer", "otp",
-    "pin", "cvv", "cvc",
+    "pin", "cvv", "cvc", "code",
 )  # fmt: skip
+SECRET_KINDS_OF_CODE = word_set("access backup factor fa login mfa recovery reset security sms verification")
 
 _LONGEST_NAME = 80
 _WORD = r"[A-Z]+s?(?![a-z])|[A-Z]?[a-z]+"
@@ -19,7 +20,7 @@ _SECRET_WORD = r".*(?:pass(?:word|wd|phrase|code)|secret|token|credential)s?|cre
 # These are common in other senses, so they count only as the last word.
 _SECRET_LAST_WORD = (
     r"(?:db|user|admin|root|smtp|mail|ftp|ssh|sql|mysql|pg|redis|store|key|src|dest|new|old)?(?:pass|pwd?)"
-    r"|(?:basic|redis)?auth|cookies?|bearer|t?otp|pin|cv[vc]|j?sessionid|phpsessid"
+    r"|requirepass|(?:basic|redis|master)?auth|cookies?|bearer|t?otp|pin|cv[vc]|j?sessionid|phpsessid"
 )
 _SECRET_KINDS_OF_KEY = word_set("""
     access account admin api app application auth client consumer crypto decrypt decryption deploy encrypt
@@ -56,7 +57,9 @@ _ABOUT_A_SECRET = word_set("""
     store strength symbol template time timeout ttl type updated uri url usage used user username valid
     validator validators var version view warning py js rb go java php sh txt json yaml yml toml log com
 """)
-_KIND_OF_VALUE = word_set("old new value hash confirm confirmation plain raw header code data base b hex")
+_KIND_OF_VALUE = word_set(
+    "old new value hash confirm confirmation plain raw header code codes data base b hex"
+)
 
 
 class Marking(Enum):
@@ -102,6 +105,8 @@ def _marking_of(name: str) -> Marking:
                 return Marking.SECRET if _is_the_secret_itself(before, after) else Marking.NONE
             if is_last and kind not in _ORDINARY_KINDS_OF_KEY and not any(map(is_secret_name, before)):
                 return Marking.IF_GENERATED
+        elif is_last and word in ("code", "codes") and previous in SECRET_KINDS_OF_CODE:
+            return Marking.SECRET if _is_the_secret_itself(before[:-1], after) else Marking.NONE
         elif compiled(_SECRET_WORD).fullmatch(word) or (
             is_last and compiled(_SECRET_LAST_WORD).fullmatch(word)
         ):

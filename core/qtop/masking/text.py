@@ -7,15 +7,18 @@ from itertools import groupby
 
 from qtop.masking import formats
 from qtop.masking.assignments import assigned_secrets, is_placeholder
-from qtop.masking.command_lines import secrets_in_command_text
+from qtop.masking.command_lines import BEFORE_POSITIONAL_SECRET, positional_secrets, secrets_in_command_text
 from qtop.masking.echoes import Echoes
-from qtop.masking.names import NAME_HINTS
+from qtop.masking.names import NAME_HINTS, SECRET_KINDS_OF_CODE
 from qtop.masking.spans import MASK, Reading, Span, has_escapes, hidden, lowered, readings
 from qtop.masking.words import is_prose
 
 NO_ECHOES = Echoes(())
 
 _SCHEMES = ("bearer ", "basic ")
+_MARKS = (*NAME_HINTS, *formats.PARTS, *BEFORE_POSITIONAL_SECRET, *_SCHEMES)
+_TOKENS = tuple(formats.TOKENS)
+_STEMS = ("auth", "pass", "gh", "hook", "cv", "k_")  # One search for each rules out several hints.
 SHORT_TEXT = 200
 _MOST_PASSES = 4
 _READ_FOR_EXCERPT = 64_000
@@ -63,13 +66,16 @@ def may_hold_secret(text: str) -> bool:
 
 @functools.cache
 def _any_hint() -> re.Pattern[str]:
-    hints = sorted((*NAME_HINTS, *formats.TOKENS, *formats.PARTS, *_SCHEMES, "-----"))
+    every = {*_MARKS, *_TOKENS, "-----"} - {"code"}
+    hints = sorted(hint for hint in every if not any(name in hint != name for name in ("auth", "pass")))
+    # Most codes are ordinary, as zip_code is.
+    codes = "|".join(f"(?<={kind}code)|(?<={kind}.code)" for kind in SECRET_KINDS_OF_CODE)
     # Grouped by their first character, they are three times as quick to seek.
     groups = [
         f"{re.escape(first)}(?:{'|'.join(re.escape(hint[1:]) for hint in group)})"
         for first, group in groupby(hints, key=lambda hint: hint[0])
     ]
-    return re.compile("|".join([*groups, r"-(?<![\w-]-)", r"\n[\w+/]{64}"]))
+    return re.compile("|".join([*groups, f"code(?:{codes})", r"-(?<![\w-]-)", r"\n[\w+/]{64}"]))
 
 
 def secret_spans(text: str, known: Echoes) -> list[Span]:
@@ -107,24 +113,37 @@ def _unlike_words(secrets: Iterable[str]) -> list[str]:
 def _recognised(text: str) -> Iterator[Span]:
     lower = lowered(text)
     yield from _marked(text, lower)
-    for hint in formats.TOKENS:
-        if hint in lower:
-            yield from formats.tokens(hint, text)
+    for hint in _hints_in(lower, _TOKENS):
+        yield from formats.tokens(hint, text)
     if "\n" in text or "-----" in text:
         yield from (span for span in formats.private_keys(text) if span.end > span.start)
 
 
 def _marked(text: str, lower: str) -> Iterator[Span]:
-    for hint in NAME_HINTS:
-        if hint in lower:
+    for hint in _hints_in(lower, _MARKS):
+        if hint in NAME_HINTS:
             yield from assigned_secrets(hint, text, lower)
-    for hint in formats.PARTS:
-        if hint in lower:
+        elif hint in _SCHEMES:
+            yield from formats.scheme_credentials(hint, text, lower)
+        elif hint in BEFORE_POSITIONAL_SECRET:
+            yield from positional_secrets(hint, text)
+        else:
             yield from (
                 at for at in formats.parts(hint, lower) if not is_placeholder(text[at.start : at.end])
             )
-    for scheme in _SCHEMES:
-        if scheme in lower:
-            yield from formats.scheme_credentials(scheme, text, lower)
     if "-" in text:
         yield from secrets_in_command_text(text)
+
+
+def _hints_in(lower: str, hints: tuple[str, ...]) -> list[str]:
+    return [
+        hint for stem, group in _by_stem(hints).items() if stem in lower for hint in group if hint in lower
+    ]
+
+
+@functools.cache
+def _by_stem(hints: tuple[str, ...]) -> dict[str, list[str]]:
+    groups: dict[str, list[str]] = {}
+    for hint in hints:
+        groups.setdefault(next((stem for stem in _STEMS if stem in hint), ""), []).append(hint)
+    return groups

@@ -20,7 +20,7 @@ _ORDINARY = NO_VALUE | word_set("""
     out parse please post present provide quota rate read request requires reset resource response retry rpc
     server service set short signature socket ssl stale status str string success such syntax tcp timeout
     tls try type unable unavailable unknown unreachable upstream use user valid value weak write wrong
-    credentials identifier password secrets su sudo
+    credentials directive identifier passwd password secrets su sudo
     address age email expiry id name phone role scope username
 """)
 _ENGLISH_FORM = r"[A-Z]?[a-z]{2,12}(?:ed|ing|[st]ion)|(?:[A-Z][A-Za-z]*)?(?:Error|Exception)"
