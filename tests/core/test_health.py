@@ -157,6 +157,13 @@ def polled(*readings):
     return result
 
 
+def test_history_fills_in_the_activity_that_a_source_left_unknown():
+    failing = {"recent": Activity(60, processed=0, failed=7)}
+    [queue] = polled((1000, failing | {"pending": 90}), (1030, failing | {"pending": 60})).queues
+    assert (queue.recent.processed, queue.recent.failed) == (0, 7)
+    assert (queue.trend, queue.drain_s, queue.watched_s) == ("draining", 60, 30)
+
+
 @pytest.mark.parametrize(
     ("before", "after", "gap_s", "verdict"),
     [

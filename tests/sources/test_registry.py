@@ -1,41 +1,36 @@
 """Sources come from entry points. Only the chosen one is imported, and a broken one harms no other."""
 
 import json
+import re
 import subprocess
 import sys
+import tomllib
 
 import pytest
 
 from qtop.errors import Unavailable
 from tests.sources.systems import write_cpanel
+from tests.support import ROOT
 from tests.support.server_faults import ScriptedServer, http
 
-TINY = """
-from qtop.model import Capabilities, Queue, Snapshot, Summary
-from qtop.sources.base import Source
+GUIDE = (ROOT / "docs/sources.md").read_text()
+EXAMPLE = dict(re.findall(r"```(python|toml)\n(.*?)```", GUIDE, re.DOTALL))
+DETECTED = """
+from pathlib import Path
+
 from qtop.sources.registry import SourceEntry
+from qtop_spool import Spool
 
 SOURCES = [SourceEntry("Tiny", __name__, "tiny://NAME", schemes=("tiny",), detected_at=("http",))]
 
 
-class Tiny(Source):
-    name = "Tiny"
-
+class Tiny(Spool):
     def detect(self):
         return True
 
-    def capabilities(self):
-        return Capabilities()
-
-    def poll(self):
-        queues = [Queue("only", pending=0)]
-        return Snapshot(
-            timestamp="2027-01-01T00:00:00Z", kind="tiny", summary=Summary(), workers=None, queues=queues
-        )
-
 
 def open_source(target, settings):
-    return Tiny()
+    return Tiny(Path(__file__).parent)
 """
 HALF_BROKEN = """
 from qtop.sources.registry import SourceEntry
@@ -57,7 +52,9 @@ def install(site, name, code, entry_point=None):
 @pytest.fixture(autouse=True)
 def packages(tmp_path, monkeypatch):
     site = tmp_path / "site"
-    install(site, "tiny", TINY)
+    [(name, entries)] = tomllib.loads(EXAMPLE["toml"])["project"]["entry-points"]["qtop.sources"].items()
+    install(site, name, EXAMPLE["python"], entry_point=f"{name} = {entries}")
+    install(site, "tiny", DETECTED)
     install(site, "broken", "raise RuntimeError('no luck')")
     install(site, "half", HALF_BROKEN)
     install(site, "misshapen", "SOURCES = ['tiny']")
@@ -71,11 +68,21 @@ def modules_imported_by(*arguments):
     return set(subprocess.run(command, capture_output=True, text=True, check=True).stderr.split())
 
 
+def test_the_documented_example_works_once_installed(qtop, tmp_path):
+    (tmp_path / "spool/mail").mkdir(parents=True)
+    (tmp_path / "spool/mail/1").touch()
+    target = f"spool:{tmp_path}/spool"
+    [queue] = json.loads(qtop(target, "--json").stdout)["queues"]
+    assert (queue["name"], queue["pending"], queue["dead"]) == ("mail", 1, None)
+    assert qtop("jobs", "--target", target).stderr == "Spool cannot list jobs.\n"
+    assert qtop("queues", "--target", f"{target}/absent").stderr.startswith("Cannot read ")
+
+
 def test_a_source_from_another_package_is_opened_by_its_scheme_and_by_detection(qtop):
     with ScriptedServer(http(404, b"{}")) as server:
         for target in ("tiny://x", server.url):
             result = qtop(target, "--json")
-            assert (json.loads(result.stdout)["kind"], result.stderr) == ("tiny", "")
+            assert (json.loads(result.stdout)["kind"], result.stderr) == ("spool", "")
 
 
 def test_help_and_an_unknown_scheme_list_every_source(qtop):

@@ -13,8 +13,8 @@ import rq
 from tests.support import ROOT, eventually, free_port, program
 from tests.support.installing import installed
 
-# 1.11 is the last to keep errors in the job's hash.
-RQ_VERSIONS = [rq.VERSION, "2.12.0", "1.16.2", "1.11.1"]
+# 1.10 is the oldest that qtop supports. It keeps errors in the job's hash.
+RQ_VERSIONS = [rq.VERSION, "2.12.0", "1.16.2", "1.10.1"]
 
 
 class RedisServer:

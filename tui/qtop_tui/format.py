@@ -1,7 +1,6 @@
 """How values read in a table, for the console and the command line alike. Unknown is a dash."""
 
 import re
-import shlex
 
 import msgspec
 
@@ -81,5 +80,6 @@ def arguments(job: Job) -> str:
 
 def _argument(value: object) -> str:
     if isinstance(value, str):
-        return shlex.quote(value) if " " in value or not value else value
+        quote = '"' if "'" in value else "'"  # It is to be read, not run, so nothing is escaped.
+        return f"{quote}{value}{quote}" if " " in value or not value else value
     return msgspec.json.encode(value).decode()

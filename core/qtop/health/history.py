@@ -4,7 +4,7 @@ from datetime import datetime
 from itertools import pairwise
 
 from msgspec import Struct
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from qtop.model import Activity, Alert, JudgedSnapshot, Queue, Snapshot, least
 from qtop.text import LONGEST_DURATION_S, timestamp
@@ -71,12 +71,12 @@ class History(Struct):
         return past if past and 0 < now - past.samples[-1].at < _FORGET_AFTER_S else None
 
     def _with_activity(self, queue: Queue, now: float) -> Queue:
-        if queue.recent is not None or self._recalled(queue, now) is None:
+        if queue.latest is not None or self._recalled(queue, now) is None:
             return queue
         past = self._extended(queue, now)
         return replace(
             queue,
-            recent=_activity(past.samples, _RECENT_S),
+            recent=_completed(queue.recent, _activity(past.samples, _RECENT_S)),
             latest=_activity(past.samples, _LATEST_S),
             unchanged_s=_age(past.moved_at, now),
             watched_s=_age(past.first_at, now),
@@ -152,6 +152,18 @@ def _activity(samples: list[Sample], window_s: float) -> Activity:
     growth = None if last.pending is None or first.pending is None else last.pending - first.pending
     enqueued, processed = _rise(window, "enqueued_total"), _rise(window, "processed_total")
     return Activity(round(last.at - first.at, 3), enqueued, processed, failed, growth)
+
+
+def _completed(given: Activity | None, seen: Activity) -> Activity:
+    """What the source gave. The counts that it left unknown are those seen, scaled to its window."""
+    if given is None or not seen.window_s:
+        return given or seen
+    counts = {
+        name: round(count * given.window_s / seen.window_s)
+        for name, count in asdict(seen).items()
+        if count is not None and getattr(given, name) is None
+    }
+    return replace(given, **counts)
 
 
 def _rise(samples: list[Sample], name: str) -> int | None:

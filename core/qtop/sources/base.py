@@ -27,7 +27,7 @@ class Source(ABC):
     fault is a QtopError. Only `perform`, `enqueue` and `report_worker` change the system.
     """
 
-    name: str  # The system, as a sentence would name it: "Helix Swarm".
+    name: str  # The system, as a sentence would name it: "Helix Swarm". By default, its entry's.
     default_interval_ms = USUAL_INTERVAL_MS
     knows_activity = False  # True where one poll is evidence enough, so no samples need be kept on disk.
 

@@ -38,6 +38,7 @@ class SourceEntry(Struct, frozen=True):
                     raise
                 raise missing_extra(self.extra, self.name) from None
             source: Source = module.open_source(target, settings)
+            source.name = getattr(source, "name", self.name)
             return source
 
 

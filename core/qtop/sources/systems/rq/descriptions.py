@@ -1,29 +1,31 @@
 """A job's task and arguments, from its description: "mail.send('a', tries=2)", or any text of its own."""
 
+import json
 import re
 from typing import Any
 
 from msgspec import Struct
 
-from qtop.masking import is_secret_name, mask_text
+from qtop.masking import mask_text
 
-_KEPT = 74  # Of a longer text RQ keeps this many characters, and puts "..." in place of the end quote.
+_LONGEST_ARGUMENT = 75  # RQ cuts a longer one here, and adds "...".
 _CALL = re.compile(r"([\w.<>]+)\((.*)\)", re.DOTALL)
-_PLAIN_ARGUMENT = re.compile(
-    r"""(?:(?P<name>\w+)=)?
-    (?: '(?P<text>[^'\\]{0,73})'
-      | '(?P<cut>[^'\\]{74}\.\.\.)
-      | (?P<constant>-?[0-9]{1,18}(?:\.[0-9]+)?|True|False|None)
-    )(?:,\ |\Z)""",
-    re.VERBOSE,
-)
-_CONSTANTS = {"True": True, "False": False, "None": None}
+_NAME = re.compile(r"(\w+)=")
+_CUT_TEXT = re.compile(r"'([^'\\]{74}\.\.\.)")
+_UNLIKE_JSON = re.compile(r""""[^"]*"|'[^'"]*'|True|False|None""")
+_CONSTANTS = {"True": "true", "False": "false", "None": "null"}
+_JSON = json.JSONDecoder()
 
 
 class Call(Struct):
     task: str
     args: list[Any]
     kwargs: dict[str, Any]
+
+
+class _Argument(Struct):
+    value: Any
+    end: int
 
 
 def parse_call(description: str) -> Call:
@@ -36,30 +38,32 @@ def parse_call(description: str) -> Call:
     (task, spelled), position = call.groups(), 0
     args: list[Any] = []
     kwargs: dict[str, Any] = {}
-    while argument := _PLAIN_ARGUMENT.match(spelled, position):
-        name, text, cut, constant = argument.groups()
-        value = _constant(constant) if constant else cut or text
+    while position < len(spelled):
+        name = _NAME.match(spelled, position)
+        argument = _plain_argument(spelled, name.end() if name else position)
+        if not argument or spelled[argument.end : argument.end + 2] not in (", ", ""):
+            break
         if name:
-            kwargs[name] = value
+            kwargs[name[1]] = argument.value
         else:
-            args.append(value)
-        position = argument.end()
+            args.append(argument.value)
+        position = argument.end + 2
     if rest := spelled[position:]:
         args.append(rest)
     return Call(task, args, kwargs)
 
 
-def with_whole_secrets(kwargs: dict[str, Any], traceback: str) -> dict[str, Any]:
-    """Completes each secret that RQ cut short and the traceback repeats, so that it is masked there too."""
-    cut = {name: value for name, value in kwargs.items() if is_secret_name(name) and len(str(value)) > _KEPT}
-    return kwargs | {
-        name: echo[0]
-        for name, value in cut.items()
-        if (echo := re.search(re.escape(value[:_KEPT]) + r"""[^\s'"]*""", traceback))
-    }
-
-
-def _constant(spelled: str) -> float | None:
-    if spelled in _CONSTANTS:
-        return _CONSTANTS[spelled]
-    return float(spelled) if "." in spelled else int(spelled)
+def _plain_argument(spelled: str, start: int) -> _Argument | None:
+    """A literal with no escapes that JSON can hold. It is respelled as JSON of the same length."""
+    if cut := _CUT_TEXT.match(spelled, start):
+        return _Argument(cut[1], cut.end())
+    literal = spelled[start : start + _LONGEST_ARGUMENT].partition("\\")[0]
+    if literal.startswith("'"):
+        text, closed, _ = literal[1:].partition("'")
+        return _Argument(text, start + len(text) + 2) if closed else None
+    as_json = _UNLIKE_JSON.sub(lambda part: _CONSTANTS.get(part[0]) or f'"{part[0][1:-1]}"', literal)
+    try:
+        value, length = _JSON.raw_decode(as_json)
+    except ValueError:
+        return None
+    return _Argument(value, start + length)

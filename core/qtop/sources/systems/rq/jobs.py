@@ -11,7 +11,7 @@ from qtop.model import Job, State
 from qtop.sources.support import parsing
 from qtop.sources.support.job_times import dated
 from qtop.sources.support.redis import Redis
-from qtop.sources.systems.rq.descriptions import parse_call, with_whole_secrets
+from qtop.sources.systems.rq.descriptions import parse_call
 from qtop.sources.systems.rq.keys import Keys, epoch
 
 _FIELDS = (
@@ -90,7 +90,6 @@ def _add_errors(redis: Redis, keys: Keys, jobs: list[Job]) -> None:
         job.output = _unpacked(traceback or b"")
     for job in jobs:
         job.error = job.output and _exception_in(job.output)
-        job.kwargs = with_whole_secrets(job.kwargs, job.output or "")
 
 
 def _add_due_times(redis: Redis, keys: Keys, jobs: list[Job], now: float) -> None:
