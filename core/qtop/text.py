@@ -58,6 +58,10 @@ def parse_delay(value: object) -> float:
             f"'{cut(value.strip(), 60)}' could be a time of day or a number of seconds. "
             'Give a delay with its unit, such as "230s" or "2h30m".'
         )
+    if isinstance(value, str) and re.fullmatch(r"20\d\d(0[1-9]|1[0-2])[0-3]\d", value.strip()):
+        raise BadInput(f"'{value.strip()}' looks like a date, not a delay. Give the seconds from now.")
+    if isinstance(value, str) and re.match(rf"\s*-{_NUMBER}", value):
+        return min(0.0, parse_duration(value.strip()[1:]))
     number = float(value) if isinstance(value, str) and re.fullmatch(_NUMBER, value.strip()) else value
     if isinstance(number, int | float) and abs(number) >= _SMALLEST_TIMESTAMP:
         raise BadInput(

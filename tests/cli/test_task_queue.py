@@ -122,3 +122,13 @@ def test_status_shows_the_supervisors_own_limits(local, qtop):
     eventually(lambda: len(local.workers()) == 2)
     figures = json.loads(qtop("status", "--json").stdout)
     assert figures == {"tasks": 0, "futureTasks": 0, "workers": 2, "maxWorkers": 2, "workerLifetime": "600s"}
+
+
+def test_a_negative_delay_means_now_and_a_date_is_refused(local, qtop):
+    assert [qtop("schedule", delay, f"sleep {n}").returncode for n, delay in enumerate(["-0.01", "-5m"])] == [
+        0,
+        0,
+    ]
+    assert "looks like a date" in qtop("schedule", "20270104", "sleep 0").stderr
+    assert "--queu" in qtop("schedule", "5", "sleep 0", "--queu", "mail").stderr
+    assert local.counts() == {"pending": 2}

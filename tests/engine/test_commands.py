@@ -83,7 +83,11 @@ def test_a_timeout_keeps_the_output_so_far(local):
 def test_a_background_process_does_not_hold_the_job_open(local):
     local.configure({"start": shell("sleep 60 & echo started")})
     local.work()
-    assert local.until(local.engine.enqueue("start"), "processed", 10).output == "started\n"
+    assert local.until(local.engine.enqueue("start"), "processed", 10).output.splitlines() == [
+        "started",
+        "",
+        "qtop ended what this left running: sleep",
+    ]
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="only root can switch user")

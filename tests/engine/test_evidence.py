@@ -245,3 +245,40 @@ def test_scheduled_jobs_that_nobody_would_run_are_a_warning(fleet):
     eventually(lambda: fleet.poll().status == "ok")
     fleet.engine.task(name="stranger")(print).schedule("1h")
     assert "stranger" in fleet.poll().alerts[0].message
+
+
+def test_a_crash_shows_its_own_stack_among_many_threads(local, qtop):
+    local.deploy("""import ctypes, threading, time
+def wait(depth): return wait(depth - 1) if depth else time.sleep(300)
+@engine.task(retries=0)
+def crashing_job():
+    for _ in range(40):
+        threading.Thread(target=wait, args=[10], daemon=True).start()
+    ctypes.string_at(0)
+""")
+    job = local.import_shop().crashing_job.enqueue()
+    qtop("run", "shop")
+    assert "crashing_job" in local.job(job).output
+
+
+def test_a_hang_in_c_shows_where_after_a_job_has_touched_sigterm(local):
+    local.deploy("""import signal
+@engine.task
+def touch(): signal.signal(signal.SIGTERM, signal.signal(signal.SIGTERM, signal.SIG_IGN))
+@engine.task(retries=0, timeout=0.5, kill_after=0.2)
+def hanging_job(): sum(range(10**14))
+""")
+    shop = local.import_shop()
+    local.work("shop")
+    local.until(shop.touch.enqueue(), "processed")
+    assert "hanging_job" in local.until(shop.hanging_job.enqueue(), "dead").output
+
+
+def test_a_scripts_failed_steps_are_not_grouped_by_its_progress(local, qtop):
+    script = "echo Starting backup >&2; [ $1 = 1 ] && echo dump failed >&2 || echo upload failed >&2; exit 1"
+    local.configure({"backup": shell(script, args=True, retries=0)})
+    qtop("queue", "backup 1", "backup 2")
+    qtop("run")
+    assert sorted(group.error for group in local.monitor.failures()) == [
+        f"exit status 1: {step} failed (after: Starting backup)" for step in ("dump", "upload")
+    ]

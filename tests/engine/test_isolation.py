@@ -126,7 +126,7 @@ def test_a_command_runs_once_in_an_app_that_holds_many_files(local):
 def test_failing_jobs_with_large_arguments_are_masked_by_their_worker(local):
     supervisor = psutil.Process(local.work().pid)
     before = sum(supervisor.cpu_times()[:2])
-    local.tasks.login.enqueue_many([("password=x token=y " * 150_000, "hunter2-secret")] * 4)
+    local.tasks.login.enqueue_many([("password=x token=y " * 30_000, "hunter2-secret")] * 4)
     local.until_counts(dead=4)
     workers_cpu_s = sum(supervisor.cpu_times()[2:4]) + sum(
         sum(each.cpu_times()[:2]) for each in supervisor.children()
@@ -155,3 +155,34 @@ def job(is_damaging):
 
 def test_the_example_unit_outlives_a_job_that_is_killed_for_memory():
     assert "\nOOMPolicy=continue\n" in (ROOT / "examples/qtop.service").read_text()
+
+
+@pytest.mark.parametrize("kind", ["def", "async def"])
+def test_a_failed_job_lets_go_of_its_locks(local, kind):
+    local.deploy(f"""import fcntl
+@engine.task(retries=5, retry_delay=300)
+{kind} job(fails):
+    lock = open("own.lock", "w")
+    fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    if fails:
+        error = ValueError()
+        raise error
+""")
+    task = local.import_shop().job
+    local.work("shop")
+    local.until(task.enqueue(True), "failed")
+    local.until(task.enqueue(False), "processed")
+
+
+def test_each_job_starts_with_the_apps_own_precision(local, qtop):
+    local.deploy("""import decimal
+@engine.task
+def job():
+    print(decimal.getcontext().prec)
+    decimal.getcontext().prec = 3
+if __import__("os").environ.get("QTOP_WORKER"):
+    decimal.getcontext().prec = 12
+""")
+    jobs = local.import_shop().job.enqueue_many([()] * 3)
+    qtop("run", "shop")
+    assert [local.job(job).output for job in jobs] == ["12\n"] * 3

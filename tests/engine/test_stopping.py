@@ -199,7 +199,42 @@ async def second(): await asyncio.sleep(0.3)
     jobs = [shop.first.enqueue(), shop.second.enqueue()]
     qtop("run", "shop")
     first, second = map(local.job, jobs)
-    assert first.output.startswith("cleaned up\n") and (second.output, second.worker) == (None, first.worker)
+    assert first.output.startswith("cleaned up\n") and (second.state, second.output) == ("processed", None)
+
+
+def test_a_shared_client_whose_task_was_cancelled_is_not_used_again(local, qtop):
+    local.deploy("""import asyncio
+readers = []
+@engine.task(coalesce=True, retries=0)
+async def job(number):
+    if not readers:
+        readers.append(asyncio.create_task(asyncio.sleep(300)))
+    assert not readers[0].done()
+""")
+    local.import_shop().job.enqueue_many([(1,), (2,)])
+    qtop("run", "shop")
+    assert local.counts() == {"processed": 2}
+
+
+@pytest.mark.parametrize("method", ["spawn", "forkserver"])
+def test_a_locked_jobs_multiprocessing_child_ends_before_its_lock_is_free(local, method):
+    local.deploy(f"""import multiprocessing, time
+from tests.support.tasks import mark
+@engine.task(lock="db")
+def job():
+    child = multiprocessing.get_context({method!r}).Process(target=time.sleep, args=[300], daemon=True)
+    child.start()
+    mark("start", "child", child.pid)
+""")
+    local.work("shop")
+    local.until(local.import_shop().job.enqueue(), "processed")
+    assert not is_running(local.started("child")) and "Replacing worker" in local.log()
+
+
+def test_a_leftover_of_any_name_is_noted_in_the_output(local):
+    local.configure({"sync": shell("ln -s /bin/sleep синхронизация; ./синхронизация 300 &")})
+    local.work()
+    assert "left running: синхрон" in local.until(local.engine.enqueue("sync"), "processed").output
 
 
 def test_a_frozen_supervisors_locked_job_is_not_started_again_on_its_host(local):

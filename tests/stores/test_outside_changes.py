@@ -232,3 +232,21 @@ class TestPostgres:
             fleet.open("go")
             assert [fleet.until(job, "processed").attempts for job in jobs] == [1, 1]
             assert len(fleet.journal("start")) == 2
+
+
+@pytest.mark.parametrize("program", ["cp", "mv"])
+def test_a_backup_put_over_a_store_in_use_is_not_mixed_with_its_log(local, qtop, program):
+    first = local.tasks.noop.enqueue()
+    qtop("backup", str(local.folder / "backup.db"))
+    local.tasks.noop.enqueue()
+    subprocess.run([program, local.folder / "backup.db", local.target], check=True)
+    for _ in range(3):
+        with pytest.raises(QtopError, match="replaced"):
+            local.tasks.noop.enqueue()
+    check = qtop("check")
+    assert check.returncode > 1 and "jobs.db-wal" in check.stdout
+    for side_file in ("jobs.db-wal", "jobs.db-shm"):
+        (local.folder / side_file).unlink()
+    jobs = [first, local.tasks.noop.enqueue()]
+    qtop("run")
+    assert sorted(int(job.id) for job in local.jobs("processed")) == jobs

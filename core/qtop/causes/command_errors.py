@@ -51,6 +51,7 @@ _SUMMARY = (
     r"(?:\W+(?:with|exit|status|code|rc|at|on|line|after|errors?|\d+s?)\b)*\W*$"
     rf"|{_LOG_PREFIX}(?:an )?error (?:(?:occurred )?(?:on|at|in) line \d+\W*$|occurred\W*$)"
 )
+_STEP_FAILED = r"\w failed\W*$"
 _LABELLED_ERROR = (
     r"(?:error|exception|fatal|panic|critical)(?: ?\[\w+\]| \d+(?: \(\w+\))?)?[:\]]"
     r"""|(?:^\W*|\d\W+|level=|"level": ?")(?:error|fatal|critical)\b"""
@@ -98,6 +99,11 @@ def error_line(stderr: str, output: str) -> str:
         or _last(anywhere, _Kind.SUMMARY, _Kind.WARNING)
         or _last(anywhere, *_Kind)
     )
+    # A plain line may be the cause, or only progress. So the script's own last word goes with it.
+    if line == _last(on_stderr, _Kind.PLAIN):
+        closing = _last(on_stderr, _Kind.PLAIN, _Kind.SUMMARY)
+        if closing != line and re.search(_STEP_FAILED, closing, re.IGNORECASE):
+            return f"{mask_excerpt(closing, output)} (after: {mask_excerpt(line, output)})"
     return mask_excerpt(line, output)
 
 

@@ -14,6 +14,8 @@ import psutil
 
 WORKER_VARIABLE = "QTOP_WORKER"  # Holds the random end of the worker's id, in it and in all that it starts.
 CHECK_EVERY_S = 0.02
+# For one's own SIGTERM to arrive, when every process on the host is being sent one.
+SIGTERM_SPREAD_S = 1
 # These run a command in a new session and wait for it. It is still the job's, and no daemon.
 _SESSION_STARTERS = ("su", "runuser", "sudo", "script", "setsid")
 # At SIGTERM these would kill their command after two seconds. It gets a SIGTERM of its own instead.
@@ -48,7 +50,7 @@ def by_group(sessions: Collection[int], spared_group: int | None = None) -> dict
 
 def name_of(process: psutil.Process) -> str:
     with suppress(psutil.Error):
-        return process.name()
+        return os.fsencode(process.name()).decode(errors="replace")  # The kernel cuts it at any byte.
     return "?"
 
 
@@ -74,7 +76,7 @@ class Termination:
         self._kill_at = time.monotonic() + kill_after
         groups = self.remaining()
         for group, members in groups.items():
-            _warn(group, members)
+            _send_sigterm(group, members)
         _signal(groups, signal.SIGCONT)  # A stopped process could not clean up.
 
     @property
@@ -109,7 +111,7 @@ def _with_inner_sessions(session: int) -> set[int]:
     return sessions
 
 
-def _warn(group: int, members: list[psutil.Process]) -> None:
+def _send_sigterm(group: int, members: list[psutil.Process]) -> None:
     patient = [each for each in members if name_of(each) not in _IMPATIENT] if os.geteuid() == 0 else members
     if len(patient) == len(members):
         _signal([group], signal.SIGTERM)  # As one, which also reaches a process that is just being forked.

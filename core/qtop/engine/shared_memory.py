@@ -17,7 +17,8 @@ TIMED_OUT: Final = 2
 _NUMBERS_BYTES = 3 * 8
 _RING_BYTES = 160 * 1024
 _STACKS_START = _NUMBERS_BYTES + _RING_BYTES
-_SIZE = _STACKS_START + 8 * 1024
+_RESERVED = _STACKS_START + 8 * 1024
+_SIZE = _STACKS_START + 4 * 1024 * 1024  # For the stacks of many threads. It takes no room until written.
 _PIECE_BYTES = 32 * 1024  # The most that is copied before PRINTED moves on.
 
 
@@ -28,17 +29,18 @@ def new_shared_file() -> int:
     # A container with a read-only root often has nowhere else to write.
     with tempfile.TemporaryFile(dir="/dev/shm" if os.access("/dev/shm", os.W_OK) else None) as file:
         # Now, so that a full disk is an error and not a SIGBUS.
-        file.write(bytes(_SIZE))
+        file.write(bytes(_RESERVED))
+        file.truncate(_SIZE)
         file.seek(_STACKS_START)  # Whatever is written to the descriptor goes there.
         return os.dup(file.fileno())
 
 
 class SharedMemory:
     def __init__(self, file: int) -> None:
-        memory = memoryview(mmap.mmap(file, _SIZE))
+        self._map = mmap.mmap(file, _SIZE)
+        memory = memoryview(self._map)
         self.numbers = memory[:_NUMBERS_BYTES].cast("q")
         self._ring = memory[_NUMBERS_BYTES:_STACKS_START]
-        self._stacks = memory[_STACKS_START:]
 
     def add_output(self, data: bytes) -> None:
         for start in range(0, len(data), _PIECE_BYTES):
@@ -51,7 +53,7 @@ class SharedMemory:
 
     def stacks(self) -> str:
         """Where the worker's threads were when it crashed or was sent SIGTERM, as `faulthandler` wrote it."""
-        return bytes(self._stacks).partition(b"\0")[0].decode(errors="replace")
+        return self._map[_STACKS_START : self._map.find(b"\0", _STACKS_START)].decode(errors="replace")
 
     def output(self) -> str:
         """The end of what the running job has printed. It may be read while the job prints more."""

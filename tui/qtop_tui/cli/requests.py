@@ -33,7 +33,7 @@ def queue(monitor: Monitor, lines: tuple[str, ...], queue_name: str | None) -> N
     _add(monitor, lines, queue_name, None)
 
 
-@click.command()
+@click.command(context_settings={"ignore_unknown_options": True})  # A negative delay is no option.
 @click.argument("delay", metavar="SECONDS")
 @_task_arguments
 def schedule(monitor: Monitor, delay: str, lines: tuple[str, ...], queue_name: str | None) -> None:

@@ -52,11 +52,17 @@ class Lifecycle:
             if self._ready_at == NEVER and pool.tasks and not loop.store_fault:
                 self._ready_at = time.monotonic()
                 on_ready()
-            if pool.load_fault and not pool.workers and (self._options.until != "stopped" or not pool.loaded):
+            if pool.load_fault and not pool.workers and not self._waits_for_a_repair():
                 raise BadInput(pool.load_fault)
             self._is_leaving = self._is_leaving or self._has_done_its_work()
             if self._stop_jobs_at == NEVER:
                 pool.resize(self._wanted_workers())
+
+    def _waits_for_a_repair(self) -> bool:
+        """Of an app that does not load. One that is about to leave anyway does that in good order."""
+        return self._pool.loaded is not None and (
+            self._options.until == "stopped" or self._is_leaving or self._loop.has_unrecorded_results
+        )
 
     def _wanted_workers(self) -> int:
         if self._is_leaving:
@@ -114,11 +120,10 @@ class Lifecycle:
     def _on_new_release(self) -> None:
         if not self._is_leaving:
             self._announce("deploy", "A new release is in place")
-            self._pool.replace_all()  # Even if its settings turn out to be broken.
             self._reload()
 
     def _reload(self) -> None:
-        self._pool.has_new_release()  # It moves there, where the settings may be.
+        self._pool.follow_release()  # First, since the settings may be in it.
         try:
             settings = self._options.worker_setup().settings
         except QtopError as error:

@@ -5,6 +5,7 @@ import select
 import time
 from collections import defaultdict
 from collections.abc import Callable
+from contextlib import suppress
 
 from msgspec import Struct
 
@@ -29,6 +30,7 @@ _FIRST_REPLACEMENT_GAP_S = 1
 _LONGEST_REPLACEMENT_GAP_S = 60
 _SLOW_LOAD_S = 30
 _STAGGER = 0.2
+_RETIRING_AT_ONCE = 0.25  # Of the workers, rounded up.
 
 
 class PoolEvents(Struct):
@@ -62,6 +64,7 @@ class Pool:
         self._options, self._on_failure = options, on_failure
         self._releases = Releases(setup.settings.engine.app)
         self._watchdog = Watchdog(self._releases)
+        self._has_watchdog = True
         self._slots: defaultdict[int, _Slot] = defaultdict(_Slot)
         self._queues_of_tasks: frozenset[str] = frozenset()
         self._outdated_before = 0.0
@@ -124,9 +127,11 @@ class Pool:
             slot.restarts.reset()
         self._outdated_before, self.load_fault = time.monotonic(), None
 
-    def has_new_release(self) -> bool:
-        """Since the last call."""
-        return self._releases.has_switched()
+    def follow_release(self) -> bool:
+        """Moves to a new release and replaces the workers. False if there is none."""
+        if has_moved := self._releases.follow():
+            self.replace_all()
+        return has_moved
 
     def share_lock_with_watchdog(self, lock: int) -> None:
         self._watchdog.restart(lock)
@@ -174,11 +179,15 @@ class Pool:
             elif worker:
                 worker.on_frozen(time.monotonic() if os.WIFSTOPPED(status) else None)
             elif has_exited and pid == self._watchdog.pid:
-                self._watchdog.restart()
+                self._has_watchdog = False
             self._events.workers_changed |= worker is not None
 
     def step(self, now: float) -> None:
         """Collect results, enforce time limits, and start and dismiss workers."""
+        if not self._has_watchdog:
+            with suppress(OSError):  # The next step tries again.
+                self._watchdog.restart()
+                self._has_watchdog = True
         for number, slot in self._slots.items():
             if slot.worker:
                 self._step_worker(slot, slot.worker, now, is_surplus=number >= self._size)
@@ -207,7 +216,7 @@ class Pool:
         if (
             not worker.assignment
             and not worker.is_leaving
-            and (is_surplus or self._should_retire(worker, now))
+            and (is_surplus or self._should_retire(slot, worker, now))
         ):
             worker.dismiss()
         self._events.workers_changed |= worker.takes_work != was_taking_work
@@ -217,14 +226,27 @@ class Pool:
     def _is_outdated(self, worker: WorkerProcess) -> bool:
         return worker.started_at < self._outdated_before
 
-    def _should_retire(self, worker: WorkerProcess, now: float) -> bool:
-        if self.load_fault and worker.loaded:
+    def _should_retire(self, slot: _Slot, worker: WorkerProcess, now: float) -> bool:
+        """Few go at once, so that an app that no longer loads leaves the others at work."""
+        if not worker.loaded:
+            return self._is_outdated(worker)
+        if self.load_fault:
             return False
-        if not self._is_outdated(worker):
-            return worker.should_retire(now)
-        has_new_worker = any(each.loaded and not self._is_outdated(each) for each in self.workers)
-        all_are_old = all(self._is_outdated(each) and not each.is_leaving for each in self.workers)
-        return has_new_worker or (all_are_old and len(self.workers) >= self._size)
+        if self._is_outdated(worker):
+            has_new_worker = any(each.loaded and not self._is_outdated(each) for each in self.workers)
+            return has_new_worker or not self._replacements_under_way()
+        return worker.should_retire(now) and (
+            slot.is_being_replaced or self._replacements_under_way() < self._size * _RETIRING_AT_ONCE
+        )
+
+    def _replacements_under_way(self) -> int:
+        # One whose processes are still being ended may keep its slot for a long time.
+        staying = [
+            each
+            for each in self.workers
+            if each.loaded and (not each.is_leaving or each.assignment or each.will_not_end)
+        ]
+        return max(0, self._size - len(staying))
 
     def _on_loaded(self, loaded: Loaded) -> None:
         if loaded.left_out and not self.loaded:
@@ -236,8 +258,8 @@ class Pool:
     def _start(self, number: int, slot: _Slot, now: float) -> None:
         # Each slot's life is a little shorter than the last, so that they do not all retire at once.
         lifetime = self.settings.lifetime * (1 - _STAGGER * number / self._size)
-        # It then leaves with its supervisor.
-        lifetime = NEVER if self._options.until == "lifetime" else lifetime
+        if self._options.until == "lifetime":
+            lifetime = NEVER  # The supervisor leaves at that age, and its workers with it.
         name = f"{self._options.name}-{number + 1}"
         try:
             slot.worker = WorkerProcess(name, self.setup, self._releases, self._options.log_file, lifetime)

@@ -31,6 +31,6 @@ class ReleaseCheck(Duty):
         self._pool, self._on_new_release = pool, on_new_release
 
     def run(self, now: float) -> float:
-        if self._pool.has_new_release():
+        if self._pool.follow_release():
             self._on_new_release()
         return self._pool.settings.heartbeat

@@ -21,10 +21,13 @@ class Releases:
         self._first_targets = {link: link.resolve() for link in sorted(links, reverse=True)}
         self._targets = dict(self._first_targets)
 
-    def has_switched(self) -> bool:
-        """Since the last call. If so, this process moves too, since its old folder may be deleted."""
-        targets = {link: link.resolve() for link in self._targets}
-        if targets == self._targets or not all(target.exists() for target in targets.values()):
+    def follow(self) -> bool:
+        """Moves this process to a new release, as its old folder may be deleted. False if there is none."""
+        try:
+            targets = {link: Path(os.path.realpath(link, strict=True)) for link in self._targets}
+        except OSError:  # A link is missing, broken or circular, perhaps only for a moment.
+            return False
+        if targets == self._targets:
             return False
         self._targets = targets
         with suppress(OSError):
@@ -45,7 +48,7 @@ class Releases:
         for link, target in self._first_targets.items():
             if (
                 Path(path).is_relative_to(target)
-                and (linked := link / Path(path).relative_to(target)).exists()
+                and os.path.exists(linked := link / Path(path).relative_to(target))  # noqa: PTH110
             ):
                 return str(linked)
         return path

@@ -82,10 +82,14 @@ def supervise(options: SupervisorOptions, on_ready: Callable[[], object] = lambd
 
 def _target_of_app(pool: Pool, signals: Signals) -> Target | None:
     """Only a worker imports the app, so that no stale code lives on in the supervisor. None if stopped."""
+    has_warned = False
     while not signals.stop_requests:
         pool.step(time.monotonic())
         if pool.load_fault:
             raise BadInput(pool.load_fault)
+        if pool.start_fault and not has_warned:
+            log.warning("No job can run yet: %s", pool.start_fault)
+            has_warned = True
         if pool.wait(time.monotonic() + 1, [signals.descriptor]):
             signals.drain()
             pool.reap()

@@ -10,7 +10,7 @@ from contextlib import ExitStack
 
 from qtop.engine.ipc import Finished, JobEnded, Loaded, LoadFailed, Setup
 from qtop.engine.outcomes import JobRecorder, SecretsByTask, exit_reason, followed_by
-from qtop.engine.processes import CHECK_EVERY_S, WORKER_VARIABLE, Termination
+from qtop.engine.processes import CHECK_EVERY_S, SIGTERM_SPREAD_S, WORKER_VARIABLE, Termination
 from qtop.engine.shared_memory import (
     POSITION,
     PRINTED,
@@ -29,9 +29,8 @@ from qtop.stores.records import Claim, ClaimedJob, KnownTasks, Report, implement
 
 _LOADING_LIMIT_S = 300
 _EXIT_LIMIT_S = 5
-# For the supervisor's own SIGTERM to arrive, when every process on the host is being sent one.
-_SIGTERM_SPREAD_S = 1
 _WILL_NOT_END = "Worker %s cannot end the process groups %s. Its job keeps any lock until they have gone."
+_MUST_EXIT = "Replacing worker %s: its job left something running, or changed the process for good."
 _WITHHELD = ("QTOP_TOKEN", "QTOP_TARGET")
 
 
@@ -51,13 +50,13 @@ class WorkerProcess:
             temporary.enter_context(their_end)
             temporary.callback(os.close, memory := new_shared_file())
             self._shared = SharedMemory(memory)
-            log = temporary.enter_context(os.fdopen(open_log(log_file), "wb")) if log_file else None
+            output = temporary.enter_context(os.fdopen(open_log(log_file), "wb")) if log_file else None
             inherited = their_end.fileno(), memory
             self._process = subprocess.Popen(
                 [releases.python(), "-P", "-m", "qtop.engine.worker.main", *map(str, inherited), name],
                 stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
+                stdout=output,
+                stderr=output,
                 pass_fds=inherited,
                 cwd=releases.folder,
                 env=environment | releases.environment() | {WORKER_VARIABLE: suffix},
@@ -147,6 +146,8 @@ class WorkerProcess:
             return None
         # Its last job keeps its lock until then. After a SIGTERM, its result depends on who else got one.
         if finished.got_sigterm or finished.must_exit:
+            if not finished.got_sigterm:
+                log.info(_MUST_EXIT, self.name)
             self.dismiss()
             return None
         self._finished = None
@@ -221,7 +222,7 @@ class WorkerProcess:
                 self.will_not_end = True
                 log.error(_WILL_NOT_END, self.name, sorted(self._termination.remaining()))
             return False
-        return is_shutting_down or not self._was_signalled() or now >= self._exited_at + _SIGTERM_SPREAD_S
+        return is_shutting_down or not self._was_signalled() or now >= self._exited_at + SIGTERM_SPREAD_S
 
     def last_report(self, *, is_shutting_down: bool) -> Report | None:
         """Once it is gone."""

@@ -14,7 +14,14 @@ from qtop.causes import error_line
 from qtop.config import CommandTask
 from qtop.engine.arguments import checked_arguments
 from qtop.engine.outcomes import exit_reason
-from qtop.engine.processes import CHECK_EVERY_S, WORKER_VARIABLE, Termination, by_group, name_of
+from qtop.engine.processes import (
+    CHECK_EVERY_S,
+    SIGTERM_SPREAD_S,
+    WORKER_VARIABLE,
+    Termination,
+    by_group,
+    name_of,
+)
 from qtop.engine.shared_memory import STOP, SharedMemory
 from qtop.engine.worker.errors import CommandFailed
 from qtop.errors import BadInput
@@ -26,8 +33,6 @@ _KEPT_STDERR_BYTES = 64 * 1024
 _READ_BYTES = 1024 * 1024
 # For a background process to finish, or to leave for a session of its own, once the command has exited.
 _SETTLING_S = 5
-# For this worker's own SIGTERM to arrive, when every process on the host is being sent one.
-_SIGTERM_SPREAD_S = 0.5
 _ENDED_BY_SIGTERM = (-signal.SIGTERM, 128 + signal.SIGTERM)
 # It is given the pipes' reading ends as its stdout and stderr. Once its stdin closes, it discards their data.
 _STANDBY_READER = "trap '' TERM INT HUP; read -r _; cat <&2 >/dev/null 2>&1 & exec cat <&1 >/dev/null 2>&1"
@@ -57,19 +62,26 @@ class CommandRunner:
             status = process.wait()
             self._end_leftovers(pipes, spec.options.kill_after)
             if status in _ENDED_BY_SIGTERM:
-                pipes.read_until(self._got_sigterm, _SIGTERM_SPREAD_S)
+                pipes.read_until(self._got_sigterm, SIGTERM_SPREAD_S)
             pipes.read_the_rest()
         if status:
             line = error_line(
                 rendered(pipes.stderr.decode(errors="replace")), rendered(self._shared.output())
             )
             raise CommandFailed(exit_reason(status) + (line and f": {line}"))
+        if self.ended:
+            self._shared.add_output(
+                f"\nqtop ended what this left running: {', '.join(self.ended)}\n".encode()
+            )
 
     def _end_leftovers(self, pipes: "_OutputPipes", kill_after: float) -> None:
         own = os.getpid()  # Also the number of this worker's session and process group.
 
+        def names() -> list[str]:
+            return [name_of(each) for group in by_group([own], spared_group=own).values() for each in group]
+
         def are_gone() -> bool:
-            return not by_group([own], spared_group=own)
+            return not names()
 
         if pipes.read_until(are_gone, _SETTLING_S):
             return
@@ -77,9 +89,7 @@ class CommandRunner:
         if self._got_sigterm() and pipes.read_until(are_gone, kill_after):
             return
         if not self._shared.numbers[STOP]:
-            self.ended = [
-                name_of(each) for group in by_group([own], spared_group=own).values() for each in group
-            ]
+            self.ended = names()
             pipes.read_until(Termination(own, kill_after, spared_group=own).is_complete, float("inf"))
 
     def _as_user(self, user: str | None) -> dict[str, Any]:

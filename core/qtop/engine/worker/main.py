@@ -6,8 +6,8 @@ import signal
 import socket
 import sys
 from contextlib import suppress
-from contextvars import copy_context
 from time import monotonic, sleep
+from traceback import clear_frames
 from types import FrameType
 from typing import TypeVar
 
@@ -65,7 +65,7 @@ class Worker:
         signal.signal(signal.SIGTERM, self._on_sigterm)
         # These work even where no Python code can run, as in a crash or a hang in C.
         faulthandler.enable(self._shared_file)
-        faulthandler.register(signal.SIGTERM, self._shared_file, chain=True)
+        self._write_stacks_at_sigterm()
         os.register_at_fork(after_in_child=self._after_fork)
         self._secrets = SecretsByTask(setup.settings.tasks, os.environ)
         self._process = ProcessState()
@@ -81,7 +81,7 @@ class Worker:
         is_interruptible = all(options.kind != "command" for options in batch.lanes.values())
         self._process.watches_processes = is_interruptible  # A command's are ended as it exits.
         is_exclusive = any(options.is_exclusive for options in batch.lanes.values())
-        began, finished = monotonic(), Finished(0, 0)
+        began, finished, new_context = monotonic(), Finished(0, 0), self._process.new_context
         for job in batch.jobs:
             # In this order: after `start_by`, the supervisor may give away all that follows POSITION.
             numbers[POSITION] = finished.jobs_run
@@ -92,14 +92,14 @@ class Worker:
             try:
                 try:
                     self._is_interruptible = is_interruptible
-                    # In a context of its own, which also holds such things as decimal's precision.
-                    run, data, function = copy_context().run, _decode(job.payload), functions[job.lane]
+                    run, data, function = new_context().run, _decode(job.payload), functions[job.lane]
                     if type(data) is list:
                         result = run(function, *data)
                     else:
                         result = run(function, *data["args"], **data["kwargs"])
                     if result is not None:
                         run(self._returned.complete, job, result)
+                        result = None
                     if numbers[STOP]:  # It may have swallowed the stop, and returned with its work undone.
                         raise Interrupted if is_interruptible else CommandFailed("Stopped")
                 finally:
@@ -116,10 +116,13 @@ class Worker:
             if error is None and not is_exclusive:
                 finished.must_exit = not restore()
             else:  # What it left running would overlap its retry, or the next holder of its lock.
-                is_clean = self._returned.cancel_leftovers(job) and not self._process.has_new_processes()
-                finished.must_exit = not (is_clean and self._process.restore_fully())
+                has_leftovers = self._returned.cancel_leftovers(job) or self._process.has_new_processes()
+                finished.must_exit = has_leftovers or not self._process.restore_fully()
             if error is not None:
                 self._report_failure(job, running_s, error, finished)
+                # Or its variables, with their connections and locks, would wait for the garbage collector.
+                clear_frames(error.__traceback__)
+                error = result = None
             else:
                 if self._failing_tasks:
                     self._failing_tasks.discard(batch.lanes[job.lane].task)
@@ -129,10 +132,15 @@ class Worker:
                 break
         numbers[POSITION], self._job = finished.jobs_run, None
         finished.must_exit |= not self._process.restore_fully()
+        self._write_stacks_at_sigterm()
         finished.got_sigterm = self._got_sigterm and not numbers[STOP]
         finished.elapsed_s = monotonic() - began
         self._send(finished)
         return finished
+
+    def _write_stacks_at_sigterm(self) -> None:
+        faulthandler.unregister(signal.SIGTERM)  # A job's `signal.signal` removes it without its knowing.
+        faulthandler.register(signal.SIGTERM, self._shared_file, chain=True)
 
     def _report_success(self, job: ClaimedJob, running_s: float) -> None:
         if self._shared.numbers[PRINTED] or self._lanes[job.lane].kind == "command":
@@ -144,7 +152,7 @@ class Worker:
     def _report_failure(
         self, job: ClaimedJob, running_s: float, error: BaseException, finished: Finished
     ) -> None:
-        options, recorder, described = self._lanes[job.lane], self._record(job), describe(error)
+        options, recorder, described = self._lanes[job.lane], self._recorder_of(job), describe(error)
         output = followed_by(self._shared.output(), described.traceback)
         self._send_outcome(job, running_s, described.error, output)
         if options.kind == "python" and self._shared.numbers[STOP] != STOPPED:
@@ -157,11 +165,11 @@ class Worker:
         self._end_output()
 
     def _send_outcome(self, job: ClaimedJob, running_s: float, error: str | None, output: str) -> None:
-        outcome = self._record(job).outcome(running_s, error, output)
+        outcome = self._recorder_of(job).outcome(running_s, error, output)
         outcome.ended_leftovers = self._tasks.ended_leftovers(self._lanes[job.lane])
         self._send(outcome)
 
-    def _record(self, job: ClaimedJob) -> JobRecorder:
+    def _recorder_of(self, job: ClaimedJob) -> JobRecorder:
         if self._recorder is None or self._recorder.job is not job:
             self._recorder = JobRecorder(job, self._lanes[job.lane], self._secrets)
         return self._recorder
@@ -177,7 +185,7 @@ class Worker:
 
     def _mask_for_log(self, text: str) -> str:
         job = self._job
-        return self._record(job).masked(text) if job else mask_text(text)
+        return self._recorder_of(job).masked(text) if job else mask_text(text)
 
     def _after_fork(self) -> None:
         """A job's own child must end with its code, and never go on as a second worker."""

@@ -6,12 +6,14 @@ import signal
 import socket
 import sys
 import time
+from collections.abc import Callable
+from contextvars import Context, copy_context
 from pathlib import Path
 
 _SIGNALS = (signal.SIGTERM, signal.SIGALRM, signal.SIGCHLD, signal.SIGPIPE)
 _CHANGES = frozenset(("os.chdir", "os.putenv", "os.unsetenv"))
 _SPAWNS = frozenset(
-    ("subprocess.Popen", "os.fork", "os.posix_spawn", "os.system", "_posixsubprocess.fork_exec")
+    ("subprocess.Popen", "os.fork", "os.forkpty", "os.posix_spawn", "os.system", "_posixsubprocess.fork_exec")
 )
 _LIMITS = (resource.RLIMIT_AS, resource.RLIMIT_CPU, resource.RLIMIT_FSIZE, resource.RLIMIT_NOFILE)
 
@@ -32,11 +34,15 @@ class ProcessState:
         # To be told of these changes is much cheaper than to look for them after each job.
         self._has_changed = False
         self._earlier_processes: set[int] | None = None  # Listed as a job first starts one.
+        self._first_children = _multiprocessing_children()
+        self.new_context = _context_copier()
         self.watches_processes = False
         sys.addaudithook(self._on_audit_event)
 
     def has_new_processes(self) -> bool:
         """Whether the job has left any running. Ask before restoring."""
+        if _multiprocessing_children() - self._first_children:
+            return True
         return self._earlier_processes is not None and not _own_processes() <= self._earlier_processes
 
     def restore_quickly(self) -> bool:
@@ -78,6 +84,26 @@ def _own_processes() -> set[int]:
     from qtop.engine.processes import processes_in
 
     return set(processes_in([os.getsid(0)]))
+
+
+def _multiprocessing_children() -> set[int]:
+    """Before Python 3.14, most ways to start these raise no audit event."""
+    module = sys.modules.get("multiprocessing")
+    return {child.pid for child in module.active_children()} if module else set()
+
+
+def _context_copier() -> Callable[[], Context]:
+    """For each job to have its own context variables. Decimal's is changed in place, so it is copied too."""
+    decimal = sys.modules.get("decimal")
+    if not decimal or not any(isinstance(each, decimal.Context) for each in copy_context().values()):
+        return copy_context
+
+    def copy_with_decimal() -> Context:
+        context = copy_context()
+        context.run(decimal.setcontext, decimal.getcontext().copy())
+        return context
+
+    return copy_with_decimal
 
 
 def _identity() -> list[int] | None:

@@ -39,20 +39,21 @@ class ReturnValues:
                 return
 
     def cancel_leftovers(self, job: ClaimedJob) -> bool:
-        """Such as the siblings in a `gather` that failed. False if the loop is then unfit for later jobs."""
+        """Such as the siblings in a `gather` that failed.
+
+        Returns whether there were any. One may have served a client that later jobs would use.
+        """
         if job is not self._last_async_job or self._loop is None:
-            return True
+            return False
         import asyncio
 
         if not (tasks := asyncio.all_tasks(self._loop) - self._earlier_tasks):
-            return True
-        # A library's task may belong to a pool that the job happened to open, and that others will use.
-        are_the_apps = not any(map(_is_a_librarys, tasks))
+            return False
         with suppress(BaseException):
             for task in tasks:
                 task.cancel()
             self._loop.run_until_complete(asyncio.wait(tasks, timeout=_CANCELLING_S))
-        return are_the_apps and all(task.done() for task in tasks)
+        return True
 
     def _await(self, job: ClaimedJob, awaitable: Awaitable[object]) -> object:
         import asyncio
@@ -76,8 +77,3 @@ class ReturnValues:
 async def _exhaust(generator: AsyncIterator[object]) -> None:
     async for _ in generator:
         pass
-
-
-def _is_a_librarys(task: "asyncio.Task[Any]") -> bool:
-    code = getattr(task.get_coro(), "cr_code", None)
-    return code is None or "-packages/" in code.co_filename

@@ -28,6 +28,7 @@ _ADD_JOB = f"""INSERT INTO jobs (id, state, lane, state_at, created_at, payload)
         max(last_counted_id, coalesce((SELECT max(id) FROM jobs), 0)) + 1, 'no')
     FROM meta), {PENDING}, ?1, ?2, ?2, ?3)"""
 _COUNT_EVERY = 1024
+_CHECK_FILES_EVERY_S = 0.001
 _READER_LOCK_TIMEOUT_S = 5
 _VACUUM_PAGES = 500
 
@@ -38,8 +39,11 @@ class _Writer:
         self.cursor = connection.cursor()
         self.files = FileGuard(connection, path)
         self.syncs: bool | None = None
+        self.checked_at = 0.0
 
     def close(self) -> None:
+        if self.files.is_overwritten():
+            self.connection.config(apsw.SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1)
         self.files.close()
         self.connection.close(force=True)
 
@@ -87,6 +91,7 @@ class SqliteDatabase(Database):
         with self.writing:
             try:
                 writer = self._writable(durable and self.syncs)
+                self._check_files(writer, time.time())
                 try:
                     self._require_current(writer.cursor.execute("BEGIN IMMEDIATE; PRAGMA user_version").get)
                     tx = SqliteTransaction(writer.connection, self.lanes)
@@ -115,7 +120,9 @@ class SqliteDatabase(Database):
             try:
                 if writer.syncs is not self.syncs:
                     self._writable(self.syncs)
-                writer.cursor.execute(_ADD_JOB, (lane, time.time(), payload))
+                if not 0 <= (now := time.time()) - writer.checked_at < _CHECK_FILES_EVERY_S:
+                    self._check_files(writer, now)
+                writer.cursor.execute(_ADD_JOB, (lane, now, payload))
             except (apsw.MismatchError, apsw.SQLError):
                 return None  # The schema has changed, which a whole transaction will explain.
             except (apsw.Error, OSError) as error:
@@ -195,6 +202,7 @@ class SqliteDatabase(Database):
 
     def _readable(self) -> apsw.Connection | None:
         """None while the default store is still to be created."""
+        opening.refuse_foreign_log(self.path, self.target.label)
         if self._reader and self._inodes() != self._reader_files:
             self._reader.close()
             self._reader = None
@@ -253,6 +261,12 @@ class SqliteDatabase(Database):
                 inodes.append(None)
         return inodes
 
+    def _check_files(self, writer: _Writer, now: float) -> None:
+        """Before a write, which would damage a store that has been put in the old one's place."""
+        if writer.files.is_overwritten() or not writer.files.is_intact():
+            raise self._abandon_files()
+        writer.checked_at = now
+
     def _write_error(self, error: apsw.Error | OSError) -> QtopError:
         if self._writer and not self._writer.files.is_intact():
             return self._abandon_files()
@@ -260,8 +274,9 @@ class SqliteDatabase(Database):
 
     def _abandon_files(self) -> Unavailable:
         assert self._writer
-        with suppress(apsw.Error):  # If only the log was deleted, this saves what was in it.
-            self._writer.connection.wal_checkpoint()
+        if not self._writer.files.is_overwritten():
+            with suppress(apsw.Error):  # If only the log was deleted, this saves what was in it.
+                self._writer.connection.wal_checkpoint()
         # SQLite shares one index among a process's connections, so it must let go of them all.
         with self.reading:
             self.disconnect()

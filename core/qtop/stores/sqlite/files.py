@@ -1,4 +1,4 @@
-"""Guards a store's files against the two things that SQLite cannot notice: lost locks and deletion."""
+"""Guards a store's files against what SQLite cannot notice: lost locks, deletion and overwriting."""
 
 import fcntl
 import os
@@ -25,6 +25,7 @@ class ByteRange(Struct, frozen=True):
 _DATABASE_IN_USE = ByteRange("", 0x40000002, 510)
 _INDEX_IN_USE = ByteRange("-shm", 128, 1)
 _WRITE_LOCK = ByteRange("-shm", 120, 1)
+_JOURNAL_MODE_OFFSET, _NOT_WAL = 18, b"\1"  # https://sqlite.org/fileformat.html#vnums
 _CLOCK_TICK_NS = 20_000_000
 _COARSEST_TICK_NS = 2_000_000_000
 
@@ -51,6 +52,7 @@ class FileGuard:
         self.log = os.open(f"{path}-wal", os.O_RDWR)  # SQLite locks nothing in this file.
         with _mutex:
             self._held = {_descriptor(path, each): each for each in (_DATABASE_IN_USE, _INDEX_IN_USE)}
+            self._store = _descriptor(path, _DATABASE_IN_USE)
             for descriptor, byte_range in self._held.items():
                 _users[descriptor] += 1
                 _set_lock(descriptor, byte_range, fcntl.F_RDLCK)
@@ -75,6 +77,9 @@ class FileGuard:
         self._checked_inode, self._checked_change_ns = folder.st_ino if is_settled else 0, changed_ns
         return True
 
+    def is_overwritten(self) -> bool:
+        return _is_backup(self._store)
+
     def close(self) -> None:
         """Before the connection closes, or it could not take the lock for its last checkpoint."""
         os.close(self.log)
@@ -83,6 +88,22 @@ class FileGuard:
                 _users[descriptor] -= 1
                 if not _users[descriptor]:
                     _set_lock(descriptor, byte_range, fcntl.F_UNLCK)
+
+
+def has_foreign_log(path: Path) -> bool:
+    """Whether a backup was put in the store's place, beside the old log. SQLite would mix the two."""
+    try:
+        with _mutex:
+            # In this order: a new store leaves a backup's journal mode before it writes to its log.
+            return bool(Path(f"{path}-wal").stat().st_size) and _is_backup(
+                _descriptor(path, _DATABASE_IN_USE)
+            )
+    except FileNotFoundError:
+        return False
+
+
+def _is_backup(descriptor: int) -> bool:
+    return os.pread(descriptor, 1, _JOURNAL_MODE_OFFSET) == _NOT_WAL
 
 
 def write_lock_holder(path: Path) -> int | None:

@@ -10,7 +10,8 @@ from pathlib import Path
 
 import apsw
 
-from qtop.errors import BadInput, NotFound
+from qtop.errors import BadInput, NotFound, Unavailable
+from qtop.stores.sqlite.files import has_foreign_log
 from qtop.stores.sqlite.host import is_on_network
 from qtop.stores.sqlite.transaction import SqliteTransaction
 from qtop.stores.versions import SCHEMA_VERSION, migration_script, refuse_older_supervisors
@@ -83,10 +84,19 @@ def check_place(path: Path, label: str) -> None:
         )
 
 
+def refuse_foreign_log(path: Path, label: str) -> None:
+    if has_foreign_log(path):
+        raise Unavailable(
+            f"{label} was replaced by a backup, but the old store's log is still beside it. "
+            f"Stop everything that has it open, then delete {path}-wal and {path}-shm."
+        )
+
+
 def open_for_writing(path: Path, label: str, lock_timeout_s: float) -> apsw.Connection:
     """Creates the store if need be, private to its owner."""
     if not path.parent.is_dir():
         raise NotFound(f"Cannot create {label}: there is no folder {path.parent}.")
+    refuse_foreign_log(path, label)
     if not path.exists():
         with _turn_in(path.parent):
             _create_file(path)
