@@ -28,6 +28,7 @@ ACTIONS = {
     for action in (
         Action("unregister", "Unregister", "Unregistered", "worker", destroys=True),
         Action("retry", "Retry", "Retried", "job", states=("failed", "dead", "cancelled")),
+        Action("run_now", "Run now", "Brought forward", "job", states=("scheduled",)),
         Action("cancel", "Cancel", "Cancelled", "job", destroys=True, states=(*_WAITING, "processing")),
         Action(
             "discard",
@@ -56,7 +57,8 @@ class Plan(Struct):
 
     @property
     def question(self) -> str:
-        return f"{self.action.title} {self.subject}".strip() + "?"
+        verb, _, rest = self.action.title.partition(" ")
+        return " ".join(filter(None, (verb, self.subject, rest))) + "?"
 
 
 class Outcome(Struct):
@@ -99,5 +101,6 @@ def _why_skipped(action: Action, state: State | None) -> str:
     if state:
         return state
     if action.states:
-        return f"gone, or not {', '.join(action.states[:-1])} or {action.states[-1]}"
+        *others, last = action.states
+        return f"gone, or not {', '.join(others)}{' or ' if others else ''}{last}"
     return "gone"

@@ -23,6 +23,16 @@ RULES: tuple[Rule, ...] = get_args(Rule)
 Trend = Literal["growing", "draining", "steady"]
 Status = Literal["ok", "warning", "critical"]
 Ability = Literal["workers", "jobs", "failures", "log", "tasks", "enqueue", "register"]
+Level = Literal["info", "ok", "warning", "critical"]
+
+
+class RunningJob(Struct):
+    id: int | str
+    task: str
+    running_s: float
+    warn_after_s: float | None = None
+    worker: str | None = None
+    orphaned: bool | None = None  # Its worker is lost, so it is due to be requeued.
 
 
 class Worker(Struct, gc=False):
@@ -39,6 +49,7 @@ class Worker(Struct, gc=False):
     hostname: str | None = None
     pid: int | None = None
     registered_at: str | None = None
+    jobs: tuple[RunningJob, ...] | None = None  # The few that it has been running longest.
 
 
 class Summary(Struct):
@@ -71,13 +82,12 @@ class TaskShare(Struct):
     scheduled: int = 0  # Those that are not yet due, retries included.
 
 
-class RunningJob(Struct):
-    id: int | str
+class SlowTask(Struct):
+    """A task whose latest runs all took much longer than its usual one."""
+
     task: str
-    running_s: float
-    warn_after_s: float | None = None
-    worker: str | None = None
-    orphaned: bool | None = None  # Its worker is lost, so it is due to be requeued.
+    run_s: float
+    usual_s: float
 
 
 class FailureGroup(Struct, kw_only=True):
@@ -126,6 +136,7 @@ class Queue(Struct):
     running: list[RunningJob] | None = None  # The few that are nearest to, or furthest past, their limit.
     top_failure: FailureGroup | None = None
     top_dead: FailureGroup | None = None  # The group with most dead jobs, where that is another.
+    slow_tasks: list[SlowTask] | None = None  # The few that have slowed most.
 
     # Where the source leaves these unknown, they are worked out from worker rows and earlier polls.
     workers: int | None = None
@@ -217,6 +228,19 @@ def least(*ages: float | None) -> float | None:
     return min((age for age in ages if age is not None), default=None)
 
 
+class Run(Struct, kw_only=True):
+    """One attempt at a job. They are numbered from 1 through its whole life, across retries by hand."""
+
+    attempt: int
+    worker: str | None = None
+    worker_name: str | None = None
+    started_at: str | None = None
+    ended_at: str | None = None  # None while it runs.
+    running_s: float | None = None
+    exit_code: int | None = None  # A command's. For one that a signal ended, 128 plus its number.
+    error: str | None = None
+
+
 class Job(Struct, kw_only=True):
     id: int | str
     task: str
@@ -229,8 +253,13 @@ class Job(Struct, kw_only=True):
     max_attempts: int | None = None
     merged: int | None = None
     error: str | None = None
-    output: str | None = None  # The last attempt's traceback or output. Lists leave it out.
+    output: str | None = None  # The end of the last attempt's traceback or output. Lists leave it out.
+    exit_code: int | None = None
+    progress: Any = None
+    result: Any = None
+    runs: list[Run] | None = None  # Lists leave them out.
     worker: str | None = None
+    worker_name: str | None = None
     priority: int | None = None
     lock: str | None = None
     created_at: str | None = None
@@ -248,6 +277,9 @@ class JobFilter(Struct, frozen=True):
     queue: str | None = None
     search: str | None = None
     cause: str | None = None  # As in FailureGroup.
+    task: str | None = None  # In this and the next, "*" stands for any text.
+    worker: str | None = None  # The name or id of the one that ran it last.
+    since: float | None = None  # Seconds since 1970. It was created, started or ended then or later.
 
 
 class JobPage(Struct):
@@ -256,12 +288,80 @@ class JobPage(Struct):
     total: int | None = None  # Matches on all pages, where that is cheap to know.
 
 
+class Output(Struct, kw_only=True):
+    """What one attempt has printed, as a terminal would show it. With a cursor, what has changed."""
+
+    lines: list[str]  # The last is unfinished: it is empty after a line break.
+    replaces: int = 0  # They take the place of this many lines at the end of what was read before.
+    cursor: str | None = None  # Asks for what follows, in the same attempt.
+    attempt: int  # As in Run. 0 for a job that has not started.
+    attempts: int  # The number of the latest.
+    is_running: bool  # Whether this attempt may print more.
+    state: State  # The job's.
+
+
 class Event(Struct, kw_only=True):
     at: str
     age_s: float
     actor: str
     action: str
     message: str
+    level: Level = "info"
+    job: int | str | None = None  # Where it is about one job.
+
+
+class EventFilter(Struct, frozen=True):
+    """Each word of `search` must be in the actor, action or message. Times are seconds since 1970."""
+
+    search: str | None = None
+    since: float | None = None
+    until: float | None = None
+
+
+class AlertSpan(Struct, kw_only=True):
+    """An alert from its start to its end. So too a slow task, and a supervisor's time down after a crash."""
+
+    rule: str  # One of RULES, "slow_task" or "supervisor_down".
+    severity: Literal["warning", "critical"]
+    queue: str | None
+    task: str | None  # The one that it hit most, where that is known.
+    message: str  # As it stood at the start.
+    started_at: str
+    ended_at: str | None  # None while it goes on.
+    duration_s: float
+
+
+class HistoryFilter(Struct, frozen=True, kw_only=True):
+    """The whole target, unless a queue or a task is given. Times are seconds since 1970."""
+
+    queue: str | None = None
+    task: str | None = None
+    since: float
+    until: float | None = None
+    # Of each row. It is rounded up to a multiple of what is kept that far back: 10 s for an hour,
+    # a minute for two days, an hour for 30. By default a minute, or where that is not kept, an hour.
+    span_s: int | None = None
+
+
+class HistoryRow(Struct, gc=False):
+    """One stretch of time. Where nobody recorded it, all of its figures are None."""
+
+    at: str  # Its start.
+    span_s: int
+    enqueued: int | None = None
+    processed: int | None = None
+    failed: int | None = None  # Attempts.
+    pending: int | None = None
+    workers: int | None = None
+    wait_p95_s: float | None = None
+    run_p50_s: float | None = None
+    run_p95_s: float | None = None
+
+
+class History(Struct):
+    rows: list[HistoryRow]  # Oldest first and evenly spaced, from the first that was recorded.
+    alerts: list[AlertSpan] = []  # Those that overlap them and bear on the queue or task. Latest first.
+    actions: list[Event] = []  # What operators did in that time. Latest first.
 
 
 class TaskInfo(Struct, kw_only=True):
@@ -275,6 +375,20 @@ class TaskInfo(Struct, kw_only=True):
     coalesce: bool
     debounce_s: float
     lock: str | None
+    keep_s: float | None = None
+    last_success_at: str | None = None
+    last_failure_at: str | None = None
+    next_run_at: str | None = None  # When its earliest scheduled job or retry is due.
+    run_p50_s: float | None = None  # Of its successful runs, with the last week's weighing most.
+    run_p95_s: float | None = None
+    slow_run_s: float | None = None  # What its latest runs took, where that is far more than `run_p50_s`.
+    pending: int | None = None
+    scheduled: int | None = None
+    processing: int | None = None
+    failed: int | None = None
+    dead: int | None = None
+    processed_total: int | None = None
+    failed_total: int | None = None  # Attempts.
 
 
 class JobRequest(Struct, forbid_unknown_fields=True):

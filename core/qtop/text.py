@@ -80,6 +80,15 @@ def duration(seconds: float) -> str:
     return f"{whole}s"
 
 
+def short_duration(seconds: float) -> str:
+    """Like `duration`, but finer under a minute: 40ms, 2.5s."""
+    if seconds >= 60:
+        return duration(seconds)
+    if seconds < 0.001:
+        return "<1ms"
+    return f"{seconds * 1000:.0f}ms" if seconds < 1 else f"{seconds:.1f}s"
+
+
 def rate(per_second: float) -> str:
     """12/s, 1.5/s or 4/min."""
     if per_second >= 10 or per_second == 0:

@@ -1,12 +1,14 @@
 """How values read in a table, for the console and the command line alike. Unknown is a dash."""
 
-import re
+import time
+from contextlib import suppress
 
 import msgspec
 
 from qtop.health import lacking_evidence
 from qtop.model import Job, JudgedQueue, JudgedSnapshot
-from qtop.text import clean, duration, rate
+from qtop.text import clean, duration, rate, short_duration
+from qtop.times import epoch_s, local_time
 
 UNKNOWN = "—"
 NEVER = "never"
@@ -31,18 +33,21 @@ def ago(seconds: float | None) -> str:
 
 
 def moment(iso_time: str | None) -> str:
-    """2027-01-02 16:00:00 UTC."""
-    if iso_time and (parts := re.fullmatch(r"(\d{4}-\d\d-\d\d)T([\d:]{8})(?:\.\d+)?Z", iso_time)):
-        return f"{parts[1]} {parts[2]} UTC"
+    """In local time: 2027-01-02 16:00:00 CET."""
+    with suppress(ValueError, OverflowError, OSError):
+        return time.strftime("%Y-%m-%d %H:%M:%S %Z", time.localtime(epoch_s(iso_time or "")))
+    return text(iso_time)
+
+
+def clock(iso_time: str | None) -> str:
+    """In local time: 16:00:00, with the date only where that alone could be mistaken."""
+    with suppress(ValueError, OverflowError, OSError):
+        return local_time(epoch_s(iso_time or ""))
     return text(iso_time)
 
 
 def running_time(seconds: float | None) -> str:
-    if seconds is None or seconds >= 60:
-        return span(seconds)
-    if seconds < 0.001:
-        return "<1ms"
-    return f"{seconds * 1000:.0f}ms" if seconds < 1 else f"{seconds:.1f}s"
+    return UNKNOWN if seconds is None else short_duration(seconds)
 
 
 def speed(per_second: float | None) -> str:

@@ -8,8 +8,9 @@ from msgspec import Meta, Struct
 
 from qtop.errors import NotFound, Unsupported
 from qtop.model import Snapshot, Worker, WorkerReport, total
-from qtop.server.reply import Reply, epoch_s
+from qtop.server.reply import Reply
 from qtop.server.request import ApiRequest
+from qtop.times import epoch_s
 
 _Name = Annotated[str, Meta(max_length=256)]
 _Id = Annotated[str, Meta(min_length=1, max_length=256)]

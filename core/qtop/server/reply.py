@@ -1,7 +1,6 @@
 """The body of a reply, compressed at most once however many clients get it."""
 
 import gzip
-from datetime import datetime
 from functools import cached_property
 from typing import Self
 
@@ -27,8 +26,3 @@ class Reply:
     @cached_property
     def compressed(self) -> bytes:
         return gzip.compress(self.body, compresslevel=3)
-
-
-def epoch_s(timestamp: str) -> float:
-    """bunqueue and Swarm give times as numbers."""
-    return datetime.fromisoformat(timestamp).timestamp()

@@ -3,9 +3,10 @@
 from msgspec import Struct
 
 from qtop.model import Job, JobFilter, QueueStatus, Snapshot, State
-from qtop.server.reply import Reply, epoch_s
+from qtop.server.reply import Reply
 from qtop.server.request import ApiRequest, PageSize
 from qtop.sources.remote.protocol import LARGEST_PAGE
+from qtop.times import epoch_s
 
 _GROUPS: dict[str, tuple[State, ...]] = {"currentTasks": ("pending",), "futureTasks": ("scheduled", "failed")}
 
