@@ -39,16 +39,16 @@ _LONGEST_MESSAGE_LINES = 4
 def header(poller: Poller, current: str, width: int) -> list[Line]:
     state = poller.state
     age = "" if poller.age_s is None or state == "No store" else format.span(poller.age_s)
-    indicator = Span(
-        f"{_STATE_SYMBOLS[state]} {state} {age}".ljust(len("✖ Offline 59s")), _STATE_TONES[state]
-    )
+    indicator = Span(f"{_STATE_SYMBOLS[state]} {state} {age}".rstrip(), _STATE_TONES[state])
     label = clean(poller.monitor.target.label)
     for tabs in _tab_bars(current):
-        room = width - width_of([*tabs, indicator]) - 3
+        room = width - width_of(tabs) - len("   ● Live 59s")  # So that the tabs hold still in any state.
         if room >= min(len(_shortened(label, _ENOUGH_OF_TARGET)), _ENOUGH_OF_TARGET):
             break
+    has_brand = len(f" qtop {label}   ✖ Offline 59s") + width_of(tabs) <= width
+    brand = [Span(" qtop ", "accent")] if has_brand else []
+    room = min(room, width - width_of([*tabs, indicator]) - 3)
     target = _shortened(label, room)
-    brand = [Span(" qtop ", "accent")] if len(target) + len(" qtop ") <= room else []
     return [
         spread([*brand, gap(1), *cropped([Span(target, "strong")], room), gap(2), indicator], tabs, width)
     ]
@@ -99,7 +99,7 @@ def _hint(key: Key) -> Line:
 
 def _tab_bars(current: str) -> Iterator[Line]:
     """The tabs, roomiest first."""
-    for pattern in (" {} ", " {}", ""):
+    for pattern in (" {} ", " {}", "{}", ""):
         line: Line = []
         for number, tab in enumerate(TABS, 1):
             action = f"open({tab!r})"

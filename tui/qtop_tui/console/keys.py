@@ -40,6 +40,8 @@ START_KEYS = (
         needs="start_temporary_worker",
     ),
 )
+HISTORY = Key("h", "history", "history", "History, in charts")
+OUTPUT = Key("l", "output", "output", "Read the job's output")
 REVERSE = Key("S", "reverse", None, "Reverse the order")
 BACK = Key("escape", "back", None, "Close the details, or clear the filter")
 LIST_KEYS = (FILTER, SORT, REVERSE, BACK)

@@ -10,6 +10,7 @@ from textual.binding import BindingType
 from qtop_tui.console.keys import BACK, GLOBAL_KEYS, REVERSE, SORT, Key, bind
 from qtop_tui.console.lines import Line, Span, fitted, paragraph
 from qtop_tui.console.screens.dialog import Dialog
+from qtop_tui.console.views import TABS
 from qtop_tui.console.views.base import View
 from qtop_tui.console.widgets.canvas import Canvas
 
@@ -19,7 +20,7 @@ _MOVING = (
     Key("J K", "", None, "Scroll the details"),
     BACK,
 )
-_TABS = Key("1-5", "", None, "Switch tab; also tab, ← →")
+_TABS = Key(f"1-{len(TABS)}", "", None, "Switch tab; also tab, ← →")
 _TWO_COLUMNS = 70
 
 

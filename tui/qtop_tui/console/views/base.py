@@ -11,7 +11,7 @@ from textual.containers import Container, Horizontal
 from qtop.model import Ability, Alert, JobFilter
 from qtop_tui import format
 from qtop_tui.console.actions import ActionRun, Selection
-from qtop_tui.console.keys import LIST_KEYS, Key, bind, bindings
+from qtop_tui.console.keys import HISTORY, LIST_KEYS, OUTPUT, Key, bind, bindings
 from qtop_tui.console.lines import Line, Span, Tone, gap, paragraph, spread
 from qtop_tui.console.messages import HintsChanged, Notice
 from qtop_tui.console.poller import Poller
@@ -42,12 +42,20 @@ class EmptyText(Struct):
     advice: str = ""
 
 
+class HistorySubject(Struct):
+    """The whole target, unless a queue or a task is given."""
+
+    queue: str | None = None
+    task: str | None = None
+    at: float | None = None  # The moment to open at, in seconds since 1970.
+
+
 class View(Listing[Row]):
     KEYS: ClassVar[tuple[Key, ...]]
     ABILITY: ClassVar[Ability | None] = None
     STARTS_WITH_DETAILS: ClassVar[bool] = True
     BINDINGS: ClassVar[list[BindingType]] = [
-        *bindings(LIST_KEYS),
+        *bindings([*LIST_KEYS, HISTORY, OUTPUT]),
         bind("enter", "enter"),
         bind("J", "scroll_details(1)"),
         bind("K", "scroll_details(-1)"),
@@ -83,6 +91,13 @@ class View(Listing[Row]):
     def selection(self, row: Row) -> Selection:
         """What an action on this row applies to."""
         return Selection([str(self.identify(row))])
+
+    def history_subject(self, row: Row) -> HistorySubject:
+        return HistorySubject()
+
+    def job_of(self, row: Row) -> int | str | None:
+        """The job whose output belongs to this row."""
+        return None
 
     def reload(self) -> None:
         """Fetch again whatever `load` leaves alone between polls. The user has asked, or has acted."""
@@ -163,7 +178,24 @@ class View(Listing[Row]):
         else:
             await ActionRun(self.screen, self.poller.monitor, action, selection).begin()
 
+    async def show_output(self, job_id: int | str) -> None:
+        await self.navigator.show_jobs(JobFilter(search=str(job_id)))
+
     # Keys and clicks.
+
+    async def action_output(self) -> None:
+        row = self.table.selected
+        if row is None or (job_id := self.job_of(row)) is None:
+            self.post_message(Notice("Select a job, or a row that names one, to read its output.", "warning"))
+        else:
+            await self.show_output(job_id)
+
+    async def action_history(self) -> None:
+        from qtop_tui.console.screens.history import HistoryScreen
+
+        row = self.table.selected
+        subject = HistorySubject() if row is None else self.history_subject(row)
+        await self.app.push_screen(HistoryScreen(self.poller, subject.queue, subject.task, subject.at))
 
     async def action_act(self, action: str) -> None:
         row = self.table.selected
