@@ -3,7 +3,6 @@
 import asyncio
 import codecs
 import os
-import re
 import select
 import signal
 import sys
@@ -11,19 +10,15 @@ import traceback
 from contextlib import suppress
 from typing import Any, TextIO, cast
 
-from rich.cells import cell_len
 from textual._xterm_parser import XTermParser
 from textual.app import App
 from textual.drivers.linux_driver import LinuxDriver
 
 from qtop.masking import mask_text
 from qtop.text import clean_lines
+from qtop_tui.console.charset import spelling_for
 
 _ESCAPE_TICK_S = 0.1
-_ASCII = str.maketrans(
-    "─━│╭╮╰╯┌┐└┘—…·×●○◆▲▼✖✔▌▏█░▁▂▃▄▅▆▇←→↑↓‹›",
-    "--|++++++++-~-x*o*^vx+>|#._.-=+*#<>^v<>",
-)
 
 
 class TerminalApp(App[None], inherit_bindings=False):
@@ -98,7 +93,7 @@ class _Output:
 
     def __init__(self, terminal: TextIO) -> None:
         self._descriptor = terminal.fileno()
-        self._ascii_only = not _shows_unicode(terminal)
+        self._spell = spelling_for(terminal)
         self._unsent: list[str] = []
 
     def write(self, text: str) -> None:
@@ -106,16 +101,7 @@ class _Output:
 
     def flush(self) -> None:
         text, self._unsent = "".join(self._unsent), []
-        if self._ascii_only:
-            text = re.sub(r"[^\0-\x7f]", lambda found: "?" * cell_len(found[0]), text.translate(_ASCII))
-        data = text.encode(errors="replace")
+        data = self._spell(text).encode(errors="replace")
         with suppress(OSError):
             while data:
                 data = data[os.write(self._descriptor, data) :]
-
-
-def _shows_unicode(terminal: TextIO) -> bool:
-    # Python turns the C locale into UTF-8. With no locale set at all, that is nearly always right.
-    asked_for_c = (os.environ.get("LC_ALL") or os.environ.get("LANG")) in ("C", "POSIX")
-    encoding = codecs.lookup(terminal.encoding).name
-    return encoding == "utf-8" and not (sys.flags.utf8_mode and asked_for_c)
