@@ -1,6 +1,6 @@
 """Every error that qtop expects. Each message names the cause and, where there is one, the remedy."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 
 class QtopError(Exception):
@@ -41,3 +41,9 @@ def suggestion(typed: str, known: Iterable[str]) -> str:
 
     nearest = get_close_matches(typed[:200].lower(), list(known), n=1, cutoff=0.5)
     return f" Did you mean '{nearest[0]}'?" if nearest else ""
+
+
+def require_names(kind: str, names: Iterable[str], known: Collection[str]) -> None:
+    for name in names:
+        if name not in known:
+            raise NotFound(f"There is no {kind} '{name[:200]}'.{suggestion(name, known)}")

@@ -8,6 +8,8 @@ from typing import Any, Literal, get_args
 
 from msgspec import Struct
 
+from qtop.text import short_duration
+
 State = Literal["scheduled", "pending", "processing", "processed", "failed", "dead", "cancelled"]
 STATES: tuple[State, ...] = get_args(State)
 STATE_WORDS: dict[str, State] = {**{state: state for state in STATES}, "running": "processing"}  # As typed.
@@ -22,7 +24,8 @@ RULES: tuple[Rule, ...] = get_args(Rule)
 
 Trend = Literal["growing", "draining", "steady"]
 Status = Literal["ok", "warning", "critical"]
-Ability = Literal["workers", "jobs", "failures", "log", "tasks", "enqueue", "register"]
+Ability = Literal["workers", "jobs", "failures", "log", "tasks", "history", "enqueue", "register"]
+Series = Literal["queue", "task"]
 Level = Literal["info", "ok", "warning", "critical"]
 
 
@@ -88,6 +91,11 @@ class SlowTask(Struct):
     task: str
     run_s: float
     usual_s: float
+    slow_for_s: float = 0
+
+    @property
+    def evidence(self) -> str:
+        return f"{self.task} takes {short_duration(self.run_s)}, usually {short_duration(self.usual_s)}"
 
 
 class FailureGroup(Struct, kw_only=True):

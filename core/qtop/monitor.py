@@ -5,26 +5,45 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from itertools import islice
-from typing import Self
+from typing import TYPE_CHECKING, Self, TypeVar
 
 from msgspec.structs import replace
 
 from qtop.actions import ACTIONS, Action, Outcome, Plan, operator
 from qtop.config import MAX_INTERVAL_MS, MIN_INTERVAL_MS, Settings
-from qtop.errors import BadInput, NotFound, QtopError, Refused, TooLarge, Unavailable, Unsupported, suggestion
+from qtop.errors import (
+    BadInput,
+    NotFound,
+    QtopError,
+    Refused,
+    TooLarge,
+    Unavailable,
+    Unsupported,
+    require_names,
+    suggestion,
+)
 from qtop.health import judge
-from qtop.health.history import History, Sample
-from qtop.masking import LISTED_TEXT, mask_job, mask_listed_job, mask_text
+from qtop.health.recent_polls import RecentPolls, Sample
+from qtop.job_filters import with_terms_read
+from qtop.masking import mask_group, mask_job, mask_listed_job, mask_text, mask_top_failures
 from qtop.model import (
+    Ability,
+    AlertSpan,
     Capabilities,
     Event,
+    EventFilter,
     FailureGroup,
+    History,
+    HistoryFilter,
+    HistoryRow,
     Job,
     JobFilter,
     JobPage,
     JobRequest,
     JudgedSnapshot,
+    Output,
     Receipt,
+    Series,
     TaskInfo,
     WorkerReport,
 )
@@ -33,19 +52,30 @@ from qtop.sources.base import Source
 from qtop.targets import Target
 from qtop.text import cut, plural
 
+if TYPE_CHECKING:
+    from qtop.history_file import HistoryFile
+
+Worded = TypeVar("Worded", Event, AlertSpan)
+
 MOST_EVENTS = 100_000
 LONGEST_SEARCH = 500
 _IDS_PER_STEP = 2000
+_MOST_DATED = 2000
 
 
 class Monitor:
     """Judges a source's snapshots, masks its secrets and enforces read-only. Safe across threads."""
 
-    def __init__(self, target: Target, settings: Settings, source: Source | None = None) -> None:
+    def __init__(
+        self, target: Target, settings: Settings, source: Source | None = None, *, records: bool = False
+    ) -> None:
+        """With `records`, polls of a system that keeps no history go into a file of this user's."""
         self.target = target
         self.settings = settings
         self.source = source or open_source(target, settings)
-        self.history = History()
+        self.recent_polls = RecentPolls()
+        self._records, self._has_polled = records, False
+        self._history_file: HistoryFile | None = None
         self._polling = threading.Lock()
 
     def __enter__(self) -> Self:
@@ -55,6 +85,10 @@ class Monitor:
         self.close()
 
     def close(self) -> None:
+        if self._history_file:
+            if self._records and self._has_polled:
+                self._history_file.save_recent_polls(self.recent_polls)
+            self._history_file.close()
         self.source.close()
 
     def interval_ms(self, asked: int | None = None) -> int:
@@ -65,28 +99,34 @@ class Monitor:
 
     def poll(self) -> JudgedSnapshot:
         with self._polling:
+            began_at = time.time()
             snapshot = self._identified().poll()
-            now = time.time()
+            file = self._file_to_write() if self._records else None
+            if file and not self._has_polled:
+                self.recent_polls = file.recent_polls()
+            now, self._has_polled = time.time(), True
             snapshot.target = self.target.label
             if not isinstance(snapshot, JudgedSnapshot):  # Another qtop has applied its own rules.
-                for queue in snapshot.queues:
-                    queue.top_failure = queue.top_failure and _shown_group(queue.top_failure)
-                    queue.top_dead = queue.top_dead and _shown_group(queue.top_dead)
-                snapshot = judge(self.history.with_activity(snapshot, now), self.settings.alerts)
-            self.history.record(snapshot, now)
+                mask_top_failures(snapshot)
+                snapshot = judge(self.recent_polls.with_activity(snapshot, now), self.settings.alerts)
+                self._date_new_alerts(snapshot)
+            self.recent_polls.record(snapshot, now)
+            if file:
+                file.record(snapshot, self.recent_polls, began_at)
             return snapshot
 
     def samples(self, queue: str) -> list[Sample]:
         """The queue's last polls, oldest first."""
-        past = self.history.queues.get(queue)
+        past = self.recent_polls.queues.get(queue)
         return past.samples if past else []
 
     def capabilities(self) -> Capabilities:
-        return self._identified().capabilities()
+        own = self._identified().capabilities()
+        return replace(own, abilities=own.abilities | {"history", "log"})
 
     def jobs(self, wanted: JobFilter, limit: int = 100, cursor: str | None = None) -> JobPage:
         _check_search(wanted.search)
-        page = self._identified().jobs(wanted, limit, cursor)
+        page = self._identified().jobs(with_terms_read(wanted), limit, cursor)
         return replace(page, jobs=[mask_listed_job(job) for job in page.jobs])
 
     def job(self, job_id: str, *, reveal: bool = False) -> Job:
@@ -95,26 +135,60 @@ class Monitor:
 
     def job_ids(self, wanted: JobFilter) -> list[str]:
         _check_search(wanted.search)
-        return self._identified().job_ids(wanted)
+        return self._identified().job_ids(with_terms_read(wanted))
 
     def failures(self) -> list[FailureGroup]:
-        return [_shown_group(group) for group in self._identified().failures()]
+        return [mask_group(group) for group in self._identified().failures()]
 
-    def events(self, limit: int = 200, search: str | None = None) -> list[Event]:
+    def output(
+        self, job_id: str, attempt: int | None = None, cursor: str | None = None, *, reveal: bool = False
+    ) -> Output:
+        """Of the latest attempt, by default. With the last reply's cursor, only what has changed."""
+        return self._identified().output(job_id, attempt, cursor, reveal=reveal)
+
+    def events(
+        self,
+        limit: int = 200,
+        search: str | None = None,
+        since: float | None = None,
+        until: float | None = None,
+    ) -> list[Event]:
         """The newest entries of the whole log that show every word of `search`."""
         _check_search(search)
-        words = (search or "").lower().split()
+        words, wanted = (search or "").lower().split(), EventFilter(search, since, until)
+        log = self.source if self._source_has("log") else self._file()
 
         def shown(events: list[Event]) -> list[Event]:
-            masked = (replace(event, message=mask_text(event.message)) for event in events)
-            return list(islice((event for event in masked if _mentions(event, words)), limit))
+            return list(islice((event for event in map(_masked, events) if _mentions(event, words)), limit))
 
-        candidates = self._identified().events(limit, search)
+        candidates = log.events(limit, wanted)
         found = shown(candidates)
         if len(found) < len(candidates) == limit:
             # The source matched masked text. A short page would give that away, and miss older entries.
-            found = shown(self._identified().events(MOST_EVENTS, search))
+            found = shown(log.events(MOST_EVENTS, wanted))
         return found
+
+    def history(self, wanted: HistoryFilter) -> History:
+        if self._source_has("history"):
+            found = self.source.history(wanted)
+        elif wanted.task is not None:
+            raise self.source.lacks("show a task's history, only a queue's")
+        else:
+            if wanted.queue is not None and wanted.queue not in self.recent_polls.queues:
+                require_names("queue", [wanted.queue], {queue.name for queue in self.poll().queues})
+            found = self._file().history(wanted)
+        return History(found.rows, list(map(_masked, found.alerts)), list(map(_masked, found.actions)))
+
+    def trends(self, by: Series, names: Sequence[str], span_s: int, rows: int) -> dict[str, list[HistoryRow]]:
+        """The latest rows of each, oldest first. The name "" is the whole target."""
+        if self._source_has("history"):
+            return self.source.trends(by, names, span_s, rows)
+        return self._file().trends(names, span_s, rows) if by == "queue" else {}
+
+    def alert_spans(self, limit: int = 200) -> list[AlertSpan]:
+        """Those that go on, and then the latest to end."""
+        keeper = self.source if self._source_has("history") else self._file()
+        return list(map(_masked, keeper.alert_spans(limit)))
 
     def tasks(self) -> list[TaskInfo]:
         return self._identified().tasks()
@@ -141,6 +215,7 @@ class Monitor:
         """Fix what an action will touch, changing nothing. `label` is a friendlier name for a lone id."""
         action = self.permitted(name)
         if isinstance(subjects, JobFilter):
+            subjects = with_terms_read(subjects)
             states = tuple(state for state in subjects.states or action.states if state in action.states)
             if not states:
                 raise BadInput(f"{action.title} applies to jobs that are {', '.join(action.states)}.")
@@ -158,7 +233,14 @@ class Monitor:
         self, plan: Plan, progress: Callable[[int], object] | None = None, actor: str | None = None
     ) -> Outcome:
         """Carry out a plan in short steps, telling `progress` how many ids are dealt with so far."""
-        action, actor = self.permitted(plan.action.name), actor or operator()
+        actor = actor or operator()
+        outcome = self._perform(plan, progress, actor)
+        if outcome.done and not self._source_has("log") and (file := self._file_to_write()):
+            file.log_action(plan, actor)
+        return outcome
+
+    def _perform(self, plan: Plan, progress: Callable[[int], object] | None, actor: str) -> Outcome:
+        action = self.permitted(plan.action.name)
         if action.subject is None:
             return Outcome.of(plan, self._identified().perform(action.name, [], actor))
         done = 0
@@ -179,6 +261,32 @@ class Monitor:
         self.source = self.source.identify()
         return self.source
 
+    def _source_has(self, ability: Ability) -> bool:
+        return ability in self._identified().capabilities().abilities
+
+    def _file(self) -> "HistoryFile":
+        if self._history_file is None:
+            from qtop.history_file import HistoryFile
+
+            self._history_file = HistoryFile(self.target)
+        return self._history_file
+
+    def _file_to_write(self) -> "HistoryFile | None":
+        with suppress(QtopError):
+            return None if self._source_has("history") else self._file()
+        return None
+
+    def _date_new_alerts(self, snapshot: JudgedSnapshot) -> None:
+        """By the source's history, where one poll cannot show when they began."""
+        undated = [
+            each for each in snapshot.alerts if each.firing_s is None and self.recent_polls.is_new(each)
+        ]
+        if any(each.queue for each in undated) and self._source_has("history"):
+            spans = self.source.alert_spans(_MOST_DATED)
+            ages = {(span.rule, span.queue): span.duration_s for span in spans if span.ended_at is None}
+            for alert in undated:
+                alert.firing_s = ages.get((alert.rule, alert.queue))
+
     def _require_writable(self, verb: str) -> None:
         if self.target.read_only:
             raise Refused(f"Cannot {verb}: {self.target.label} is open read-only.")
@@ -194,5 +302,5 @@ def _mentions(event: Event, words: list[str]) -> bool:
     return all(word in text for word in words)
 
 
-def _shown_group(group: FailureGroup) -> FailureGroup:
-    return replace(group, error=cut(mask_text(group.error), LISTED_TEXT))
+def _masked(entry: Worded) -> Worded:
+    return replace(entry, message=mask_text(entry.message))

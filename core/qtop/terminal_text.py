@@ -15,9 +15,24 @@ _CONTROL = r"""(?x)
 """
 
 
+_COLOUR = r"\x1b\[[0-9;:]*m"
+_ERASE_LINE = r"\x1b\[[02]?K"
+_REDRAWN_LINE = rf"\r(?:[^\x00-\x1f]++|{_ERASE_LINE}|\r)++"
+
+
+def compacted(text: str) -> str:
+    """Text that renders the same, without colours or a line's wholly overwritten states."""
+    text = re.sub(_COLOUR, "", text).replace("\r\n", "\n")
+    return re.sub(_REDRAWN_LINE, _visible_states, text)
+
+
+def is_plain(text: str) -> bool:
+    return not re.search(_ANY_CONTROL, text)
+
+
 def rendered(text: str) -> str:
     """Redrawn lines keep their last state. Clearing the screen loses nothing, as with scrollback."""
-    if not re.search(_ANY_CONTROL, text):
+    if is_plain(text := compacted(text)):
         return text
     screen, position = _Screen(), 0
     for control in re.finditer(_CONTROL, text):
@@ -30,6 +45,18 @@ def rendered(text: str) -> str:
             screen.obey_character(control[0])
     screen.write(text[position:])
     return "\n".join("".join(line) for line in screen.lines)
+
+
+def _visible_states(line: re.Match[str]) -> str:
+    kept, covered = [], -1
+    for state in reversed(line[0].split("\r")[1:]):
+        erases = "\x1b" in state
+        if erases or len(state) > covered:
+            kept.append(f"\r{state}")
+            covered = len(state)
+        if erases:
+            break
+    return "".join(reversed(kept))
 
 
 class _Screen:

@@ -133,8 +133,8 @@ class ScriptedSource(Source):
             for cause, jobs in groups.items()
         ]
 
-    def events(self, limit, search=None):
-        words = (search or "").lower().split()
+    def events(self, limit, wanted):
+        words = (wanted.search or "").lower().split()
         return [event for event in self.log if all(word in repr(event).lower() for word in words)][:limit]
 
     def perform(self, action, ids, actor):

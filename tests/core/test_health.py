@@ -5,8 +5,8 @@ import pytest
 from qtop.actions import ACTIONS, Outcome, Plan
 from qtop.config import AlertSettings
 from qtop.health import judge
-from qtop.health.history import History
 from qtop.health.rates import set_rates
+from qtop.health.recent_polls import RecentPolls
 from qtop.model import (
     Activity,
     FailureGroup,
@@ -150,7 +150,7 @@ def test_a_stale_workers_last_job_disproves_nothing():
 
 def polled(*readings):
     """The last judgement of a series of readings: each the time, then the queue's facts."""
-    history = History()
+    history = RecentPolls()
     for now, facts in readings:
         result = judge(history.with_activity(snapshot(None, Queue("q", **facts)), now), AlertSettings())
         history.record(result, now)
@@ -279,7 +279,7 @@ def test_the_worst_queue_and_alert_come_first():
 
 
 def test_counts_alone_show_a_stall_and_date_its_alert():
-    history = History()
+    history = RecentPolls()
     for now in (1000, 1200, 1400, 1600):
         informed = history.with_activity(snapshot(None, Queue("q", pending=now, processing=2)), now)
         result = judge(informed, AlertSettings())

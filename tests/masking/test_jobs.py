@@ -135,11 +135,9 @@ def test_no_part_of_a_secret_shows_in_any_encoding_at_any_offset_around_a_cut(en
         call = MaskedCall([], {"password": secret})
         assert not leaks(spelled, call.mask(f"w {spelled} w")), secret
         for offset in range(-2, len(spelled) + 3):
-            before, after = padding(100 - offset % 100), padding(100)
-            head = call.head(f"{padding(300 - offset)} {spelled} {after}", 300)
-            tail = call.tail(f"{before} {spelled} {padding(300 - offset)}", 300)
-            assert len(head) <= 300 and head.endswith("…") and len(tail) <= 300 and tail.startswith("…")
-            assert not leaks(spelled, head + tail), (secret, offset)
+            head = call.head(f"{padding(300 - offset)} {spelled} {padding(100)}", 300)
+            assert len(head) <= 300 and head.endswith("…")
+            assert not leaks(spelled, head), (secret, offset)
         for offset in random.sample(range(len(spelled)), 5):
             text = f"{padding(1000 - offset)} {spelled} ww"
             shown = mask_listed_job(job([text], {"password": secret}, error=text))
@@ -152,13 +150,12 @@ def test_a_cut_does_not_part_a_secret_from_what_marks_it(line):
     marked = line.replace("§", secret)
     for offset in range(len(marked) + 3):
         head = call.head(f"{padding(200 - offset)} {marked} {padding(200)}", 200)
-        tail = call.tail(f"{padding(200)} {marked} {padding(200 - offset)}", 200)
-        assert not set("Q7Z9J") & set(head + tail), offset
+        assert not set("Q7Z9J") & set(head), offset
 
 
 def test_text_within_the_limit_is_kept_for_those_who_may_reveal_it():
     call, text = MaskedCall([], {"password": SECRET}), f"password={SECRET}"
-    assert call.head(text, len(text)) == call.tail(text, len(text)) == text
+    assert call.head(text, len(text)) == text
 
 
 @pytest.mark.parametrize(
@@ -197,11 +194,10 @@ def test_a_secret_that_the_source_cut_short_is_hidden_whole(encoding):
     assert not leaks(spelled, MaskedCall([], {"token": secret[:74] + "..."}).mask(f"w {spelled} w"))
 
 
-def test_a_secret_longer_than_what_is_kept_is_hidden_at_both_ends():
+def test_a_secret_longer_than_what_is_kept_is_hidden():
     secret = Random(1).randbytes(50_000).hex()
     call = MaskedCall([], {"private_key": secret})
     assert call.head(f"bad {secret}", 500) == "bad ***…"
-    assert call.tail(f"{secret} is bad", 500) == "…*** is bad"
 
 
 def test_deep_nesting_is_cut_short():

@@ -5,8 +5,9 @@ from contextlib import closing
 
 import pytest
 
+from qtop.config import EngineSettings
 from qtop.errors import BadInput
-from qtop.model import STATES, JobFilter
+from qtop.model import STATES, EventFilter, JobFilter
 from qtop.stores.records import LogEntry, Report
 from tests.support import eventually
 from tests.support.driver import TASKS, Driver, ids, registration
@@ -137,7 +138,7 @@ class TestCoalescing:
         driver.store.dispatch.promote_due()
         assert [driver.job(job).id for job in (far, due)] == [far, pending]
         assert driver.store.admin.discard([due], "ops") == 1
-        driver.store.retention.purge_records(60)
+        driver.store.retention.purge_records()
         assert driver.job(due) is None
 
     def test_later_requests_join_a_debounced_one(self, driver):
@@ -248,8 +249,10 @@ class TestListing:
     def test_the_whole_log_is_searched(self, driver):
         for message in ("Élan failed 100%", *["went well"] * 300):
             driver.store.admin.log(LogEntry("ops", "run", message))
-        assert [event.message for event in driver.store.jobs.events(5, "éLAN 0% run")] == ["Élan failed 100%"]
-        assert driver.store.jobs.events(5, "well_") == []
+        assert [event.message for event in driver.store.events.newest(5, EventFilter("éLAN 0% run"))] == [
+            "Élan failed 100%"
+        ]
+        assert driver.store.events.newest(5, EventFilter("well_")) == []
 
     def test_a_queue_names_both_its_commonest_failure_and_its_commonest_death(self, busy):
         busy.fail("poison", queue="mail")
@@ -296,8 +299,11 @@ def test_retention_keeps_the_counts_right(driver):
     driver.add_many([[n] for n in range(2500)])
     claim = driver.claim(2400)
     driver.report(claim, quick_successes=ids(claim))
-    assert not driver.store.retention.purge("processed", 600)
-    assert [driver.store.retention.purge("processed", 0) for _ in range(2)] == [True, False]
+    assert not driver.store.retention.purge_jobs(EngineSettings())
+    assert [driver.store.retention.purge_jobs(EngineSettings(keep_processed=0)) for _ in range(2)] == [
+        True,
+        False,
+    ]
     driver.store.database.tidy()
     eventually(lambda: not driver.store.database.vacuum_step())
     assert (driver.counts(), driver.queue().processed_total) == ({"pending": 100}, 2400)

@@ -13,6 +13,7 @@ from hypothesis.stateful import (
     run_state_machine_as_test,
 )
 
+from qtop.config import EngineSettings
 from qtop.model import STATES, JobFilter
 from tests.support.driver import ids
 
@@ -157,10 +158,12 @@ class Machine(RuleBasedStateMachine):
 
     @rule()
     def maintain(self):
-        self.driver.store.retention.purge("processed", 0)
+        self.driver.store.retention.purge_jobs(EngineSettings(keep_processed=0))
         self.driver.store.database.tidy()
-        self.driver.store.retention.purge_records(60)
-        self.jobs = {job_id: job for job_id, job in self.jobs.items() if job.state != "processed"}
+        self.driver.store.retention.purge_records()
+        self.jobs = {
+            job_id: job for job_id, job in self.jobs.items() if job.state not in ("processed", "cancelled")
+        }
 
     @invariant()
     def the_store_holds_just_the_modelled_jobs_and_counts_them(self):

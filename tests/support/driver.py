@@ -6,6 +6,7 @@ import json
 from qtop.config import Settings
 from qtop.engine.tasks import options_for
 from qtop.model import STATES, JobFilter
+from qtop.output import Chunk
 from qtop.stores import open_store
 from qtop.stores.records import (
     AttemptResult,
@@ -76,7 +77,7 @@ class Driver:
         return job_id
 
     def job(self, job_id):
-        return self.store.jobs.get(job_id)
+        return self.store.job.get(job_id)
 
     def listed(self, *states, page_size=1000, **wanted):
         jobs, cursor = [], None
@@ -96,3 +97,7 @@ class Driver:
 
 def ids(claim):
     return [job.id for job in claim.jobs] if claim else []
+
+
+def printed(text):
+    return [Chunk(0, len(text), text)]

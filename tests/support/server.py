@@ -72,7 +72,7 @@ class MemorySource(Source):
     def failures(self):
         return []
 
-    def events(self, limit, search=None):
+    def events(self, limit, wanted):
         return [Event(at=timestamp(0), age_s=1, actor="someone", action="pause", message="Paused mail.")]
 
     def tasks(self):

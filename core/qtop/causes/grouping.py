@@ -47,12 +47,12 @@ _SENTENCE_WORDS = word_set(
 
 
 def cause_of(task: str, error: str, arguments: Any = ()) -> int:
-    """A positive 63-bit number, equal for errors of one task that differ only in ids, numbers and the values
+    """A number of ten digits, equal for errors of one task that differ only in ids, numbers and the values
     in `arguments`, which is any JSON value."""
     # Masked, because anyone may read the number and could test guesses at a secret against it.
     shape = _shape(mask_text(error[:_READ_CHARACTERS]).strip().lower(), arguments)
     digest = blake2b(f"{task}\n{shape}".encode(errors="replace"), digest_size=8).digest()
-    return int.from_bytes(digest) >> 1 | 1
+    return 10**9 + int.from_bytes(digest) % (9 * 10**9)
 
 
 def _shape(error: str, arguments: Any) -> str:

@@ -25,7 +25,7 @@ class EngineSettings(TaskDefaults, frozen=True, kw_only=True):
     stale_after: Period = 30
     orphan_after: Period = 60
     drop_after: Period = 3600
-    keep_processed: Duration = 900
+    keep_processed: Duration | None = None  # None: by the kind of task.
     keep_dead: Duration | None = None
     vacuum_every: Period = 86400
 

@@ -30,6 +30,7 @@ class TaskOptions(TaskDefaults, frozen=True, kw_only=True):
     coalesce: bool = False
     debounce: Duration = 0
     lock: Name | None = None
+    keep: Duration | None = None  # None: `engine.keep_processed`.
 
 
 class TaskKeywords(TypedDict, total=False):
@@ -45,6 +46,7 @@ class TaskKeywords(TypedDict, total=False):
     coalesce: bool
     debounce: float | str | timedelta
     lock: str | None
+    keep: float | str | timedelta | None
 
 
 def checked_options(given: Mapping[str, object], defaults: TaskDefaults) -> dict[str, Any]:

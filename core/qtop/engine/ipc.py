@@ -6,6 +6,7 @@ import msgspec
 from msgspec import Struct
 
 from qtop.config import Settings
+from qtop.output import Chunk
 from qtop.stores.records import ClaimedJob, JobOptions, TaskSpec
 from qtop.targets import Target
 
@@ -49,7 +50,8 @@ class JobEnded(Struct, tag=True, array_like=True):
     running_s: float
     error: str | None = None
     cause: int | None = None
-    output: str | None = None
+    exit_code: int | None = None
+    output: list[Chunk] = []  # What the supervisor had not saved.
     # For logs: short, and with no secrets.
     logged_call: str = ""
     logged_error: str = ""

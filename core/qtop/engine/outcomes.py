@@ -10,15 +10,18 @@ from collections.abc import Mapping
 
 from qtop.causes import cause_of
 from qtop.config import CommandTask
+from qtop.engine.chunking import chunks_of
 from qtop.engine.ipc import JobEnded
+from qtop.engine.shared_memory import SAVED, SharedMemory, Stretch
 from qtop.masking import MaskedCall, ProcessSecrets, mask_excerpt
+from qtop.output import Chunk
 from qtop.stores.records import Call, ClaimedJob, JobOptions
 from qtop.terminal_text import rendered
 from qtop.text import cut
 
-KEPT_OUTPUT = 32 * 1024
 KEPT_ERROR = 2000
 _LOGGED = 300
+_LOGGED_TRACEBACK = 32 * 1024
 _EXAMINED = 200_000  # Far more than is kept, and yet a bound on the work.
 
 
@@ -47,28 +50,28 @@ class JobRecorder:
     def masked(self, text: str) -> str:
         return self._masked.mask(self._secrets.mask(text))
 
-    def stored_output(self, text: str) -> str | None:
-        return (
-            self._masked.tail(self._secrets.mask(rendered(_encodable(text[-_EXAMINED:]))), KEPT_OUTPUT)
-            or None
-        )
+    def logged_traceback(self, traceback: str) -> str:
+        masked = self.masked(rendered(_encodable(traceback[-_EXAMINED:])))
+        return masked if len(masked) <= _LOGGED_TRACEBACK else f"…{masked[-_LOGGED_TRACEBACK:]}"
 
-    def outcome(self, running_s: float, error: str | None, output: str) -> JobEnded:
-        outcome = JobEnded(self.job.id, running_s, output=self.stored_output(output))
+    def chunks(self, stretches: list[Stretch]) -> list[Chunk]:
+        """The job's own secrets are left for readers to mask, so that `--reveal` can show them."""
+        return chunks_of(stretches, self._secrets.mask)
+
+    def outcome(self, running_s: float, error: str | None, shared: SharedMemory) -> JobEnded:
+        outcome = JobEnded(
+            self.job.id, running_s, output=self.chunks(shared.output_from(shared.numbers[SAVED]))
+        )
         if self._options.kind == "command":
             words = [self._options.task, *(cut(str(word), _LOGGED) for word in self._masked.args[:_LOGGED])]
             outcome.logged_call = cut(shlex.join(words), _LOGGED)
         if error is not None:
             # Lists show the error without the output, where alone a secret in it may be marked as one.
-            error = mask_excerpt(self._secrets.mask(_encodable(error[:_EXAMINED])), output)
+            error = mask_excerpt(self._secrets.mask(_encodable(error[:_EXAMINED])), shared.latest_output())
             outcome.error = self._masked.head(error, KEPT_ERROR)
             outcome.cause = cause_of(self._options.task, outcome.error, [self._call.args, self._call.kwargs])
             outcome.logged_error = cut(self._masked.mask(outcome.error), _LOGGED)
         return outcome
-
-
-def followed_by(printed: str, traceback: str) -> str:
-    return printed + ("\n" if traceback and printed and not printed.endswith("\n") else "") + traceback
 
 
 def exit_reason(code: int) -> str:

@@ -7,7 +7,7 @@ from msgspec.structs import asdict, astuple, replace
 from qtop.config import AlertSettings
 from qtop.health.alerts import queue_alerts, target_alerts
 from qtop.health.rates import set_rates
-from qtop.health.verdicts import diagnose, retrying
+from qtop.health.verdicts import diagnose, retrying, slowness
 from qtop.health.workers import set_workers
 from qtop.model import RULES, VERDICTS, Alert, JudgedQueue, JudgedSnapshot, Snapshot, total
 from qtop.text import plural, rate
@@ -26,6 +26,7 @@ def judge(facts: Snapshot, limits: AlertSettings) -> JudgedSnapshot:
         set_rates(queue)
         findings = diagnose(queue, limits)
         queue.verdict, queue.evidence = next(iter(findings.items()))
+        queue.evidence += slowness(queue)
         raised = {alert.rule for alert in facts.alerts if alert.queue == queue.name}
         alerts += (alert for alert in queue_alerts(queue, findings, limits) if alert.rule not in raised)
     alerts = _without(limits.ignore, alerts, facts)
@@ -57,6 +58,15 @@ def lacking_evidence(snapshot: JudgedSnapshot, ignore: Collection[str] = ()) -> 
     return next((queue for queue in unknown if not (queue.pending and "wait" in ignore)), None)
 
 
+def needs_second_poll(snapshot: JudgedSnapshot) -> bool:
+    """Whether counts that moved could settle a verdict: an unknown one, or a first `no_workers`."""
+    return any(
+        (queue.pending or queue.processing or queue.failed)
+        and (queue.verdict == "unknown" or (queue.verdict == "no_workers" and not queue.watched_s))
+        for queue in snapshot.queues
+    )
+
+
 def _without(rules: Collection[str], alerts: list[Alert], snapshot: Snapshot) -> list[Alert]:
     """A missing store cannot be ignored, any more than an unreachable one."""
     return [alert for alert in alerts if alert.rule not in rules] if snapshot.store_exists else alerts
@@ -77,7 +87,7 @@ def _summed_up(snapshot: JudgedSnapshot) -> JudgedSnapshot:
         worst = snapshot.alerts[0]
         return replace(snapshot, status=worst.severity, message=worst.message, headline_queue=worst.queue)
     notable = [queue for queue in snapshot.queues if queue.verdict != "ok"]
-    notable += [queue for queue in snapshot.queues if retrying(queue)]
+    notable += [queue for queue in snapshot.queues if retrying(queue) or queue.slow_tasks]
     if not notable:
         return replace(snapshot, status="ok", message=_progress(snapshot), headline_queue=None)
     queue = notable[0]

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from qtop.config import AlertSettings
-from qtop.health.verdicts import backlog, dead_jobs, failure_surge, hold, overdue, unserved_due_jobs
+from qtop.health.verdicts import backlog, dead_jobs, failure_surge, hold, overdue, slowness, unserved_due_jobs
 from qtop.model import Alert, JudgedQueue, Rule, Snapshot, Verdict, least
 from qtop.text import duration, plural
 
@@ -30,7 +30,7 @@ def queue_alerts(queue: JudgedQueue, findings: dict[Verdict, str], limits: Alert
     }
     if _waited_s(queue) > limits.wait:
         causes = (findings[verdict] for verdict in _CAUSES_OF_WAITING if verdict in findings)
-        evidence["wait"] = next(causes, None) or _long_wait(queue)
+        evidence["wait"] = (next(causes, None) or _long_wait(queue)) + slowness(queue)
     name = f"{queue.name} (paused)" if queue.paused else queue.name
     alerts = [
         _alert(

@@ -36,6 +36,11 @@ def hold(queue: JudgedQueue) -> str:
     return f", {held:,} held by {queue.held_by}" if queue.claimable else f", held by {queue.held_by}"
 
 
+def slowness(queue: JudgedQueue) -> str:
+    """Its task that has slowed most, as a clause to append."""
+    return f"; {queue.slow_tasks[0].evidence}" if queue.slow_tasks else ""
+
+
 def _cause(top: FailureGroup | None) -> str:
     if top is None:
         return ""

@@ -3,7 +3,14 @@
 Patterns are kept as text and compiled when first needed, because every command imports this package.
 """
 
-from qtop.masking.jobs import LISTED_TEXT, MaskedCall, mask_job, mask_listed_job
+from qtop.masking.jobs import (
+    LISTED_TEXT,
+    MaskedCall,
+    mask_group,
+    mask_job,
+    mask_listed_job,
+    mask_top_failures,
+)
 from qtop.masking.names import is_secret_name
 from qtop.masking.process import ProcessSecrets
 from qtop.masking.search import as_in_json, search_finds
@@ -18,9 +25,11 @@ __all__ = [
     "as_in_json",
     "is_secret_name",
     "mask_excerpt",
+    "mask_group",
     "mask_job",
     "mask_listed_job",
     "mask_text",
+    "mask_top_failures",
     "mask_url",
     "search_finds",
 ]

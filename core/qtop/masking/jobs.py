@@ -12,7 +12,8 @@ from qtop.masking.arguments import DEEPEST_SHOWN, masked_value, secrets_in
 from qtop.masking.echoes import Echoes
 from qtop.masking.spans import Span
 from qtop.masking.text import NO_ECHOES, SHORT_TEXT, mask_excerpt, mask_part, mask_text, may_hold_secret
-from qtop.model import Job
+from qtop.model import FailureGroup, Job, Snapshot
+from qtop.text import cut
 
 LISTED_TEXT = 1000
 # How far to read beyond what is shown. What marks a secret comes before it, and the secret may be long.
@@ -80,13 +81,6 @@ class MaskedCall:
             return text
         return mask_part(text, Span(0, limit - 1), _MARGIN_AFTER, self.echoes)[: limit - 1] + "…"
 
-    def tail(self, text: str, limit: int) -> str:
-        """Like `head`, for the end of a text."""
-        if len(text) <= limit:
-            return text
-        masked = mask_part(text, Span(len(text) - limit + 1, len(text)), MARGIN_BEFORE, self.echoes)
-        return "…" + masked[max(0, len(masked) - limit + 1) :]
-
     def listed(self, text: str) -> str:
         shown = self.mask(text) if len(text) <= LISTED_TEXT else text
         return self.head(shown, LISTED_TEXT)
@@ -96,7 +90,8 @@ def mask_job(job: Job) -> Job:
     call = MaskedCall(job.args, job.kwargs, job.params)
     error = job.error and call.mask(mask_excerpt(job.error, job.output or ""))
     output = job.output and call.mask(job.output)
-    return replace(job, args=call.args, kwargs=call.kwargs, error=error, output=output)
+    runs = job.runs and [replace(run, error=run.error and call.mask(run.error)) for run in job.runs]
+    return replace(job, args=call.args, kwargs=call.kwargs, error=error, output=output, runs=runs)
 
 
 def mask_listed_job(job: Job) -> Job:
@@ -107,7 +102,19 @@ def mask_listed_job(job: Job) -> Job:
         # Only an error needs the arguments read to their end: it may repeat a secret from anywhere in them.
         call = call if job.error else MaskedCall(args, kwargs, job.params)
         args, kwargs = masked_value(args, call.listed, names=job.params), masked_value(kwargs, call.listed)
-    return replace(job, args=args, kwargs=kwargs, error=job.error and call.listed(job.error), output=None)
+    error = job.error and call.listed(job.error)
+    return replace(job, args=args, kwargs=kwargs, error=error, output=None, runs=None)
+
+
+def mask_group(group: FailureGroup) -> FailureGroup:
+    return replace(group, error=cut(mask_text(group.error), LISTED_TEXT))
+
+
+def mask_top_failures(snapshot: Snapshot) -> None:
+    """Before the health rules quote them."""
+    for queue in snapshot.queues:
+        queue.top_failure = queue.top_failure and mask_group(queue.top_failure)
+        queue.top_dead = queue.top_dead and mask_group(queue.top_dead)
 
 
 class _Abridger:

@@ -1,17 +1,22 @@
 """The routes under /api/v1: the monitor's methods, one for one."""
 
+import re
 from typing import Annotated
 
 from msgspec import Meta, Struct
 
 from qtop.actions import Action
 from qtop.errors import BadInput, Refused
-from qtop.model import STATE_WORDS, STATES, Capabilities, JobFilter, JobRequest, State
+from qtop.job_filters import state_named
+from qtop.model import Capabilities, HistoryFilter, JobFilter, JobRequest, Series
 from qtop.monitor import MOST_EVENTS
 from qtop.server.reply import Reply
 from qtop.server.request import ApiRequest, PageSize
 from qtop.sources.remote.protocol import ActionRequest, ServedCapabilities
 from qtop.text import clean
+from qtop.times import parse_past
+
+Span = Annotated[int, Meta(ge=1, le=30 * 86400)]
 
 
 class _Filter(Struct):
@@ -19,10 +24,16 @@ class _Filter(Struct):
     queue: str | None = None
     search: str | None = None
     cause: str | None = None
+    task: str | None = None
+    worker: str | None = None
+    since: str | None = None
 
     @property
     def wanted(self) -> JobFilter:
-        return JobFilter(tuple(map(_state, self.state)), self.queue, self.search, self.cause)
+        states = tuple(map(state_named, self.state))
+        return JobFilter(
+            states, self.queue, self.search, self.cause, self.task, self.worker, _moment(self.since)
+        )
 
 
 class _Page(_Filter):
@@ -39,15 +50,41 @@ class _OneJob(Struct):
     reveal: bool = False
 
 
-class _Log(Struct):
+class _Output(_OneJob):
+    attempt: Annotated[int, Meta(ge=1)] | None = None
+    cursor: str | None = None
+
+
+class _Latest(Struct):
     limit: Annotated[int, Meta(ge=1, le=MOST_EVENTS)] = 200
+
+
+class _Log(_Latest):
     search: str | None = None
+    since: str | None = None
+    until: str | None = None
 
 
-def _state(word: str) -> State:
-    if word.lower() not in STATE_WORDS:
-        raise BadInput(f"'{clean(word, 60)}' is not a state. Known: {', '.join(STATES)}.")
-    return STATE_WORDS[word.lower()]
+class _History(Struct):
+    queue: str | None = None
+    task: str | None = None
+    since: str = "6h"
+    until: str | None = None
+    span_s: Span | None = None
+
+
+class _Trends(Struct):
+    by: Series = "queue"
+    name: tuple[str, ...] = ()
+    span_s: Span = 60
+    rows: PageSize = 60
+
+
+def _moment(text: str | None) -> float | None:
+    """Seconds since 1970, or a time as `--since` takes it."""
+    if text is None:
+        return None
+    return float(text) if re.fullmatch(r"0(\.0)?|[0-9]{8,11}\.[0-9]*|[0-9]{9,11}", text) else parse_past(text)
 
 
 def snapshot(request: ApiRequest) -> Reply:
@@ -82,6 +119,13 @@ def job(request: ApiRequest) -> Reply:
     return Reply.json(request.monitor.job(asked.id, reveal=asked.reveal))
 
 
+def output(request: ApiRequest) -> Reply:
+    asked = request.query(_Output)
+    if asked.reveal:
+        request.caller.require("reveal")
+    return Reply.json(request.monitor.output(asked.id, asked.attempt, asked.cursor, reveal=asked.reveal))
+
+
 def job_ids(request: ApiRequest) -> Reply:
     return Reply.json(request.monitor.job_ids(request.query(_Filter).wanted))
 
@@ -93,7 +137,25 @@ def failures(request: ApiRequest) -> Reply:
 
 def events(request: ApiRequest) -> Reply:
     asked = request.query(_Log)
-    return Reply.json(request.monitor.events(asked.limit, asked.search))
+    return Reply.json(
+        request.monitor.events(asked.limit, asked.search, _moment(asked.since), _moment(asked.until))
+    )
+
+
+def history(request: ApiRequest) -> Reply:
+    asked = request.query(_History)
+    since, until = _moment(asked.since) or 0, _moment(asked.until)
+    wanted = HistoryFilter(queue=asked.queue, task=asked.task, since=since, until=until, span_s=asked.span_s)
+    return Reply.json(request.monitor.history(wanted))
+
+
+def trends(request: ApiRequest) -> Reply:
+    asked = request.query(_Trends)
+    return Reply.json(request.monitor.trends(asked.by, asked.name, asked.span_s, asked.rows))
+
+
+def alerts(request: ApiRequest) -> Reply:
+    return Reply.json(request.monitor.alert_spans(request.query(_Latest).limit))
 
 
 def tasks(request: ApiRequest) -> Reply:

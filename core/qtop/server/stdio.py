@@ -35,7 +35,7 @@ def serve_stdio(only_target: str | None = None, *, read_only: bool = False) -> N
     address = os.environ.get("SSH_CONNECTION", "?").partition(" ")[0]
     way = f"ssh as {operator().rpartition('@')[0]} from {address}"
     caller = Caller("read" if read_only else "full", way, "ssh key")
-    with Monitor(target, settings) as monitor:
+    with Monitor(target, settings, records=True) as monitor:
         asyncio.run(_answer_until_closed(build_app(monitor, lambda *_: caller), questions, answers))
 
 

@@ -6,14 +6,21 @@ from collections.abc import Sequence
 from qtop.config import USUAL_INTERVAL_MS
 from qtop.errors import Unsupported
 from qtop.model import (
+    AlertSpan,
     Capabilities,
     Event,
+    EventFilter,
     FailureGroup,
+    History,
+    HistoryFilter,
+    HistoryRow,
     Job,
     JobFilter,
     JobPage,
     JobRequest,
+    Output,
     Receipt,
+    Series,
     Snapshot,
     TaskInfo,
     WorkerReport,
@@ -29,7 +36,7 @@ class Source(ABC):
 
     name: str  # The system, as a sentence would name it: "Helix Swarm". By default, its entry's.
     default_interval_ms = USUAL_INTERVAL_MS
-    knows_activity = False  # True where one poll is evidence enough, so no samples need be kept on disk.
+    knows_activity = False  # True where one poll is evidence enough, so none need be recorded.
 
     def detect(self) -> bool:
         """Whether this system is at a target that names only a protocol. Raises if nothing answers there."""
@@ -65,9 +72,26 @@ class Source(ABC):
         """Largest group first."""
         raise self.lacks("list failures")
 
-    def events(self, limit: int, search: str | None = None) -> list[Event]:
-        """Newest first. Each word of `search` must be in the actor, action or message."""
+    def output(self, job_id: str, attempt: int | None, cursor: str | None, *, reveal: bool) -> Output:
+        """Masked, unless `reveal`. By default, what `job` knows of the last attempt."""
+        from qtop.output import output_in_job
+
+        return output_in_job(self.job(job_id, reveal=reveal), attempt, cursor, reveal=reveal)
+
+    def events(self, limit: int, wanted: EventFilter) -> list[Event]:
+        """Newest first."""
         raise self.lacks("show a log")
+
+    def history(self, wanted: HistoryFilter) -> History:
+        """This and the next two are for the ability "history". Without it, the monitor records its own."""
+        raise self.lacks("show history")
+
+    def trends(self, by: Series, names: Sequence[str], span_s: int, rows: int) -> dict[str, list[HistoryRow]]:
+        raise self.lacks("show history")
+
+    def alert_spans(self, limit: int) -> list[AlertSpan]:
+        """Those that go on, and then the latest to end."""
+        raise self.lacks("show history")
 
     def tasks(self) -> list[TaskInfo]:
         raise self.lacks("list its tasks")

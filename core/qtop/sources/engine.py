@@ -4,37 +4,50 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import TypeVar
 
 from qtop.config import Settings
 from qtop.config.types import LONGEST_NAME, checked_name
 from qtop.engine.tasks import known_tasks, new_jobs, refuse_ambiguous
-from qtop.errors import BadInput, NotFound, TooLarge, suggestion
+from qtop.errors import BadInput, NotFound, TooLarge, require_names
+from qtop.job_filters import with_task_resolved
 from qtop.model import (
     Alert,
+    AlertSpan,
     Capabilities,
     Event,
+    EventFilter,
     FailureGroup,
+    History,
+    HistoryFilter,
+    HistoryRow,
     Job,
     JobFilter,
     JobPage,
     JobRequest,
+    Output,
     Receipt,
+    Series,
     Snapshot,
     TaskInfo,
     WorkerReport,
 )
 from qtop.sources.base import Source
 from qtop.stores import open_store
+from qtop.stores.read.tasks import task_info
 from qtop.stores.records import LogEntry, TaskSpec, WorkerRegistration
 from qtop.targets import Target
 from qtop.text import cut
 
+T = TypeVar("T")
+
 _CAPABILITIES = Capabilities(
-    frozenset(("workers", "jobs", "failures", "log", "tasks", "enqueue", "register")),
+    frozenset(("workers", "jobs", "failures", "log", "tasks", "history", "enqueue", "register")),
     {
         "unregister": "This only hides its row. A live worker keeps its job and is back at its next "
         "heartbeat; a dead one's job still returns to the queue.",
         "retry": "The jobs become pending now. Dead and cancelled ones get all their attempts anew.",
+        "run_now": "The jobs become pending now, and do not run again at their time.",
         "cancel": "Waiting jobs will not run. A running job is stopped, with every process it started.",
         "discard": "The jobs are deleted for good, with their arguments and errors.",
         "unqueue": "The jobs are deleted and will not run.",
@@ -59,7 +72,6 @@ class EngineSource(Source):
 
     def poll(self) -> Snapshot:
         snapshot = self._store.snapshots.take()
-        snapshot.only_listed_workers = True
         if not self._store_exists():
             snapshot.store_exists = False
             label = self._store.database.target.label
@@ -75,43 +87,44 @@ class EngineSource(Source):
         return _CAPABILITIES
 
     def jobs(self, wanted: JobFilter, limit: int, cursor: str | None) -> JobPage:
-        return self._store.jobs.page(wanted, limit, cursor)
+        return self._store.jobs.page(self._resolved(wanted), limit, cursor)
 
     def job(self, job_id: str, *, reveal: bool = False) -> Job:
-        if job := self._store.jobs.get(parse_job_id(job_id)):
-            return job
-        raise NotFound(
-            f"There is no job {parse_job_id(job_id)}. Finished jobs are kept for `keep_processed`."
-        )
+        return _found(self._store.job.get(parse_job_id(job_id), reveal=reveal), job_id)
+
+    def output(self, job_id: str, attempt: int | None, cursor: str | None, *, reveal: bool) -> Output:
+        return _found(self._store.job.output(parse_job_id(job_id), attempt, cursor, reveal=reveal), job_id)
 
     def job_ids(self, wanted: JobFilter) -> list[str]:
-        return list(map(str, self._store.jobs.ids(wanted)))
+        return list(map(str, self._store.jobs.ids(self._resolved(wanted))))
 
     def failures(self) -> list[FailureGroup]:
         return self._store.jobs.failures()
 
-    def events(self, limit: int, search: str | None = None) -> list[Event]:
-        return self._store.jobs.events(limit, search)
+    def events(self, limit: int, wanted: EventFilter) -> list[Event]:
+        return self._store.events.newest(limit, wanted)
+
+    def history(self, wanted: HistoryFilter) -> History:
+        self._require_queues([] if wanted.queue is None else [wanted.queue])
+        if wanted.task is not None and wanted.task not in (known := self._store.history.task_names()):
+            require_names("task", [wanted.task], known | {task.name for task in self.tasks()})
+        return self._store.history.history(wanted)
+
+    def trends(self, by: Series, names: Sequence[str], span_s: int, rows: int) -> dict[str, list[HistoryRow]]:
+        return self._store.history.trends(by, names, span_s, rows)
+
+    def alert_spans(self, limit: int) -> list[AlertSpan]:
+        return self._store.history.alert_spans(limit)
 
     def tasks(self) -> list[TaskInfo]:
         is_configured = self._store.database.target.address == self._settings.target
         specs = known_tasks(self._published_tasks(may_be_absent=is_configured) or {}, self._settings)
-        every = [specs[name].options for name in sorted(specs)]
-        return [
-            TaskInfo(
-                name=each.task,
-                kind=each.kind,
-                queue=each.queue,
-                retries=each.retries,
-                retry_delay_s=each.retry_delay,
-                timeout_s=each.timeout,
-                priority=each.priority,
-                coalesce=each.coalesce,
-                debounce_s=each.debounce,
-                lock=each.lock,
-            )
-            for each in every
+        tasks = [
+            task_info(specs[name].options, self._settings.engine.keep_processed) for name in sorted(specs)
         ]
+        with suppress(NotFound):  # The store is still to be made.
+            self._store.tasks.add_facts(tasks)
+        return tasks
 
     def enqueue(self, requests: Sequence[JobRequest]) -> list[Receipt]:
         store = self._store
@@ -164,12 +177,20 @@ class EngineSource(Source):
             return admin.discard(job_ids, actor, action)
         if action == "retry":
             return admin.retry(job_ids, actor)
+        if action == "run_now":
+            return admin.run_now(job_ids, actor)
         if action == "cancel":
             return admin.cancel(job_ids, actor)
         return super().perform(action, ids, actor)
 
     def close(self) -> None:
         self._store.close()
+
+    def _resolved(self, wanted: JobFilter) -> JobFilter:
+        if wanted.task is None:
+            return wanted
+        known = self._store.history.task_names() | self._store.workers.published_tasks().keys()
+        return with_task_resolved(wanted, known)
 
     def _store_exists(self) -> bool:
         """A missing default store, or an empty file, reads as an empty store. Any other absence raises."""
@@ -188,10 +209,8 @@ class EngineSource(Source):
 
     def _require_queues(self, names: Sequence[str]) -> None:
         """Pausing a misspelt queue would look like success while the real one ran on."""
-        known = self._store.snapshots.queue_names() | {task.queue for task in self.tasks()}
-        for name in names:
-            if name not in known:
-                raise NotFound(f"There is no queue '{cut(name, LONGEST_NAME)}'.{suggestion(name, known)}")
+        if not (known := self._store.snapshots.queue_names()).issuperset(names):
+            require_names("queue", names, known | {task.queue for task in self.tasks()})
 
     def _registration(self, report: WorkerReport) -> WorkerRegistration:
         if len(report.queues or ()) > _MOST_QUEUES_OF_A_WORKER:
@@ -208,6 +227,12 @@ class EngineSource(Source):
             stale_after=engine.stale_after,
             orphan_after=engine.orphan_after,
         )
+
+
+def _found(found: T | None, job_id: str) -> T:
+    if found is None:
+        raise NotFound(f"There is no job {parse_job_id(job_id)}. A finished job stays for its task's `keep`.")
+    return found
 
 
 def parse_job_id(text: str) -> int:

@@ -3,8 +3,13 @@
 from qtop.config import EngineSettings
 from qtop.errors import Unsupported
 from qtop.stores.database import Database
+from qtop.stores.history.reader import HistoryReader
+from qtop.stores.history.recorder import Recorder
+from qtop.stores.read.events import Events
+from qtop.stores.read.job import OneJob
 from qtop.stores.read.jobs import Jobs
 from qtop.stores.read.snapshot import Snapshots
+from qtop.stores.read.tasks import Tasks
 from qtop.stores.versions import NeedsMigration
 from qtop.stores.write.admin import Admin
 from qtop.stores.write.dispatch import Dispatch
@@ -27,9 +32,14 @@ class Store:
         self.workers = Workers(database)
         self.retention = Retention(database)
         self.recount = Recount(database)
+        self.recorder = Recorder(database)
         # For operators.
         self.snapshots = Snapshots(database)
         self.jobs = Jobs(database)
+        self.job = OneJob(database)
+        self.tasks = Tasks(database)
+        self.events = Events(database)
+        self.history = HistoryReader(database)
         self.admin = Admin(database)
 
     def migrate_if_old(self) -> None:

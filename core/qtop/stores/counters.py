@@ -30,6 +30,8 @@ class Counts(Struct, gc=False):
     # Times, of which the latest is kept. For a cause, the end is that of its latest failure.
     last_start_at: float = 0
     last_end_at: float = 0
+    last_success_at: float = 0
+    last_failure_at: float = 0
 
 
 class CounterRow(Counts, gc=False):
@@ -84,10 +86,12 @@ class CounterChanges:
         self._row(lane).enqueued += jobs
 
     def succeeded(self, lane: int, jobs: int, running_s: float | None) -> None:
-        self._ended(lane, running_s).succeeded += jobs
+        row = self._ended(lane, running_s)
+        row.succeeded, row.last_success_at = row.succeeded + jobs, self._now
 
     def failed(self, lane: int, cause: int, running_s: float | None) -> None:
-        self._ended(lane, running_s).failed_attempts += 1
+        row = self._ended(lane, running_s)
+        row.failed_attempts, row.last_failure_at = row.failed_attempts + 1, self._now
         self._row(lane, cause).last_end_at = self._now
 
     def correct(self, row: CounterRow) -> None:

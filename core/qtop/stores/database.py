@@ -12,6 +12,7 @@ that it filters the rows of a better index and is not used to pick one.
 
 import functools
 import os
+import re
 import threading
 import weakref
 from abc import ABC, abstractmethod
@@ -37,6 +38,12 @@ P = ParamSpec("P")
 def columns(shape: type[Struct], **expressions: str) -> str:
     """The select list whose rows `Transaction.fetch` makes into `shape`. A field is its column by default."""
     return ", ".join(expressions.get(name, name) for name in shape.__struct_fields__)
+
+
+def like_pattern(text: str) -> str:
+    """For `ILIKE ... ESCAPE '!'`, to find text that holds this."""
+    # The databases may fold only ASCII case, so any other character stands for any character.
+    return "%" + re.sub(r"[^\x20-\x7e]", "_", re.sub(r"([!%_])", r"!\1", text)) + "%"
 
 
 class Transaction(ABC):
@@ -95,7 +102,10 @@ class Transaction(ABC):
 
     def log(self, entry: LogEntry) -> None:
         self.run(
-            "INSERT INTO events (at, actor, action, message) VALUES (:now, :actor, :action, :message)",
+            """INSERT INTO events (at, actor, action, message, level, job)
+            VALUES (:now, :actor, :action, :message, :level, :job)""",
+            level=entry.level,
+            job=entry.job,
             now=self.now,
             actor=self.storable(entry.actor),
             action=entry.action,

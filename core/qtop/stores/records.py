@@ -6,6 +6,11 @@ from typing import Any, Literal
 from msgspec import Struct, json
 
 from qtop.config.task_options import TaskOptions
+from qtop.model import Level
+from qtop.output import Chunk
+
+_KEEP_COMMANDS_S = 7 * 86400
+_KEEP_OTHERS_S = 900
 
 TaskKind = Literal["python", "command", "builtin"]
 
@@ -58,6 +63,11 @@ class JobOptions(TaskOptions, frozen=True, kw_only=True, cache_hash=True):
     @property
     def may_batch(self) -> bool:
         return self.kind == "python" and self.retries > 0 and not (self.is_exclusive or self.bulky)
+
+    def keep_s(self, keep_processed: float | None) -> float:
+        """For how long its processed and cancelled jobs stay, given the engine's setting."""
+        by_kind = _KEEP_COMMANDS_S if self.kind == "command" else _KEEP_OTHERS_S
+        return next(each for each in (self.keep, keep_processed, by_kind) if each is not None)
 
     def is_among(self, tasks: KnownTasks) -> bool:
         known = tasks.get(self.task)
@@ -113,6 +123,7 @@ class ClaimRequest(Struct, kw_only=True):
     """An idle worker's request for work."""
 
     worker: str
+    worker_name: str | None = None
     token: int
     tasks: KnownTasks
     queues: frozenset[str] | None  # None is every queue.
@@ -138,6 +149,7 @@ class Claim(Struct):
     jobs: list[ClaimedJob]
     lanes: dict[int, JobOptions]
     is_batch: bool
+    waits_s: dict[int, float]  # By lane, since its first job became due.
 
 
 class AttemptResult(Struct, kw_only=True):
@@ -150,8 +162,19 @@ class AttemptResult(Struct, kw_only=True):
     retry_in_s: float = 0
     error: str | None = None
     cause: int | None = None  # By default, that of the error alone.
-    output: str | None = None
-    keeps_output: bool = False  # Its worker never reported, so what was saved as it ran is all there is.
+    exit_code: int | None = None
+    output: list[Chunk] = []  # All that follows what was saved as it ran.
+
+
+class Timing(Struct, gc=False):
+    """Of one attempt, or of several alike."""
+
+    options: JobOptions
+    attempts: int
+    wait_s: float
+    running_s: float
+    succeeded: bool
+    ended_at: float  # On this host's monotonic clock.
 
 
 class LogEntry(Struct):
@@ -160,6 +183,8 @@ class LogEntry(Struct):
     actor: str
     action: str
     message: str
+    level: Level = "info"
+    job: int | None = None
 
 
 class Report(Struct, kw_only=True, eq=False):
@@ -175,6 +200,7 @@ class Report(Struct, kw_only=True, eq=False):
     maybe_started: list[int] = []  # Lost with their batch. Any may be the cause, so each next runs alone.
     running: int | None = None  # The job that its batch is held up by.
     log: list[LogEntry] = []
+    timings: list[Timing] = []  # For the history, which takes them later.
 
 
 class HeldJob(Struct):

@@ -15,6 +15,7 @@ FAILED: Final = 7
 DEAD: Final = 8
 CANCELLED: Final = 9
 MERGED: Final = 10  # Only a pointer to the job that it merged into.
+SAMPLED: Final = 11  # Processed, and kept longer as an example of a failure or a slow run.
 
 PUBLIC_STATE: Final[dict[int, State]] = {
     SCHEDULED: "scheduled",
@@ -24,6 +25,7 @@ PUBLIC_STATE: Final[dict[int, State]] = {
     PROCESSING: "processing",
     STOPPING: "cancelled",
     PROCESSED: "processed",
+    SAMPLED: "processed",
     FAILED: "failed",
     DEAD: "dead",
     CANCELLED: "cancelled",
@@ -35,7 +37,7 @@ ENDED_AS: Final = {"processed": PROCESSED, "failed": FAILED, "dead": DEAD, "canc
 # Once its time has come such a job shows as pending, whether or not a supervisor has promoted it yet.
 TIMED: Final = (SCHEDULED, DEBOUNCING, FAILED)
 # A job in one of these belongs to no failure group.
-UNGROUPED: Final = (STOPPING, PROCESSED, CANCELLED, MERGED)
+UNGROUPED: Final = (STOPPING, PROCESSED, CANCELLED, MERGED, SAMPLED)
 
 IS_HELD: Final = f"state BETWEEN {RESERVED} AND {STOPPING}"  # By a worker.
 # A partial index applies only to a query that repeats its condition, so these match the schemas exactly.

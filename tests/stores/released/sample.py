@@ -13,10 +13,10 @@ import msgspec
 
 from qtop.config import Settings
 from qtop.engine.tasks import options_for
-from qtop.model import STATES
+from qtop.model import STATES, EventFilter
 from qtop.stores.records import SupervisorRegistration, TaskSpec
 from qtop.stores.versions import SCHEMA_VERSION
-from tests.support.driver import Driver, ids
+from tests.support.driver import Driver, ids, printed
 from tests.support.postgres import Postgres
 
 FOLDER = Path(__file__).parent
@@ -35,7 +35,9 @@ def fill(driver):
     driver.report(batch, quick_successes=ids(batch)[:1], running=ids(batch)[1])
     driver.fail("ValueError: order 1", {"é": [None, 1.5]})
     driver.add(4, priority=9)
-    driver.end(driver.claim(), "failed", error="Timed out", output="Traceback", retry_in_s=FIFTY_YEARS)
+    driver.end(
+        driver.claim(), "failed", error="Timed out", output=printed("Traceback"), retry_in_s=FIFTY_YEARS
+    )
     driver.add(5, delay_s=FIFTY_YEARS)
     driver.add(6, debounce=FIFTY_YEARS)
     driver.add(7, delay_s=0, coalesce=True, lock="x")
@@ -59,13 +61,13 @@ def contents(store):
         *STATES,
     )
     found = {
-        "jobs": [store.jobs.get(job_id) for job_id in range(1, 13)],
+        "jobs": [store.job.get(job_id) for job_id in range(1, 13)],
         "queues": sorted([getattr(queue, key) for key in queue_keys] for queue in snapshot.queues),
         "workers": [
             [worker.id, worker.queues, worker.processed, worker.registered_at] for worker in snapshot.workers
         ],
         "failures": store.jobs.failures(),
-        "events": store.jobs.events(100),
+        "events": store.events.newest(100, EventFilter()),
         "tasks": store.workers.published_tasks(),
     }
     timeless = lambda table: {key: value for key, value in table.items() if not key.endswith("_s")}  # noqa: E731

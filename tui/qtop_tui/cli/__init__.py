@@ -15,12 +15,13 @@ from qtop.text import clean
 _COMMANDS: dict[str, dict[str, tuple[str, ...]]] = {
     "Watch": {
         "listings": ("status", "workers", "queues", "jobs", "job", "failures", "tasks", "log"),
+        "job_output": ("output",),
         "check": ("check",),
         "demo": ("demo",),
     },
     "Act": {
         "requests": ("queue", "schedule", "unqueue", "unschedule"),
-        "actions": ("retry", "cancel", "discard", "pause", "resume", "unregister", "start-worker"),
+        "actions": ("retry", "run-now", "cancel", "discard", "pause", "resume", "unregister", "start-worker"),
     },
     "Run": {"work": ("work", "run", "backup", "migrate"), "serve": ("serve",)},
     "Set up": {"setup": ("config", "completion", "help")},

@@ -20,7 +20,7 @@ _acting = stacked(yes, dry_run, with_monitor)
 
 
 def _job_command(name: str, summary: str) -> click.Command:
-    @click.command(name, help=f"{summary}\n\nGive ids, or filters as for `qtop jobs`.")
+    @click.command(name.replace("_", "-"), help=f"{summary}\n\nGive ids, or filters as for `qtop jobs`.")
     @click.argument("ids", metavar="[ID]...", nargs=-1)
     @job_filters
     @_acting
@@ -31,7 +31,9 @@ def _job_command(name: str, summary: str) -> click.Command:
             raise BadInput("A filter is empty. Leave it out, or give it a value.")
         wanted = JobFilter(**filters)
         if bool(ids) == (wanted != JobFilter()):
-            raise BadInput(f"Say which jobs to {name}: either ids, or filters such as --state dead.")
+            raise BadInput(
+                f"Say which jobs to {name.replace('_', ' ')}: either ids, or filters such as --state dead."
+            )
         plan = monitor.plan(name, ids or wanted)
         if not plan.ids:
             click.echo("No jobs match.")
@@ -52,6 +54,7 @@ def _queue_command(name: str, summary: str) -> click.Command:
 
 
 retry = _job_command("retry", "Run failed, dead or cancelled jobs again.")
+run_now = _job_command("run_now", "Run scheduled jobs now.")
 cancel = _job_command("cancel", "Stop jobs, whether waiting or running.")
 discard = _job_command("discard", "Delete jobs for good.")
 pause = _queue_command("pause", "Start no more of a queue's jobs.")

@@ -5,20 +5,15 @@ import sys
 import threading
 import time
 from collections.abc import Sequence
-from contextlib import suppress
-from hashlib import blake2b
-from pathlib import Path
 from typing import Any
 
 import click
-import msgspec
 
-from qtop.config import load_settings, state_folder
+from qtop.config import load_settings
 from qtop.errors import BadInput, QtopError, Unsupported, suggestion
-from qtop.health import lacking_evidence, narrow
-from qtop.health.history import History
+from qtop.health import lacking_evidence, narrow, needs_second_poll
 from qtop.masking import mask_url
-from qtop.model import RULES, JudgedSnapshot
+from qtop.model import RULES
 from qtop.monitor import Monitor
 from qtop.targets import resolve_target
 from qtop_tui.cli.nagios import Result, report
@@ -112,8 +107,8 @@ def _ask(
     """Puts its answer in `answers` before it disconnects, which may be slow."""
     try:
         settings = load_settings()
-        with Monitor(resolve_target(given, settings, **access), settings) as monitor:
-            answers[given] = _poll_with_history(monitor, deadline)
+        with Monitor(resolve_target(given, settings, **access), settings, records=True) as monitor:
+            answers[given] = _poll(monitor, deadline)
     except (BadInput, Unsupported) as error:
         answers[given] = Result("unknown", str(error))
     except QtopError as error:
@@ -122,41 +117,15 @@ def _ask(
         answers[given] = Result("unknown", f"qtop failed: {type(error).__name__}")
 
 
-def _poll_with_history(monitor: Monitor, deadline: float) -> Result:
-    """For sources that give only counts, the rules need the polls of earlier runs."""
-    name = blake2b(os.fsencode(monitor.target.label), digest_size=8).hexdigest()
-    path = state_folder() / "check" / f"{name}.json"
-    with suppress(OSError, msgspec.DecodeError):
-        monitor.history = msgspec.json.decode(path.read_bytes(), type=History)
+def _poll(monitor: Monitor, deadline: float) -> Result:
     began = time.monotonic()
     snapshot = monitor.poll()
-    doubt = None
-    if not monitor.source.knows_activity:
-        took_s, left_s = time.monotonic() - began, deadline - time.monotonic()
-        if _needs_second_poll(snapshot) and took_s < left_s * _SECOND_POLL_SHARE:
-            time.sleep(min(_SECOND_POLL_AFTER_S, left_s * _SECOND_POLL_SHARE))
-            snapshot = monitor.poll()
-        try:
-            _save(monitor.history, path)
-        except OSError as error:
-            doubt = f"Cannot keep samples in {path.parent}: {error.strerror}. Set XDG_STATE_HOME."
-    return Result(snapshot.status, snapshot.message, snapshot, monitor.settings.alerts, doubt)
-
-
-def _needs_second_poll(snapshot: JudgedSnapshot) -> bool:
-    """Whether counts that moved could settle a verdict: an unknown one, or a first `no_workers`."""
-    return any(
-        (queue.pending or queue.processing or queue.failed)
-        and (queue.verdict == "unknown" or (queue.verdict == "no_workers" and not queue.watched_s))
-        for queue in snapshot.queues
-    )
-
-
-def _save(history: History, path: Path) -> None:
-    path.parent.mkdir(0o700, parents=True, exist_ok=True)
-    draft = path.with_suffix(f".{os.getpid()}.{threading.get_ident()}")
-    draft.write_bytes(msgspec.json.encode(history))
-    draft.replace(path)
+    took_s, left_s = time.monotonic() - began, deadline - time.monotonic()
+    has_time = took_s < left_s * _SECOND_POLL_SHARE
+    if has_time and not monitor.source.knows_activity and needs_second_poll(snapshot):
+        time.sleep(min(_SECOND_POLL_AFTER_S, left_s * _SECOND_POLL_SHARE))
+        snapshot = monitor.poll()
+    return Result(snapshot.status, snapshot.message, snapshot, monitor.settings.alerts)
 
 
 def _conclude(results: Sequence[Result], queues: Sequence[str], ignore: Sequence[str]) -> None:

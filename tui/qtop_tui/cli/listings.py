@@ -11,6 +11,7 @@ from qtop.errors import QtopError
 from qtop.model import Job, JobFilter, JudgedSnapshot, QueueStatus
 from qtop.monitor import MOST_EVENTS, Monitor
 from qtop.text import clean, clean_lines
+from qtop.times import parse_range
 from qtop_tui import format as fmt
 from qtop_tui.cli import tables
 from qtop_tui.cli.options import as_json, job_filters, with_monitor
@@ -109,7 +110,7 @@ def jobs(monitor: Monitor, limit: int, as_json: bool, **filters: Any) -> None:
 @as_json
 @with_monitor
 def job(monitor: Monitor, job_id: str, reveal: bool, as_json: bool) -> None:
-    """Show one job, with its traceback or output."""
+    """Show one job, with its attempts and the end of its output."""
     found = monitor.job(job_id, reveal=reveal)
     if as_json:
         print_json(found)
@@ -123,14 +124,20 @@ def job(monitor: Monitor, job_id: str, reveal: bool, as_json: bool) -> None:
             "State": coloured(found.state, found.state),
             "Attempts": fmt.attempts(found),
             "Merged": fmt.count(found.merged),
-            "Worker": fmt.text(found.worker),
-            "Created": fmt.text(found.created_at),
-            "Due": fmt.text(found.due_at),
-            "Started": fmt.text(found.started_at),
+            "Worker": fmt.text(
+                f"{found.worker_name} ({found.worker})" if found.worker_name else found.worker
+            ),
+            "Created": fmt.moment(found.created_at),
+            "Due": fmt.moment(found.due_at),
+            "Started": fmt.moment(found.started_at),
             "Running time": fmt.running_time(found.running_s),
+            "Exit code": fmt.text(found.exit_code),
             "Error": fmt.text(found.error),
         }
     )
+    if found.runs and found.runs[1:]:
+        click.echo()
+        tables.print_runs(found.runs)
     if found.output:
         click.echo(f"\n{clean_lines(found.output)}")
 
@@ -149,20 +156,24 @@ def failures(monitor: Monitor, as_json: bool) -> None:
 @as_json
 @with_monitor
 def tasks(monitor: Monitor, as_json: bool) -> None:
-    """List the tasks that can be queued."""
+    """List the tasks that can be queued, and how each is doing."""
     _print(monitor.tasks(), as_json, tables.print_tasks)
 
 
 @click.command()
 @click.option("--limit", default=100, show_default=True, type=click.IntRange(1, MOST_EVENTS), metavar="N")
 @click.option("--search", metavar="TEXT", help="Words to find in who, action or what, in the whole log.")
+@click.option("--since", metavar="TIME", help="An age such as 6h, a clock time such as 02:30, or a date.")
+@click.option("--until", metavar="TIME")
 @as_json
 @with_monitor
-def log(monitor: Monitor, limit: int, search: str | None, as_json: bool) -> None:
-    """Who did what: operator actions, command runs, lost workers."""
-    events = monitor.events(limit, search)
+def log(
+    monitor: Monitor, limit: int, search: str | None, since: str | None, until: str | None, as_json: bool
+) -> None:
+    """What happened: alerts, operator actions, command runs, lost workers."""
+    events = monitor.events(limit, search, *parse_range(since, until))
     _note_why_empty(monitor, events)
-    when_empty = "No log entry matches." if search else "Nothing has been logged."
+    when_empty = "No log entry matches." if search or since or until else "Nothing has been logged."
     _print(events[::-1], as_json, partial(tables.print_events, when_empty=when_empty))
     if len(events) == limit and not as_json:
         click.echo(f"Showing the last {limit:,}. For more, raise --limit.", err=True)

@@ -73,7 +73,12 @@ job_filters = stacked(
         help="Only jobs in this state. May be repeated.",
     ),
     click.option("--queue", metavar="QUEUE", help="Only jobs in this queue."),
-    click.option("--search", metavar="TEXT", help="Words to find in the id, task, arguments or error."),
+    click.option(
+        "--search",
+        metavar="TEXT",
+        help="Words to find in the id, task, arguments or error. "
+        "Also state:dead, queue:mail, task:send, worker:NAME and since:02:30.",
+    ),
     click.option("--cause", metavar="ID", help="Only jobs in this group of `qtop failures`."),
 )
 

@@ -26,7 +26,7 @@ class Column(NamedTuple):
     title: str
     cell: Callable[[Any], str]  # Gives clean text.
     is_number: bool = False
-    is_state: bool = False
+    state: Callable[[Any], str] | None = None  # It chooses the cell's colour.
 
 
 def print_json(value: object) -> None:
@@ -65,7 +65,9 @@ def print_table(columns: Sequence[Column], rows: Sequence[object], when_empty: s
             cells = [" " * (width - own) + cell for cell, own in zip(cells, widths, strict=True)]
         else:
             cells = [cell + " " * (width - own) for cell, own in zip(cells, widths, strict=True)]
-        padded.append([coloured(cell, cell.strip()) for cell in cells] if column.is_state else cells)
+        if column.state:
+            cells[1:] = map(coloured, cells[1:], map(column.state, rows))
+        padded.append(cells)
         used += width + 2
     click.echo("\n".join("  ".join(line).rstrip() for line in zip(*padded, strict=True)))
 

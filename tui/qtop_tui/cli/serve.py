@@ -64,7 +64,7 @@ def serve(
     )
     # Taken out of the environment, where the target's source and any worker started from here would find it.
     tokens = Tokens(settings.server, token_file, os.environ.pop("QTOP_TOKEN", "").strip())
-    with Monitor(served, settings) as monitor:
+    with Monitor(served, settings, records=True) as monitor:
         listener = Listener(build_app(monitor, tokens.admit), host, port, tls_cert, tls_key)
         try:
             if _create_missing_store(monitor):

@@ -5,15 +5,16 @@ from operator import attrgetter
 
 import click
 
-from qtop.model import Event, FailureGroup, Job, JudgedQueue, JudgedSnapshot, TaskInfo
+from qtop.model import Event, FailureGroup, Job, JudgedQueue, JudgedSnapshot, Run, TaskInfo, Worker
 from qtop.text import clean
+from qtop.times import epoch_s, local_time
 from qtop_tui import format as fmt
 from qtop_tui.cli.output import Column, coloured, print_table
 
 
 def _text(title: str, field: str, *, is_state: bool = False) -> Column:
     value = attrgetter(field)
-    return Column(title, lambda row: fmt.text(value(row)), is_state=is_state)
+    return Column(title, lambda row: fmt.text(value(row)), state=value if is_state else None)
 
 
 def _count(title: str, field: str) -> Column:
@@ -49,10 +50,18 @@ def print_workers(snapshot: JudgedSnapshot) -> None:
         _count("Processed", "processed"),
         _count("Failed", "failed"),
         Column("Last Seen", lambda worker: fmt.ago(worker.last_seen_s), is_number=True),
+        Column("Job", _running_job),
         Column("Queues", lambda worker: fmt.names(worker.queues)),
     ]
     when_empty = "This source does not list its workers." if snapshot.workers is None else "No workers."
     print_table(columns, snapshot.workers or [], when_empty)
+
+
+def _running_job(worker: Worker) -> str:
+    if not worker.jobs:
+        return fmt.UNKNOWN
+    job = worker.jobs[0]
+    return clean(f"{job.id} {job.task}, {fmt.span(job.running_s)}")
 
 
 def print_queues(queues: Sequence[JudgedQueue]) -> None:
@@ -87,6 +96,18 @@ def print_jobs(jobs: Sequence[Job]) -> None:
     print_table(columns, jobs, "No jobs match.")
 
 
+def print_runs(runs: Sequence[Run]) -> None:
+    columns = [
+        _count("Attempt", "attempt"),
+        Column("Worker", lambda run: fmt.text(run.worker_name or run.worker)),
+        Column("Started", lambda run: fmt.clock(run.started_at)),
+        Column("Took", lambda run: fmt.running_time(run.running_s), is_number=True),
+        _count("Exit", "exit_code"),
+        Column("Error", lambda run: clean(run.error or ("" if run.ended_at else "(running)"), 300)),
+    ]
+    print_table(columns, runs, "")
+
+
 def print_failures(groups: Sequence[FailureGroup]) -> None:
     columns = [
         _text("Cause", "cause"),
@@ -113,15 +134,24 @@ def print_tasks(tasks: Sequence[TaskInfo]) -> None:
             lambda task: f"{task.debounce_s:g}s" if task.debounce_s else "yes" if task.coalesce else "no",
         ),
         _text("Lock", "lock"),
+        Column("Last Success", lambda task: fmt.clock(task.last_success_at)),
+        Column("Last Failure", lambda task: fmt.clock(task.last_failure_at)),
+        Column("Next Run", lambda task: fmt.clock(task.next_run_at)),
+        Column("Takes", _usual_time),
     ]
     print_table(columns, tasks, "No tasks.")
 
 
+def _usual_time(task: TaskInfo) -> str:
+    usual = fmt.running_time(task.run_p50_s)
+    return f"{usual}, now {fmt.running_time(task.slow_run_s)}" if task.slow_run_s else usual
+
+
 def print_events(events: Sequence[Event], when_empty: str) -> None:
     columns = [
-        _text("Time", "at"),
+        Column("Time", lambda event: local_time(epoch_s(event.at), with_date=True)),
         _text("Who", "actor"),
-        _text("Action", "action"),
+        Column("Action", lambda event: fmt.text(event.action), state=attrgetter("level")),
         _text("What", "message"),
     ]
     print_table(columns, events, when_empty)

@@ -41,9 +41,8 @@ def watch(
                 f"'{given}' is neither a command nor a store.{suggestion(given, [*MODULE_OF, 'cpanel:'])}"
             )
         settings = load_settings()
-        with Monitor(
-            resolve_target(target if given is None else given, settings, **access), settings
-        ) as monitor:
+        watched = resolve_target(target if given is None else given, settings, **access)
+        with Monitor(watched, settings, records=keeps_going or not as_json) as monitor:
             if keeps_going:
                 _stream(monitor, interval)
             elif as_json:

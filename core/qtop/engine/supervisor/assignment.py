@@ -1,12 +1,15 @@
 """Follows one claim through its worker, and turns what happens into reports for the store."""
 
+import time
+from collections import Counter
 from collections.abc import Callable
 from typing import Literal
 
 from qtop.engine.ipc import QUICK_S, Batch, Finished, JobEnded
 from qtop.engine.supervisor import retry_policy
 from qtop.engine.supervisor.logs import log
-from qtop.stores.records import AttemptResult, Claim, ClaimedJob, JobOptions, LogEntry, Report
+from qtop.model import Level
+from qtop.stores.records import AttemptResult, Claim, ClaimedJob, JobOptions, LogEntry, Report, Timing
 from qtop.text import cut
 
 # No batched job starts later than this after its claim, so a pause or a cancel soon takes effect.
@@ -27,6 +30,7 @@ _BLAMELESS: dict[StopReason | None, str] = {
     "host_shutdown": "a shutdown",
     "cut_off": "a long loss of the store",
 }
+_LEVELS: dict[str, Level] = {"failed": "warning", "dead": "critical"}
 
 
 class Assignment:
@@ -120,7 +124,20 @@ class Assignment:
                 result = self._result(job, outcome, stop_reason if job is ended_jobs[-1] else None, fault)
                 report.results.append(result)
                 self._log(job, outcome, result, report)
+                if result.state != "pending":
+                    report.timings.append(
+                        self._timing(job.lane, 1, outcome.running_s, result.state == "processed")
+                    )
+        if report.only_lane is None:
+            quick = Counter(job.lane for job in ended_jobs if job.id not in self._outcomes)
+        else:
+            quick = Counter({report.only_lane: len(report.quick_successes)})
+        report.timings += [self._timing(lane, jobs, quick_s, True) for lane, jobs in quick.items() if jobs]
         return report
+
+    def _timing(self, lane: int, attempts: int, running_s: float, succeeded: bool) -> Timing:
+        wait_s = self.claim.waits_s[lane]
+        return Timing(self.claim.lanes[lane], attempts, wait_s, running_s, succeeded, time.monotonic())
 
     def _result(
         self, job: ClaimedJob, outcome: JobEnded, reason: StopReason | None, fault: str
@@ -143,7 +160,11 @@ class Assignment:
         else:
             result = retry_policy.after_failure(job.id, options, attempt, outcome.error)
             result.cause = outcome.cause
-        result.running_s, result.output = outcome.running_s, outcome.output
+        result.running_s, result.exit_code, result.output = (
+            outcome.running_s,
+            outcome.exit_code,
+            outcome.output,
+        )
         return result
 
     def _log(self, job: ClaimedJob, outcome: JobEnded, result: AttemptResult, report: Report) -> None:
@@ -158,6 +179,8 @@ class Assignment:
             line += f"; ended what it left running: {cut(', '.join(outcome.ended_leftovers), 200)}"
             log.warning("%s", line)
         if options.kind == "command":
-            report.log.append(LogEntry(self._worker_name, "run", line))
+            report.log.append(
+                LogEntry(self._worker_name, "run", line, _LEVELS.get(result.state, "info"), job.id)
+            )
         if result.error:
             self._on_failure(line)

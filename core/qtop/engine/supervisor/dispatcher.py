@@ -66,6 +66,7 @@ class Dispatcher(Duty):
         serves_all = self._due_by is not None and not pool.settings.queues
         return ClaimRequest(
             worker=worker.id,
+            worker_name=worker.name,
             token=self._tokens.getrandbits(62) + 1,
             tasks=worker.tasks,
             queues=None if serves_all else pool.queues,
@@ -103,5 +104,5 @@ def _drop_text(reports: list[Report], reason: str) -> None:
         report.log = []
         for result in report.results:
             log.warning("Dropping the output of job %s: %s", result.job_id, reason)
-            result.output = None
+            result.output = []
             result.error = result.error and ascii(result.error)[1:-1]

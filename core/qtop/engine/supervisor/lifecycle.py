@@ -137,4 +137,7 @@ class Lifecycle:
     def _announce(self, action: str, message: str, level: int = logging.INFO) -> None:
         log.log(level, "%s", message)
         if self._options.until == "stopped":  # The others come and go every minute.
-            self._loop.add_to_log(LogEntry(operator(), action, f"supervisor {self._options.name}: {message}"))
+            message = f"supervisor {self._options.name}: {message}"
+            self._loop.add_to_log(
+                LogEntry(operator(), action, message, "critical" if action == "error" else "info")
+            )

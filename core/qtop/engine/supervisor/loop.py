@@ -18,6 +18,7 @@ from qtop.engine.supervisor.polling import ChangeCheck, Promotion
 from qtop.engine.supervisor.pool import Pool
 from qtop.engine.supervisor.pool_checks import WorkerCount
 from qtop.engine.supervisor.reconciler import Reconciler
+from qtop.engine.supervisor.recording import Sampling, TimingSaving
 from qtop.engine.supervisor.signals import Signals
 from qtop.errors import QtopError
 from qtop.stores import Store
@@ -48,6 +49,7 @@ class Loop:
             store, pool, dispatcher, self._heartbeats, locks, supervisor_id=supervisor_id, name=options.name
         )
         self._maintenance = Maintenance(store, pool)
+        self._timings = TimingSaving(store)
         self.worker_count = WorkerCount(store, pool, is_on_demand=options.is_on_demand)
         # In the order in which they run. A worker must be in the store before it can claim.
         self._duties: list[Duty] = [
@@ -60,6 +62,8 @@ class Loop:
             self._orphans,
             self.worker_count,
             OutputSaving(store, pool),
+            self._timings,
+            Sampling(store, pool, supervisor_id),
             self._maintenance,
             CounterCheck(store, pool, options.name),
         ]
@@ -131,6 +135,9 @@ class Loop:
 
     def close(self) -> None:
         self._listener.close()
+        with suppress(QtopError):
+            if not self.store_fault:
+                self._timings.run(time.monotonic())
 
     def _pass_on_pool_events(self) -> None:
         events = self._pool.take_events()
@@ -140,6 +147,7 @@ class Loop:
             self._dispatcher.request()
         for report in events.reports:
             self._maintenance.on_jobs_ended(len(report.quick_successes) + len(report.results))
+            self._timings.add(report.timings)
             if report.running:
                 self._reconciler.request()  # It may have been cancelled while it was only reserved.
             if any(result.state == "failed" for result in report.results):

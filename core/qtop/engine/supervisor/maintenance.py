@@ -4,6 +4,7 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import closing, suppress
+from functools import partial
 
 from qtop.config import EngineSettings
 from qtop.engine.supervisor.duty import NEVER, Duty
@@ -12,7 +13,7 @@ from qtop.engine.supervisor.pool import Pool
 from qtop.errors import QtopError
 from qtop.stores import Store, open_store
 
-_KEEP_EVENTS_S = 7 * 86400
+_LIMIT_HISTORY_EVERY_S = 600
 _BETWEEN_STEPS_S = 0.002
 _LONGEST_BETWEEN_ROUNDS_S = 10
 _JOBS_BETWEEN_ROUNDS = 100_000
@@ -27,6 +28,7 @@ class Maintenance(Duty):
         self._store, self._pool = store, pool
         self._round: Iterator[bool] | None = None
         self._jobs_since_round = 0
+        self._limit_history_at = 0.0
 
     @property
     def is_under_way(self) -> bool:
@@ -44,21 +46,26 @@ class Maintenance(Duty):
         if next(steps, False):
             self._round = steps
             return _BETWEEN_STEPS_S
-        periods = (settings.keep_processed, settings.keep_dead, settings.drop_after, settings.vacuum_every)
+        periods = [settings.keep_processed, settings.keep_dead, settings.drop_after, settings.vacuum_every]
+        periods += [task.options.keep for task in self._pool.tasks]
         return max(0.2, min(_LONGEST_BETWEEN_ROUNDS_S, *(each / 2 for each in periods if each is not None)))
 
     def _steps(self, settings: EngineSettings) -> Iterator[bool]:
         store, self._jobs_since_round = self._store, 0
         store.workers.drop_silent(settings.drop_after)
         store.database.tidy()
-        while store.retention.purge_records(_KEEP_EVENTS_S):
-            yield True
-        while store.retention.purge("processed", settings.keep_processed):
-            yield True
-        while store.retention.purge("cancelled", settings.keep_processed):
-            yield True
-        while settings.keep_dead is not None and store.retention.purge("dead", settings.keep_dead):
-            yield True
+        if (now := time.monotonic()) >= self._limit_history_at:
+            self._limit_history_at = now + _LIMIT_HISTORY_EVERY_S
+            store.recorder.limit_minutes()
+        purge_jobs = partial(store.retention.purge_jobs, settings)
+        for step in (
+            store.recorder.fold_counters,
+            store.recorder.purge,
+            store.retention.purge_records,
+            purge_jobs,
+        ):
+            while step():
+                yield True
         if store.retention.take_vacuum_turn(settings.vacuum_every):
             while store.database.vacuum_step():
                 yield True

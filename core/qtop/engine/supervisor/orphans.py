@@ -74,7 +74,7 @@ class OrphanRescue(Duty):
                 f"supervisor {supervisor.name} ({supervisor.id}): {reason}; "
                 f"its last heartbeat was {duration(supervisor.silent_s)} ago"
             )
-            if self._store.workers.mark_lost(supervisor.id, LogEntry(self._name, "crash", message)):
+            if self._store.workers.mark_lost(supervisor, LogEntry(self._name, "crash", message, "critical")):
                 log.warning("Lost %s", message)
         # Only its successor clears its rows. Until there is one, they are the sign that it is missing.
         if is_predecessor and lock != "held":
@@ -94,7 +94,8 @@ class OrphanRescue(Duty):
         free = [job for job in held if _may_take(job, worker, processes)]
         if reports := retry_policy.abandoned(free, reason):
             message = f"worker {worker.name} ({worker.id}): {reason}; took back {plural(len(free), 'job')}"
-            reports[0].log.append(LogEntry(self._name, "lost", message))
+            only_job = None if free[1:] else free[0].id
+            reports[0].log.append(LogEntry(self._name, "lost", message, "warning", only_job))
             if not self._store.dispatch.reclaim(worker, reports):
                 return False
             log.warning("Lost %s", message)

@@ -1,14 +1,15 @@
-"""Stores what running jobs have printed, so that it survives even the loss of this host."""
+"""Stores what running jobs have printed: for any host to read, and to survive the loss of this one."""
 
 import time
 from collections import deque
+from functools import partial
 
 from qtop.engine.supervisor.duty import Duty
 from qtop.engine.supervisor.pool import Pool
 from qtop.engine.supervisor.worker_process import WorkerProcess
 from qtop.stores import Store
 
-_EVERY_S = 1
+_EVERY_S = 0.4
 _SHARE_OF_TIME = 0.1
 
 
@@ -29,7 +30,7 @@ class OutputSaving(Duty):
     def _save(self, worker: WorkerProcess) -> bool:
         has_saved = False
         for job in worker.running_jobs:
-            if worker.assignment and (output := worker.take_new_output(job)):
-                self._store.dispatch.save_output(job.id, worker.assignment.claim.token, output)
-                has_saved = True
+            if worker.assignment and (output := worker.live_output(job)):
+                token = worker.assignment.claim.token
+                has_saved |= output.save_new(partial(self._store.dispatch.save_output, job.id, token))
         return has_saved

@@ -69,7 +69,7 @@ class Pool:
         self._queues_of_tasks: frozenset[str] = frozenset()
         self._outdated_before = 0.0
         self._is_load_slow = False
-        self._size = 1
+        self.size = 1
         self._is_shutting_down = False
         self._events = PoolEvents()
 
@@ -116,10 +116,10 @@ class Pool:
         self.setup = setup
 
     def resize(self, size: int) -> None:
-        self._size = size
+        self.size = size
 
     def shut_down(self) -> None:
-        self._size, self._is_shutting_down = 0, True
+        self.size, self._is_shutting_down = 0, True
 
     def replace_all(self) -> None:
         """Each after its current job. One goes first, and the others only if its replacement loads."""
@@ -190,11 +190,11 @@ class Pool:
                 self._has_watchdog = True
         for number, slot in self._slots.items():
             if slot.worker:
-                self._step_worker(slot, slot.worker, now, is_surplus=number >= self._size)
+                self._step_worker(slot, slot.worker, now, is_surplus=number >= self.size)
         is_slow = any(not each.loaded and now - each.started_at > _SLOW_LOAD_S for each in self.workers)
         self._events.workers_changed |= is_slow != self._is_load_slow
         self._is_load_slow = is_slow
-        for number in range(self._size):
+        for number in range(self.size):
             slot = self._slots[number]
             if slot.worker is None and now >= slot.restarts.until:
                 self._start(number, slot, now)
@@ -236,7 +236,7 @@ class Pool:
             has_new_worker = any(each.loaded and not self._is_outdated(each) for each in self.workers)
             return has_new_worker or not self._replacements_under_way()
         return worker.should_retire(now) and (
-            slot.is_being_replaced or self._replacements_under_way() < self._size * _RETIRING_AT_ONCE
+            slot.is_being_replaced or self._replacements_under_way() < self.size * _RETIRING_AT_ONCE
         )
 
     def _replacements_under_way(self) -> int:
@@ -246,7 +246,7 @@ class Pool:
             for each in self.workers
             if each.loaded and (not each.is_leaving or each.assignment or each.will_not_end)
         ]
-        return max(0, self._size - len(staying))
+        return max(0, self.size - len(staying))
 
     def _on_loaded(self, loaded: Loaded) -> None:
         if loaded.left_out and not self.loaded:
@@ -257,7 +257,7 @@ class Pool:
 
     def _start(self, number: int, slot: _Slot, now: float) -> None:
         # Each slot's life is a little shorter than the last, so that they do not all retire at once.
-        lifetime = self.settings.lifetime * (1 - _STAGGER * number / self._size)
+        lifetime = self.settings.lifetime * (1 - _STAGGER * number / self.size)
         if self._options.until == "lifetime":
             lifetime = NEVER  # The supervisor leaves at that age, and its workers with it.
         name = f"{self._options.name}-{number + 1}"
@@ -288,7 +288,8 @@ class Pool:
         if loss:
             message = f"worker {worker.name} ({worker.id}): {loss}"
             log.warning("Lost %s", message)
-            self._events.log.append(LogEntry(self._options.name, "lost", message))
+            blamed = report.results[-1].job_id if report and report.results else None
+            self._events.log.append(LogEntry(self._options.name, "lost", message, "warning", blamed))
         # Where a job may have killed it, that job waits, and the slot goes straight on to other work.
         if loss and not worker.assignment and now - worker.started_at < _STABLE_AFTER_S:
             slot.restarts.start(now)
@@ -306,6 +307,6 @@ class Pool:
         # Until a worker has loaded, a failure to load ends the supervisor, which then says why.
         if fault != self.load_fault and self.loaded:
             log.error("%s Trying again.", fault)
-            self._events.log.append(LogEntry(self._options.name, "error", fault))
+            self._events.log.append(LogEntry(self._options.name, "error", fault, "critical"))
         self.load_fault = fault
         slot.restarts.start(now)

@@ -50,7 +50,6 @@ def abandoned(jobs: Iterable[HeldJob], reason: str, undelivered: Container[int] 
                 # The attempt counts, since the job may be the cause, but it has waited long enough.
                 result = after_failure(job.id, job.options, job.attempts, f"Worker lost: {reason}")
                 result.state = "pending" if result.state == "failed" else result.state
-                result.keeps_output = True
                 report.results.append(result)
         reports.append(report)
     return reports

@@ -9,11 +9,12 @@ from collections.abc import Callable
 from contextlib import ExitStack
 
 from qtop.engine.ipc import Finished, JobEnded, Loaded, LoadFailed, Setup
-from qtop.engine.outcomes import JobRecorder, SecretsByTask, exit_reason, followed_by
+from qtop.engine.outcomes import JobRecorder, SecretsByTask, exit_reason
 from qtop.engine.processes import CHECK_EVERY_S, SIGTERM_SPREAD_S, WORKER_VARIABLE, Termination
 from qtop.engine.shared_memory import (
     POSITION,
     PRINTED,
+    SAVED,
     STOP,
     STOPPED,
     TIMED_OUT,
@@ -23,6 +24,7 @@ from qtop.engine.shared_memory import (
 from qtop.engine.supervisor.assignment import Assignment, StopReason
 from qtop.engine.supervisor.channel import Channel
 from qtop.engine.supervisor.duty import NEVER
+from qtop.engine.supervisor.live_output import LiveOutput
 from qtop.engine.supervisor.logs import log, open_log
 from qtop.engine.supervisor.releases import Releases
 from qtop.stores.records import Claim, ClaimedJob, KnownTasks, Report, implementations
@@ -83,7 +85,7 @@ class WorkerProcess:
         self._exited_at = NEVER
         self._was_expected = False
         self.will_not_end = False  # Some process has outlived SIGKILL.
-        self._saved_bytes = 0
+        self._live_output: LiveOutput | None = None
         self.channel.send(setup)
 
     @property
@@ -122,7 +124,8 @@ class WorkerProcess:
         """With None, the store had nothing for it."""
         self._has_been_offered_work = True
         if claim:
-            self._shared.numbers[POSITION], self._finished, self._saved_bytes = -1, None, 0
+            self._shared.numbers[POSITION], self._shared.numbers[SAVED] = -1, 0
+            self._finished = self._live_output = None
             self.assignment = Assignment(self.id, self.name, claim, time.monotonic(), on_failure)
             self.channel.send(self.assignment.batch(may_be_replaced=may_be_replaced))
 
@@ -239,20 +242,17 @@ class WorkerProcess:
         position = int(self._shared.numbers[POSITION])
         if job := assignment.unanswered_job(position):
             running_s = assignment.elapsed_s(self._exited_at)
-            stacks = self._shared.stacks() if assignment.options(job).kind == "python" else ""
-            output = followed_by(self._shared.output(), stacks)
-            assignment.add(self._recorder(job).outcome(running_s, fault, output))
+            if assignment.options(job).kind == "python":
+                self._shared.add_lines(self._shared.stacks())
+            assignment.add(self._recorder(job).outcome(running_s, fault, self._shared))
             reason = reason or "worker_lost"
         return assignment.report_interrupted(position, reason, fault)
 
-    def take_new_output(self, job: ClaimedJob) -> str | None:
-        """A running job's output to the last whole line, if there is more than at the last call."""
-        printed = self._shared.numbers[PRINTED]
-        if printed in (0, self._saved_bytes):
-            return None
-        self._saved_bytes, text = printed, self._shared.output()
-        # An unfinished line may end in the middle of a secret.
-        return self._recorder(job).stored_output(text[: max(text.rfind("\n"), text.rfind("\r")) + 1])
+    def live_output(self, job: ClaimedJob) -> LiveOutput | None:
+        """Of a running job, once it has printed something."""
+        if self._live_output is None and self._shared.numbers[PRINTED]:
+            self._live_output = LiveOutput(self._shared, self._recorder(job))
+        return self._live_output
 
     def _on_loaded(self, loaded: Loaded) -> None:
         self.loaded, self.tasks = loaded, implementations(loaded.tasks)

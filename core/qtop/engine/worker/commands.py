@@ -23,6 +23,7 @@ from qtop.engine.processes import (
     name_of,
 )
 from qtop.engine.shared_memory import STOP, SharedMemory
+from qtop.engine.worker.child_output import start_standby_reader
 from qtop.engine.worker.errors import CommandFailed
 from qtop.errors import BadInput
 from qtop.stores.records import TaskSpec
@@ -34,19 +35,19 @@ _READ_BYTES = 1024 * 1024
 # For a background process to finish, or to leave for a session of its own, once the command has exited.
 _SETTLING_S = 5
 _ENDED_BY_SIGTERM = (-signal.SIGTERM, 128 + signal.SIGTERM)
-# It is given the pipes' reading ends as its stdout and stderr. Once its stdin closes, it discards their data.
-_STANDBY_READER = "trap '' TERM INT HUP; read -r _; cat <&2 >/dev/null 2>&1 & exec cat <&1 >/dev/null 2>&1"
 
 
 class CommandRunner:
     def __init__(self, shared: SharedMemory, got_sigterm: Callable[[], bool]) -> None:
         self._shared, self._got_sigterm = shared, got_sigterm
-        self.ended: list[str] = []  # What the latest command left running, and had ended for it.
+        # Of the latest command.
+        self.ended: list[str] = []  # What it left running, and had ended for it.
+        self.exit_code: int | None = None
         # As they are before any job can change them.
         self._folder, self._environment = os.getcwd(), dict(os.environ)  # noqa: PTH109
 
     def run(self, task: CommandTask, spec: TaskSpec, *args: object) -> None:
-        self.ended = []
+        self.ended, self.exit_code = [], None
         with ExitStack() as stack:
             try:
                 command = [*task.command, *checked_arguments(spec, list(args))]
@@ -60,19 +61,18 @@ class CommandRunner:
             while pipes.are_open and process.poll() is None:
                 pipes.read(CHECK_EVERY_S)
             status = process.wait()
+            self.exit_code = status if status >= 0 else 128 - status
             self._end_leftovers(pipes, spec.options.kill_after)
             if status in _ENDED_BY_SIGTERM:
                 pipes.read_until(self._got_sigterm, SIGTERM_SPREAD_S)
             pipes.read_the_rest()
         if status:
             line = error_line(
-                rendered(pipes.stderr.decode(errors="replace")), rendered(self._shared.output())
+                rendered(pipes.stderr.decode(errors="replace")), rendered(self._shared.latest_output())
             )
             raise CommandFailed(exit_reason(status) + (line and f": {line}"))
         if self.ended:
-            self._shared.add_output(
-                f"\nqtop ended what this left running: {', '.join(self.ended)}\n".encode()
-            )
+            self._shared.add_lines(f"qtop ended what this left running: {', '.join(self.ended)}\n")
 
     def _end_leftovers(self, pipes: "_OutputPipes", kill_after: float) -> None:
         own = os.getpid()  # Also the number of this worker's session and process group.
@@ -155,15 +155,7 @@ class _OutputPipes:
                 ours.append(reading)
                 theirs.append(writing)
             self._stderr_end = ours[1]
-            self._standby = subprocess.Popen(
-                ["/bin/sh", "-c", _STANDBY_READER],
-                stdin=subprocess.PIPE,
-                stdout=ours[0],
-                stderr=ours[1],
-                cwd="/",
-                env={"PATH": os.environ.get("PATH", os.defpath)},
-                start_new_session=True,
-            )
+            self._standby = start_standby_reader(*ours)
             # In a group of its own, so that a script's `kill 0` does not reach the worker.
             return subprocess.Popen(
                 command,

@@ -6,6 +6,8 @@ from types import TracebackType
 
 from msgspec import Struct
 
+LOGGER = "qtop.worker"
+
 
 class Interrupted(BaseException):
     """Raised in a job that is being stopped: its clean-up runs, and its traceback shows where it was."""
@@ -56,7 +58,7 @@ def log_failure(message: str, error: BaseException, masked_traceback: str) -> No
     """Through `logging`, where the application's handlers and error reporters see it."""
     import logging
 
-    logger = logging.getLogger("qtop.worker")
+    logger = logging.getLogger(LOGGER)
     with suppress(BaseException):
         if logger.isEnabledFor(logging.ERROR):
             raised = type(error), error, _own_frames(error)

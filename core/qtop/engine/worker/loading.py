@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from qtop.engine.api import Engine, Inherited
 from qtop.engine.functions import dotted_name
-from qtop.engine.ipc import Loaded, Setup
+from qtop.engine.ipc import JobEnded, Loaded, Setup
 from qtop.engine.permissions import may_run
 from qtop.engine.shared_memory import SharedMemory
 from qtop.engine.tasks import builtin_specs, command_specs
@@ -55,9 +55,10 @@ class Tasks:
         environment = [name + b"=" + value for name, value in os.environb.items()]
         self.loaded = Loaded([specs[name] for name in sorted(specs)], target, left_out, environment)
 
-    def ended_leftovers(self, options: JobOptions) -> list[str]:
-        """The names of the processes that were ended after the job that has just run."""
-        return self._runner.ended if self._runner and options.kind == "command" else []
+    def add_command_facts(self, options: JobOptions, outcome: JobEnded) -> None:
+        """Of the job that has just run."""
+        if self._runner and options.kind == "command":
+            outcome.ended_leftovers, outcome.exit_code = self._runner.ended, self._runner.exit_code
 
     def function_for(self, options: JobOptions) -> Callable[..., Any]:
         if options.kind == "python":

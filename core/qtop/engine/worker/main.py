@@ -15,7 +15,7 @@ import msgspec
 from msgspec import Struct
 
 from qtop.engine.ipc import HEADER_BYTES, QUICK_S, Batch, Finished, JobEnded, LoadFailed, Setup, framed
-from qtop.engine.outcomes import JobRecorder, SecretsByTask, followed_by
+from qtop.engine.outcomes import JobRecorder, SecretsByTask
 from qtop.engine.shared_memory import POSITION, PRINTED, STOP, STOPPED, SharedMemory
 from qtop.engine.worker.errors import CommandFailed, Interrupted, describe, log_failure
 from qtop.engine.worker.loading import Tasks, load_failure
@@ -68,9 +68,18 @@ class Worker:
         self._write_stacks_at_sigterm()
         os.register_at_fork(after_in_child=self._after_fork)
         self._secrets = SecretsByTask(setup.settings.tasks, os.environ)
+        if setup.settings.engine.app:
+            self._capture_more_output()
         self._process = ProcessState()
         self._send(self._tasks.loaded)
         return True
+
+    def _capture_more_output(self) -> None:
+        """Once the app has set up its logging."""
+        from qtop.engine.worker.log_records import capture_log_records
+
+        capture_log_records(lambda: self._shared.numbers[PRINTED], self._keep_output)
+        self._streams.children.capture()
 
     def _run(self, batch: Batch) -> Finished:
         """This loop is most of what a quick job costs, so it keeps what it needs in local names."""
@@ -82,6 +91,7 @@ class Worker:
         self._process.watches_processes = is_interruptible  # A command's are ended as it exits.
         is_exclusive = any(options.is_exclusive for options in batch.lanes.values())
         began, finished, new_context = monotonic(), Finished(0, 0), self._process.new_context
+        children = self._streams.children
         for job in batch.jobs:
             # In this order: after `start_by`, the supervisor may give away all that follows POSITION.
             numbers[POSITION] = finished.jobs_run
@@ -113,6 +123,8 @@ class Worker:
                 sys.exit()
             running_s = monotonic() - started
             finished.jobs_run += 1
+            if children.has_started:
+                children.drain()
             if error is None and not is_exclusive:
                 finished.must_exit = not restore()
             else:  # What it left running would overlap its retry, or the next holder of its lock.
@@ -144,7 +156,7 @@ class Worker:
 
     def _report_success(self, job: ClaimedJob, running_s: float) -> None:
         if self._shared.numbers[PRINTED] or self._lanes[job.lane].kind == "command":
-            self._send_outcome(job, running_s, None, self._shared.output())
+            self._send_outcome(job, running_s, None)
             self._end_output()
         else:
             self._send(JobEnded(job.id, running_s))
@@ -153,20 +165,20 @@ class Worker:
         self, job: ClaimedJob, running_s: float, error: BaseException, finished: Finished
     ) -> None:
         options, recorder, described = self._lanes[job.lane], self._recorder_of(job), describe(error)
-        output = followed_by(self._shared.output(), described.traceback)
-        self._send_outcome(job, running_s, described.error, output)
+        self._shared.add_lines(described.traceback)
+        self._send_outcome(job, running_s, described.error)
         if options.kind == "python" and self._shared.numbers[STOP] != STOPPED:
             with self._streams.dropping_if_stalled():
-                shown = recorder.masked(recorder.stored_output(described.traceback) or "")
+                shown = recorder.logged_traceback(described.traceback)
                 log_failure(f"job {job.id} ({options.task}) failed", error, shown)
             is_nearly_dead = job.attempts + 1 >= options.retries
             finished.keeps_failing |= is_nearly_dead or options.task in self._failing_tasks
             self._failing_tasks.add(options.task)
         self._end_output()
 
-    def _send_outcome(self, job: ClaimedJob, running_s: float, error: str | None, output: str) -> None:
-        outcome = self._recorder_of(job).outcome(running_s, error, output)
-        outcome.ended_leftovers = self._tasks.ended_leftovers(self._lanes[job.lane])
+    def _send_outcome(self, job: ClaimedJob, running_s: float, error: str | None) -> None:
+        outcome = self._recorder_of(job).outcome(running_s, error, self._shared)
+        self._tasks.add_command_facts(self._lanes[job.lane], outcome)
         self._send(outcome)
 
     def _recorder_of(self, job: ClaimedJob) -> JobRecorder:

@@ -8,13 +8,16 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
+from qtop.engine.worker.child_output import ChildOutput
+
 _LONGEST_HELD_BYTES = 64 * 1024
 _STALLED_MS = 20
 
 
 class Streams:
     def __init__(self, keep: Callable[[bytes], None], mask: Callable[[str], str]) -> None:
-        self._files = [_LogFile(descriptor, keep, mask) for descriptor in (1, 2)]
+        self.children = ChildOutput(lambda descriptor, data: self._files[descriptor - 1].take(data))
+        self._files = [_LogFile(descriptor, keep, mask, self.children) for descriptor in (1, 2)]
         sys.stdout, sys.stderr = (
             _Text(file, errors="backslashreplace", encoding="utf-8", write_through=True)
             for file in self._files
@@ -45,9 +48,15 @@ class _Text(io.TextIOWrapper):
 class _LogFile(io.RawIOBase):
     """No job can close it. A closed terminal or a full log disk does not fail the jobs that print."""
 
-    def __init__(self, descriptor: int, keep: Callable[[bytes], None], mask: Callable[[str], str]) -> None:
+    def __init__(
+        self,
+        descriptor: int,
+        keep: Callable[[bytes], None],
+        mask: Callable[[str], str],
+        children: ChildOutput,
+    ) -> None:
         self.name = f"<{'stdout' if descriptor == 1 else 'stderr'}>"
-        self._descriptor, self._keep, self._mask = descriptor, keep, mask
+        self._descriptor, self._keep, self._mask, self._children = descriptor, keep, mask, children
         self._unfinished_line = b""
         self.may_drop = False
 
@@ -64,7 +73,11 @@ class _LogFile(io.RawIOBase):
         self.flush()
 
     def write(self, data: Any, /) -> int:
-        written = bytes(data)
+        if self._children.has_started:
+            self._children.drain()  # What they printed came first.
+        return self.take(bytes(data))
+
+    def take(self, written: bytes) -> int:
         self._keep(written)
         # Whole lines are masked, so that a secret is seen together with the word that marks it.
         lines, line_break, self._unfinished_line = (self._unfinished_line + written).rpartition(b"\n")

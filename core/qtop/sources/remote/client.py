@@ -5,21 +5,29 @@ from collections.abc import Collection, Sequence
 from typing import Any, TypeVar, get_args
 
 import msgspec
+from msgspec.structs import asdict
 
 from qtop.actions import ACTIONS, Outcome
 from qtop.errors import Unavailable
 from qtop.model import (
     VERDICTS,
     Ability,
+    AlertSpan,
     Capabilities,
     Event,
+    EventFilter,
     FailureGroup,
+    History,
+    HistoryFilter,
+    HistoryRow,
     Job,
     JobFilter,
     JobPage,
     JobRequest,
     JudgedSnapshot,
+    Output,
     Receipt,
+    Series,
     Status,
     TaskInfo,
     Trend,
@@ -41,6 +49,7 @@ from qtop.text import clean
 T = TypeVar("T")
 
 _LONG_TIMEOUT_S = 60  # For a search or a bulk action, which can take far longer than a poll.
+_NAMES_IN_A_URL = 30
 
 
 class NotQtop(Unavailable):
@@ -92,8 +101,30 @@ class RemoteSource(Source):
     def failures(self) -> list[FailureGroup]:
         return self._get("failures", list[FailureGroup])
 
-    def events(self, limit: int, search: str | None = None) -> list[Event]:
-        return self._get("events", list[Event], {"limit": limit, "search": search})
+    def events(self, limit: int, wanted: EventFilter) -> list[Event]:
+        return self._get("events", list[Event], {"limit": limit, **asdict(wanted)})
+
+    def output(self, job_id: str, attempt: int | None, cursor: str | None, *, reveal: bool) -> Output:
+        query = {"id": job_id, "attempt": attempt, "cursor": cursor, "reveal": int(reveal)}
+        return self._get("output", Output, query)
+
+    def history(self, wanted: HistoryFilter) -> History:
+        return self._get("history", History, asdict(wanted))
+
+    def trends(self, by: Series, names: Sequence[str], span_s: int, rows: int) -> dict[str, list[HistoryRow]]:
+        found: dict[str, list[HistoryRow]] = {}
+        for start in range(0, len(names), _NAMES_IN_A_URL):
+            query = {
+                "by": by,
+                "name": tuple(names[start : start + _NAMES_IN_A_URL]),
+                "span_s": span_s,
+                "rows": rows,
+            }
+            found |= self._get("trends", dict[str, list[HistoryRow]], query)
+        return found
+
+    def alert_spans(self, limit: int) -> list[AlertSpan]:
+        return self._get("alerts", list[AlertSpan], {"limit": limit})
 
     def tasks(self) -> list[TaskInfo]:
         return self._get("tasks", list[TaskInfo])
@@ -129,7 +160,8 @@ class RemoteSource(Source):
 
 
 def _query(wanted: JobFilter) -> dict[str, Any]:
-    return {"state": wanted.states, "queue": wanted.queue, "search": wanted.search, "cause": wanted.cause}
+    fields = asdict(wanted)
+    return {"state": fields.pop("states"), **fields}
 
 
 def _snapshot_in(reply: Reply) -> JudgedSnapshot:

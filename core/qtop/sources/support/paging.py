@@ -10,6 +10,7 @@ from functools import cached_property
 from msgspec import Struct
 
 from qtop.errors import BadInput
+from qtop.job_filters import fits_terms
 from qtop.masking import search_finds
 from qtop.model import FailureGroup, Job, JobFilter, JobPage, State
 from qtop.sources.base import Source
@@ -30,7 +31,7 @@ class ListingSource(Source):
     def jobs(self, wanted: JobFilter, limit: int, cursor: str | None) -> JobPage:
         """A search that takes long ends its page early, with a cursor."""
         ranges = self._ranges_for(wanted)
-        is_filtered = bool(wanted.search or wanted.cause) or any(
+        is_filtered = wanted != JobFilter(wanted.states, wanted.queue) or any(
             wanted.queue is not None and job_range.queue is None for job_range in ranges
         )
         page = JobPage([], total=None if is_filtered else sum(job_range.size for job_range in ranges))
@@ -106,5 +107,6 @@ def _matches(job: Job, wanted: JobFilter) -> bool:
         (not wanted.states or job.state in wanted.states)
         and wanted.queue in (None, job.queue)
         and (wanted.cause is None or wanted.cause == cause_of_job(job))
+        and fits_terms(job, wanted)
         and (not wanted.search or search_finds(wanted.search, job))
     )

@@ -174,7 +174,8 @@ class PostgresDatabase(Database):
         # Autovacuum does the same in the end, so a failure here costs nothing.
         with suppress(QtopError, psycopg.Error), self._connect() as connection:
             connection.execute(
-                "VACUUM (ANALYZE, SKIP_LOCKED) qtop.jobs, qtop.counters, qtop.workers, qtop.events"
+                "VACUUM (ANALYZE, SKIP_LOCKED) qtop.jobs, qtop.counters, qtop.workers, qtop.events, "
+                "qtop.runs, qtop.outputs"
             )
 
     def _write_once(self, work: Callable[[Transaction], T], durable: bool) -> T:

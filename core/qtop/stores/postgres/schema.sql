@@ -38,7 +38,9 @@ CREATE TABLE jobs (
     lock text COLLATE "C",
     error text,
     payload text NOT NULL,
-    output text
+    ended_runs integer NOT NULL DEFAULT 0,
+    exit_code integer,
+    worker_name text
 ) WITH (autovacuum_vacuum_scale_factor = 0.02, autovacuum_vacuum_cost_delay = 0, vacuum_truncate = FALSE);
 CREATE INDEX jobs_in_order ON jobs (state, lane, state_at, id);
 CREATE UNIQUE INDEX jobs_waiting_by_key ON jobs (dedupe_key) WHERE dedupe_key IS NOT NULL AND state IN (1, 2);
@@ -64,6 +66,8 @@ CREATE TABLE counters (
     failed_attempts bigint NOT NULL DEFAULT 0,
     last_start_at float8 NOT NULL DEFAULT 0,
     last_end_at float8 NOT NULL DEFAULT 0,
+    last_success_at float8 NOT NULL DEFAULT 0,
+    last_failure_at float8 NOT NULL DEFAULT 0,
     PRIMARY KEY (bucket, cause, lane, shard)
 ) WITH (fillfactor = 50);
 
@@ -115,6 +119,79 @@ CREATE TABLE events (
     at float8 NOT NULL,
     actor text NOT NULL,
     action text NOT NULL,
-    message text NOT NULL
+    message text NOT NULL,
+    level text NOT NULL DEFAULT 'info',
+    job bigint
 );
 CREATE INDEX events_by_time ON events (at);
+CREATE INDEX events_besides_runs ON events (at) WHERE action <> 'run';
+
+CREATE TABLE runs (
+    job bigint NOT NULL,
+    attempt integer NOT NULL,
+    started_at float8,
+    ended_at float8,
+    exit_code integer,
+    worker text,
+    worker_name text,
+    error text,
+    PRIMARY KEY (job, attempt)
+);
+
+CREATE TABLE outputs (
+    job bigint NOT NULL,
+    attempt integer NOT NULL,
+    start bigint NOT NULL,
+    stop bigint NOT NULL,
+    size integer NOT NULL,
+    text text NOT NULL,
+    PRIMARY KEY (job, attempt, start)
+);
+
+CREATE TABLE history (
+    at bigint NOT NULL,
+    series bigint NOT NULL,
+    span_s integer NOT NULL,
+    enqueued bigint,
+    processed bigint,
+    failed bigint,
+    pending bigint,
+    workers bigint,
+    waits bytea,
+    runs bytea,
+    PRIMARY KEY (span_s, at, series)
+);
+
+CREATE TABLE recorder (
+    supervisor text,
+    sampled_at float8 NOT NULL,
+    minutes_from float8 NOT NULL
+);
+INSERT INTO recorder (sampled_at, minutes_from) VALUES (0, 0);
+
+CREATE TABLE run_times (
+    queue text NOT NULL,
+    task text NOT NULL,
+    last_run_at float8 NOT NULL,
+    usual_s float8 NOT NULL,
+    p95_s float8 NOT NULL,
+    slow_s float8,
+    slow_since float8 NOT NULL,
+    runs bytea NOT NULL,
+    PRIMARY KEY (queue, task)
+);
+CREATE INDEX run_times_of_slow_tasks ON run_times (last_run_at) WHERE slow_s IS NOT NULL;
+
+CREATE TABLE alerts (
+    id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    subject text NOT NULL,
+    rule text NOT NULL,
+    severity text NOT NULL,
+    queue text,
+    task text,
+    message text NOT NULL,
+    started_at float8 NOT NULL,
+    ended_at float8
+);
+CREATE INDEX alerts_by_end ON alerts (ended_at);
+CREATE INDEX alerts_by_subject ON alerts (subject, rule, ended_at);

@@ -17,7 +17,7 @@ SILENCE = """(CASE WHEN boot_id = :boot_id THEN greatest(0, :clock - last_beat)
 
 _WORKER_COLUMNS = columns(
     Worker,
-    jobs="NULL",
+    jobs="supervisor",
     status=f"CASE WHEN {SILENCE} > stale_after THEN 'stale' ELSE 'active' END",
     last_seen_s=f"round({SILENCE} * 10) / 10",
     uptime_s=f"round(({SILENCE} + last_beat - first_beat) * 10) / 10",
@@ -71,6 +71,7 @@ class Capacity:
                 self._groups[queue].append(group)
         self.queues = set(self._groups)
         supervised = [row for row in rows if row.supervisor is not None]
+        self.live_workers = sum(row.live for row in rows)
         self.supervised_workers = sum(row.live for row in supervised)
         self.on_demand_workers = sum(row.live for row in supervised if row.max_workers is None)
         limits = {row.supervisor: row for row in supervised if row.max_workers is not None}.values()
@@ -104,5 +105,6 @@ def listed_workers(tx: Transaction) -> list[Worker]:
     # The column is JSON text, and most workers have the same.
     decoded = {text: tuple(msgspec.json.decode(str(text))) for text in {each.queues for each in workers}}
     for worker in workers:
-        worker.queues = decoded[worker.queues]
+        # An outside consumer does not say which jobs it has.
+        worker.queues, worker.jobs = decoded[worker.queues], None if worker.jobs is None else ()
     return workers

@@ -1,4 +1,4 @@
-"""Lists and searches jobs, failure groups and the log."""
+"""Lists and searches jobs and failure groups."""
 
 import re
 from collections.abc import Iterator
@@ -7,38 +7,20 @@ from itertools import islice
 from msgspec import Struct
 
 from qtop.errors import BadInput
+from qtop.job_filters import fits_terms, is_named
 from qtop.masking import as_in_json, search_finds
-from qtop.model import STATES, Event, FailureGroup, Job, JobFilter, JobPage, State
+from qtop.model import STATES, FailureGroup, Job, JobFilter, JobPage, State
 from qtop.stores.counters import CounterRow
-from qtop.stores.database import Operations, Transaction, columns, reads
+from qtop.stores.database import Operations, Transaction, columns, like_pattern, reads
 from qtop.stores.read.failures import failure_groups
+from qtop.stores.read.job import JobRow, job_from
 from qtop.stores.read.lanes import lane_counts
-from qtop.stores.records import Call
-from qtop.stores.states import MERGED, PROCESSING, PUBLIC_STATE, TIMED, stored_states
-from qtop.text import timestamp
+from qtop.stores.states import TIMED, stored_states
 
 _OLDEST_FIRST: set[State] = {"scheduled", "pending", "processing", "failed"}
 _IDS_PER_SCAN = 100_000
 _ROWS_PER_SCAN = 1001
 _LAST_ID = 2**63 - 1
-
-
-class _JobRow(Struct, gc=False):
-    id: int
-    lane: int
-    state: int
-    state_at: float
-    created_at: float
-    due_at: float | None
-    ended_at: float | None
-    running_s: float | None
-    attempts: int
-    merged: int
-    merged_into: int | None
-    worker: str | None
-    error: str | None
-    payload: str
-    output: str | None
 
 
 class _Position(Struct, order=True, gc=False):
@@ -53,48 +35,24 @@ class _Scan(Struct):
     next_below: int  # The id to go on below; 0 at the end.
 
 
-_LISTED = columns(_JobRow, output="NULL")
+_LISTED = columns(JobRow)
 
 
 class Jobs(Operations):
     def page(self, wanted: JobFilter, limit: int, cursor: str | None) -> JobPage:
         """Waiting and running jobs come oldest first, others newest first."""
-        if wanted.search or wanted.cause or wanted == JobFilter():
+        if _needs_scan(wanted) or wanted.cause or wanted == JobFilter():
             return self._page_by_id(wanted, limit, cursor)
         return self._page_by_time(wanted, limit, cursor)
 
     def ids(self, wanted: JobFilter) -> list[int]:
-        if not wanted.search:
+        if not _needs_scan(wanted):
             return self._ids(wanted)
         return sorted(int(job.id) for job in self._matches(wanted, _LAST_ID, _ROWS_PER_SCAN))
 
     @reads
-    def get(self, tx: Transaction, job_id: int) -> Job | None:
-        """The job, or the one that it merged into."""
-        sql, wanted = f"SELECT {columns(_JobRow)} FROM jobs WHERE id = :id", job_id
-        while rows := tx.fetch(_JobRow, sql, id=wanted):
-            if rows[0].state != MERGED:
-                return _job(tx, rows[0])
-            wanted = rows[0].merged_into or 0
-        return None
-
-    @reads
     def failures(self, tx: Transaction) -> list[FailureGroup]:
         return failure_groups(tx)
-
-    @reads
-    def events(self, tx: Transaction, limit: int, search: str | None = None) -> list[Event]:
-        words = (search or "").lower().split()
-        patterns = {f"word{number}": _like_pattern(word) for number, word in enumerate(words)}
-        text = "actor || ' ' || action || ' ' || message"
-        matching = "".join(f" AND {text} ILIKE :{name} ESCAPE '!'" for name in patterns)
-        sql = f"""SELECT at, actor, action, message FROM events WHERE TRUE {matching}
-            ORDER BY id DESC LIMIT :limit"""
-        return [
-            Event(at=timestamp(at), age_s=tx.age(at), actor=actor, action=action, message=message)
-            for at, actor, action, message in tx.rows(sql, limit=limit, **patterns)
-            if all(word in f"{actor} {action} {message}".lower() for word in words)
-        ]
 
     @reads
     def _ids(self, tx: Transaction, wanted: JobFilter) -> list[int]:
@@ -123,8 +81,8 @@ class Jobs(Operations):
                     found += tx.fetch(_Position, sql, lanes=holding, **bounds)
         found.sort(reverse=not rising)
         ids = [position.id for position in found[:limit]]
-        rows = tx.fetch(_JobRow, f"SELECT {_LISTED} FROM jobs WHERE id = ANY(:ids)", ids=ids)
-        jobs = {row.id: _job(tx, row) for row in rows}
+        rows = tx.fetch(JobRow, f"SELECT {_LISTED} FROM jobs WHERE id = ANY(:ids)", ids=ids)
+        jobs = {row.id: job_from(tx, row) for row in rows}
         following = f"{found[limit - 1].state_at!r}/{ids[-1]}" if len(found) > limit else None
         return JobPage([jobs[each] for each in ids], following, _total(lanes, wanted))
 
@@ -132,13 +90,15 @@ class Jobs(Operations):
         below = _position(cursor).id if cursor else _LAST_ID
         jobs = list(islice(self._matches(wanted, below, min(limit + 1, _ROWS_PER_SCAN)), limit + 1))
         following = f"0/{jobs[limit - 1].id}" if len(jobs) > limit else None
-        total = None if wanted.search or wanted.cause else self._count(wanted)
+        total = None if _needs_scan(wanted) or wanted.cause else self._count(wanted)
         return JobPage(jobs[:limit], following, total)
 
     def _matches(self, wanted: JobFilter, below: int, step: int) -> Iterator[Job]:
         while below:
             scan = self._scan(wanted, below, step)
-            yield from (job for job in scan.jobs if not wanted.search or search_finds(wanted.search, job))
+            for job in scan.jobs:
+                if fits_terms(job, wanted) and (not wanted.search or search_finds(wanted.search, job)):
+                    yield job
             below = scan.next_below
 
     @reads
@@ -161,23 +121,29 @@ class Jobs(Operations):
         floor = max(0, top - _IDS_PER_SCAN)
         parameters = {"cause": cause, "top": top, "floor": floor, "limit": limit, "now": tx.now}
         states = " OR ".join(part for state in wanted.states or STATES for part in _conditions(state))
-        search = _SearchCondition(tx, wanted.search or "", list(lanes))
+        search = _SearchCondition(tx, wanted, list(lanes))
         sql = f"""SELECT {_LISTED} FROM {source} AND id <= :top AND id > :floor {search.sql}
             AND ({states}) AND lane + 0 = ANY(:lanes) ORDER BY id DESC LIMIT :limit"""
-        rows = tx.fetch(_JobRow, sql, lanes=list(lanes), **parameters, **search.parameters)
-        return _Scan([_job(tx, row) for row in rows], rows[-1].id if len(rows) == limit else floor + 1)
+        rows = tx.fetch(JobRow, sql, lanes=list(lanes), **parameters, **search.parameters)
+        return _Scan([job_from(tx, row) for row in rows], rows[-1].id if len(rows) == limit else floor + 1)
 
 
 class _SearchCondition:
-    """Lets through at least the jobs that `search_finds` would find, which then has the last word."""
+    """Lets through at least the jobs that `search_finds` and `fits_terms` would. Those decide."""
 
-    def __init__(self, tx: Transaction, search: str, lanes: list[int]) -> None:
+    def __init__(self, tx: Transaction, wanted: JobFilter, lanes: list[int]) -> None:
         self.parameters: dict[str, object] = {}
         self.sql = ""
-        for word in search.lower().split():
+        if wanted.since is not None:
+            since = self._parameter(wanted.since - 0.001)  # Jobs show their times rounded.
+            self.sql += f" AND (created_at >= {since} OR ended_at >= {since} OR state_at + 0 >= {since})"
+        if wanted.worker is not None:
+            pattern = self._parameter("".join(map(like_pattern, wanted.worker.split("*"))))
+            self.sql += f" AND (worker ILIKE {pattern} ESCAPE '!' OR worker_name ILIKE {pattern} ESCAPE '!')"
+        for word in (wanted.search or "").lower().split():
             places = [
-                f"payload ILIKE {self._parameter(_like_pattern(as_in_json(word)))} ESCAPE '!'",
-                f"error ILIKE {self._parameter(_like_pattern(word))} ESCAPE '!'",
+                f"payload ILIKE {self._parameter(like_pattern(as_in_json(word)))} ESCAPE '!'",
+                f"error ILIKE {self._parameter(like_pattern(word))} ESCAPE '!'",
             ]
             if named := [lane for lane in lanes if word in tx.options(lane).task.lower()]:
                 places.append(f"lane + 0 = ANY({self._parameter(named)})")
@@ -191,14 +157,16 @@ class _SearchCondition:
         return f":{name}"
 
 
-def _like_pattern(text: str) -> str:
-    # The databases may fold only ASCII case, so any other character stands for any character.
-    return "%" + re.sub(r"[^\x20-\x7e]", "_", re.sub(r"([!%_])", r"!\1", text)) + "%"
+def _needs_scan(wanted: JobFilter) -> bool:
+    """Whether it asks for something that no index holds."""
+    return bool(wanted.search) or wanted.worker is not None or wanted.since is not None
 
 
 def _lanes(tx: Transaction, wanted: JobFilter) -> dict[int, CounterRow]:
     return {
-        lane: row for lane, row in lane_counts(tx).items() if wanted.queue in (None, tx.options(lane).queue)
+        lane: row
+        for lane, row in lane_counts(tx).items()
+        if wanted.queue in (None, tx.options(lane).queue) and is_named(wanted.task, tx.options(lane).task)
     }
 
 
@@ -232,37 +200,3 @@ def _position(cursor: str) -> _Position:
     if not (parts := re.fullmatch(r"([0-9]{1,12}(?:\.[0-9]{1,20})?)/([0-9]{1,18})", cursor)):
         raise BadInput("That cursor did not come from a page of jobs.")
     return _Position(float(parts[1]), int(parts[2]))
-
-
-def _job(tx: Transaction, row: _JobRow) -> Job:
-    options, call, is_timed = tx.options(row.lane), Call.of(row.payload), row.state in TIMED
-    state: State = "pending" if is_timed and row.state_at <= tx.now else PUBLIC_STATE[row.state]
-    due_at = row.state_at if is_timed or state == "pending" else row.due_at
-    ended_at = row.state_at if state == "processed" else row.ended_at
-    started_at = None if ended_at is None or row.running_s is None else ended_at - row.running_s
-    running_s = row.running_s
-    if row.state == PROCESSING:
-        started_at, ended_at, running_s = row.state_at, None, tx.age(row.state_at)
-    return Job(
-        id=row.id,
-        task=options.task,
-        args=call.args,
-        kwargs=call.kwargs,
-        params=list(options.params),
-        queue=options.queue,
-        state=state,
-        attempts=row.attempts,
-        max_attempts=options.retries + 1,
-        merged=row.merged,
-        error=row.error,
-        output=row.output,
-        worker=row.worker if row.attempts else None,
-        priority=options.priority,
-        lock=options.lock,
-        created_at=timestamp(row.created_at),
-        due_at=timestamp(due_at) if due_at else None,
-        started_at=timestamp(started_at) if started_at else None,
-        ended_at=timestamp(ended_at) if ended_at else None,
-        age_s=round(tx.now - row.state_at, 3) if is_timed else tx.age(row.state_at),
-        running_s=running_s,
-    )

@@ -2,13 +2,14 @@
 
 from collections import defaultdict
 
-from qtop.model import STATES, Activity, Alert, Queue, RunningJob, Snapshot, Summary
+from qtop.model import STATES, Activity, Alert, Queue, RunningJob, Snapshot, Summary, Worker
 from qtop.stores.counters import BUCKET_S, TOTALS, CounterRow
 from qtop.stores.database import Operations, Transaction, columns, reads
+from qtop.stores.history.run_times import add_slow_tasks
 from qtop.stores.read.backlog import add_task_shares, add_waits
 from qtop.stores.read.capacity import SILENCE, Capacity, listed_workers
 from qtop.stores.read.failures import add_top_failures
-from qtop.stores.read.lanes import lane_counts, pauses, with_occupied
+from qtop.stores.read.lanes import lane_counts, pauses
 from qtop.stores.records import JobOptions
 from qtop.stores.states import PROCESSING
 from qtop.text import timestamp
@@ -17,10 +18,9 @@ _RUNNING_NAMED = 5
 _RECENT_BUCKETS = 12
 _LATEST_BUCKETS = 2
 
-_LONGEST_RUNNING = f"""SELECT job.lane, job.id, job.state_at, job.worker FROM occupied
-    CROSS JOIN jobs AS job WHERE job.id = (
-        SELECT id FROM jobs INDEXED BY jobs_in_order
-        WHERE state = {PROCESSING} AND lane = occupied.lane ORDER BY state_at, id LIMIT 1)"""
+# No more than the workers can run at once.
+_RUNNING = f"""SELECT lane, id, state_at, worker FROM jobs INDEXED BY jobs_in_order
+    WHERE state = {PROCESSING} AND lane = ANY(:lanes) ORDER BY state_at, id"""
 _LOST_WORKERS = f"SELECT id FROM workers WHERE id = ANY(:ids) AND {SILENCE} > orphan_after"
 _ACTIVITY = f"""SELECT {columns(CounterRow, bucket="min(bucket)", **TOTALS)} FROM current_counters
     WHERE bucket BETWEEN :first AND :last AND cause = 0 GROUP BY cause, lane"""
@@ -43,8 +43,9 @@ class Snapshots(Operations):
             queue.paused_at, queue.paused_s = timestamp(pause.at), tx.age(pause.at)
         add_waits(tx, queues, lanes, capacity)
         add_task_shares(tx, queues, lanes, capacity)
-        _add_running(tx, queues, [lane for lane, counts in lanes.items() if counts.processing])
+        _add_running(tx, queues, workers, [lane for lane, counts in lanes.items() if counts.processing])
         _add_activity(tx, queues)
+        add_slow_tasks(tx, queues)
         if any(counts.failed_attempts for counts in lanes.values()):
             add_top_failures(tx, queues)
         return Snapshot(
@@ -56,6 +57,7 @@ class Snapshots(Operations):
             alerts=_load_faults(tx),
             max_workers=capacity.max_workers,
             worker_lifetime_s=capacity.lifetime,
+            only_listed_workers=True,
         )
 
     @reads
@@ -94,7 +96,7 @@ def _load_faults(tx: Transaction) -> list[Alert]:
 
 
 def _counted(tx: Transaction, name: str, lanes: list[CounterRow]) -> Queue:
-    queue = Queue(name, paused=False, claimable=0, tasks=[], running=[])
+    queue = Queue(name, paused=False, claimable=0, tasks=[], running=[], slow_tasks=[])
     for state in STATES:
         setattr(queue, state, sum([getattr(lane, state) for lane in lanes]))
     queue.enqueued_total = sum([lane.enqueued for lane in lanes])
@@ -107,18 +109,22 @@ def _counted(tx: Transaction, name: str, lanes: list[CounterRow]) -> Queue:
     return queue
 
 
-def _add_running(tx: Transaction, queues: dict[str, Queue], busy: list[int]) -> None:
+def _add_running(tx: Transaction, queues: dict[str, Queue], workers: list[Worker], busy: list[int]) -> None:
     if not busy:
         return
-    rows = tx.rows(f"{with_occupied(PROCESSING, busy)} {_LONGEST_RUNNING}", lanes=busy)
+    rows = tx.rows(_RUNNING, lanes=busy)
     lost = set(tx.values(_LOST_WORKERS, ids=[worker for *_, worker in rows], **tx.clocks))
-    running = defaultdict(list)
+    running, by_worker = defaultdict(list), defaultdict(list)
     for lane, job_id, started_at, worker in rows:
         options = tx.options(lane)
         job = RunningJob(
             job_id, options.task, tx.age(started_at), options.stuck_after, worker, worker in lost
         )
         running[options.queue].append(job)
+        by_worker[worker].append(job)
+    for each in workers:
+        if each.id in by_worker:
+            each.jobs = tuple(by_worker[each.id][:_RUNNING_NAMED])
     for name, jobs in running.items():
         jobs.sort(key=lambda job: -job.running_s / (job.warn_after_s or 1))
         queues[name].running = jobs[:_RUNNING_NAMED]

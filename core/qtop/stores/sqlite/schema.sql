@@ -38,7 +38,9 @@ CREATE TABLE jobs (
     failing_since REAL,
     error TEXT,
     payload TEXT NOT NULL,
-    output TEXT
+    ended_runs INTEGER NOT NULL DEFAULT 0,  -- The number of its latest row in `runs`.
+    exit_code INTEGER,
+    worker_name TEXT
 );
 CREATE INDEX jobs_in_order ON jobs (state, lane, state_at);
 CREATE UNIQUE INDEX jobs_waiting_by_key ON jobs (dedupe_key) WHERE dedupe_key IS NOT NULL AND state IN (1, 2);
@@ -70,6 +72,8 @@ CREATE TABLE counters (
     failed_attempts INTEGER NOT NULL DEFAULT 0,
     last_start_at REAL NOT NULL DEFAULT 0,
     last_end_at REAL NOT NULL DEFAULT 0,
+    last_success_at REAL NOT NULL DEFAULT 0,
+    last_failure_at REAL NOT NULL DEFAULT 0,
     PRIMARY KEY (bucket, cause, lane, shard)
 ) WITHOUT ROWID;
 
@@ -121,6 +125,85 @@ CREATE TABLE events (
     at REAL NOT NULL,
     actor TEXT NOT NULL,
     action TEXT NOT NULL,
-    message TEXT NOT NULL
+    message TEXT NOT NULL,
+    level TEXT NOT NULL DEFAULT 'info',
+    job INTEGER
 );
 CREATE INDEX events_by_time ON events (at);
+CREATE INDEX events_besides_runs ON events (at) WHERE action <> 'run';
+
+-- Attempts that ended without success. A job's own row describes one that is running or succeeded.
+CREATE TABLE runs (
+    job INTEGER NOT NULL,
+    attempt INTEGER NOT NULL,
+    started_at REAL,
+    ended_at REAL,
+    exit_code INTEGER,
+    worker TEXT,
+    worker_name TEXT,
+    error TEXT,
+    PRIMARY KEY (job, attempt)
+);
+
+CREATE TABLE outputs (
+    job INTEGER NOT NULL,
+    attempt INTEGER NOT NULL,
+    start INTEGER NOT NULL,  -- This and the next count the bytes that were printed.
+    stop INTEGER NOT NULL,
+    size INTEGER NOT NULL,  -- The length of `text`.
+    text TEXT NOT NULL,
+    PRIMARY KEY (job, attempt, start)
+);
+
+-- Explained in history/periods.py.
+CREATE TABLE history (
+    at INTEGER NOT NULL,
+    series INTEGER NOT NULL,
+    span_s INTEGER NOT NULL,
+    enqueued INTEGER,
+    processed INTEGER,
+    failed INTEGER,
+    pending INTEGER,
+    workers INTEGER,
+    waits BLOB,
+    runs BLOB,
+    PRIMARY KEY (span_s, at, series)
+) WITHOUT ROWID;
+
+-- Whoever writes history locks its one row.
+CREATE TABLE recorder (
+    supervisor TEXT,  -- The one that takes samples and applies the health rules.
+    sampled_at REAL NOT NULL,
+    minutes_from REAL NOT NULL  -- Earlier minutes were deleted to make room.
+);
+INSERT INTO recorder (sampled_at, minutes_from) VALUES (0, 0);
+
+CREATE TABLE run_times (
+    queue TEXT NOT NULL,
+    task TEXT NOT NULL,
+    last_run_at REAL NOT NULL,
+    usual_s REAL NOT NULL,
+    p95_s REAL NOT NULL,
+    slow_s REAL,  -- What its latest runs took, if that is far more than usual.
+    slow_since REAL NOT NULL,
+    runs BLOB NOT NULL,
+    PRIMARY KEY (queue, task)
+);
+CREATE INDEX run_times_of_slow_tasks ON run_times (last_run_at) WHERE slow_s IS NOT NULL;
+
+CREATE TABLE alerts (
+    id INTEGER PRIMARY KEY,
+    subject TEXT NOT NULL,  -- With the rule, it tells one alert from another.
+    rule TEXT NOT NULL,
+    severity TEXT NOT NULL,
+    queue TEXT,
+    task TEXT,
+    message TEXT NOT NULL,
+    started_at REAL NOT NULL,
+    ended_at REAL
+);
+CREATE INDEX alerts_by_end ON alerts (ended_at);
+CREATE INDEX alerts_by_subject ON alerts (subject, rule, ended_at);
+
+-- Only in the history file of an attached system.
+CREATE TABLE saved_polls (name TEXT PRIMARY KEY, value BLOB NOT NULL);

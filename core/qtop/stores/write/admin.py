@@ -22,6 +22,12 @@ class Admin(Operations):
         return len(jobs)
 
     @writes(durable=True)
+    def run_now(self, tx: Transaction, ids: list[int], actor: str) -> int:
+        jobs = _eligible(tx, ids, "run_now", actor)
+        make_pending(tx, jobs, "state_at = CASE WHEN state_at < :now THEN state_at ELSE :now END")
+        return len(jobs)
+
+    @writes(durable=True)
     def cancel(self, tx: Transaction, ids: list[int], actor: str) -> int:
         jobs = _eligible(tx, ids, "cancel", actor)
         waiting = [job for job in jobs if job.state != PROCESSING]
@@ -84,5 +90,6 @@ def _eligible(tx: Transaction, ids: list[int], action: str, actor: str) -> list[
     if jobs:
         listed = ", ".join(str(job.id) for job in jobs[:_IDS_LOGGED])
         more = f" … {jobs[-1].id}" if len(jobs) > _IDS_LOGGED else ""
-        tx.log(LogEntry(actor, action, f"{plural(len(jobs), 'job')}: {listed}{more}"))
+        only = None if jobs[1:] else jobs[0].id
+        tx.log(LogEntry(actor, action, f"{plural(len(jobs), 'job')}: {listed}{more}", job=only))
     return jobs

@@ -10,10 +10,10 @@ from qtop.stores.write.transitions import IdSet
 
 _END_OF_TIME = 1e18
 _START = f"""UPDATE jobs SET state = {PROCESSING}, due_at = state_at, state_at = :now, token = :token,
-        worker = :worker, lock = :lock, attempts = attempts + 1
+        worker = :worker, worker_name = :worker_name, lock = :lock, attempts = attempts + 1
     WHERE id = ({STARTABLE_IN_LANE.format(lane=":lane")} AND state_at <= :due_by
         ORDER BY state_at, id LIMIT 1 {{locking}})
-    RETURNING id, attempts - 1, payload, cause"""
+    RETURNING id, attempts - 1, payload, cause, due_at"""
 _START_WAITING = _START.format(locking="FOR UPDATE")
 _START_SKIPPING = _START.format(locking="FOR UPDATE SKIP LOCKED")
 _FIRST_OF_LANE = f"""SELECT {columns(ClaimedJob)} FROM jobs INDEXED BY jobs_in_order
@@ -49,14 +49,13 @@ def _start_one(
     options, lane = head.options, head.lane
     # Each request that merges into a job locks its row, so always to skip locked rows could starve it.
     sql = _START_WAITING if options.coalesce and may_wait else _START_SKIPPING
-    holder = {"token": request.token, "worker": request.worker, "lock": options.lock}
-    for job_id, attempts, payload, cause in tx.rows(sql, now=tx.now, lane=lane, due_by=due_by, **holder):
+    values = {"now": tx.now, "lane": lane, "due_by": due_by, "lock": options.lock, **_holder(tx, request)}
+    for job_id, attempts, payload, cause, due_at in tx.rows(sql, **values):
         tx.counters.count(lane, PENDING, -1, cause)
         tx.counters.count(lane, PROCESSING, 1, cause)
         tx.started.append(options)
-        return Claim(
-            request.token, [ClaimedJob(job_id, lane, attempts, payload)], {lane: options}, is_batch=False
-        )
+        job = ClaimedJob(job_id, lane, attempts, payload)
+        return Claim(request.token, [job], {lane: options}, is_batch=False, waits_s={lane: tx.age(due_at)})
     return None
 
 
@@ -77,6 +76,13 @@ def _reserve_batch(tx: Transaction, heads: list[Head], request: ClaimRequest, du
     if not jobs:
         return None
     chosen = IdSet([job.id for job in jobs])
-    sql = f"UPDATE jobs SET state = {RESERVED}, token = :token, worker = :worker WHERE {chosen.condition}"
-    tx.run(sql, token=request.token, worker=request.worker, **chosen.parameters)
-    return Claim(request.token, jobs, lanes, is_batch=True)
+    sql = f"""UPDATE jobs SET state = {RESERVED}, token = :token, worker = :worker, worker_name = :worker_name
+        WHERE {chosen.condition}"""
+    tx.run(sql, **_holder(tx, request), **chosen.parameters)
+    waits_s = {head.lane: tx.age(head.due_at) for head in peers[: len(lanes)]}
+    return Claim(request.token, jobs, lanes, is_batch=True, waits_s=waits_s)
+
+
+def _holder(tx: Transaction, request: ClaimRequest) -> dict[str, object]:
+    name = request.worker_name and tx.storable(request.worker_name)
+    return {"token": request.token, "worker": request.worker, "worker_name": name}

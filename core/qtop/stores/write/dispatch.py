@@ -3,13 +3,15 @@
 from collections import defaultdict
 from collections.abc import Container, Sequence
 
+from qtop.output import Chunk
 from qtop.stores.database import Operations, Transaction, reads, writes
 from qtop.stores.read.lanes import oldest_by_lane, pauses, startable_heads
 from qtop.stores.records import Claim, ClaimRequest, HeldJob, Report, WorkerStatus
 from qtop.stores.states import IS_HELD, PENDING, PROCESSING, RESERVED, TIMED
 from qtop.stores.write.claims import claim
 from qtop.stores.write.results import AttemptCounts, record
-from qtop.stores.write.transitions import lock_oldest, make_pending
+from qtop.stores.write.runs import Printed, save_output
+from qtop.stores.write.transitions import lock_jobs, lock_oldest, make_pending
 
 _PROMOTED_PER_STEP = 2000
 _WHILE_LOCKED_S = 0.1  # Another transaction has the due rows.
@@ -83,10 +85,10 @@ class Dispatch(Operations):
         ]
 
     @writes(durable=False)
-    def save_output(self, tx: Transaction, job_id: int, token: int, output: str) -> None:
-        """What a running job has printed so far."""
-        sql = "UPDATE jobs SET output = :output WHERE id = :id AND token = :token"
-        tx.run(sql, output=tx.storable(output), id=job_id, token=token)
+    def save_output(self, tx: Transaction, job_id: int, token: int, chunks: list[Chunk]) -> None:
+        """More of what a running job has printed."""
+        held = [job for job in lock_jobs(tx, [job_id]) if job.token == token]
+        save_output(tx, [Printed(job.id, job.ended_runs + 1, chunks) for job in held])
 
     @writes(durable=False)
     def reclaim(self, tx: Transaction, worker: WorkerStatus, reports: Sequence[Report]) -> bool:

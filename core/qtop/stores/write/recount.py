@@ -55,5 +55,7 @@ class Recount(Operations):
             return False
         for row in drift.corrections:
             tx.counters.correct(row)
-        tx.log(LogEntry(actor, "recount", "corrected the counts: jobs had been changed outside qtop"))
+        tx.log(
+            LogEntry(actor, "recount", "corrected the counts: jobs had been changed outside qtop", "warning")
+        )
         return True

@@ -8,6 +8,7 @@ from msgspec import Struct
 from qtop.stores.database import Transaction
 from qtop.stores.records import AttemptResult, Report
 from qtop.stores.states import CANCELLED, ENDED_AS, PROCESSED, PROCESSING, RESERVED, STOPPING
+from qtop.stores.write.runs import FailedRun, Printed, add_runs, save_output
 from qtop.stores.write.transitions import (
     IdSet,
     LockedJob,
@@ -27,11 +28,10 @@ _QUICK_SUCCESS = (
     "running_s = :running_s",
     "attempts = attempts + 1",
     "error = NULL",
-    "output = NULL",
 )
 _END_ATTEMPT = f"""UPDATE jobs SET state = :state, token = NULL, lock = NULL, attempts = :attempts,
         running_s = :running_s, error = :error, cause = :cause,
-        output = CASE WHEN :keeps_output THEN output ELSE :output END,
+        exit_code = :exit_code, ended_runs = :ended_runs,
         failing_since = coalesce(failing_since, :failed_at), ended_at = :now, state_at = :state_at,
         runs_alone = FALSE, due_at = {_DUE_AT}
     WHERE id = :id"""
@@ -91,21 +91,34 @@ def _record_quick_successes(tx: Transaction, report: Report) -> int:
 
 def _finish_cancelling(tx: Transaction, jobs: list[LockedJob], report: Report) -> None:
     for job in jobs:
-        output = next((result.output for result in report.results if result.job_id == job.id), None)
-        move(
-            tx, [job], CANCELLED, "output = coalesce(:output, output)", output=output and tx.storable(output)
-        )
+        result = next((each for each in report.results if each.job_id == job.id), None)
+        attempt, exit_code = job.ended_runs + 1, result.exit_code if result else None
+        add_runs(tx, [FailedRun(job.id, attempt, None, exit_code, "Cancelled")])
+        save_output(tx, [Printed(job.id, attempt, result.output if result else [])])
+        changes = "ended_runs = :attempt", "exit_code = :exit_code"
+        move(tx, [job], CANCELLED, *changes, attempt=attempt, exit_code=exit_code)
+
+
+def _keep_runs(tx: Transaction, held: dict[int, LockedJob], results: list[AttemptResult]) -> None:
+    attempts = [(each, held[each.job_id].ended_runs + 1) for each in results]
+    failed = [
+        FailedRun(each.job_id, attempt, each.running_s, each.exit_code, each.error or "Interrupted")
+        for each, attempt in attempts
+        if each.state != "processed"
+    ]
+    add_runs(tx, failed)
+    save_output(tx, [Printed(each.job_id, attempt, each.output) for each, attempt in attempts])
 
 
 def _end_attempts(
     tx: Transaction, held: dict[int, LockedJob], results: list[AttemptResult], counts: AttemptCounts
 ) -> None:
+    if not (results := [result for result in results if result.job_id in held]):
+        return
+    _keep_runs(tx, held, results)
     ended = []
     for result in results:
-        if (job := held.get(result.job_id)) is None:
-            continue
-        error = result.error and tx.storable(result.error)
-        output = result.output and tx.storable(result.output)
+        job, error = held[result.job_id], result.error and tx.storable(result.error)
         cause = _cause(tx, job, result)
         if cause:
             job = regrouped(tx, job, cause)
@@ -119,7 +132,8 @@ def _end_attempts(
             "id": job.id,
             "attempts": result.attempts,
             "error": error,
-            "output": output,
+            "exit_code": result.exit_code,
+            "ended_runs": job.ended_runs + (result.state != "processed"),
             "cause": cause,
             "failed_at": tx.now if error else None,
         }
@@ -129,7 +143,7 @@ def _end_attempts(
             state = ENDED_AS[result.state]
             count_moved(tx, [job], state)
             times = {"now": tx.now, "state_at": tx.now + result.retry_in_s, "running_s": result.running_s}
-            ended.append({"state": state, "keeps_output": result.keeps_output, **values, **times})
+            ended.append({"state": state, **values, **times})
     tx.run_each(_END_ATTEMPT, ended)
 
 
@@ -145,7 +159,7 @@ def _return_interrupted(tx: Transaction, job: LockedJob, values: Mapping[str, ob
     # Before it moves, so that if it merges into another job, that one takes over the failure.
     sql = """UPDATE jobs SET attempts = :attempts, error = coalesce(:error, error),
             cause = coalesce(:cause, cause), failing_since = coalesce(failing_since, :failed_at),
-            output = coalesce(:output, output), runs_alone = TRUE
+            exit_code = :exit_code, ended_runs = :ended_runs, runs_alone = TRUE
         WHERE id = :id"""
     tx.run(sql, **values)
     make_pending(tx, [job], _BACK_IN_ITS_PLACE)

@@ -1,44 +1,55 @@
 """Deletes what has outlived its use, in steps short enough that workers never notice."""
 
-from typing import Literal
-
-from qtop.stores.counters import BUCKET_S
+from qtop.config import EngineSettings
 from qtop.stores.database import Operations, Transaction, writes
+from qtop.stores.history.periods import HOUR, KEPT_S, MINUTE
+from qtop.stores.history.run_times import slow_from_s
 from qtop.stores.read.lanes import oldest_by_lane
-from qtop.stores.states import ENDED_AS, MERGED
-from qtop.stores.write.transitions import LockedJob, delete, lock_oldest
+from qtop.stores.records import JobOptions
+from qtop.stores.states import CANCELLED, DEAD, MERGED, PROCESSED, SAMPLED
+from qtop.stores.write.transitions import IdSet, LockedJob, delete, lock_oldest
 
 _STEP = 2000
-_BUCKETS_KEPT = 120 // BUCKET_S
+_MOST_EVENTS = 1_000_000
 _IS_EMPTY = "scheduled = 0 AND pending = 0 AND processing = 0 AND failed = 0 AND dead = 0"
+_LAST_SAMPLE = f"""SELECT max(state_at) FROM jobs INDEXED BY jobs_in_order
+    WHERE state = {SAMPLED} AND lane = :lane"""
 
 
 class Retention(Operations):
     @writes(durable=False)
-    def purge(self, tx: Transaction, state: Literal["processed", "cancelled", "dead"], keep_s: float) -> bool:
+    def purge_jobs(self, tx: Transaction, settings: EngineSettings) -> bool:
         """One step. True if there may be more."""
-        stored, before = ENDED_AS[state], tx.now - keep_s
-        lanes = [lane for lane, at in oldest_by_lane(tx, stored).items() if at <= before]
-        jobs: list[LockedJob] = []
-        while lanes and len(jobs) < _STEP:
-            jobs += lock_oldest(tx, stored, lanes.pop(), before, _STEP - len(jobs))
-        delete(tx, jobs)
-        return len(jobs) == _STEP
+        room = _STEP
+        for state in (PROCESSED, CANCELLED, SAMPLED, DEAD):
+            old: list[LockedJob] = []
+            for lane, oldest in oldest_by_lane(tx, state).items():
+                options = tx.options(lane)
+                if room and oldest <= (before := tx.now - _keep_s(state, options, settings)):
+                    jobs = lock_oldest(tx, state, lane, before, room)
+                    room -= len(jobs)
+                    is_default = options.keep is None and settings.keep_processed is None
+                    keeps_samples = state == PROCESSED and is_default and options.kind != "command"
+                    old += _without_samples(tx, jobs) if jobs and keeps_samples else jobs
+            delete(tx, old)
+        return not room
 
     @writes(durable=False)
-    def purge_records(self, tx: Transaction, keep_events_s: float) -> bool:
+    def purge_records(self, tx: Transaction) -> bool:
         """One step over old events, spent counters and pointers to jobs that are gone."""
-        bucket = int(tx.now / BUCKET_S)
-        tx.run("DELETE FROM counters WHERE bucket > 0 AND bucket < :first", first=bucket - _BUCKETS_KEPT)
-        # After a clock step.
-        tx.run("DELETE FROM counters WHERE bucket > :last", last=bucket + _BUCKETS_KEPT)
         tx.run(f"DELETE FROM counters WHERE bucket = 0 AND cause > 0 AND shard = 0 AND {_IS_EMPTY}")
-        sql = "DELETE FROM events WHERE id IN (SELECT id FROM events WHERE at < :before LIMIT :limit)"
-        events = tx.run(sql, before=tx.now - keep_events_s, limit=_STEP)
+        old = "at < :before", "id <= (SELECT max(id) FROM events) - :most"
+        limits = {"before": tx.now - KEPT_S[HOUR], "most": _MOST_EVENTS, "limit": _STEP}
+        deleted = [
+            tx.run(
+                f"DELETE FROM events WHERE id IN (SELECT id FROM events WHERE {each} LIMIT :limit)", **limits
+            )
+            for each in old
+        ]
         sql = f"""DELETE FROM jobs WHERE id IN (SELECT id FROM jobs AS pointer INDEXED BY jobs_in_order
             WHERE state = {MERGED} AND NOT EXISTS (SELECT 1 FROM jobs WHERE id = pointer.merged_into)
             LIMIT :limit)"""
-        return _STEP in (events, tx.run(sql, limit=_STEP))
+        return _STEP in (*deleted, tx.run(sql, limit=_STEP))
 
     @writes(durable=False)
     def take_vacuum_turn(self, tx: Transaction, every_s: float) -> bool:
@@ -46,3 +57,25 @@ class Retention(Operations):
         sql = """UPDATE meta SET vacuumed_at = :now
             WHERE vacuumed_at <= :now - :every_s OR vacuumed_at > :now + :every_s"""
         return bool(tx.run(sql, now=tx.now, every_s=every_s))
+
+
+def _keep_s(state: int, options: JobOptions, settings: EngineSettings) -> float:
+    if state == DEAD:
+        return float("inf") if settings.keep_dead is None else settings.keep_dead
+    return KEPT_S[MINUTE] if state == SAMPLED else options.keep_s(settings.keep_processed)
+
+
+def _without_samples(tx: Transaction, jobs: list[LockedJob]) -> list[LockedJob]:
+    """Sets aside one job a minute that had failed or was slow, or an incident would leave nothing to read."""
+    lane, chosen = jobs[0].lane, IdSet([job.id for job in jobs])
+    sql = f"""SELECT id, state_at FROM jobs WHERE {chosen.condition}
+        AND (ended_runs > 0 OR running_s >= :slow_s) ORDER BY state_at"""
+    if not (notable := tx.rows(sql, slow_s=slow_from_s(tx, tx.options(lane)), **chosen.parameters)):
+        return jobs
+    samples, last_at = set(), tx.values(_LAST_SAMPLE, lane=lane)[0] or 0
+    for job_id, ended_at in notable:
+        if abs(ended_at - last_at) >= MINUTE:
+            samples.add(job_id)
+            last_at = ended_at
+    tx.run(f"UPDATE jobs SET state = {SAMPLED} WHERE id = ANY(:ids)", ids=list(samples))
+    return [job for job in jobs if job.id not in samples]

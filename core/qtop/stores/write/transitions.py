@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from qtop.stores.database import Transaction, columns
 from qtop.stores.states import FAILED, MERGED, PENDING, UNGROUPED, WAITS_WITH_KEY
+from qtop.stores.write.runs import hand_over_runs
 
 
 class LockedJob(Struct, gc=False):
@@ -21,6 +22,7 @@ class LockedJob(Struct, gc=False):
     merged: int
     merged_into: int | None
     token: int | None
+    ended_runs: int
 
 
 class IdSet:
@@ -29,8 +31,12 @@ class IdSet:
     def __init__(self, ids: list[int]) -> None:
         first, last = min(ids), max(ids)
         is_run = last - first + 1 == len(ids)
-        self.condition = "id BETWEEN :first_id AND :last_id" if is_run else "id = ANY(:ids)"
+        self._test = "BETWEEN :first_id AND :last_id" if is_run else "= ANY(:ids)"
+        self.condition = self.condition_on("id")
         self.parameters = {"first_id": first, "last_id": last} if is_run else {"ids": ids}
+
+    def condition_on(self, column: str) -> str:
+        return f"{column} {self._test}"
 
 
 _SELECT = f"SELECT {columns(LockedJob)} FROM jobs"
@@ -80,7 +86,10 @@ def make_pending(tx: Transaction, jobs: Sequence[LockedJob], *changes: str, **va
 def delete(tx: Transaction, jobs: Sequence[LockedJob]) -> None:
     if jobs:
         count_moved(tx, jobs, None)
-        tx.run("DELETE FROM jobs WHERE id = ANY(:ids)", ids=[job.id for job in jobs])
+        chosen = IdSet([job.id for job in jobs])
+        tx.run(f"DELETE FROM jobs WHERE {chosen.condition}", **chosen.parameters)
+        for table in ("runs", "outputs"):
+            tx.run(f"DELETE FROM {table} WHERE {chosen.condition_on('job')}", **chosen.parameters)
 
 
 def count_moved(tx: Transaction, jobs: Sequence[LockedJob], state: int | None) -> None:
@@ -100,6 +109,7 @@ def regrouped(tx: Transaction, job: LockedJob, cause: int | None) -> LockedJob:
 
 def _merge(tx: Transaction, job: LockedJob, survivor: LockedJob) -> None:
     tx.run("UPDATE jobs SET merged = merged + :more WHERE id = :id", more=job.merged + 1, id=survivor.id)
+    hand_over_runs(tx, job.id, to=survivor.id)
     if job.state == FAILED:
         # Or a task that keeps failing, and keeps being requested, would never run out of attempts.
         sql = """UPDATE jobs SET attempts = greatest(attempts, (SELECT attempts FROM jobs WHERE id = :failed))
@@ -108,7 +118,7 @@ def _merge(tx: Transaction, job: LockedJob, survivor: LockedJob) -> None:
     if job.cause and not survivor.cause:
         # The work has still not succeeded, so its failure must not vanish with the job.
         survivor.cause = regrouped(tx, survivor, job.cause).cause
-        failure = "cause, failing_since, error, output"
+        failure = "cause, failing_since, error, exit_code"
         sql = f"UPDATE jobs SET ({failure}) = (SELECT {failure} FROM jobs WHERE id = :failed) WHERE id = :id"
         tx.run(sql, failed=job.id, id=survivor.id)
     move(tx, [job], MERGED, "merged_into = :survivor", "state_at = :now", survivor=survivor.id)

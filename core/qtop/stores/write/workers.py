@@ -6,6 +6,8 @@ import msgspec
 
 from qtop.model import WorkerReport
 from qtop.stores.database import Operations, Transaction, columns, reads, writes
+from qtop.stores.history.alerts import Trouble, open_span
+from qtop.stores.history.recorder import end_turn
 from qtop.stores.read.capacity import SILENCE
 from qtop.stores.records import (
     LogEntry,
@@ -110,17 +112,19 @@ class Workers(Operations):
         return tx.fetch(SupervisorStatus, sql, **tx.clocks)
 
     @writes(durable=False)
-    def mark_lost(self, tx: Transaction, supervisor: str, entry: LogEntry) -> bool:
+    def mark_lost(self, tx: Transaction, supervisor: SupervisorStatus, entry: LogEntry) -> bool:
         """Logs the loss once, however many supervisors notice it. True for the one that did."""
         sql = "UPDATE supervisors SET is_lost = TRUE WHERE id = :id AND NOT is_lost"
-        if is_first := bool(tx.run(sql, id=supervisor)):
+        if is_first := bool(tx.run(sql, id=supervisor.id)):
             tx.log(entry)
+            open_span(tx, Trouble.of_lost(supervisor))
         return is_first
 
     @writes(durable=False)
     def remove_supervisor(self, tx: Transaction, supervisor: str) -> None:
         _remove(tx, tx.values("SELECT id FROM workers WHERE supervisor = :id", id=supervisor))
         tx.run("DELETE FROM supervisors WHERE id = :id", id=supervisor)
+        end_turn(tx, supervisor)
 
     @writes(durable=False)
     def drop_silent(self, tx: Transaction, after_s: float) -> None:

@@ -15,7 +15,13 @@ from qtop.sources.systems.rq.keys import Keys, Overview, read_overview
 from qtop.sources.systems.rq.queues import read_queues
 from qtop.sources.systems.rq.registries import QueueRegistries, job_range, read_ranges
 from qtop.sources.systems.rq.retries import read_retries
-from qtop.sources.systems.rq.workers import count_workers, read_unlisted_workers, read_workers, unregister
+from qtop.sources.systems.rq.workers import (
+    add_running_jobs,
+    count_workers,
+    read_unlisted_workers,
+    read_workers,
+    unregister,
+)
 from qtop.targets import Target
 from qtop.text import cut, timestamp
 
@@ -48,7 +54,8 @@ class RqSource(ListingSource):
         workers = read_workers(redis, keys, overview, overview.workers)
         live_queues = {worker.queues for worker in workers.rows if worker.status == "active"}
         served = {name for names in live_queues for name in names}
-        queues = read_queues(redis, keys, overview, served)
+        found = read_queues(redis, keys, overview, served)
+        queues = found.rows
         unserved = [
             queue
             for queue in queues
@@ -59,6 +66,7 @@ class RqSource(ListingSource):
             workers.rows += unlisted.rows
             workers.idle |= unlisted.idle
         count_workers(queues, workers)
+        add_running_jobs(workers, found.running)
 
         def dead_range(queue: Queue) -> JobRange:
             failed = QueueRegistries.of(keys, queue.name).failed

@@ -28,6 +28,11 @@ class _Argument(Struct):
     end: int
 
 
+def task_in(description: str) -> str:
+    call = _CALL.fullmatch(description)
+    return call[1] if call else mask_text(description)
+
+
 def parse_call(description: str) -> Call:
     """From the first argument that is not plain, the rest stays text."""
     call = _CALL.fullmatch(description)

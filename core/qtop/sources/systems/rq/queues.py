@@ -3,7 +3,9 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
-from qtop.model import Queue, least
+from msgspec import Struct
+
+from qtop.model import Queue, RunningJob, least
 from qtop.sources.support import parsing
 from qtop.sources.support.redis import Command, Redis
 from qtop.sources.systems.rq.keys import Keys, Overview
@@ -12,7 +14,12 @@ from qtop.sources.systems.rq.running import Started, read_started
 from qtop.sources.systems.rq.waiting import Share, oldest_enqueued, read_shares
 
 
-def read_queues(redis: Redis, keys: Keys, overview: Overview, served: Iterable[str]) -> list[Queue]:
+class Queues(Struct):
+    rows: list[Queue]
+    running: list[RunningJob]
+
+
+def read_queues(redis: Redis, keys: Keys, overview: Overview, served: Iterable[str]) -> Queues:
     """`served` are the queues that workers name, which RQ does not list until they have had a job."""
     now = overview.now
     shares: dict[str, list[Share]] = defaultdict(list)
@@ -49,7 +56,8 @@ def read_queues(redis: Redis, keys: Keys, overview: Overview, served: Iterable[s
             running=running.longest,
         )
 
-    return list(map(queue, queues, queues.values(), deferred))
+    running = [job for each in started.values() for job in each.jobs]
+    return Queues(list(map(queue, queues, queues.values(), deferred)), running)
 
 
 def _first_due(

@@ -8,7 +8,7 @@ from qtop.model import RunningJob
 from qtop.sources.support import parsing
 from qtop.sources.support.job_times import longest_running, warn_after_s
 from qtop.sources.support.redis import Redis
-from qtop.sources.systems.rq.descriptions import parse_call
+from qtop.sources.systems.rq.descriptions import task_in
 from qtop.sources.systems.rq.jobs import started_job_ids
 from qtop.sources.systems.rq.keys import Keys, epoch
 
@@ -20,6 +20,7 @@ _NAMED_ABANDONED = 20
 
 class Started(Struct):
     abandoned: int = 0
+    jobs: list[RunningJob] = []
     longest: list[RunningJob] | None = []
 
 
@@ -42,15 +43,13 @@ def read_started(redis: Redis, keys: Keys, queues: Sequence[str], now: float) ->
     for queue, (abandoned, expired, _) in replies.items():
         for job in filter(None, map(jobs.get, expired or ())):
             job.orphaned = True
-        longest = longest_running([jobs[member] for member in members[queue] if member in jobs])
-        for job in longest or ():
-            job.task = parse_call(job.task).task
-        started[queue] = Started(abandoned or 0, longest)
+        own = [jobs[member] for member in members[queue] if member in jobs]
+        started[queue] = Started(abandoned or 0, [job for job in own if job], longest_running(own))
     return started
 
 
 def _running_jobs(redis: Redis, keys: Keys, members: list[str], now: float) -> dict[str, RunningJob | None]:
-    """By member, with the whole description as the task. None where the start is unknown."""
+    """By member. None where the start is unknown."""
     ids = started_job_ids(redis, keys, members)
     rows = redis.run([("HMGET", keys.job(job_id), *_FIELDS) for job_id in ids])
     jobs: dict[str, RunningJob | None] = {}
@@ -62,6 +61,6 @@ def _running_jobs(redis: Redis, keys: Keys, members: list[str], now: float) -> d
         jobs[member] = (
             None
             if running_s is None
-            else RunningJob(job_id, description or "?", running_s, limit_s, worker or None)
+            else RunningJob(job_id, task_in(description or "?"), running_s, limit_s, worker or None)
         )
     return jobs

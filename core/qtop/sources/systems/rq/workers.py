@@ -9,7 +9,7 @@ from itertools import chain
 from msgspec import Struct
 
 from qtop.errors import Refused
-from qtop.model import Queue, Worker
+from qtop.model import Queue, RunningJob, Worker
 from qtop.sources.support import parsing
 from qtop.sources.support.redis import Command, Redis
 from qtop.sources.systems.rq.keys import Keys, Overview, epoch
@@ -139,6 +139,15 @@ def count_workers(queues: Sequence[Queue], workers: Workers) -> None:
         queue.workers = live[queue.name]
         known_idle = (long_idle if queue.claimable else now_idle)[queue.name]
         queue.idle_workers = None if unknown[queue.name] and not known_idle else known_idle
+
+
+def add_running_jobs(workers: Workers, running: Sequence[RunningJob]) -> None:
+    by_worker = {job.worker: job for job in running if not job.orphaned}
+    for worker in workers.rows:
+        if job := by_worker.get(worker.id):
+            worker.jobs = (job,)
+        elif worker.active_jobs == 0:
+            worker.jobs = ()
 
 
 def unregister(redis: Redis, keys: Keys, overview: Overview, names: Sequence[str]) -> int:

@@ -1,4 +1,5 @@
--- Version 2: plain names, unknown counts for outside consumers, and heartbeats for supervisors.
+-- Version 2: plain names, unknown counts for outside consumers, heartbeats for supervisors,
+-- and attempts, output and history.
 -- Every write by a version 1 producer or supervisor names something that is renamed here, and so fails whole.
 
 DROP VIEW counts;
@@ -48,6 +49,8 @@ CREATE TABLE counters (
     failed_attempts INTEGER NOT NULL DEFAULT 0,
     last_start_at REAL NOT NULL DEFAULT 0,
     last_end_at REAL NOT NULL DEFAULT 0,
+    last_success_at REAL NOT NULL DEFAULT 0,
+    last_failure_at REAL NOT NULL DEFAULT 0,
     PRIMARY KEY (bucket, cause, lane, shard)
 ) WITHOUT ROWID;
 INSERT INTO counters (bucket, cause, lane, scheduled, pending, processing, processed, failed, dead, cancelled,
@@ -104,3 +107,97 @@ CREATE TABLE supervisors (
     is_lost INTEGER NOT NULL DEFAULT FALSE,
     load_fault TEXT
 );
+
+ALTER TABLE events ADD level TEXT NOT NULL DEFAULT 'info';
+ALTER TABLE events ADD job INTEGER;
+UPDATE events SET level = 'warning'
+    WHERE action IN ('lost', 'error') OR (action = 'run' AND message NOT LIKE '%) processed after %');
+CREATE INDEX events_besides_runs ON events (at) WHERE action <> 'run';
+
+CREATE TABLE runs (
+    job INTEGER NOT NULL,
+    attempt INTEGER NOT NULL,
+    started_at REAL,
+    ended_at REAL,
+    exit_code INTEGER,
+    worker TEXT,
+    worker_name TEXT,
+    error TEXT,
+    PRIMARY KEY (job, attempt)
+);
+
+CREATE TABLE outputs (
+    job INTEGER NOT NULL,
+    attempt INTEGER NOT NULL,
+    start INTEGER NOT NULL,
+    stop INTEGER NOT NULL,
+    size INTEGER NOT NULL,
+    text TEXT NOT NULL,
+    PRIMARY KEY (job, attempt, start)
+);
+
+CREATE TABLE history (
+    at INTEGER NOT NULL,
+    series INTEGER NOT NULL,
+    span_s INTEGER NOT NULL,
+    enqueued INTEGER,
+    processed INTEGER,
+    failed INTEGER,
+    pending INTEGER,
+    workers INTEGER,
+    waits BLOB,
+    runs BLOB,
+    PRIMARY KEY (span_s, at, series)
+) WITHOUT ROWID;
+
+CREATE TABLE recorder (
+    supervisor TEXT,
+    sampled_at REAL NOT NULL,
+    minutes_from REAL NOT NULL
+);
+INSERT INTO recorder (sampled_at, minutes_from) VALUES (0, 0);
+
+CREATE TABLE run_times (
+    queue TEXT NOT NULL,
+    task TEXT NOT NULL,
+    last_run_at REAL NOT NULL,
+    usual_s REAL NOT NULL,
+    p95_s REAL NOT NULL,
+    slow_s REAL,
+    slow_since REAL NOT NULL,
+    runs BLOB NOT NULL,
+    PRIMARY KEY (queue, task)
+);
+CREATE INDEX run_times_of_slow_tasks ON run_times (last_run_at) WHERE slow_s IS NOT NULL;
+
+CREATE TABLE alerts (
+    id INTEGER PRIMARY KEY,
+    subject TEXT NOT NULL,
+    rule TEXT NOT NULL,
+    severity TEXT NOT NULL,
+    queue TEXT,
+    task TEXT,
+    message TEXT NOT NULL,
+    started_at REAL NOT NULL,
+    ended_at REAL
+);
+CREATE INDEX alerts_by_end ON alerts (ended_at);
+CREATE INDEX alerts_by_subject ON alerts (subject, rule, ended_at);
+
+CREATE TABLE saved_polls (name TEXT PRIMARY KEY, value BLOB NOT NULL);
+
+-- Version 1 kept only a job's last attempt. States 4 to 6 are running or succeeded.
+ALTER TABLE jobs ADD ended_runs INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE jobs ADD exit_code INTEGER;
+ALTER TABLE jobs ADD worker_name TEXT;
+UPDATE jobs SET ended_runs = CASE WHEN state = 6 THEN attempts - 1
+        WHEN state IN (4, 5) THEN max(1, attempts - 1) ELSE max(1, attempts) END
+    WHERE attempts > CASE WHEN state BETWEEN 4 AND 6 THEN 1 ELSE 0 END
+        OR (state <> 6 AND coalesce(error, output) IS NOT NULL);
+INSERT INTO runs (job, attempt, started_at, ended_at, worker, error)
+    SELECT id, ended_runs, ended_at - running_s, coalesce(ended_at, state_at), worker, error FROM jobs
+    WHERE ended_runs > 0 AND state <> 6;
+INSERT INTO outputs (job, attempt, start, stop, size, text)
+    SELECT id, ended_runs + CASE WHEN state = 6 THEN 1 ELSE 0 END, 0, length(output), length(output), output
+    FROM jobs WHERE output IS NOT NULL;
+ALTER TABLE jobs DROP output;

@@ -34,7 +34,7 @@ class Sample(Struct, gc=False):
     rate_out: float | None = None
 
 
-class QueueHistory(Struct):
+class QueuePolls(Struct):
     samples: list[Sample]
     first_at: float  # The first poll, or the first after a gap too long to date what changed.
     moved_at: float  # The last poll that found work going on, or none to do.
@@ -49,8 +49,8 @@ class Onset(Struct):
     timestamp: str  # On the source's.
 
 
-class History(Struct):
-    queues: dict[str, QueueHistory] = {}
+class RecentPolls(Struct):
+    queues: dict[str, QueuePolls] = {}
     firing: dict[str, Onset] = {}
 
     def with_activity(self, snapshot: Snapshot, now: float) -> Snapshot:
@@ -66,7 +66,22 @@ class History(Struct):
                 onset = self.firing[_key(alert)]
                 alert.since, alert.firing_s = onset.timestamp, round(max(0, now - onset.at), 1)
 
-    def _recalled(self, queue: Queue, now: float) -> QueueHistory | None:
+    def is_new(self, alert: Alert) -> bool:
+        return _key(alert) not in self.firing
+
+    def latest_samples(self) -> dict[str, Sample]:
+        return {name: polls.samples[-1] for name, polls in self.queues.items()}
+
+    def activity_since(self, earlier: dict[str, Sample]) -> dict[str, Activity]:
+        """Of the queues that are in both."""
+        latest = self.latest_samples()
+        return {
+            name: _activity([earlier[name], latest[name]], _FORGET_AFTER_S)
+            for name in latest
+            if name in earlier
+        }
+
+    def _recalled(self, queue: Queue, now: float) -> QueuePolls | None:
         past = self.queues.get(queue.name)
         return past if past and 0 < now - past.samples[-1].at < _FORGET_AFTER_S else None
 
@@ -84,16 +99,16 @@ class History(Struct):
             workers_gone_s=_age(past.workers_gone_at, now),
         )
 
-    def _extended(self, queue: Queue, now: float) -> QueueHistory:
+    def _extended(self, queue: Queue, now: float) -> QueuePolls:
         sample, past = _sample(queue, now), self._recalled(queue, now)
         if past is None:
-            return QueueHistory([sample], first_at=now, moved_at=now - _known_stall_s(queue))
+            return QueuePolls([sample], first_at=now, moved_at=now - _known_stall_s(queue))
         samples, last = past.samples, past.samples[-1]
         crowded = len(samples) > 1 and last.at - samples[-2].at < _SAMPLE_SPACING_S
         worked = _shows_work(last, sample)
         moved = worked or not (last.pending or last.processing)
         is_recent = now - last.at <= _LONGEST_RECENT_GAP_S
-        return QueueHistory(
+        return QueuePolls(
             [*samples[1 - _KEPT_SAMPLES : -1 if crowded else None], sample],
             first_at=now if moved and not is_recent else past.first_at,
             moved_at=now if moved else past.moved_at,

@@ -1,0 +1,54 @@
+"""Cuts a job's output into the chunks that are stored.
+
+A cut depends only on the bytes since the last, so that the supervisor, which saves output as it comes, and
+the worker, which sends the rest at the end, make the same chunks.
+"""
+
+import re
+from collections.abc import Callable, Iterable
+
+from qtop.engine.shared_memory import Stretch
+from qtop.output import Chunk
+from qtop.terminal_text import compacted
+
+_LEAST_BYTES = 16 * 1024
+_MOST_BYTES = 64 * 1024
+_LONGEST_HELD_BYTES = 4096
+# No token starts like these, so they may be shown before their end is known.
+_HARMLESS_WORD = rb"""(?x) [A-Za-z]? [a-z]{0,12} [.:?!]* | [.#=*>-]+
+    | [(\[]? [\d.,:]* (?: % | [A-Za-z]{0,3} (?:/s)? ) [)\]]?"""
+
+
+def chunks_of(stretches: Iterable[Stretch], mask: Callable[[str], str]) -> list[Chunk]:
+    chunks = []
+    for offset, data in stretches:
+        start = 0
+        while start < len(data):
+            stop = _next_cut(data, start)
+            text = mask(compacted(data[start:stop].decode(errors="replace")))
+            chunks.append(Chunk(offset + start, offset + stop, text))
+            start = stop
+    return chunks
+
+
+def without_unfinished_word(stretch: Stretch) -> Stretch:
+    """The start of a secret may not be known for one."""
+    start, data = stretch
+    if data[-1:].isspace():
+        return stretch
+    word = data[-_LONGEST_HELD_BYTES:].rsplit(None, 1)[-1]
+    visible = compacted(word.decode(errors="replace")).encode()
+    return stretch if re.fullmatch(_HARMLESS_WORD, visible) else Stretch(start, data[: -len(word)])
+
+
+def _next_cut(data: bytes, start: int) -> int:
+    least, most = start + _LEAST_BYTES, start + _MOST_BYTES
+    if (line_break := data.find(b"\n", least, most)) >= 0:
+        return line_break + 1
+    if len(data) <= most:
+        return len(data)
+    for separator in (b"\r", b" "):
+        if (found := data.rfind(separator, least, most)) >= 0:
+            return found
+    # Not inside a character.
+    return next((cut for cut in range(most, most - 4, -1) if data[cut] >> 6 != 0b10), most)

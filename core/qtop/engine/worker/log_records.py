@@ -1,0 +1,27 @@
+"""Makes a job's `logging` records part of its output, wherever the app's own handlers send them."""
+
+import logging
+from collections.abc import Callable
+from contextlib import suppress
+
+from qtop.engine.worker.errors import LOGGER
+
+_FORMATTER = logging.Formatter("%(asctime)s %(levelname)s %(name)s: %(message)s", "%H:%M:%S")
+
+
+def capture_log_records(printed_bytes: Callable[[], int], keep: Callable[[bytes], None]) -> None:
+    """It adds no handler, since with one a later `basicConfig` would do nothing."""
+    if not logging.root.handlers and logging.lastResort:
+        logging.root.setLevel(min(logging.root.level, logging.INFO))
+        logging.lastResort.setLevel(logging.INFO)
+        logging.lastResort.setFormatter(_FORMATTER)
+    call_handlers = logging.Logger.callHandlers
+
+    def call_and_keep(logger: logging.Logger, record: logging.LogRecord) -> None:
+        before = printed_bytes()
+        call_handlers(logger, record)
+        if printed_bytes() == before and record.levelno >= logging.INFO and record.name != LOGGER:
+            with suppress(Exception):  # A bad format has been reported by the handlers.
+                keep(f"{_FORMATTER.format(record)}\n".encode(errors="backslashreplace"))
+
+    logging.Logger.callHandlers = call_and_keep  # type: ignore[assignment, method-assign]

@@ -1,0 +1,146 @@
+"""Each alert from its start to its end, with a line in the log for both."""
+
+from collections.abc import Iterator, Sequence
+from typing import Literal
+
+import msgspec
+from msgspec import Struct
+
+from qtop.model import AlertSpan, JudgedSnapshot
+from qtop.stores.database import Transaction, columns
+from qtop.stores.history.periods import HOUR, KEPT_S
+from qtop.stores.records import LogEntry, SupervisorStatus
+from qtop.text import cut, duration, timestamp
+
+_ACTOR = "qtop"
+_MOST_SPANS = 100_000
+_LONGEST_MESSAGE = 500
+
+
+class Trouble(Struct):
+    """Something that is wrong now."""
+
+    rule: str
+    subject: str
+    severity: Literal["warning", "critical"]
+    queue: str | None
+    task: str | None
+    message: str
+    age_s: float = 0
+
+    @classmethod
+    def of_lost(cls, supervisor: SupervisorStatus) -> "Trouble":
+        message = f"supervisor {supervisor.name} on {supervisor.hostname} is down"
+        return cls("supervisor_down", supervisor.id, "critical", None, None, message, supervisor.silent_s)
+
+
+class _SpanRow(Struct):
+    id: int
+    rule: str
+    subject: str
+    severity: Literal["warning", "critical"]
+    queue: str | None
+    task: str | None
+    message: str
+    started_at: float
+    ended_at: float | None
+
+
+_SELECT = f"SELECT {columns(_SpanRow)} FROM alerts INDEXED BY alerts_by_end"
+# It starts no earlier than its last span ended, though its trouble may be older.
+_OPEN = """INSERT INTO alerts (rule, subject, severity, queue, task, message, started_at)
+    VALUES (:rule, :subject, :severity, :queue, :task, :message, greatest(:started_at,
+        (SELECT coalesce(max(ended_at), 0) FROM alerts WHERE subject = :subject AND rule = :rule)))"""
+
+
+def troubles_in(snapshot: JudgedSnapshot) -> Iterator[Trouble]:
+    queues = {queue.name: queue for queue in snapshot.queues}
+    for alert in snapshot.alerts:
+        task = None
+        if queue := queues.get(alert.queue or ""):
+            by_rule = {
+                "dead_jobs": queue.top_dead or queue.top_failure,
+                "failure_rate": queue.top_failure,
+                "stuck": queue.running[0] if queue.running else None,
+            }
+            task = culprit.task if (culprit := by_rule.get(alert.rule)) else None
+        age_s = alert.firing_s or 0
+        yield Trouble(alert.rule, alert.queue or "", alert.severity, alert.queue, task, alert.message, age_s)
+    for queue in snapshot.queues:
+        for slow in queue.slow_tasks or ():
+            subject, message = f"{queue.name}\n{slow.task}", f"{queue.name}: {slow.evidence}"
+            yield Trouble("slow_task", subject, "warning", queue.name, slow.task, message, slow.slow_for_s)
+
+
+def track(tx: Transaction, troubles: Sequence[Trouble]) -> None:
+    """These are all that there are, so any other has ended."""
+    going_on = {
+        (row.rule, row.subject): row for row in tx.fetch(_SpanRow, f"{_SELECT} WHERE ended_at IS NULL")
+    }
+    present = {(trouble.rule, tx.storable(trouble.subject)): trouble for trouble in reversed(troubles)}
+    for key, row in going_on.items():
+        if key not in present:
+            tx.run(
+                "UPDATE alerts SET ended_at = greatest(started_at, :now) WHERE id = :id",
+                now=tx.now,
+                id=row.id,
+            )
+            message = f"{row.rule} ended after {duration(tx.age(row.started_at))}. It was: {row.message}"
+            tx.log(LogEntry(_ACTOR, "resolved", message, "ok"))
+    for key, trouble in present.items():
+        if (known := going_on.get(key)) is None:
+            open_span(tx, trouble)
+            tx.log(LogEntry(_ACTOR, "alert", f"{trouble.rule} began. {trouble.message}", trouble.severity))
+        elif (known.severity, trouble.severity) == ("warning", "critical"):
+            sql = "UPDATE alerts SET severity = 'critical', message = :message WHERE id = :id"
+            tx.run(sql, message=_stored(tx, trouble.message), id=known.id)
+
+
+def open_span(tx: Transaction, trouble: Trouble) -> None:
+    row = {
+        name: _stored(tx, value) if name == "message" else tx.storable(value) if type(value) is str else value
+        for name, value in msgspec.structs.asdict(trouble).items()
+    }
+    tx.run(_OPEN, started_at=tx.now - trouble.age_s, **row)
+
+
+def spans(
+    tx: Transaction, limit: int, since: float = 0, until: float = 1e18, queues: set[str] | None = None
+) -> list[AlertSpan]:
+    """Those that go on, and then the latest to end. With `queues`, theirs and the whole target's."""
+    bearing = "started_at <= :until" + (
+        "" if queues is None else " AND (queue IS NULL OR queue = ANY(:queues))"
+    )
+    values = {"limit": limit, "since": since, "until": until, "queues": sorted(queues or [""])}
+    rows = [
+        row
+        for condition in ("ended_at IS NULL", "ended_at >= :since")
+        for row in tx.fetch(
+            _SpanRow,
+            f"{_SELECT} WHERE {condition} AND {bearing} ORDER BY ended_at DESC, started_at DESC LIMIT :limit",
+            **values,
+        )
+    ]
+    return [
+        AlertSpan(
+            rule=row.rule,
+            severity=row.severity,
+            queue=row.queue,
+            task=row.task,
+            message=row.message,
+            started_at=timestamp(row.started_at),
+            ended_at=None if row.ended_at is None else timestamp(row.ended_at),
+            duration_s=round(max(0, (row.ended_at or tx.now) - row.started_at), 1),
+        )
+        for row in rows[:limit]
+    ]
+
+
+def purge_spans(tx: Transaction) -> None:
+    tx.run("DELETE FROM alerts WHERE ended_at < :before", before=tx.now - KEPT_S[HOUR])
+    sql = "DELETE FROM alerts WHERE id <= (SELECT max(id) FROM alerts) - :most AND ended_at + 0 IS NOT NULL"
+    tx.run(sql, most=_MOST_SPANS)
+
+
+def _stored(tx: Transaction, message: str) -> str:
+    return tx.storable(cut(message, _LONGEST_MESSAGE))
