@@ -4,6 +4,7 @@ import asyncio
 import time
 
 from textual.events import Key
+from textual.keys import _character_to_key
 
 from qtop.config import load_settings
 from qtop.monitor import Monitor
@@ -42,8 +43,7 @@ class User:
     async def press(self, *keys):
         """Pilot's own `press` waits for the whole process to idle after each key, which is slow."""
         for key in keys:
-            name = {"/": "slash", "?": "question_mark", ",": "comma", "!": "exclamation_mark"}.get(key, key)
-            name = {"@": "at", ":": "colon", " ": "space"}.get(name, name)
+            name = _character_to_key(key) if len(key) == 1 else key
             self.app.post_message(Key(name, key if len(key) == 1 else None))
         await self.pilot.pause(0)
 

@@ -1,9 +1,12 @@
 import threading
 
 import pytest
+from msgspec.structs import replace
 
 from qtop.errors import Unavailable
-from tests.console.scripted import dead_job, pending_job
+from qtop.model import Run
+from qtop_tui.console.views import acting
+from tests.console.scripted import NOW, dead_job, pending_job
 
 pytestmark = pytest.mark.anyio
 
@@ -44,7 +47,7 @@ async def test_pages_are_fetched_as_the_cursor_nears_them(console, source):
         assert source.pages_read == 5
         source.stored[-1] = dead_job(1000)
         await user.press("r")
-        await user.sees("▌1000  dead")
+        await user.sees("▌1000 dead")
         assert source.pages_read <= 7
 
 
@@ -146,3 +149,47 @@ async def test_faults_in_listing_and_acting_are_shown(console, source):
         await user.sees("The store is locked.", "Press r to retry.")
         await user.press("1", "u", "y")
         await user.sees("✖ The store is locked.")
+
+
+async def test_a_term_is_hinted_at_and_is_an_error_only_once_it_is_finished(console):
+    async with console() as user:
+        await user.press("3", "/")
+        await user.sees("state:dead queue:mail task:send* worker:NAME since:02:30")
+        await user.press(*"report-1 state:pe")
+        await user.sees("esc clear  pending", "7 jobs")
+        await user.press("enter")
+        await user.sees("'pe' is not a state.", "terms such as")
+        await user.press("/", *"nding", "enter")
+        await user.sees("7 jobs", "/ report-1 state:pending")
+
+
+async def test_a_scheduled_job_can_be_run_now(console, source):
+    source.stored = [replace(pending_job(1), state="scheduled")]
+    async with console() as user:
+        await user.press("3")
+        await user.sees("n run now")
+        await user.press("n")
+        await user.sees("Brought forward job 1 (render).")
+        assert source.performed == [("run_now", ["1"])]
+
+
+async def test_details_show_how_each_attempt_ended(console, source):
+    ran = {"worker_name": "billing-1", "started_at": NOW, "ended_at": NOW, "running_s": 2}
+    runs = [Run(attempt=1, exit_code=23, error="partial transfer", **ran), Run(attempt=2, exit_code=0, **ran)]
+    source.stored = [dead_job(1, state="processed", error=None, runs=runs)]
+    async with console() as user:
+        await user.press("3")
+        await user.sees("1 job ", "30.0s")
+        await user.press("enter")
+        await user.sees("2.0s  billing-1  exit 23  partial transfer", "exit 0   succeeded")
+
+
+async def test_a_repeated_no_does_not_run_the_job(console, source, monkeypatch):
+    monkeypatch.setattr(acting, "_STRAY_ANSWER_S", 60)
+    source.stored = [replace(pending_job(1), state="scheduled")]
+    async with console() as user:
+        await user.press("3")
+        await user.sees("1 job ")
+        await user.press("c", "n", "n", "c", "y", "y")
+        await user.sees("Cancelled job 1")
+        assert (source.performed, user.app.clipboard) == ([("cancel", ["1"])], "")

@@ -22,6 +22,12 @@ TASKS = """
     def fail(why):
         raise ValueError(why)
 """
+COPY = r"""
+printf '\033]0;owned\007\033[32m50%% done'
+until [ -e "$1" ]; do sleep 0.05; done
+printf '\r99%% done\ndisk full\n'
+exit 23
+"""
 
 
 @pytest.fixture
@@ -118,7 +124,7 @@ def test_a_bulk_action_touches_only_the_jobs_it_asked_about(store, let_jobs_die)
         terminal.send("y")
         terminal.wait_for("Discarded 400 jobs.")
     assert [job.args for job in store.jobs(JobFilter(states=("dead",))).jobs] == [["late"]] * 5
-    assert [event.action for event in store.events() if "400" in event.message] == ["discard"]
+    assert ["400" in event.message for event in store.events() if event.action == "discard"] == [True]
 
 
 def test_unregister_acts_on_the_id_it_named_or_says_that_it_has_gone(store):
@@ -148,5 +154,23 @@ def test_a_lone_escape_key_closes_a_dialog(store):
         terminal.send("?")
         terminal.wait_for("Everywhere")
         terminal.send(ESCAPE)
-        terminal.wait_for("No workers")
-        assert "Everywhere" not in terminal.text
+        terminal.until(lambda: "No workers" in terminal.text and "Everywhere" not in terminal.text)
+
+
+def test_a_running_command_is_followed_from_its_worker_to_its_end(store, home, tmp_path, qtop):
+    script = tmp_path / "copy.sh"
+    script.write_text(COPY)
+    with (home / "config.toml").open("a") as settings:
+        settings.write(f'\n[tasks.copy]\ncommand = ["sh", "{script}", "{tmp_path / "go"}"]\nretries = 0')
+    qtop("queue", "copy", "--target", store.target.address)
+    with (
+        Terminal(QTOP, "work", "--workers", 1, "--target", store.target.address),
+        console_on(store) as terminal,
+    ):
+        terminal.wait_for("copy #2 for")
+        terminal.send("l")
+        terminal.wait_for("Attempt 1 of 1 · running", "50% done")
+        (tmp_path / "go").touch()
+        terminal.wait_for("exit 23", "99% done", "disk full")
+        assert "50%" not in terminal.text
+        assert b"owned" not in terminal.output

@@ -1,5 +1,6 @@
 """What real terminals do to the console: signals, job control, odd input and few colours."""
 
+import base64
 import re
 import signal
 import sys
@@ -168,3 +169,18 @@ def test_the_mouse_is_left_to_the_terminal_until_it_is_asked_for():
         column = terminal.text.index("Queues") + 1
         terminal.send(f"\x1b[<0;{column};1M\x1b[<0;{column};1m")
         terminal.wait_for("Due Tasks")
+
+
+def test_a_key_typed_while_it_starts_is_not_lost():
+    with scripted() as terminal:
+        terminal.send("3")
+        terminal.wait_for("16 jobs")
+
+
+def test_copying_asks_the_terminal_and_passes_on_no_control_character():
+    with scripted(r'source.workers = [worker("one", id="a\x1b[201~\nb")]') as terminal:
+        terminal.wait_for("1 worker")
+        terminal.send("y")
+        terminal.wait_for("Copied")
+        copied = re.search(rb"\x1b\]52;c;(.*?)\x07", terminal.output)[1]
+        assert base64.b64decode(copied).decode() == "a\ufffd[201~ b"

@@ -6,12 +6,14 @@ from contextlib import suppress
 import msgspec
 
 from qtop.health import lacking_evidence
-from qtop.model import Job, JudgedQueue, JudgedSnapshot
+from qtop.model import Job, JudgedQueue, JudgedSnapshot, Run
 from qtop.text import clean, duration, rate, short_duration
 from qtop.times import epoch_s, local_time
 
 UNKNOWN = "—"
 NEVER = "never"
+
+_HALF_A_YEAR_S = 182 * 86400
 
 
 def text(value: object) -> str:
@@ -46,6 +48,16 @@ def clock(iso_time: str | None) -> str:
     return text(iso_time)
 
 
+def short_clock(iso_time: str | None) -> str:
+    """Like `clock`, for a narrow column: 16:00:00, or Jan 02 16:00, or from half a year away, 2027-01-02."""
+    with suppress(ValueError, OverflowError, OSError):
+        at = epoch_s(iso_time or "")
+        if " " in local_time(at):
+            is_near = abs(time.time() - at) < _HALF_A_YEAR_S
+            return time.strftime("%b %d %H:%M" if is_near else "%Y-%m-%d", time.localtime(at))
+    return clock(iso_time)
+
+
 def running_time(seconds: float | None) -> str:
     return UNKNOWN if seconds is None else short_duration(seconds)
 
@@ -75,6 +87,11 @@ def attempts(job: Job) -> str:
     if job.attempts is None or job.max_attempts is None:
         return count(job.attempts)
     return f"{job.attempts}/{job.max_attempts}"
+
+
+def error_beside_exit_code(run: Run) -> str:
+    """The attempt's error, without the words that only repeat its exit code."""
+    return (run.error or "").removeprefix(f"exit status {run.exit_code}").removeprefix(": ")
 
 
 def arguments(job: Job) -> str:

@@ -1,10 +1,10 @@
 """An action from key to outcome: fix its ids, ask, carry it out and say how it went."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from textual.screen import Screen
 
@@ -15,14 +15,19 @@ from qtop.monitor import Monitor
 from qtop_tui.console import background
 from qtop_tui.console.lines import Tone, progress_bar
 from qtop_tui.console.messages import Acted, Notice
-from qtop_tui.console.screens.confirm import ConfirmDialog
+
+if TYPE_CHECKING:
+    from qtop_tui.console.screens.confirm import ConfirmDialog
+
+Which = Sequence[str] | JobFilter
 
 
 @dataclass
 class Selection:
-    which: Sequence[str] | JobFilter = ()
+    which: Which = ()
     label: str | None = None  # A friendlier name for a lone id.
     scope: str = ""  # More about them, for the confirmation.
+    marked: Sequence[tuple[str, Which]] = ()  # In place of `which`: each marked row's name, and its subjects.
 
 
 @dataclass
@@ -31,26 +36,38 @@ class ActionRun:
     monitor: Monitor
     action: str
     selection: Selection
+    on_answer: Callable[[bool], object]
 
     async def begin(self) -> None:
         """Any dialog opens at once, so that the next key goes to it. The rest happens in the background."""
-        action, in_bulk = ACTIONS[self.action], isinstance(self.selection.which, JobFilter)
+        from qtop_tui.console.screens.confirm import ConfirmDialog
+
+        action, selection = ACTIONS[self.action], self.selection
+        in_bulk = isinstance(selection.which, JobFilter) or bool(selection.marked)
         dialog = None
         if action.destroys or in_bulk or action.subject is None:
-            dialog = ConfirmDialog(action, self.selection.scope, ids_known=not in_bulk)
+            names = [name for name, _ in selection.marked]
+            dialog = ConfirmDialog(action, selection.scope, names, self.on_answer, ids_known=not in_bulk)
             await self.screen.app.push_screen(dialog)
         self.screen.run_worker(self._run(dialog))
 
-    async def _run(self, dialog: ConfirmDialog | None) -> None:
-        plan = await background.run(
-            partial(self.monitor.plan, self.action, self.selection.which, self.selection.label)
-        )
+    async def _run(self, dialog: "ConfirmDialog | None") -> None:
+        plan = await background.run(self._plan)
         if isinstance(plan, QtopError):
             self._abort(dialog, str(plan), "critical")
         elif plan.action.subject and not plan.ids:
-            self._abort(dialog, f"No matching job is in a state to {self.action}.", "warning")
+            self._abort(dialog, f"No matching job is in a state to {plan.action.title.lower()}.", "warning")
         elif dialog is None or await dialog.ask(plan):
             await self._perform(plan)
+
+    def _plan(self) -> Plan:
+        plan, selection = partial(self.monitor.plan, self.action), self.selection
+        if not selection.marked:
+            return plan(selection.which, selection.label)
+        ids: list[str] = []
+        for _, which in selection.marked:
+            ids += plan(which).ids if isinstance(which, JobFilter) else which
+        return plan(ids)
 
     async def _perform(self, plan: Plan) -> None:
         loop = asyncio.get_running_loop()
@@ -72,7 +89,7 @@ class ActionRun:
         bar = f" {progress_bar(done, total)} {done:,} of {total:,}" if total > 1 else ""
         self.screen.post_message(Notice(f"{plan.question.removesuffix('?')}…{bar}", "accent", lasting=True))
 
-    def _abort(self, dialog: ConfirmDialog | None, reason: str, tone: Tone) -> None:
+    def _abort(self, dialog: "ConfirmDialog | None", reason: str, tone: Tone) -> None:
         if dialog:
             dialog.action_answer(False)
         self.screen.post_message(Notice(reason, tone))

@@ -53,13 +53,24 @@ class ConsoleApp(TerminalApp, inherit_bindings=False):
             self.unregister_theme(name)
         self.stylesheet.set_variables(self.get_css_variables())
 
-    async def on_mount(self) -> None:
+    def on_load(self) -> None:
+        # After mounting, when Textual would throw away what is drawn, but ahead of any key typed early.
+        self.call_later(self._show_main)
+
+    def on_mount(self) -> None:
         # A key pressed while blurred sets app_focus with no AppFocus event, so watch the value.
         self.watch(self, "app_focus", lambda focused: self.main.set_unfocused(not focused), init=False)
         self.app_resume_signal.subscribe(self, lambda _: self._repaint_after_stop())
+
+    async def _show_main(self) -> None:
         await self.push_screen(self.main)
         if self._theme_errors:
             self.main.post_message(Notice(" ".join(self._theme_errors), "warning"))
+
+    def refresh_css(self, animate: bool = True) -> None:
+        # Choosing the first theme asks for this before there is a screen, which would parse all styles twice.
+        if self.screen_stack:
+            super().refresh_css(animate)
 
     def on_unmount(self) -> None:
         self._release(self.main.poller.monitor)
@@ -130,7 +141,7 @@ class ConsoleApp(TerminalApp, inherit_bindings=False):
     async def _open_context(self, name: str) -> None:
         def open_monitor() -> Monitor:
             target = resolve_target(name, self._settings, read_only=self._first_monitor.target.read_only)
-            return Monitor(target, self._settings)
+            return Monitor(target, self._settings, records=True)
 
         monitor = await background.run(open_monitor) if name else self._first_monitor
         if isinstance(monitor, QtopError):

@@ -45,7 +45,7 @@ def header(poller: Poller, current: str, width: int) -> list[Line]:
         room = width - width_of(tabs) - len("   ● Live 59s")  # So that the tabs hold still in any state.
         if room >= min(len(_shortened(label, _ENOUGH_OF_TARGET)), _ENOUGH_OF_TARGET):
             break
-    has_brand = len(f" qtop {label}   ✖ Offline 59s") + width_of(tabs) <= width
+    has_brand = len(f" qtop {_shortened(label, room)}   ✖ Offline 59s") + width_of(tabs) <= width
     brand = [Span(" qtop ", "accent")] if has_brand else []
     room = min(room, width - width_of([*tabs, indicator]) - 3)
     target = _shortened(label, room)
@@ -82,14 +82,18 @@ def message(text: str, tone: Tone, width: int) -> list[Line]:
     return paragraph(text, width - 1, tone, [Span(f" {symbol} ", tone)])[:_LONGEST_MESSAGE_LINES]
 
 
-def footer(keys: Sequence[Key], last: Sequence[Key], width: int) -> list[Line]:
-    """As many of `keys` as fit, in order; `last` always."""
-    right = [span for key in last for span in _hint(key)]
+def footer(keys: Sequence[Key], last: Sequence[Key], width: int, note: Sequence[Span] = ()) -> list[Line]:
+    """As many of `keys` as fit, in order; `note` and `last` always."""
+    right = [*note, *hints(last)]
     left: Line = []
     for key in keys:
         if width_of([*left, *_hint(key), *right]) <= width:
             left += _hint(key)
     return [spread(left, right, width)]
+
+
+def hints(keys: Sequence[Key]) -> Line:
+    return [span for key in keys for span in _hint(key)]
 
 
 def _hint(key: Key) -> Line:

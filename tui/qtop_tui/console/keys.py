@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from msgspec import Struct
+from msgspec.structs import replace
 from textual.binding import Binding, BindingType
 
 
@@ -43,17 +44,27 @@ START_KEYS = (
 HISTORY = Key("h", "history", "history", "History, in charts")
 OUTPUT = Key("l", "output", "output", "Read the job's output")
 REVERSE = Key("S", "reverse", None, "Reverse the order")
-BACK = Key("escape", "back", None, "Close the details, or clear the filter")
-LIST_KEYS = (FILTER, SORT, REVERSE, BACK)
+BACK = Key("escape", "back", None, "Close details, unmark, unfilter")
+MARK = Key("space", "mark", "mark", "Mark rows for an action")
+COPY = Key("y", "copy", "copy", "Copy the id")
+LIST_KEYS = (FILTER, SORT, REVERSE, BACK, MARK, COPY, HISTORY, OUTPUT)
+# For help, which shows several keys as one.
+MOVING_KEYS = (
+    Key("↑↓ jk", "", None, "Move; page keys too"),
+    Key("g G", "", None, "First or last row"),
+    Key("J K", "", None, "Scroll the details"),
+)
+TYPING_HINTS = (Key("enter", "", "keep", ""), Key("escape", "", "clear", ""))
 
 REFRESH = Key("r", "refresh", "refresh", "Refresh now")
 TOGGLE_POLLING = Key("p", "toggle_polling", "pause", "Pause or resume polling")
+RESUME_POLLING = replace(TOGGLE_POLLING, hint="resume polling")
 SETTINGS = Key("comma", "app.settings", "settings", "Settings")
 PALETTE = Key(":", "app.command_palette", None, "Command palette")
 HELP = Key("?", "help", "help", "Help")
 QUIT = Key("q", "app.quit", "quit", "Quit")
 GLOBAL_KEYS = (
-    Key("!", "headline", None, "Go to what the headline is about"),
+    Key("!", "headline", None, "Go to the headline's subject"),
     REFRESH,
     TOGGLE_POLLING,
     Key("@", "app.contexts", None, "Switch context"),

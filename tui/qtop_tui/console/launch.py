@@ -4,19 +4,24 @@ import gc
 import os
 import signal
 from collections.abc import Iterator
+from concurrent.futures import wait
 from contextlib import contextmanager
 
 from qtop.errors import BadInput
 from qtop.monitor import Monitor
-from qtop_tui.console.poll_result import start_poll
-from qtop_tui.console.themes import PLAIN_THEME, Themes
 
+_FIRST_POLL_WAIT_S = 0.05
 _HANDLED_SIGNALS = (signal.SIGTERM, signal.SIGHUP, signal.SIGINT, signal.SIGTSTP, signal.SIGCONT)
 _SIXTEEN_COLOR_TERMINALS = ("linux", "screen", "ansi", "cons25", "xterm-color", "xterm-16color")
 
 
 def run_console(monitor: Monitor, *, interval_ms: int | None = None, theme: str | None = None) -> None:
     """Run until the user quits. The caller has checked that there is a terminal, and closes `monitor`."""
+    # Starting makes many objects and no garbage. Never collecting them shortens it by a tenth.
+    gc.disable()
+    from qtop_tui.console.poll_result import start_poll
+    from qtop_tui.console.themes import PLAIN_THEME, Themes
+
     themes = Themes()
     if theme is not None and (error := themes.error_for(theme)):
         raise BadInput(error)
@@ -26,13 +31,13 @@ def run_console(monitor: Monitor, *, interval_ms: int | None = None, theme: str 
         os.environ.pop("NO_COLOR", None)  # Empty means unset, but Textual would heed it.
     first = start_poll(monitor)
 
-    # Imports make many objects and no garbage. Never collecting them shortens the start by a tenth.
-    gc.disable()
     import asyncio
 
     from qtop_tui.console.app import ConsoleApp
     from qtop_tui.console.poller import Poller
 
+    # A local poll gets little done while this thread computes. Letting it end saves drawing an empty screen.
+    wait([first], _FIRST_POLL_WAIT_S)
     gc.freeze()
     gc.enable()
     app = ConsoleApp(Poller(monitor, interval_ms, first), themes, theme)

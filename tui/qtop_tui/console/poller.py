@@ -80,6 +80,11 @@ class Poller:
             return f"Not connected to {self.monitor.target.label} yet."
         return self.latest.refusals.get(action)
 
+    def toggle_pause(self) -> None:
+        self.paused_by_user = not self.paused_by_user
+        if not self.paused:
+            self.refresh()
+
     def refresh(self) -> None:
         """Poll now, even while paused; or, if a poll is under way, right after it."""
         self._wanted.set()
@@ -96,7 +101,7 @@ class Poller:
         self._wanted.clear()
         began = self._polling_since = time.monotonic()
         pending, self._first = self._first or start_poll(self.monitor), None
-        result = await asyncio.wrap_future(pending)
+        result = pending.result() if pending.done() else await asyncio.wrap_future(pending)
         self._polling_since = None
         if isinstance(result, QtopError):
             self._error = result

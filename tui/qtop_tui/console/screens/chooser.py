@@ -1,6 +1,5 @@
 """Pick one of a list, typing to narrow it."""
 
-import asyncio
 from collections.abc import Sequence
 from typing import ClassVar
 
@@ -11,8 +10,8 @@ from textual.binding import BindingType
 from qtop_tui.console.keys import bind
 from qtop_tui.console.lines import Span
 from qtop_tui.console.screens.dialog import Dialog
-from qtop_tui.console.views.listing import FilterBox
 from qtop_tui.console.widgets.columns import Column, cell
+from qtop_tui.console.widgets.filter_box import FilterBox
 from qtop_tui.console.widgets.table import Table
 
 _MOST_ROWS = 12
@@ -62,10 +61,7 @@ class Chooser(Dialog[str]):
             self._table.show(matching, from_top=True)
 
     async def action_choose(self) -> None:
-        # Letters typed just before may still be in the box's message queue.
-        caught_up = asyncio.Event()
-        if self._box.call_later(caught_up.set):
-            await caught_up.wait()
+        await self._box.caught_up()
         self.on_input_changed()
         if self.is_active and (choice := self._table.selected):
             self.dismiss(choice.value)

@@ -13,18 +13,24 @@ from textual.timer import Timer
 from qtop.model import Alert, JobFilter, Snapshot
 from qtop_tui.console import bars
 from qtop_tui.console.keys import (
+    BACK,
     GLOBAL_KEYS,
     HELP,
+    MOVING_KEYS,
     PALETTE,
     QUIT,
     REFRESH,
+    RESUME_POLLING,
+    REVERSE,
     SETTINGS,
+    SORT,
     TOGGLE_POLLING,
+    TYPING_HINTS,
     Key,
     bind,
     bindings,
 )
-from qtop_tui.console.lines import Line
+from qtop_tui.console.lines import Line, Span
 from qtop_tui.console.messages import Notice
 from qtop_tui.console.poller import Poller
 from qtop_tui.console.views import TABS, view_class
@@ -37,6 +43,7 @@ if TYPE_CHECKING:
     from qtop_tui.console.views.workers import WorkersView
 
 _TAB_KEYS = [Key(str(n), f"open({tab!r})", None, f"Go to {tab.title()}") for n, tab in enumerate(TABS, 1)]
+_ANY_TAB = Key(f"1-{len(TABS)}", "", None, "Switch tab; also tab, ← →")
 _KEYS = (*_TAB_KEYS, *GLOBAL_KEYS)
 _NOTICE_S = 8
 _ERROR_NOTICE_S = 20
@@ -85,10 +92,13 @@ class MainScreen(Screen[None], inherit_bindings=False):
 
     def set_unfocused(self, unfocused: bool) -> None:
         was_paused, self.poller.unfocused = self.poller.paused, unfocused
-        self._after_pause_change(was_paused)
+        if was_paused and not self.poller.paused:
+            self.poller.refresh()
+        self._redraw_bars()
 
     def commands(self) -> Iterator[SystemCommand]:
-        for owner, keys in ((self.view, filter(self.view.allows, self.view.KEYS)), (self, _KEYS)):
+        allowed = filter(self.view.allows, [*self.view.KEYS, *self.view.shared_keys()])
+        for owner, keys in ((self.view, allowed), (self, _KEYS)):
             for key in keys:
                 if key is not PALETTE:
                     yield SystemCommand(
@@ -113,13 +123,16 @@ class MainScreen(Screen[None], inherit_bindings=False):
         self.view.reload()
 
     def action_toggle_polling(self) -> None:
-        was_paused, self.poller.paused_by_user = self.poller.paused, not self.poller.paused_by_user
-        self._after_pause_change(was_paused)
+        self.poller.toggle_pause()
+        self._redraw_bars()
 
     async def action_help(self) -> None:
         from qtop_tui.console.screens.help import HelpDialog
 
-        await self.app.push_screen(HelpDialog(self.tab, self.view))
+        view = self.view
+        own = [*view.KEYS, *([REVERSE] if SORT in view.KEYS else [])]
+        shared = {"Everywhere": [_ANY_TAB, *GLOBAL_KEYS], "Lists": [*MOVING_KEYS, *view.shared_keys(), BACK]}
+        await self.app.push_screen(HelpDialog({self.tab.title(): own}, shared, self.poller.refusal))
 
     async def action_headline(self) -> None:
         if self.poller.latest is None:
@@ -135,6 +148,9 @@ class MainScreen(Screen[None], inherit_bindings=False):
     async def show_jobs(self, wanted: JobFilter, cause_label: str = "") -> None:
         await self.action_open("jobs")
         cast("JobsView", self.view).show_only(wanted, cause_label)
+
+    def on_screen_resume(self) -> None:
+        self._redraw_bars()
 
     def on_acted(self) -> None:
         self.action_refresh()
@@ -183,9 +199,7 @@ class MainScreen(Screen[None], inherit_bindings=False):
             await self.action_open("alerts")
             self.view.select((alert.rule, None))
 
-    def _after_pause_change(self, was_paused: bool) -> None:
-        if was_paused and not self.poller.paused:
-            self.poller.refresh()
+    def _redraw_bars(self) -> None:
         self._top.redraw()
         self._footer.redraw()
 
@@ -223,13 +237,9 @@ class MainScreen(Screen[None], inherit_bindings=False):
 
     def _draw_footer(self, width: int) -> list[Line]:
         if self.view.is_filtering:
-            return bars.footer(self.view.hints(), [], width)
+            return [[*bars.hints(TYPING_HINTS), Span(f" {self.view.filter_hint()}", "muted")]]
         if self.poller.paused_by_user:
-            keys = [
-                Key(TOGGLE_POLLING.key, TOGGLE_POLLING.action, "resume polling", TOGGLE_POLLING.help),
-                *self.view.hints(),
-                REFRESH,
-            ]
+            keys = [RESUME_POLLING, *self.view.hints(), REFRESH]
         else:
             keys = [*self.view.hints(), REFRESH, TOGGLE_POLLING]
-        return bars.footer([*keys, SETTINGS], [HELP, QUIT], width)
+        return bars.footer([*keys, *self.view.shared_keys(), SETTINGS], [HELP, QUIT], width)

@@ -10,12 +10,11 @@ from textual.containers import Container, Horizontal
 
 from qtop.model import Ability, Alert, JobFilter
 from qtop_tui import format
-from qtop_tui.console.actions import ActionRun, Selection
-from qtop_tui.console.keys import HISTORY, LIST_KEYS, OUTPUT, Key, bind, bindings
-from qtop_tui.console.lines import Line, Span, Tone, gap, paragraph, spread
-from qtop_tui.console.messages import HintsChanged, Notice
+from qtop_tui.console.keys import COPY, HISTORY, LIST_KEYS, MARK, Key, bind, bindings
+from qtop_tui.console.lines import Line, Span, Tone, badge, gap, paragraph, spread
+from qtop_tui.console.messages import HintsChanged
 from qtop_tui.console.poller import Poller
-from qtop_tui.console.views.listing import Listing
+from qtop_tui.console.views.acting import ActingListing
 from qtop_tui.console.widgets.canvas import Canvas
 from qtop_tui.console.widgets.cards import Card, draw_cards
 from qtop_tui.console.widgets.columns import Row
@@ -50,20 +49,18 @@ class HistorySubject(Struct):
     at: float | None = None  # The moment to open at, in seconds since 1970.
 
 
-class View(Listing[Row]):
-    KEYS: ClassVar[tuple[Key, ...]]
+class View(ActingListing[Row]):
     ABILITY: ClassVar[Ability | None] = None
     STARTS_WITH_DETAILS: ClassVar[bool] = True
     BINDINGS: ClassVar[list[BindingType]] = [
-        *bindings([*LIST_KEYS, HISTORY, OUTPUT]),
+        *bindings(LIST_KEYS),
         bind("enter", "enter"),
         bind("J", "scroll_details(1)"),
         bind("K", "scroll_details(-1)"),
     ]
 
     def __init__(self, poller: Poller) -> None:
-        super().__init__()
-        self.poller = poller
+        super().__init__(poller)
         self.error: str | None = None  # Why this view's own rows could not be fetched.
         self.wants_details = self.STARTS_WITH_DETAILS
         self.table.placeholder = self._draw_placeholder
@@ -88,16 +85,16 @@ class View(Listing[Row]):
     def no_match_text(self) -> EmptyText:
         return EmptyText(f"No {self.NOUN}s match '{self.filter_text}'", "Press esc to clear the filter.")
 
-    def selection(self, row: Row) -> Selection:
-        """What an action on this row applies to."""
-        return Selection([str(self.identify(row))])
+    def error_text(self, error: str) -> EmptyText:
+        return EmptyText(error, "Press r to retry.")
+
+    def task_history(self, task: str, queue: str | None) -> HistorySubject:
+        """Only a source that lists its tasks keeps a history of each."""
+        has_tasks = self.poller.latest is not None and "tasks" in self.poller.latest.abilities
+        return HistorySubject(task=task) if has_tasks else HistorySubject(queue=queue)
 
     def history_subject(self, row: Row) -> HistorySubject:
         return HistorySubject()
-
-    def job_of(self, row: Row) -> int | str | None:
-        """The job whose output belongs to this row."""
-        return None
 
     def reload(self) -> None:
         """Fetch again whatever `load` leaves alone between polls. The user has asked, or has acted."""
@@ -131,9 +128,12 @@ class View(Listing[Row]):
         self._show(self.table.rows)
 
     def hints(self) -> list[Key]:
-        if self.is_filtering:
-            return [Key("enter", "", "keep", ""), Key("escape", "", "clear", "")]
         return [key for key in self.KEYS if key.hint and self.allows(key) and self.applies(key)]
+
+    def shared_keys(self) -> list[Key]:
+        """Those that work on any list, unless this view describes them itself."""
+        own = {key.key for key in self.KEYS}
+        return [key for key in (*[MARK] * self.can_mark, COPY, HISTORY) if key.key not in own]
 
     def allows(self, key: Key) -> bool:
         return self.is_supported and not (key.needs and self.poller.refusal(key.needs))
@@ -170,25 +170,7 @@ class View(Listing[Row]):
         if self.wants_details and row is not None:
             self.details.show(self.describe(row))
 
-    async def start_action(self, action: str, selection: Selection | None) -> None:
-        if refusal := self.poller.refusal(action):
-            self.post_message(Notice(refusal, "warning"))
-        elif selection is None:
-            self.post_message(Notice(f"No {self.NOUN} is selected.", "warning"))
-        else:
-            await ActionRun(self.screen, self.poller.monitor, action, selection).begin()
-
-    async def show_output(self, job_id: int | str) -> None:
-        await self.navigator.show_jobs(JobFilter(search=str(job_id)))
-
     # Keys and clicks.
-
-    async def action_output(self) -> None:
-        row = self.table.selected
-        if row is None or (job_id := self.job_of(row)) is None:
-            self.post_message(Notice("Select a job, or a row that names one, to read its output.", "warning"))
-        else:
-            await self.show_output(job_id)
 
     async def action_history(self) -> None:
         from qtop_tui.console.screens.history import HistoryScreen
@@ -197,16 +179,9 @@ class View(Listing[Row]):
         subject = HistorySubject() if row is None else self.history_subject(row)
         await self.app.push_screen(HistoryScreen(self.poller, subject.queue, subject.task, subject.at))
 
-    async def action_act(self, action: str) -> None:
-        row = self.table.selected
-        await self.start_action(action, None if row is None else self.selection(row))
-
-    async def action_start(self, action: str) -> None:
-        await self.start_action(action, Selection())
-
     async def action_enter(self) -> None:
         if self.is_filtering:
-            self._set_filtering(False)
+            await self.keep_filter()
         else:
             await self.run_action("open")
 
@@ -220,6 +195,8 @@ class View(Listing[Row]):
     def action_back(self) -> None:
         if self.wants_details and not (self.STARTS_WITH_DETAILS or self.is_filtering):
             self.toggle_details()
+        elif self.table.marks and not self.is_filtering:
+            self.clear_marks()
         else:
             self._set_filtering(False)
             self.set_filter("")
@@ -258,11 +235,14 @@ class View(Listing[Row]):
         return draw_cards([] if self.poller.lacks_store else self.cards(), width, tight=tight)
 
     def _draw_toolbar(self, width: int) -> list[Line]:
-        left = [gap(1), *self.filters()]
+        marks = [badge(f"{len(self.table.marks):,} marked", "accent"), gap(1)] if self.table.marks else []
+        left = [gap(1), *marks, *self.filters()]
         if self.filter_text and not self.is_filtering:
-            left += [Span("/ ", "accent"), Span(self.filter_text, "strong"), Span("  esc clears", "muted")]
+            left += [Span("/ ", "accent"), Span(self.filter_text, "strong"), gap(1)]
+        if (marks or self.filter_text) and not self.is_filtering:
+            left.append(Span(f" esc {'unmarks' if marks else 'clears'}", "muted"))
         if self.error and self.table.rows:
-            left = [Span(f" ✖ {self.error}", "critical")]
+            left = [gap(1), *marks, Span(f"✖ {self.error}", "critical")]
         by = f", by {column.title.lower()}" if (column := self.table.order.column) else ""
         has_count = self.rows is not None and not self.poller.lacks_store
         right = [Span(f" {self.summary()}{by} ", "muted")] if has_count else []
@@ -284,7 +264,7 @@ class View(Listing[Row]):
             source = self.poller.monitor.source.name
             return EmptyText(f"{source} does not list {things}", "Its counts are under 2 Queues.")
         if self.error:
-            return EmptyText(self.error, "Press r to retry.")
+            return self.error_text(self.error)
         if self.rows is None:
             return EmptyText(f"Loading {things}…")
         if self.rows:

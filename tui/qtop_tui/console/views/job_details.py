@@ -4,12 +4,14 @@ from itertools import chain, repeat
 
 import msgspec
 
-from qtop.model import Job
+from qtop.model import Job, Run
 from qtop.text import cut
 from qtop_tui import format
-from qtop_tui.console.lines import Line, Span, fields, label, paragraph
+from qtop_tui.console.lines import Line, Span, Tone, cropped, fields, fitted, gap, label, paragraph, width_of
 
 _LONGEST_ARGUMENTS = 20_000
+_OUTPUT_LINES = 200
+_LIVE_LINES = 4  # Few, so that the latest is in view.
 
 
 def draw_job(job: Job, width: int) -> list[Line]:
@@ -21,15 +23,48 @@ def draw_job(job: Job, width: int) -> list[Line]:
         "Queue": format.text(job.queue),
         "Attempts": format.attempts(job),
         "Run time": format.running_time(job.running_s),
-        "Worker": format.text(job.worker),
+        "Worker": format.text(job.worker_name or job.worker),
     }
     extras = {"Merged": job.merged, "Priority": job.priority, "Lock": job.lock}
     times = {"Created": job.created_at, "Due": job.due_at, "Started": job.started_at, "Ended": job.ended_at}
-    lines += fields(always | {name: format.text(value) for name, value in extras.items() if value}, width)
-    lines += fields({name: format.moment(time) for name, time in times.items() if time}, width)
+    facts = always | ({} if job.exit_code is None else {"Exit code": str(job.exit_code)})
+    facts |= {name: format.text(value) for name, value in extras.items() if value}
+    lines += fields(facts | {name: format.clock(time) for name, time in times.items() if time}, width)
+    if job.runs:
+        lines += [_rule("Attempts", width), *_draw_runs(job.runs, width)]
     if job.output:
-        lines += [[Span("─" * width, "border")], *paragraph(job.output, width)]
+        end = job.output.splitlines()[-(_LIVE_LINES if job.state == "processing" else _OUTPUT_LINES) :]
+        lines += [_rule("End of the output · l reads it all", width), *paragraph("\n".join(end), width)]
     return lines
+
+
+def _rule(title: str, width: int) -> Line:
+    line = [Span("─ ", "border"), Span(title, "muted"), gap(1)]
+    return [*line, Span("─" * (width - width_of(line)), "border")]
+
+
+def _draw_runs(runs: list[Run], width: int) -> list[Line]:
+    """The latest first, one line each."""
+    rows = [_cells(run) for run in reversed(runs)]
+    widths = [max(width_of([cell]) for cell in column) for column in zip(*rows, strict=True)]
+    lines = []
+    for *cells, outcome in rows:
+        padded = (fitted([cell], size + 2) for cell, size in zip(cells, widths, strict=False) if size)
+        lines.append(cropped([*chain.from_iterable(padded), outcome], width))
+    return lines
+
+
+def _cells(run: Run) -> list[Span]:
+    tone: Tone = "accent" if run.ended_at is None else "critical" if run.error else "ok"
+    outcome = {"accent": "running", "ok": "succeeded"}.get(tone) or format.error_beside_exit_code(run)
+    return [
+        Span(str(run.attempt), "strong"),
+        Span(format.short_clock(run.started_at)),
+        Span(format.running_time(run.running_s)),
+        Span(cut(format.text(run.worker_name or run.worker), 20), "muted"),
+        Span("" if run.exit_code is None else f"exit {run.exit_code}", tone),
+        Span(outcome, tone),
+    ]
 
 
 def _arguments(job: Job) -> str:

@@ -5,35 +5,38 @@ from functools import partial
 from typing import ClassVar
 
 from msgspec.structs import replace
+from qtop.job_filters import with_terms_read
 from textual.binding import BindingType
 
 from qtop.actions import ACTIONS
-from qtop.errors import QtopError
-from qtop.model import STATE_WORDS, STATES, Job, JobFilter
+from qtop.errors import BadInput, QtopError
+from qtop.model import STATE_WORDS, STATES, Job, JobFilter, JudgedQueue
 from qtop.text import cut, plural
 from qtop_tui import format
 from qtop_tui.console.actions import Selection
 from qtop_tui.console.background import Fetcher
-from qtop_tui.console.keys import Key, bindings
-from qtop_tui.console.lines import Line, Span, badge, gap, paragraph
+from qtop_tui.console.keys import HISTORY, OUTPUT, Key, bindings
+from qtop_tui.console.lines import Line, badge, gap, paragraph
 from qtop_tui.console.poller import Poller
 from qtop_tui.console.screens.chooser import Choice, Chooser
-from qtop_tui.console.tones import STATE_TONES
-from qtop_tui.console.views.base import EmptyText, View
+from qtop_tui.console.views import job_search
+from qtop_tui.console.views.base import EmptyText, HistorySubject, View
+from qtop_tui.console.views.job_columns import COLUMNS
 from qtop_tui.console.views.job_details import draw_job
 from qtop_tui.console.views.job_pages import JobPages
-from qtop_tui.console.widgets.columns import Column, cell
+from qtop_tui.console.widgets.columns import Column
 from qtop_tui.console.widgets.details import DetailsContent
 
 _STATE_TITLES = {state: f"{state} ({word})" for word, state in STATE_WORDS.items() if word != state}
 _DETAILS = Key("enter", "open", "details", "Show or hide the details")
-_REVEAL = Key("v", "reveal", "reveal", "Reveal or mask the job's secrets")
+_REVEAL = Key("v", "reveal", "reveal", "Reveal or mask secrets")
 _OWN_KEYS = (
     Key("t", "act('retry')", "retry", "Retry the job", needs="retry"),
+    Key("n", "act('run_now')", "run now", "Run a scheduled job now", needs="run_now"),
     Key("c", "act('cancel')", "cancel", "Cancel the job", needs="cancel"),
     Key("d", "act('discard')", "discard", "Discard the job", needs="discard"),
     _REVEAL,
-    Key("/", "filter", "search", "Search ids, tasks, arguments, errors"),
+    Key("/", "filter", "search", "Search; also state:dead, queue:, task:, worker:, since:02:30"),
     Key("f", "choose_state", "state", "Show one state"),
     Key("F", "choose_queue", "queue", "Show one queue"),
     Key("T", "all('retry')", "retry all", "Retry every matching job", needs="retry"),
@@ -42,33 +45,18 @@ _OWN_KEYS = (
 )
 
 
-def _task_and_arguments(job: Job) -> Line:
-    return [Span(format.text(job.task), "strong"), Span(f" {format.arguments(job)}", "muted")]
-
-
-_COLUMNS: list[Column[Job]] = [
-    Column("Id", lambda job: cell(format.text(job.id), "muted"), shrinks_to=9, cuts_middle=True),
-    Column("State", lambda job: cell(job.state, STATE_TONES[job.state])),
-    Column("Queue", lambda job: cell(format.text(job.queue)), shrinks_to=8),
-    Column("Task", _task_and_arguments, shrinks_to=14),
-    Column("Tries", lambda job: cell(format.attempts(job)), numeric=True, optional=1),
-    Column("When", lambda job: cell(format.ago(job.age_s)), numeric=True),
-    Column("Ran", lambda job: cell(format.running_time(job.running_s)), numeric=True, optional=2),
-    Column("Error", lambda job: [Span(job.error or "", STATE_TONES[job.state])], shrinks_to=22),
-]
-
-
 class JobsView(View[Job]):
     NOUN = "job"
     ABILITY = "jobs"
     STARTS_WITH_DETAILS = False
-    KEYS = (_DETAILS, *_OWN_KEYS)
+    KEYS = (_DETAILS, OUTPUT, *_OWN_KEYS, replace(HISTORY, help="History of the job's task"))
     BINDINGS: ClassVar[list[BindingType]] = bindings(_OWN_KEYS)
 
     def __init__(self, poller: Poller) -> None:
         super().__init__(poller)
         self._pages = JobPages(JobFilter())
         self._cause_label = ""
+        self._search_is_bad = False
         self._page_fetcher: Fetcher[JobPages] = Fetcher(self, self._show_pages)
         self._job_fetcher: Fetcher[Job] = Fetcher(self, self._show_job)
         self._detailed_id: int | str | None = None
@@ -79,13 +67,13 @@ class JobsView(View[Job]):
         return row.id
 
     def columns(self) -> Sequence[Column[Job]]:
-        return _COLUMNS
+        return COLUMNS
 
     def load(self) -> None:
-        # The list is frozen while details are open, or on a busy queue the job would scroll out of it.
+        # The list is held for details and marks, or on a busy queue their jobs would scroll out of it.
         if self.details.display:
             self._fetch_job()
-        elif not self._page_fetcher.busy:
+        elif not (self._page_fetcher.busy or self.table.marks):
             self.reload()
 
     def reload(self) -> None:
@@ -98,10 +86,14 @@ class JobsView(View[Job]):
         self.set_filter(wanted.search or "")
 
     def filter_changed(self) -> None:
-        self._pages = JobPages(replace(self._pages.wanted, search=self.filter_text.strip() or None))
+        self._pages = JobPages(replace(self._pages.wanted, search=self._search))
         self._page_fetcher.cancel()
+        self.error = None
         self.set_rows(None)
         self.reload()
+
+    def filter_hint(self) -> str:
+        return job_search.hint(self.filter_text, self._queues)
 
     def matching(self, rows: Sequence[Job]) -> Sequence[Job]:
         return rows
@@ -109,6 +101,8 @@ class JobsView(View[Job]):
     def summary(self) -> str:
         if self.wants_details and self.table.rows:
             return "list held while details are open"
+        if self.table.marks:
+            return "list held"
         loaded, total = len(self.table.rows), self._pages.total
         if not self._pages.has_more:
             return plural(loaded, "job")
@@ -120,6 +114,20 @@ class JobsView(View[Job]):
     def selection(self, row: Job) -> Selection:
         return Selection([str(row.id)], f"{row.id} ({row.task})")
 
+    def name_of(self, row: Job) -> str:
+        return f"{row.id}  {row.state}  {row.task} {format.arguments(row)}"
+
+    def job_of(self, row: Job) -> int | str:
+        return row.id
+
+    def history_subject(self, row: Job) -> HistorySubject:
+        return self.task_history(row.task, row.queue)
+
+    def error_text(self, error: str) -> EmptyText:
+        if self._search_is_bad:
+            return EmptyText(error, f"Search for words, and for terms such as\n{job_search.TERMS}")
+        return super().error_text(error)
+
     def empty_text(self) -> EmptyText:
         if self._pages.has_more:
             return EmptyText("Searching…")
@@ -128,12 +136,12 @@ class JobsView(View[Job]):
         return EmptyText("No jobs match", "Press esc to clear the filter.")
 
     def applies(self, key: Key) -> bool:
-        job = self.table.selected
+        jobs = self.chosen_rows()
         if key is _REVEAL:
             return self.details.display
         if key.needs and key.key.islower():
-            return job is not None and job.state in ACTIONS[key.needs].states
-        return job is not None or not (key.needs or key is _DETAILS)
+            return any(job.state in ACTIONS[key.needs].states for job in jobs)
+        return bool(jobs) or not (key.needs or key in (_DETAILS, OUTPUT))
 
     def show_details(self) -> None:
         job = self.table.selected if self.wants_details else None
@@ -152,7 +160,7 @@ class JobsView(View[Job]):
         return DetailsContent(title, partial(draw_job, found or row))
 
     def action_back(self) -> None:
-        if self.wants_details or self.is_filtering or self.filter_text:
+        if self.wants_details or self.is_filtering or self.filter_text or self.table.marks:
             super().action_back()
         else:
             self.show_only(JobFilter())
@@ -180,8 +188,7 @@ class JobsView(View[Job]):
             if queue is not None:
                 self.show_only(replace(self._pages.wanted, queue=queue or None), self._cause_label)
 
-        queues = self.poller.latest.snapshot.queues if self.poller.latest else []
-        choices = [Choice("", "any queue"), *(Choice(each.name, each.name, each.evidence) for each in queues)]
+        choices = [Choice("", "any queue"), *(Choice(q.name, q.name, q.evidence) for q in self._queues)]
         await self.app.push_screen(Chooser("Show jobs in", choices), choose)
 
     async def action_all(self, action: str) -> None:
@@ -194,6 +201,22 @@ class JobsView(View[Job]):
         if not self._page_fetcher.busy:
             self._fetch_more_if_near_end()
 
+    @property
+    def _queues(self) -> list[JudgedQueue]:
+        return self.poller.latest.snapshot.queues if self.poller.latest else []
+
+    @property
+    def _search(self) -> str | None:
+        typed = self.filter_text
+        if self.is_filtering:
+            typed = job_search.without_unfinished_term(self._pages.wanted, typed)
+        return typed.strip() or None
+
+    def _set_filtering(self, filtering: bool) -> None:
+        super()._set_filtering(filtering)
+        if not filtering and self._search != self._pages.wanted.search:
+            self.filter_changed()
+
     def _filter_labels(self) -> list[str]:
         wanted = self._pages.wanted
         parts = [f"queue {wanted.queue}"] if wanted.queue else []
@@ -205,13 +228,14 @@ class JobsView(View[Job]):
             self._page_fetcher.fetch(partial(self._pages.extended, self.poller.monitor))
 
     def _show_pages(self, result: JobPages | QtopError) -> None:
+        self._search_is_bad = isinstance(result, BadInput)
         self.set_error(result if isinstance(result, QtopError) else None)
         if isinstance(result, JobPages):
             self._pages = result
             # A cursor on the first row stays there as new jobs arrive, unless a state or cause is chosen.
-            follows_newest = not (
-                self.table.cursor or self.wants_details or result.wanted.states or result.wanted.cause
-            )
+            wanted = with_terms_read(result.wanted)
+            is_chosen = wanted.states or wanted.cause
+            follows_newest = not (self.table.cursor or self.wants_details or self.table.marks or is_chosen)
             self.set_rows(result.jobs(), from_top=follows_newest)
             self._fetch_more_if_near_end()
 

@@ -6,24 +6,15 @@ from typing import ClassVar, Generic
 from textual.widget import Widget
 from textual.widgets import Input
 
-from qtop.text import clean, plural
+from qtop.text import plural
 from qtop_tui.console.widgets.columns import Column, Order, Row
+from qtop_tui.console.widgets.filter_box import FilterBox
 from qtop_tui.console.widgets.table import Table
-
-
-class FilterBox(Input):
-    def __init__(self, *, shown: bool = False) -> None:
-        super().__init__(placeholder="type to filter", compact=True, select_on_focus=False)
-        self.cursor_blink = False
-        self.display = shown
-
-    def validate_value(self, value: str) -> str:
-        """A paste can hold control characters."""
-        return clean(value)
 
 
 class Listing(Widget, Generic[Row]):
     NOUN: ClassVar[str]
+    BLANK = True  # Its children cover it.
 
     def __init__(self) -> None:
         super().__init__()
@@ -68,6 +59,15 @@ class Listing(Widget, Generic[Row]):
 
     def filter_changed(self) -> None:
         self.set_rows(self.rows, from_top=self.table.cursor == 0)
+
+    def filter_hint(self) -> str:
+        """For the footer, while the filter is typed."""
+        return ""
+
+    async def keep_filter(self) -> None:
+        await self._filter_box.caught_up()
+        self.on_input_changed()
+        self._set_filtering(False)
 
     def select(self, identity: Hashable) -> None:
         self.set_filter("")

@@ -4,22 +4,25 @@ from collections.abc import Callable, Sequence
 from operator import attrgetter
 from typing import ClassVar
 
+from msgspec.structs import replace
 from textual.binding import BindingType
 
-from qtop.model import Summary, Worker
+from qtop.model import RunningJob, Summary, Worker
 from qtop_tui import format
 from qtop_tui.console.actions import Selection
-from qtop_tui.console.keys import FILTER, SORT, START_KEYS, START_WORKER, Key, bindings
-from qtop_tui.console.lines import Line, Span, badge, fields
+from qtop_tui.console.keys import FILTER, OUTPUT, SORT, START_KEYS, START_WORKER, Key, bindings
+from qtop_tui.console.lines import Line, Span, badge, cropped, elided, fields, gap, label, width_of
 from qtop_tui.console.messages import Notice
 from qtop_tui.console.poller import Poller
-from qtop_tui.console.views.base import EmptyText, View
+from qtop_tui.console.views.base import EmptyText, HistorySubject, View
 from qtop_tui.console.widgets.cards import Card
 from qtop_tui.console.widgets.columns import Column, Order, cell, count_column
 from qtop_tui.console.widgets.details import DetailsContent
 
 _UNREGISTER = Key("u", "act('unregister')", "unregister", "Unregister the worker", needs="unregister")
 _CLEAR_STALE = Key("U", "clear_stale", "clear stale", "Unregister every stale worker", needs="unregister")
+_OUTPUT = replace(OUTPUT, help="Read its running job's output")
+_WIDE_TERMINAL = 130
 _ENGINES = ("sqlite", "postgres")
 
 
@@ -31,8 +34,21 @@ def _actions(worker: Worker) -> Line:
     return [Span("u Unregister", "muted", action=_UNREGISTER.action)]
 
 
-def _own_id(worker: Worker) -> Line:
-    return [] if worker.id == worker.name else [Span(worker.id, "muted")]
+def _longest_job(worker: Worker) -> RunningJob | None:
+    return max(worker.jobs or (), key=attrgetter("running_s"), default=None)
+
+
+def _named(job: RunningJob) -> Line:
+    return [Span(format.text(job.task), "accent"), Span(f" #{elided(format.text(job.id), 12)}", "muted")]
+
+
+def _others(worker: Worker) -> Line:
+    others = max(worker.active_jobs or 0, len(worker.jobs or ())) - 1
+    return [Span(f" +{others:,}", "muted")] if others > 0 else []
+
+
+def _job(worker: Worker) -> Line:
+    return [*_named(job), *_others(worker)] if (job := _longest_job(worker)) else []
 
 
 class WorkersView(View[Worker]):
@@ -42,6 +58,7 @@ class WorkersView(View[Worker]):
         FILTER,
         SORT,
         Key("enter", "open", "details", "Show or hide the details"),
+        _OUTPUT,
         _UNREGISTER,
         _CLEAR_STALE,
         *START_KEYS,
@@ -51,6 +68,11 @@ class WorkersView(View[Worker]):
     def __init__(self, poller: Poller) -> None:
         super().__init__(poller)
         self._ids_differ = False
+        self._knows_jobs = False
+        self._job_columns: list[Column[Worker]] = [
+            Column("Job", _job, shrinks_to=8),
+            Column("For", self._for, lambda w: (job := _longest_job(w)) and job.running_s, numeric=True),
+        ]
         self._by_status: Column[Worker] = Column("Status", _status, lambda w: w.status == "active")
         self._columns: list[Column[Worker]] = [
             Column(
@@ -75,19 +97,26 @@ class WorkersView(View[Worker]):
         return row.id
 
     def columns(self) -> Sequence[Column[Worker]]:
-        return self._columns if self.allows(_UNREGISTER) else self._columns[:-1]
+        *columns, actions = self._columns
+        if self._has_job_columns:
+            after = columns.index(self._by_status) + 1
+            columns[after:after] = self._job_columns
+        has_room = self._is_wide or not self._has_job_columns
+        return [*columns, actions] if has_room and self.allows(_UNREGISTER) else columns
 
     def load(self) -> None:
         assert self.poller.latest
         workers = self.poller.latest.snapshot.workers or ()
         self._ids_differ = any(worker.id != worker.name for worker in workers)
+        self._knows_jobs = self._knows_jobs or any(worker.jobs is not None for worker in workers)
         self.set_rows(sorted(workers, key=attrgetter("name")))
 
     def second_line(self) -> Callable[[Worker], Line] | None:
-        return _own_id if self._ids_differ else None
+        return self._id_and_job if self._ids_differ or (self._knows_jobs and not self._is_wide) else None
 
     def searchable(self, row: Worker) -> str:
-        return f"{row.name} {row.id} {row.status} {row.hostname or ''} {' '.join(row.queues)}"
+        tasks = " ".join([job.task for job in row.jobs]) if row.jobs else ""
+        return f"{row.name} {row.id} {row.status} {row.hostname or ''} {' '.join(row.queues)} {tasks}"
 
     def cards(self) -> list[Card]:
         summary = self.poller.latest.snapshot.summary if self.poller.latest else Summary()
@@ -114,7 +143,8 @@ class WorkersView(View[Worker]):
             "Uptime": format.span(row.uptime_s),
             "Registered": format.moment(row.registered_at),
         }
-        return DetailsContent(row.name, lambda width: fields(facts, width))
+        jobs = [[*label("Running"), *_named(job), Span(" for "), self._time(job)] for job in row.jobs or ()]
+        return DetailsContent(row.name, lambda width: [*fields(facts, width), *jobs])
 
     def summary(self) -> str:
         return super().summary() if self._has_rows() else ""
@@ -122,6 +152,8 @@ class WorkersView(View[Worker]):
     def applies(self, key: Key) -> bool:
         if key in START_KEYS:
             return not (self.poller.latest and self.poller.latest.snapshot.summary.active)
+        if key is _OUTPUT:
+            return bool(self.table.selected and self.table.selected.jobs)
         if key is _CLEAR_STALE:
             return bool(self.poller.latest and self.poller.latest.snapshot.summary.stale)
         return bool(self.rows)
@@ -150,6 +182,25 @@ class WorkersView(View[Worker]):
         which = "It is" if row.id == row.name else f"{row.id}:"
         return Selection([row.id], row.name, f"{which} {row.status}, last seen {self.ago(row.last_seen_s)}")
 
+    def name_of(self, row: Worker) -> str:
+        return f"{row.name}  {row.status}{'' if row.id == row.name else f'  {row.id}'}"
+
+    def history_subject(self, row: Worker) -> HistorySubject:
+        queues = self.poller.latest.snapshot.queues if self.poller.latest else []
+        return HistorySubject(next((queue.name for queue in queues if (queue.name,) == row.queues), None))
+
+    async def action_output(self) -> None:
+        worker = self.table.selected
+        if worker is None:
+            self.post_message(Notice("No worker is selected.", "warning"))
+        elif not worker.jobs:
+            why = "is running no job" if worker.active_jobs == 0 else "does not say which job it is running"
+            self.post_message(Notice(f"{worker.name} {why}.", "warning"))
+        elif len(worker.jobs) == 1:
+            await self.show_output(worker.jobs[0].id)
+        else:
+            await self._choose_job(worker.jobs)
+
     async def action_clear_stale(self) -> None:
         if stale := [worker for worker in self.rows or () if worker.status == "stale"]:
             scope = f"Every stale worker: {format.names([worker.name for worker in stale])}"
@@ -158,6 +209,41 @@ class WorkersView(View[Worker]):
             )
         else:
             self.post_message(Notice("No worker is stale.", "warning"))
+
+    async def _choose_job(self, jobs: Sequence[RunningJob]) -> None:
+        from qtop_tui.console.screens.chooser import Choice, Chooser
+
+        async def choose(job_id: str | None) -> None:
+            if job_id is not None:
+                await self.show_output(job_id)
+
+        choices = [Choice(str(job.id), f"{job.task} #{job.id}", self._time(job).text) for job in jobs]
+        await self.app.push_screen(Chooser("Read the output of", choices), choose)
+
+    @property
+    def _is_wide(self) -> bool:
+        return self.app.size.width >= _WIDE_TERMINAL
+
+    @property
+    def _has_job_columns(self) -> bool:
+        """A narrow table has the job on each row's second line, unless it is compact."""
+        return self._knows_jobs and (self._is_wide or self.poller.monitor.settings.console.compact)
+
+    def _id_and_job(self, worker: Worker) -> Line:
+        line = [] if worker.id == worker.name else [Span(worker.id, "muted")]
+        if self._has_job_columns or not (job := _longest_job(worker)):
+            return line
+        time = [Span(" for ", "muted"), self._time(job), *_others(worker)]
+        own = [*cropped(line, self.size.width // 2), gap(2)] if line else []
+        return [*own, *cropped(_named(job), self.size.width - width_of([*own, *time]) - 2), *time]
+
+    def _for(self, worker: Worker) -> Line:
+        return [self._time(job)] if (job := _longest_job(worker)) else []
+
+    def _time(self, job: RunningJob) -> Span:
+        seconds = job.running_s + self.poller.elapsed_s
+        is_late = job.orphaned or (job.warn_after_s is not None and seconds > job.warn_after_s)
+        return Span(format.span(seconds), "warning" if is_late else "plain")
 
     def _has_rows(self) -> bool:
         return self.poller.latest is not None and self.poller.latest.snapshot.workers is not None

@@ -28,6 +28,7 @@ class LineWidget(Widget):
     def __init__(self, id: str | None = None) -> None:
         super().__init__(id=id)
         self._painted: list[Strip] = []
+        self._painted_size: Size | None = None
 
     @property
     def painter(self) -> Painter:
@@ -36,18 +37,29 @@ class LineWidget(Widget):
     def redraw(self) -> None:
         painted = self.paint()
         changed = list(_changed_regions(self._painted, painted))
-        self._painted = painted
+        self._painted, self._painted_size = painted, self.size
         if changed:
             self.refresh(*changed)
 
     def paint(self) -> list[Strip]:
         raise NotImplementedError
 
+    def render_lines(self, crop: Region) -> list[Strip]:
+        # The Resize event comes only after a first frame at the new size, which would be stale or empty.
+        self.on_resize()
+        return super().render_lines(crop)
+
     def render_line(self, y: int) -> Strip:
         strip = self._painted[y] if y < len(self._painted) else Strip([])
-        return strip.extend_cell_length(self.size.width, self.rich_style)
+        width = self.size.width
+        return strip if strip.cell_length >= width else strip.extend_cell_length(width, self.rich_style)
 
     def on_resize(self) -> None:
+        if self.size != self._painted_size:
+            self.fit()
+
+    def fit(self) -> None:
+        """Adapt to a new size."""
         self.redraw()
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
 from qtop_tui.console.lines import Line, Span, Tone
-from qtop_tui.format import UNKNOWN, count
+from qtop_tui.format import UNKNOWN, ago, count, short_clock
 
 Row = TypeVar("Row")
 
@@ -24,6 +24,11 @@ class Column(Generic[Row]):
 
 def cell(text: str, tone: Tone = "plain") -> Line:
     return [Span(text, "muted" if text == UNKNOWN else tone)]
+
+
+def clock_cell(iso_time: str | None, age_s: float | None) -> Line:
+    """A clock time, or where the source gives none, the age."""
+    return cell(short_clock(iso_time) if iso_time else ago(age_s))
 
 
 def count_column(
@@ -49,7 +54,8 @@ class Order(Generic[Row]):
 
     def next_of(self, columns: Sequence[Column[Row]]) -> "Order[Row]":
         choices = [None, *(column for column in columns if column.sort)]
-        return Order(choices[(choices.index(self.column) + 1) % len(choices)])
+        current = choices.index(self.column) if self.column in choices else 0
+        return Order(choices[(current + 1) % len(choices)])
 
     def apply(self, rows: Sequence[Row]) -> Sequence[Row]:
         """Unknown values go last, in either direction."""

@@ -58,6 +58,7 @@ class Table(LineWidget, ScrollView, Generic[Row], can_focus=True, inherit_bindin
         super().__init__()
         self.rows: Sequence[Row] = ()
         self.cursor = 0
+        self.marks: set[Hashable] = set()  # Only ever of rows that are listed.
         self.second_line: Callable[[Row], Line] | None = None
         self.placeholder: Drawing = lambda width: []
         self.order: Order[Row] = Order()  # For the titles: rows come sorted.
@@ -96,6 +97,8 @@ class Table(LineWidget, ScrollView, Generic[Row], can_focus=True, inherit_bindin
         """Replace the rows. The cursor stays with its row, or failing that, in its place."""
         selected, before = self.selected, self.cursor
         self.rows, self._cells = rows, {}
+        if self.marks:
+            self.marks.intersection_update(map(self._identify, rows))
         found = None if from_top or selected is None else self.find(self._identify(selected))
         if found is None:
             found = 0 if from_top else max(0, min(before, len(rows) - 1))
@@ -112,6 +115,19 @@ class Table(LineWidget, ScrollView, Generic[Row], can_focus=True, inherit_bindin
         self._scroll(to_cursor=True)
         self.post_message(self.Moved())
 
+    def marked_rows(self) -> list[Row]:
+        return [row for row in self.rows if self._identify(row) in self.marks] if self.marks else []
+
+    def toggle_mark(self) -> None:
+        if self.rows:
+            self.marks ^= {self._identify(self.rows[self.cursor])}
+            self._strips = {}
+            self.action_step(1)
+
+    def clear_marks(self) -> None:
+        self.marks, self._strips = set(), {}
+        self.redraw()
+
     def action_step(self, rows: int) -> None:
         self.move_to(self.cursor + rows)
 
@@ -124,7 +140,7 @@ class Table(LineWidget, ScrollView, Generic[Row], can_focus=True, inherit_bindin
     def action_last(self) -> None:
         self.move_to(len(self.rows))
 
-    def on_resize(self) -> None:
+    def fit(self) -> None:
         self._scroll(to_cursor=True)
 
     def on_click(self, event: events.Click) -> None:
@@ -186,6 +202,9 @@ class Table(LineWidget, ScrollView, Generic[Row], can_focus=True, inherit_bindin
     def _paint_row(self, at: int, is_cursor: bool) -> list[Strip]:
         marker = Span("▌", "accent") if is_cursor else gap(1)
         lines = [[marker, *self._column_layout.line(self._cells[at])]]
+        if self._identify(self.rows[at]) in self.marks:
+            tinted = (span if span.filled else Span(span.text, "accent") for span in lines[0][1:])
+            lines = [[Span("✔", "accent", filled=True), *tinted]]
         if self.second_line:
             lines.append([marker, *self.second_line(self.rows[at])])
         return self._paint_lines(lines, "cursor" if is_cursor else self._background)
