@@ -3,10 +3,10 @@ import threading
 
 import pytest
 from msgspec.structs import replace
-from qtop.output import Chunk, Cursor, chosen_attempt, output_of
 
 from qtop.errors import Unavailable
 from qtop.model import Run, RunningJob
+from qtop.output import Chunk, Cursor, chosen_attempt, output_of
 from qtop_tui.console import job_output
 from qtop_tui.console.screens import pager
 from qtop_tui.console.wrapped_text import WrappedText

@@ -3,9 +3,8 @@
 import re
 from collections.abc import Sequence
 
-from qtop.job_filters import with_terms_read
-
 from qtop.errors import BadInput
+from qtop.job_filters import with_terms_read
 from qtop.model import STATES, JobFilter, Queue
 
 TERMS = "state:dead queue:mail task:send* worker:NAME since:02:30"

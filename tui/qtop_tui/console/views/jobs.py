@@ -5,11 +5,11 @@ from functools import partial
 from typing import ClassVar
 
 from msgspec.structs import replace
-from qtop.job_filters import with_terms_read
 from textual.binding import BindingType
 
 from qtop.actions import ACTIONS
 from qtop.errors import BadInput, QtopError
+from qtop.job_filters import with_terms_read
 from qtop.model import STATE_WORDS, STATES, Job, JobFilter, JudgedQueue
 from qtop.text import cut, plural
 from qtop_tui import format
