@@ -156,7 +156,7 @@ async def test_a_term_is_hinted_at_and_is_an_error_only_once_it_is_finished(cons
         await user.press("3", "/")
         await user.sees("state:dead queue:mail task:send* worker:NAME since:02:30")
         await user.press(*"report-1 state:pe")
-        await user.sees("esc clear  pending", "7 jobs")
+        await user.sees("esc clear pending", "7 jobs")
         await user.press("enter")
         await user.sees("'pe' is not a state.", "terms such as")
         await user.press("/", *"nding", "enter")

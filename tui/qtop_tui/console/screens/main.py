@@ -237,7 +237,7 @@ class MainScreen(Screen[None], inherit_bindings=False):
 
     def _draw_footer(self, width: int) -> list[Line]:
         if self.view.is_filtering:
-            return [[*bars.hints(TYPING_HINTS), Span(f" {self.view.filter_hint()}", "muted")]]
+            return [[*bars.hints(TYPING_HINTS), Span(self.view.filter_hint())]]
         if self.poller.paused_by_user:
             keys = [RESUME_POLLING, *self.view.hints(), REFRESH]
         else:

@@ -74,13 +74,13 @@ class FailuresView(View[FailureGroup]):
         return DetailsContent(row.task, partial(self._draw_group, row))
 
     def selection(self, row: FailureGroup) -> Selection:
-        return Selection(self.job_of(row), scope=_named(row))
+        return Selection(JobFilter(states=("failed", "dead"), cause=row.cause), scope=_named(row))
 
     def name_of(self, row: FailureGroup) -> str:
         return f"{row.count:,} × {_named(row)}"
 
     def job_of(self, row: FailureGroup) -> JobFilter:
-        return JobFilter(states=("failed", "dead"), cause=row.cause)
+        return JobFilter(cause=row.cause)  # In any state: a failed job whose retry is due counts as pending.
 
     def history_subject(self, row: FailureGroup) -> HistorySubject:
         return self.task_history(row.task, row.queues[0] if len(row.queues) == 1 else None)
@@ -100,7 +100,7 @@ class FailuresView(View[FailureGroup]):
         if self.rows is None or self._queue_to_select:
             self._open_when_loaded = True
         elif self.display and (group := self.table.selected):
-            await self.navigator.show_jobs(JobFilter(cause=group.cause), _named(group))
+            await self.navigator.show_jobs(self.job_of(group), _named(group))
 
     def _show_groups(self, result: list[FailureGroup] | QtopError) -> None:
         self.set_error(result if isinstance(result, QtopError) else None)

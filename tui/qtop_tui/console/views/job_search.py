@@ -8,6 +8,7 @@ from qtop.job_filters import with_terms_read
 from qtop.model import STATES, JobFilter, Queue
 
 TERMS = "state:dead queue:mail task:send* worker:NAME since:02:30"
+_STATES = ["running" if state == "processing" else state for state in STATES]  # So they fit in 80 columns.
 
 
 def without_unfinished_term(wanted: JobFilter, typed: str) -> str:
@@ -24,7 +25,7 @@ def hint(typed: str, queues: Sequence[Queue]) -> str:
     field, colon, value = typed.rpartition(" ")[2].partition(":")
     match field.lower() if colon else None:
         case "state":
-            return " ".join(state for state in STATES if state.startswith(value.rpartition(",")[2]))
+            return " ".join(state for state in _STATES if state.startswith(value.rpartition(",")[2]))
         case "queue":
             return " ".join(sorted(queue.name for queue in queues if queue.name.startswith(value)))
         case "task" | "worker":
