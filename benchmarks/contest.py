@@ -57,7 +57,7 @@ class Contender:
 
     def _result_of(self, worker):
         self._expect(line := worker.stdout.readline(), "run")
-        if self.name == "qtop":  # The others leave by themselves.
+        if self.name.startswith("qtop"):  # The others leave by themselves.
             stop(worker)
         worker.wait()
         return json.loads(line)
@@ -73,7 +73,7 @@ class Contender:
 
     def _environment(self, jobs):
         given = {"BENCH_ADDRESS": self.address, "BENCH_SYNC": self.sync, "BENCH_JOBS": str(jobs)}
-        return given | ({} if self.name in ("qtop", "bunqueue") else peers.python_environment())
+        return given | ({} if self.name.startswith(("qtop", "bunqueue")) else peers.python_environment())
 
 
 def rate(result):

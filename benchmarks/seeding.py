@@ -2,11 +2,16 @@
 
 import itertools
 import time
+from collections import Counter
+from functools import partial
+from random import Random
 
 import redis
 import rq
 
 from qtop import Engine
+from qtop.stores.history import periods
+from qtop.stores.history.histograms import bucket_of
 from qtop.stores.records import AttemptResult, ClaimRequest, Report, WorkerRegistration
 
 WORKER_PREFIX = "worker-0"
@@ -101,3 +106,27 @@ def add_rq_jobs(server, count):
             pipeline.hset(f"rq:job:failed-{number}", mapping=fields | {b"status": "failed"})
             pipeline.zadd(queue.failed_job_registry.key, {f"failed-{number}": time.time() + _LONG_S})
         pipeline.execute()
+
+
+def add_history(target, *, queues, tasks, days, minute_hours=48):
+    """As if every task had run all the time, with widely varying times. The first is `job` in `default`."""
+    names = [("default", "job"), *((queue_name(n % queues), f"task_{n}") for n in range(1, tasks))]
+    series = {periods.WHOLE, periods.IDLE, *(periods.series_of(queue) for queue, _ in names)}
+    series |= {periods.series_of(*each) for each in names}
+    random, now = Random(1), int(time.time())
+    reach_s = {periods.SHORTEST: 3600, periods.MINUTE: minute_hours * 3600, periods.HOUR: days * 86400}
+
+    def figures(span_s):
+        jobs = int(span_s * random.uniform(0.5, 1.5))
+        waits, runs = (
+            Counter(bucket_of(random.lognormvariate(-1, 0.5)) for _ in range(min(jobs, 200))) for _ in "ab"
+        )
+        return periods.Figures(jobs, jobs, jobs // 50, random.randrange(40), 3, dict(waits), dict(runs))
+
+    with Engine(target) as engine:
+        for span_s, back_s in reach_s.items():
+            choices = [figures(span_s) for _ in range(100)]
+            times = range(periods.start_of(now - back_s, span_s), now, span_s)
+            keys = (periods.Key(span_s, at, each) for at in times for each in sorted(series))
+            while rows := {key: random.choice(choices) for key in itertools.islice(keys, _STEP)}:
+                engine.store.database.write(partial(periods.save, rows=rows), durable=False)

@@ -27,7 +27,6 @@ from qtop.health.recent_polls import RecentPolls, Sample
 from qtop.job_filters import with_terms_read
 from qtop.masking import mask_group, mask_job, mask_listed_job, mask_text, mask_top_failures
 from qtop.model import (
-    Ability,
     AlertSpan,
     Capabilities,
     Event,
@@ -122,7 +121,7 @@ class Monitor:
 
     def capabilities(self) -> Capabilities:
         own = self._identified().capabilities()
-        return replace(own, abilities=own.abilities | {"history", "log"})
+        return own if self._keeps_history() else replace(own, abilities=own.abilities | {"history", "log"})
 
     def jobs(self, wanted: JobFilter, limit: int = 100, cursor: str | None = None) -> JobPage:
         _check_search(wanted.search)
@@ -156,7 +155,7 @@ class Monitor:
         """The newest entries of the whole log that show every word of `search`."""
         _check_search(search)
         words, wanted = (search or "").lower().split(), EventFilter(search, since, until)
-        log = self.source if self._source_has("log") else self._file()
+        log = self.source if self._keeps_log() else self._file()
 
         def shown(events: list[Event]) -> list[Event]:
             return list(islice((event for event in map(_masked, events) if _mentions(event, words)), limit))
@@ -169,7 +168,7 @@ class Monitor:
         return found
 
     def history(self, wanted: HistoryFilter) -> History:
-        if self._source_has("history"):
+        if self._keeps_history():
             found = self.source.history(wanted)
         elif wanted.task is not None:
             raise self.source.lacks("show a task's history, only a queue's")
@@ -181,13 +180,13 @@ class Monitor:
 
     def trends(self, by: Series, names: Sequence[str], span_s: int, rows: int) -> dict[str, list[HistoryRow]]:
         """The latest rows of each, oldest first. The name "" is the whole target."""
-        if self._source_has("history"):
+        if self._keeps_history():
             return self.source.trends(by, names, span_s, rows)
         return self._file().trends(names, span_s, rows) if by == "queue" else {}
 
     def alert_spans(self, limit: int = 200) -> list[AlertSpan]:
         """Those that go on, and then the latest to end."""
-        keeper = self.source if self._source_has("history") else self._file()
+        keeper = self.source if self._keeps_history() else self._file()
         return list(map(_masked, keeper.alert_spans(limit)))
 
     def tasks(self) -> list[TaskInfo]:
@@ -235,7 +234,7 @@ class Monitor:
         """Carry out a plan in short steps, telling `progress` how many ids are dealt with so far."""
         actor = actor or operator()
         outcome = self._perform(plan, progress, actor)
-        if outcome.done and not self._source_has("log") and (file := self._file_to_write()):
+        if outcome.done and not self._keeps_log() and (file := self._file_to_write()):
             file.log_action(plan, actor)
         return outcome
 
@@ -261,8 +260,11 @@ class Monitor:
         self.source = self.source.identify()
         return self.source
 
-    def _source_has(self, ability: Ability) -> bool:
-        return ability in self._identified().capabilities().abilities
+    def _keeps_history(self) -> bool:
+        return self._identified().keeps_history
+
+    def _keeps_log(self) -> bool:
+        return self._keeps_history() or "log" in self.source.capabilities().abilities
 
     def _file(self) -> "HistoryFile":
         if self._history_file is None:
@@ -273,7 +275,7 @@ class Monitor:
 
     def _file_to_write(self) -> "HistoryFile | None":
         with suppress(QtopError):
-            return None if self._source_has("history") else self._file()
+            return None if self._keeps_history() else self._file()
         return None
 
     def _date_new_alerts(self, snapshot: JudgedSnapshot) -> None:
@@ -281,7 +283,7 @@ class Monitor:
         undated = [
             each for each in snapshot.alerts if each.firing_s is None and self.recent_polls.is_new(each)
         ]
-        if any(each.queue for each in undated) and self._source_has("history"):
+        if any(each.queue for each in undated) and self._keeps_history():
             spans = self.source.alert_spans(_MOST_DATED)
             ages = {(span.rule, span.queue): span.duration_s for span in spans if span.ended_at is None}
             for alert in undated:

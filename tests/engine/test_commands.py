@@ -85,7 +85,6 @@ def test_a_background_process_does_not_hold_the_job_open(local):
     local.work()
     assert local.until(local.engine.enqueue("start"), "processed", 10).output.splitlines() == [
         "started",
-        "",
         "qtop ended what this left running: sleep",
     ]
 

@@ -5,11 +5,13 @@ import json
 import re
 import shlex
 import subprocess
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from qtop import Engine
+from qtop.model import HistoryFilter
 from tests.support import QTOP, eventually
 from tests.support.server import ServerProcess, attach
 from tests.support.sshd import Sshd
@@ -46,13 +48,18 @@ AFTER_WORK = [
     "job 2 --json",
     "job 2 --reveal --json",
     "job 99",
+    "output 2",
+    "output 2 --attempt 2",
+    "jobs --search 'task:brok worker:crew since:1h' --json",
+    "tasks --json",
 ]
 AT_THE_END = [
     "retry 3",
     "discard --state dead --read-only --yes",
     "discard --state dead --yes",
     "jobs --json",
-    "log --json",
+    "log --since 1h --search 'crew-1 job' --json",
+    "log --search @ --json",
 ]
 _VARYING = re.compile(r".*_(s|at)|at|rate_.*|worker|pid|actor|paused_by|evidence|recent|latest")
 
@@ -104,6 +111,12 @@ def has_settled(monitor):
     return is_idle and (snapshot.workers[0].processed, snapshot.workers[0].failed) == (1, 2)
 
 
+def processed_in_history(monitor):
+    rows = monitor.history(HistoryFilter(task="restart", since=time.time() - 600)).rows
+    trend = monitor.trends("queue", ["default", "dns"], 60, 10)["default"]
+    return [sum(row.processed or 0 for row in each) for each in (rows, trend)]
+
+
 def run_session(qtop, target, store):
     transcript = {}
 
@@ -116,6 +129,9 @@ def run_session(qtop, target, store):
     run(BEFORE_WORK)
     with working(store), attach(target) as monitor:
         eventually(lambda: has_settled(monitor))
+        eventually(lambda: any(task.run_p50_s for task in monitor.tasks()))
+        eventually(lambda: [span for span in monitor.alert_spans() if span.rule == "dead_jobs"])
+        assert processed_in_history(monitor) == [1, 1]
         run(AFTER_WORK)
     run(AT_THE_END)
     return transcript
@@ -133,10 +149,11 @@ def test_every_route_gives_the_same_results(routes, qtop):
             assert steady(list(transcript[line])) == steady(list(result)), f"{route}: qtop {line}"
 
     failed = [line.split()[0] for line, (status, _, _) in local.items() if status]
-    assert failed == ["queue", "queue", "resume", "unschedule", "check", "job", "discard"]
+    assert failed == ["queue", "queue", "resume", "unschedule", "check", "job", "output", "discard"]
     assert re.findall(r"\d+", local[BEFORE_WORK[0]][1]) == ["1", "1", "2", "3"]
+    assert local["output 2"][1] == "no such host\n"
     assert local["job 2 --json"][1]["args"] == ["password=***"]
     assert local["job 2 --reveal --json"][1]["args"] == ["password=hunter22"]
     assert {job["id"]: job["state"] for job in local["jobs --json"][1]} == {1: "processed", 3: "pending"}
     for route, way in (("http", r"HTTP from 127\.0\.0\.1"), ("ssh", r"ssh as \S+ from 127\.0\.0\.1")):
-        assert re.fullmatch(rf"\S+@\S+ \({way}\)", sessions[route]["log --json"][1][-1]["actor"])
+        assert re.fullmatch(rf"\S+@\S+ \({way}\)", sessions[route]["log --search @ --json"][1][-1]["actor"])

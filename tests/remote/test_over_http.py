@@ -24,7 +24,7 @@ def test_a_remote_snapshot_is_the_servers_own(server):
         assert snapshot.workers == server.source.workers
         assert [alert.rule for alert in snapshot.alerts] == ["dead_jobs"]
         assert remote.capabilities() == server.monitor.capabilities()
-        assert remote.source.knows_activity
+        assert remote.source.keeps_history
 
 
 def test_errors_arrive_as_they_were_raised(server):
@@ -51,7 +51,7 @@ def test_the_offer_reflects_the_token(server):
     with server.attach("read") as reader, server.attach("enqueue") as producer:
         assert (reader.capabilities().actions, reader.capabilities().abilities) == (
             {},
-            {"workers", "jobs", "log"},
+            {"workers", "jobs", "history", "log"},
         )
         with pytest.raises(Unsupported, match="not available on the test system with a read-only token"):
             reader.plan("pause", ["mail"])

@@ -20,7 +20,9 @@ def call_properly(server, route, role):
     elif last in ACTIONS and ACTIONS[last].subject:
         body = {"ids": ["1"]}
     path = route.path.replace("{id:path}", "w:1")
-    return server.call(route.method, path, role, json=body, params={"id": 1} if last == "job" else None)
+    return server.call(
+        route.method, path, role, json=body, params={"id": 1} if last in ("job", "output") else None
+    )
 
 
 def test_every_route_is_judged_by_what_it_really_does(server):

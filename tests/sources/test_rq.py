@@ -45,6 +45,8 @@ def test_figures_are_those_that_rq_reports(fleet):
         assert 0 <= worker.last_seen_s <= worker.uptime_s < 100
     assert queues["bulk"].other_states == {"deferred": 1}
     assert queues["mail"].failed is None
+    jobs = {worker.id: [job.id for job in worker.jobs] for worker in snapshot.workers}
+    assert jobs == {"mailer": [], "sleeper": ["sleeper"]}
 
 
 def test_verdicts_name_the_cause(fleet):

@@ -36,7 +36,7 @@ class Source(ABC):
 
     name: str  # The system, as a sentence would name it: "Helix Swarm". By default, its entry's.
     default_interval_ms = USUAL_INTERVAL_MS
-    knows_activity = False  # True where one poll is evidence enough, so none need be recorded.
+    keeps_history = False  # If not, the monitor records its polls, and one may not be evidence enough.
 
     def detect(self) -> bool:
         """Whether this system is at a target that names only a protocol. Raises if nothing answers there."""
@@ -83,7 +83,7 @@ class Source(ABC):
         raise self.lacks("show a log")
 
     def history(self, wanted: HistoryFilter) -> History:
-        """This and the next two are for the ability "history". Without it, the monitor records its own."""
+        """This and the next two are for a source that `keeps_history`."""
         raise self.lacks("show history")
 
     def trends(self, by: Series, names: Sequence[str], span_s: int, rows: int) -> dict[str, list[HistoryRow]]:

@@ -64,7 +64,7 @@ _MOST_QUEUES_OF_A_WORKER = 1000
 
 class EngineSource(Source):
     name = "qtop's engine"
-    knows_activity = True
+    keeps_history = True
 
     def __init__(self, target: Target, settings: Settings) -> None:
         self._settings = settings

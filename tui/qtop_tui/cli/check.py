@@ -122,7 +122,7 @@ def _poll(monitor: Monitor, deadline: float) -> Result:
     snapshot = monitor.poll()
     took_s, left_s = time.monotonic() - began, deadline - time.monotonic()
     has_time = took_s < left_s * _SECOND_POLL_SHARE
-    if has_time and not monitor.source.knows_activity and needs_second_poll(snapshot):
+    if has_time and not monitor.source.keeps_history and needs_second_poll(snapshot):
         time.sleep(min(_SECOND_POLL_AFTER_S, left_s * _SECOND_POLL_SHARE))
         snapshot = monitor.poll()
     return Result(snapshot.status, snapshot.message, snapshot, monitor.settings.alerts)

@@ -124,20 +124,23 @@ class Assignment:
                 result = self._result(job, outcome, stop_reason if job is ended_jobs[-1] else None, fault)
                 report.results.append(result)
                 self._log(job, outcome, result, report)
-                if result.state != "pending":
-                    report.timings.append(
-                        self._timing(job.lane, 1, outcome.running_s, result.state == "processed")
-                    )
-        if report.only_lane is None:
-            quick = Counter(job.lane for job in ended_jobs if job.id not in self._outcomes)
-        else:
-            quick = Counter({report.only_lane: len(report.quick_successes)})
-        report.timings += [self._timing(lane, jobs, quick_s, True) for lane, jobs in quick.items() if jobs]
+        self._add_timings(report, ended_jobs)
         return report
 
-    def _timing(self, lane: int, attempts: int, running_s: float, succeeded: bool) -> Timing:
-        wait_s = self.claim.waits_s[lane]
-        return Timing(self.claim.lanes[lane], attempts, wait_s, running_s, succeeded, time.monotonic())
+    def _add_timings(self, report: Report, ended: list[ClaimedJob]) -> None:
+        def add(lane: int, attempts: int, running_s: float, *, succeeded: bool) -> None:
+            options, wait_s = self.claim.lanes[lane], self.claim.waits_s[lane]
+            report.timings.append(Timing(options, attempts, wait_s, running_s, succeeded, time.monotonic()))
+
+        if report.quick_successes and report.only_lane is not None:
+            add(report.only_lane, len(report.quick_successes), report.quick_s, succeeded=True)
+        elif report.quick_successes:
+            for lane, jobs in Counter(job.lane for job in ended if job.id not in self._outcomes).items():
+                add(lane, jobs, report.quick_s, succeeded=True)
+        lanes = {job.id: job.lane for job in ended} if report.results else {}
+        for result in report.results:
+            if result.state != "pending":
+                add(lanes[result.job_id], 1, result.running_s or 0, succeeded=result.state == "processed")
 
     def _result(
         self, job: ClaimedJob, outcome: JobEnded, reason: StopReason | None, fault: str

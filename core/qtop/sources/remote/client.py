@@ -62,7 +62,7 @@ class NotQtop(Unavailable):
 
 class RemoteSource(Source):
     name = "a qtop server"
-    knows_activity = True
+    keeps_history = True
 
     def __init__(self, client: HttpClient) -> None:
         self._client = client
@@ -105,10 +105,14 @@ class RemoteSource(Source):
         return self._get("events", list[Event], {"limit": limit, **asdict(wanted)})
 
     def output(self, job_id: str, attempt: int | None, cursor: str | None, *, reveal: bool) -> Output:
+        if "history" not in self.capabilities().abilities:  # A server of release 0.1.
+            return super().output(job_id, attempt, cursor, reveal=reveal)
         query = {"id": job_id, "attempt": attempt, "cursor": cursor, "reveal": int(reveal)}
         return self._get("output", Output, query)
 
     def history(self, wanted: HistoryFilter) -> History:
+        if "history" not in self.capabilities().abilities:
+            return super().history(wanted)
         return self._get("history", History, asdict(wanted))
 
     def trends(self, by: Series, names: Sequence[str], span_s: int, rows: int) -> dict[str, list[HistoryRow]]:

@@ -1,7 +1,8 @@
 """Runs the demo's story until its input closes.
 
-Mail flows. Images arrive faster than one worker can resize them. A carrier's webhook is down, and an invoice
-in an unknown currency can never be sent. After a few seconds the host that builds reports dies in mid-job.
+Mail flows, and a backup shows its progress. A carrier's webhook is down for a while, resizing images turns
+slow, and an invoice in an unknown currency can never be sent. After a few seconds the supervisor that builds
+reports dies in mid-job, and half a minute later it is started again.
 """
 
 import fcntl
@@ -25,11 +26,10 @@ from qtop_tui.cli.demo import environment
 _SETTINGS = """
 [engine]
 app = "qtop_tui.cli.demo.shop:engine"
-workers = 8
+workers = 9
 heartbeat = 2
 stale_after = 6
-orphan_after = 25
-keep_processed = "5m"
+orphan_after = 12
 
 [alerts]
 wait = "2m"
@@ -38,15 +38,28 @@ wait = "2m"
 command = ["echo", "Configuration OK. Reloaded."]
 debounce = "5s"
 lock = "web"
+
+[tasks.backup]
+queue = "backups"
+command = ["sh", "-c", '''
+echo "Connecting to postgres://backup:not-a-real-password@db1.example.com/shop"
+for table in customers products orders order_items payments shipments invoices reviews; do
+    for percent in 0 10 20 30 40 50 60 70 80 90 100; do
+        printf '\\r%-12s %3d%% ' $table $percent; sleep 1
+    done
+    echo done
+done''']
 """
 _CREWS = {
     "mailer": (2, ["mail", "default"]),
     "reports": (1, ["reports"]),
     "images": (1, ["images"]),
     "hooks": (1, ["webhooks"]),
+    "backups": (1, ["backups"]),
 }
 _BEAT_S = 0.25
-_HOST_DIES_AT_BEAT = 8
+_CRASH_AT_BEAT = 8
+_RESTART_AT_BEAT = 140
 _FIRST_ORDER = 48_200
 
 
@@ -75,6 +88,7 @@ def direct(folder: Path) -> None:
         shop.build_report.enqueue_many([("daily-sales",), ("stock-levels",), ("refunds",)])
         shop.build_report.schedule("2h", "weekly-summary")
         shop.send_invoice.enqueue(_FIRST_ORDER - 7, "CHF")
+        shop.engine.enqueue("backup")
         with ThreadPoolExecutor() as starters:
             supervisors = dict(zip(_CREWS, starters.map(start, _CREWS), strict=True))
         print(folder, flush=True)
@@ -86,9 +100,13 @@ def direct(folder: Path) -> None:
                 if beat % 3 == 0:
                     host = random.choice(("carrier", "warehouse"))
                     shop.notify_partner.enqueue(f"https://{host}.example.com/orders", order, "not-a-real-key")
+                if beat % 400 == 399:
+                    shop.engine.enqueue("backup")
                 if beat % 120 < 12:
                     shop.engine.enqueue("reload_web_server")
-            if beat == _HOST_DIES_AT_BEAT:
+                if beat == _RESTART_AT_BEAT:
+                    supervisors["reports"] = start("reports")
+            if beat == _CRASH_AT_BEAT:
                 os.kill(supervisors["reports"], signal.SIGKILL)
             if select.select([sys.stdin], [], [], _BEAT_S)[0]:
                 break
