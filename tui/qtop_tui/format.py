@@ -56,6 +56,19 @@ def short_clock(iso_time: str | None) -> str:
             is_near = abs(time.time() - at) < _HALF_A_YEAR_S
             return time.strftime("%b %d %H:%M" if is_near else "%Y-%m-%d", time.localtime(at))
     return clock(iso_time)
+def brief_clock(at: float, near: float, *, seconds: bool = True) -> str:
+    """In local time: 16:00:00; or Jan 2 16:00:00, on another day than `near`."""
+    local = time.localtime(at)
+    day = "" if local[:3] == time.localtime(near)[:3] else f"{time.strftime('%b', local)} {local.tm_mday} "
+    return day + time.strftime("%H:%M:%S" if seconds else "%H:%M", local)
+
+
+def period(seconds: int) -> str:
+    """Exactly, in the largest unit that divides it: 90s, 1h."""
+    size, unit = next(
+        each for each in ((86400, "d"), (3600, "h"), (60, "m"), (1, "s")) if not seconds % each[0]
+    )
+    return f"{seconds // size}{unit}"
 
 
 def running_time(seconds: float | None) -> str:

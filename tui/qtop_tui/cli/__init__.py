@@ -16,6 +16,7 @@ _COMMANDS: dict[str, dict[str, tuple[str, ...]]] = {
     "Watch": {
         "listings": ("status", "workers", "queues", "jobs", "job", "failures", "tasks", "log"),
         "job_output": ("output",),
+        "history": ("history",),
         "check": ("check",),
         "demo": ("demo",),
     },

@@ -1,17 +1,13 @@
 """The task queue verbs: add tasks by name, and take them back."""
 
-import shlex
-
 import click
 
 from qtop.errors import BadInput, NotFound
-from qtop.masking import mask_text
 from qtop.model import JobRequest
 from qtop.monitor import Monitor
-from qtop.text import clean, cut, parse_delay
+from qtop.text import clean, parse_delay
 from qtop_tui.cli.options import dry_run, stacked, with_monitor, yes
-
-_REMEDY = "Start `qtop work`, or send a running one SIGHUP to load new tasks."
+from qtop_tui.task_requests import receipt_notes, split_words
 
 _task_arguments = stacked(
     click.argument("lines", metavar="'TASK ARG...'...", nargs=-1),
@@ -56,12 +52,8 @@ def unschedule(monitor: Monitor, ids: tuple[str, ...], yes: bool, dry_run: bool)
 
 
 def parse_task(line: str) -> list[str]:
-    """The task's name and its arguments, split as a shell would but with nothing expanded."""
-    try:
-        words = shlex.split(line)
-    except ValueError as error:
-        raise BadInput(f"Cannot read the task '{cut(mask_text(line), 60)}': {str(error).lower()}.") from None
-    if not words:
+    """The task's name and its arguments."""
+    if not (words := split_words(line, "task")):
         raise BadInput("A task is empty. Give its name, then any arguments: 'sleep 5'.")
     return words
 
@@ -83,12 +75,7 @@ def _add(monitor: Monitor, lines: tuple[str, ...], queue_name: str | None, delay
     notes = [f"Created a new store at {monitor.target.label}"] if receipts[0].new_store else []
     for request, receipt in zip(requests, receipts, strict=True):
         click.echo(f"Id: TQ:TaskQueue{'' if delay_s is None else '-Scheduler'}:{receipt.id}")
-        if receipt.merged:
-            notes.append(f"Merged with job {receipt.id}, which was already waiting.")
-        if receipt.paused:
-            notes.append(f"The queue '{receipt.queue}' is paused. See: qtop resume")
-        if not receipt.served:
-            notes.append(f"No worker serves '{request.task}' in queue '{receipt.queue}'. {_REMEDY}")
+        notes += receipt_notes(request.task, receipt)
     for note in dict.fromkeys(notes):
         click.echo(clean(note), err=True)
 

@@ -36,10 +36,14 @@ _ENOUGH_OF_TARGET = 16
 _LONGEST_MESSAGE_LINES = 4
 
 
-def header(poller: Poller, current: str, width: int) -> list[Line]:
+def status(poller: Poller) -> Span:
     state = poller.state
     age = "" if poller.age_s is None or state == "No store" else format.span(poller.age_s)
-    indicator = Span(f"{_STATE_SYMBOLS[state]} {state} {age}".rstrip(), _STATE_TONES[state])
+    return Span(f"{_STATE_SYMBOLS[state]} {state} {age}".rstrip(), _STATE_TONES[state])
+
+
+def header(poller: Poller, current: str, width: int) -> list[Line]:
+    indicator = status(poller)
     label = clean(poller.monitor.target.label)
     for tabs in _tab_bars(current):
         room = width - width_of(tabs) - len("   ● Live 59s")  # So that the tabs hold still in any state.

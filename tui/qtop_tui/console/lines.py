@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
+from itertools import zip_longest
 from typing import Literal
 
 from msgspec import Struct
@@ -13,7 +14,6 @@ from qtop.text import clean, clean_lines
 
 Tone = Literal["plain", "strong", "muted", "border", "accent", "ok", "warning", "critical"]
 
-_BARS = "▁▂▃▄▅▆▇█"
 _FIELD_WIDTH = 24
 
 
@@ -123,12 +123,9 @@ def fields(values: Mapping[str, str], width: int) -> list[Line]:
     return lines
 
 
-def sparkline(values: Sequence[float | None], width: int, levels: int = len(_BARS)) -> str:
-    """The latest values, scaled from zero. Unknown ones are blank."""
-    values = values[-width:]
-    top = max((value or 0 for value in values), default=0) or 1
-    bars = (" " if value is None else _BARS[round(max(0, value) / top * (levels - 1))] for value in values)
-    return "".join(bars).ljust(width)
+def beside(left: list[Line], width: int, right: list[Line]) -> list[Line]:
+    """Two blocks of lines, of which the left one is this wide."""
+    return [[*fitted(a or [], width), *(b or [])] for a, b in zip_longest(left, right)]
 
 
 def progress_bar(done: int, total: int, width: int = 20) -> str:

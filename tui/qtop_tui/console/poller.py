@@ -9,6 +9,7 @@ from typing import Literal
 from qtop.errors import QtopError
 from qtop.monitor import Monitor
 from qtop.text import duration
+from qtop.times import epoch_s
 from qtop_tui.console.poll_result import PendingPoll, PollResult, start_poll
 
 PollerState = Literal["Connecting", "Live", "Paused", "Offline", "No store"]
@@ -42,6 +43,11 @@ class Poller:
     @property
     def age_s(self) -> float | None:
         return None if self.latest is None else time.monotonic() - self.latest.taken_at
+
+    @property
+    def source_time(self) -> float:
+        """Seconds since 1970 on the source's clock, which may differ from this host's."""
+        return epoch_s(self.latest.snapshot.timestamp) + (self.age_s or 0) if self.latest else time.time()
 
     @property
     def elapsed_s(self) -> float:

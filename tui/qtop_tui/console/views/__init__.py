@@ -5,7 +5,7 @@ from typing import Any
 
 from qtop_tui.console.views.base import View
 
-TABS = ("workers", "queues", "jobs", "failures", "alerts")
+TABS = ("workers", "queues", "jobs", "failures", "alerts", "tasks")
 
 
 def view_class(tab: str) -> type[View[Any]]:

@@ -1,69 +1,80 @@
-"""What is firing, and what changed?"""
+"""What is firing, what has ended, and what changed?"""
 
 from collections.abc import Hashable, Sequence
 from functools import partial
 
 from qtop.errors import QtopError
-from qtop.model import Alert, Event
+from qtop.model import AlertSpan, Event, JobFilter
+from qtop.monitor import Monitor
 from qtop.text import plural
 from qtop_tui import format
 from qtop_tui.console.background import Fetcher
-from qtop_tui.console.keys import Key
+from qtop_tui.console.keys import HISTORY, OUTPUT, Key
 from qtop_tui.console.lines import Line, Span, badge, fields, paragraph
 from qtop_tui.console.poller import Poller
-from qtop_tui.console.views.base import EmptyText, View
+from qtop_tui.console.tones import SYMBOLS
+from qtop_tui.console.views.alert_entries import Entry, entries_of
+from qtop_tui.console.views.base import EmptyText, HistorySubject, View
 from qtop_tui.console.widgets.columns import Column, cell
 from qtop_tui.console.widgets.details import DetailsContent
 
-Entry = Alert | Event
+Past = tuple[list[AlertSpan], list[Event]]
+
+_SHOW = Key("enter", "open", "show", "Go to what the alert is about")
+_SEARCH = Key("/", "filter", "search", "Search the alerts and the whole log")
+_MOST_EVENTS = 200
+_SECONDS_FIT = 110
 
 
 def _level_or_actor(entry: Entry) -> Line:
-    if isinstance(entry, Alert):
-        return [badge(f"{entry.severity:<8}", entry.severity)]
-    return [Span(f" {format.text(entry.actor)}", "muted")]
+    if entry.is_firing:
+        return [badge(f"{entry.tone:<8}", entry.tone)]
+    symbol = SYMBOLS[entry.tone] if entry.is_bad else " "
+    return [Span(f"{symbol} ", entry.tone), Span(format.text(entry.who), "muted" if entry.event else "plain")]
 
 
-def _when(entry: Entry) -> Line:
-    if isinstance(entry, Event):
-        return cell(format.ago(entry.age_s), "muted")
-    return cell(format.UNKNOWN if entry.firing_s is None else f"for {format.span(entry.firing_s)}")
+def _what(entry: Entry) -> Line:
+    if entry.event:
+        return cell(entry.what, "accent" if entry.tone == "plain" else entry.tone)
+    return cell(entry.what, "strong")
 
 
-def _what(entry: Entry) -> str:
-    return (entry.rule if isinstance(entry, Alert) else entry.action).replace("_", " ")
-
-
-_SEARCH = Key("/", "filter", "search", "Search the alerts and the whole log")
-_MOST_EVENTS = 200
-_COLUMNS: list[Column[Entry]] = [
-    Column(" Level/Who", _level_or_actor, shrinks_to=14),
-    Column("When", _when, numeric=True),
-    Column("What", lambda e: cell(_what(e), "strong" if isinstance(e, Alert) else "accent"), shrinks_to=13),
-    Column("Message", lambda entry: cell(format.text(entry.message)), shrinks_to=38),
-]
+def _message(entry: Entry) -> Line:
+    message = Span(format.text(entry.message), entry.tone if entry.event and entry.is_bad else "plain")
+    return [Span(f"{entry.task} · ", "strong"), message] if entry.hides_task else [message]
 
 
 class AlertsView(View[Entry]):
     NOUN = "alert"
-    KEYS = (Key("enter", "open", "show", "Go to what the alert is about"), _SEARCH)
+    KEYS = (_SHOW, HISTORY, OUTPUT, _SEARCH)
 
     def __init__(self, poller: Poller) -> None:
         super().__init__(poller)
-        self._fetcher: Fetcher[list[Event]] = Fetcher(self, self._show_events)
+        self._fetcher: Fetcher[Past] = Fetcher(self, self._show_past)
+        self._spans: list[AlertSpan] = []
         self._events: list[Event] = []
         self._searched = ""  # The search that found them.
+        self._columns: list[Column[Entry]] = [
+            Column(" Level/Who", _level_or_actor, shrinks_to=12),
+            Column("When", self._when),
+            Column(
+                "For", lambda e: cell("" if e.event else format.span(e.duration_s)), numeric=True, optional=1
+            ),
+            Column("What", _what, shrinks_to=15),
+            Column("Message", _message, shrinks_to=27),
+        ]
 
     def identify(self, row: Entry) -> Hashable:
-        return (row.rule, row.queue) if isinstance(row, Alert) else (row.at, row.message)
+        return row.identity
 
     def columns(self) -> Sequence[Column[Entry]]:
-        return _COLUMNS
+        return self._columns
 
     def load(self) -> None:
-        self.set_rows([*self._alerts, *self._events])
-        if self._has_log:
-            self._fetcher.fetch(partial(self.poller.monitor.events, _MOST_EVENTS, self._search or None))
+        self._show_entries()
+        if self._can_read("log") or self._can_read("history"):
+            wants = {"log": self._can_read("log"), "spans": self._can_read("history")}
+            self._fetcher.fetch(partial(_read_past, self.poller.monitor, self._search, **wants))
 
     def filter_changed(self) -> None:
         super().filter_changed()
@@ -72,25 +83,34 @@ class AlertsView(View[Entry]):
             self.load()
 
     def searchable(self, row: Entry) -> str:
-        return f"{_level_or_actor(row)[0].text} {_what(row)} {getattr(row, 'action', '')} {row.message}"
+        return f"{row.who} {row.what} {row.what.replace(' ', '_')} {row.task or ''} {row.message}"
 
     def filters(self) -> Line:
         if self.rows is None:
             return []
-        firing = self._alerts
-        return [Span(f"{plural(len(firing), 'alert')} firing  ", firing[0].severity if firing else "ok")]
+        firing = [entry for entry in self.rows if entry.is_firing]
+        line = [Span(f"{plural(len(firing), 'alert')} firing  ", firing[0].tone if firing else "ok")]
+        if ended := sum(span.ended_at is not None for span in self._spans):
+            line.append(Span(f"{ended:,}{'+' * (len(self._spans) == _MOST_EVENTS)} ended  ", "muted"))
+        return line
 
     def summary(self) -> str:
         if self._is_searching:
             return "searching…"
         if self._search:
             return f"{len(self.table.rows):,}{'+' if len(self._events) == _MOST_EVENTS else ''} found"
-        if self._has_log:
+        if self._can_read("log"):
             return plural(len(self._events), "recent event")
         return f"{self.poller.monitor.source.name} keeps no log"
 
     def describe(self, row: Entry) -> DetailsContent:
-        return DetailsContent(_what(row), partial(_draw_entry, row))
+        return DetailsContent(row.what, partial(self._draw_entry, row))
+
+    def history_subject(self, row: Entry) -> HistorySubject:
+        return HistorySubject(row.queue, row.task if row.what == "slow task" else None, row.began)
+
+    def job_of(self, row: Entry) -> int | str | None:
+        return row.event.job if row.event else None
 
     def no_match_text(self) -> EmptyText:
         if self._is_searching:
@@ -100,20 +120,26 @@ class AlertsView(View[Entry]):
     def empty_text(self) -> EmptyText:
         if self._search:
             return self.no_match_text()
-        return EmptyText(
-            "No alert is firing", "Operator actions and lost workers are logged here." * self._has_log
-        )
+        advice = "Alerts that have ended, operator actions and lost workers are logged here."
+        return EmptyText("No alert is firing", advice * self._can_read("log"))
 
     def applies(self, key: Key) -> bool:
-        return key is _SEARCH or isinstance(self.table.selected, Alert)
+        entry = self.table.selected
+        if key is OUTPUT:
+            return entry is not None and self.job_of(entry) is not None
+        return key is not _SHOW or (entry is not None and entry.event is None)
 
     async def action_open(self) -> None:
-        if isinstance(alert := self.table.selected, Alert):
-            await self.navigator.show_alert(alert)
-
-    @property
-    def _alerts(self) -> list[Alert]:
-        return self.poller.latest.snapshot.alerts if self.poller.latest else []
+        if (entry := self.table.selected) is None:
+            return
+        if entry.alert:
+            await self.navigator.show_alert(entry.alert)
+        elif entry.event is None and entry.task and self._can_read("jobs"):
+            await self.navigator.show_jobs(JobFilter(queue=entry.queue, task=entry.task, since=entry.began))
+        elif entry.event is None:
+            await self.action_history()
+        elif entry.event.job is not None:
+            await self.action_output()
 
     @property
     def _search(self) -> str:
@@ -121,22 +147,58 @@ class AlertsView(View[Entry]):
 
     @property
     def _is_searching(self) -> bool:
-        return self._has_log and self._search != self._searched
+        return self._can_read("log") and self._search != self._searched
 
-    @property
-    def _has_log(self) -> bool:
-        return self.poller.latest is not None and "log" in self.poller.latest.abilities
+    def _can_read(self, ability: str) -> bool:
+        return self.poller.latest is not None and ability in self.poller.latest.abilities
 
-    def _show_events(self, result: list[Event] | QtopError) -> None:
+    def _show_past(self, result: Past | QtopError) -> None:
         self.set_error(result if isinstance(result, QtopError) else None)
-        if isinstance(result, list):
-            self._events, self._searched = result, self._search
-            self.set_rows([*self._alerts, *result])
+        if not isinstance(result, QtopError):
+            (self._spans, self._events), self._searched = result, self._search
+            self._show_entries()
+
+    def _show_entries(self) -> None:
+        alerts = self.poller.latest.snapshot.alerts if self.poller.latest else []
+        self.set_rows(entries_of(alerts, self._spans, self._events))
+
+    def _when(self, entry: Entry) -> Line:
+        if entry.began is None:
+            return cell(format.UNKNOWN)
+        seconds = entry.event is not None or self.app.size.width >= _SECONDS_FIT
+        began = format.brief_clock(entry.began, self.poller.source_time, seconds=seconds)
+        if entry.event:
+            return cell(began, "muted")
+        ended = (
+            "now" if entry.ended is None else format.brief_clock(entry.ended, entry.began, seconds=seconds)
+        )
+        return cell(f"{began}–{ended}")
+
+    def _draw_entry(self, entry: Entry, width: int) -> list[Line]:
+        if event := entry.event:
+            facts = {
+                "At": f"{format.moment(event.at)}, {format.ago(event.age_s)}",
+                "By": event.actor,
+                "Job": event.job,
+            }
+        else:
+            now = self.poller.source_time
+            facts = {
+                "Began": entry.began and format.brief_clock(entry.began, now),
+                "Ended": entry.ended and format.brief_clock(entry.ended, now),
+                "For": format.span(entry.duration_s),
+                "Queue": entry.queue,
+                "Task": entry.task,
+            }
+        known = {name: format.text(value) for name, value in facts.items() if value is not None}
+        return [
+            *paragraph(entry.message, width, entry.tone if entry.is_bad else "plain"),
+            *fields(known, width),
+        ]
 
 
-def _draw_entry(entry: Entry, width: int) -> list[Line]:
-    if isinstance(entry, Alert):
-        facts = {"Since": format.moment(entry.since), "Queue": format.text(entry.queue)}
-    else:
-        facts = {"At": format.moment(entry.at), "By": format.text(entry.actor)}
-    return [*paragraph(entry.message, width), *fields(facts, width)]
+def _read_past(monitor: Monitor, search: str, *, log: bool, spans: bool) -> Past:
+    return (
+        monitor.alert_spans(_MOST_EVENTS) if spans else [],
+        monitor.events(_MOST_EVENTS, search or None) if log else [],
+    )

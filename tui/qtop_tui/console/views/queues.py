@@ -9,12 +9,14 @@ from textual.binding import BindingType
 
 from qtop.model import STATES, VERDICTS, JobFilter, JudgedQueue, QueueStatus, TaskShare
 from qtop_tui import format
-from qtop_tui.console.keys import FILTER, SORT, START_KEYS, Key, bindings
-from qtop_tui.console.lines import Line, Span, badge, gap, label, paragraph, sparkline
+from qtop_tui.console.charts.figures import BACKLOG, FAILED, FAILURES, FLOW, IN, OUT, PENDING, Figure
+from qtop_tui.console.keys import FILTER, HISTORY, SORT, START_KEYS, Key, bindings
+from qtop_tui.console.lines import Line, Span, badge, gap, label, paragraph
 from qtop_tui.console.poller import Poller
-from qtop_tui.console.tones import VERDICT_TONES
-from qtop_tui.console.views.base import EmptyText, View
-from qtop_tui.console.widgets.cards import Card
+from qtop_tui.console.tones import SYMBOLS, VERDICT_TONES
+from qtop_tui.console.views.base import EmptyText, HistorySubject, View
+from qtop_tui.console.views.trends import WHOLE_TARGET, Trends
+from qtop_tui.console.widgets.cards import Card, draw_cards
 from qtop_tui.console.widgets.columns import Column, cell, count_column
 from qtop_tui.console.widgets.details import DetailsContent
 
@@ -24,7 +26,12 @@ _RESUME = Key("R", "act('resume')", "resume queue", "Resume the queue", needs="r
 _ACTION_KEYS = (_PAUSE, _RESUME, *START_KEYS)
 _TALL_TERMINAL = 28
 _TABLE_SPARK = 8
-_SPARK_LEVELS = 6  # Lower than the line, so that neighbouring rows do not run together.
+_RATE_CARDS_FIT = 100
+
+
+def _name(queue: JudgedQueue) -> Line:
+    slow = [Span(f" {SYMBOLS['warning']} slow", "warning")] if queue.slow_tasks else []
+    return [*cell(format.text(queue.name), "strong"), *slow]
 
 
 def _verdict(queue: JudgedQueue) -> Line:
@@ -48,6 +55,11 @@ def _workers_card(status: QueueStatus) -> Card:
     return Card("Workers", f"{status.workers:,} of {status.max_workers:,}")
 
 
+def _total_rate(queues: Sequence[JudgedQueue], field: str) -> str:
+    rates = [getattr(queue, field) for queue in queues]
+    return format.speed(None if None in rates or not rates else sum(rates))
+
+
 def _number_column(
     title: str, field: str, formatter: Callable[[float | None], str], optional: int = 0
 ) -> Column[JudgedQueue]:
@@ -57,26 +69,28 @@ def _number_column(
 
 class QueuesView(View[JudgedQueue]):
     NOUN = "queue"
-    KEYS = (_JOBS, *_ACTION_KEYS, FILTER, SORT)
+    KEYS = (_JOBS, HISTORY, *_ACTION_KEYS, FILTER, SORT)
     BINDINGS: ClassVar[list[BindingType]] = bindings(_ACTION_KEYS)
 
     def __init__(self, poller: Poller) -> None:
         super().__init__(poller)
+        self._trends = Trends(self, "queue")
         self._columns: list[Column[JudgedQueue]] = [
-            Column("Queue", lambda q: cell(format.text(q.name), "strong"), attrgetter("name"), shrinks_to=12),
+            Column("Queue", _name, attrgetter("name"), shrinks_to=12),
             Column("Verdict", _verdict, lambda q: VERDICTS.index(q.verdict)),
             count_column("Pending", attrgetter("pending")),
+            self._spark_column(PENDING, optional=2),
             _number_column("Oldest", "oldest_wait_s", format.span),
-            count_column("Running", attrgetter("processing"), optional=3),
-            count_column("Scheduled", attrgetter("scheduled"), optional=7),
-            count_column("Processed", attrgetter("processed"), optional=8),
-            count_column("Failed", attrgetter("failed"), "warning", optional=4),
+            count_column("Running", attrgetter("processing"), optional=4),
+            count_column("Scheduled", attrgetter("scheduled"), optional=9),
+            count_column("Processed", attrgetter("processed"), optional=10),
+            count_column("Failed", attrgetter("failed"), "warning", optional=5),
+            self._spark_column(FAILED, optional=8),
             count_column("Dead", attrgetter("dead"), "critical"),
-            count_column("Workers", attrgetter("workers"), optional=5),
-            _number_column("In", "rate_in", format.speed, optional=2),
-            Column("", lambda q: [self._spark(q, "rate_in", _TABLE_SPARK)], optional=6),
+            count_column("Workers", attrgetter("workers"), optional=6),
+            _number_column("In", "rate_in", format.speed, optional=3),
             _number_column("Out", "rate_out", format.speed, optional=1),
-            Column("", lambda q: [self._spark(q, "rate_out", _TABLE_SPARK)], optional=6),
+            self._spark_column(OUT, optional=7),
             Column("Drain", _drain, attrgetter("drain_s"), numeric=True),
         ]
 
@@ -91,24 +105,37 @@ class QueuesView(View[JudgedQueue]):
         self.set_rows(self.poller.latest.snapshot.queues)
 
     def second_line(self) -> Callable[[JudgedQueue], Line] | None:
-        return _evidence if self.app.size.height >= _TALL_TERMINAL else None
+        return _evidence if self._is_tall else None
 
     def searchable(self, row: JudgedQueue) -> str:
-        return f"{row.name} {row.verdict}"
+        return f"{row.name} {row.verdict}{' slow' * bool(row.slow_tasks)}"
 
     def cards(self) -> list[Card]:
-        latest = self.poller.latest
-        status = QueueStatus.of(latest.snapshot) if latest else QueueStatus(None, None, None, None, None)
-        cards = [
-            Card("Due Tasks", format.count(status.tasks)),
-            Card("Future Tasks", format.count(status.future_tasks)),
-            _workers_card(status),
-            Card("Worker Lifetime", format.text(status.worker_lifetime)),
-        ]
-        return [card for card in cards if latest is None or card.value != format.UNKNOWN]
+        return self._figures() if self._is_tall else []
+
+    def filters(self) -> Line:
+        """On a short terminal the figures share the toolbar, which leaves three more rows for queues."""
+        if self._is_tall or self.filter_text or self.is_filtering or self.poller.lacks_store:
+            return []
+        return [span for line in draw_cards(self._figures(), 0, tight=True) for span in line]
+
+    def summary(self) -> str:
+        length = self._trends.length(WHOLE_TARGET)
+        return f"trends of {length} · {super().summary()}" if length else super().summary()
+
+    def history_subject(self, row: JudgedQueue) -> HistorySubject:
+        return HistorySubject(queue=row.name)
 
     def describe(self, row: JudgedQueue) -> DetailsContent:
-        return DetailsContent(row.name, partial(self._draw_details, row))
+        text = partial(self._draw_details, row)
+        return DetailsContent(
+            row.name, partial(self._trends.with_charts, row.name, (BACKLOG, FLOW, FAILURES), text)
+        )
+
+    def show_details(self) -> None:
+        self._trends.follow([WHOLE_TARGET, *(self.table.rows[at].name for at in self.table.in_view)])
+        self.details.set_class(self._trends.charts_fit, "charted")
+        super().show_details()
 
     def empty_text(self) -> EmptyText:
         return EmptyText("No queues", "A queue appears with its first job or worker.")
@@ -125,29 +152,47 @@ class QueuesView(View[JudgedQueue]):
         if queue := self.table.selected:
             await self.navigator.show_jobs(JobFilter(queue=queue.name))
 
-    def _spark(self, queue: JudgedQueue, field: str, width: int) -> Span:
-        values = [getattr(sample, field) for sample in self.poller.monitor.samples(queue.name)[-width:]]
-        return Span(sparkline(values, width, _SPARK_LEVELS), "ok" if field == "rate_out" else "accent")
+    @property
+    def _is_tall(self) -> bool:
+        return self.app.size.height >= _TALL_TERMINAL
+
+    def _figures(self) -> list[Card]:
+        latest = self.poller.latest
+        status = QueueStatus.of(latest.snapshot) if latest else QueueStatus(None, None, None, None, None)
+        trend = partial(self._trends.sparkline, WHOLE_TARGET)
+        cards = [
+            Card("Due Tasks", format.count(status.tasks), trend=partial(trend, PENDING)),
+            Card("Future Tasks", format.count(status.future_tasks)),
+            _workers_card(status),
+        ]
+        if latest and self.app.size.width >= _RATE_CARDS_FIT:
+            queues = latest.snapshot.queues
+            cards.append(Card("In", _total_rate(queues, "rate_in"), trend=partial(trend, IN)))
+            cards.append(Card("Out", _total_rate(queues, "rate_out"), trend=partial(trend, OUT)))
+        return [card for card in cards if latest is None or card.value != format.UNKNOWN]
+
+    def _spark_column(self, figure: Figure, optional: int) -> Column[JudgedQueue]:
+        return Column("", lambda q: self._trends.sparkline(q.name, figure, _TABLE_SPARK), optional=optional)
 
     def _draw_details(self, queue: JudgedQueue, width: int) -> list[Line]:
         lines = paragraph(queue.evidence, width, VERDICT_TONES[queue.verdict], label("Evidence"))
+        if slow := [each.evidence for each in queue.slow_tasks or () if each.evidence not in queue.evidence]:
+            lines += paragraph(format.text("; ".join(slow)), width, "warning", label("Slow"))
         for name, text in _findings(queue).items():
             lines += paragraph(text, width, lead=label(name))
-        if flow := self._flow(queue, max(4, min(40, (width - 44) // 2))):
+        if flow := self._flow(queue, width):
             lines.append([*label("Flow"), *flow])
         for name, text in _counts(queue).items():
             lines += paragraph(text, width, lead=label(name))
         return lines
 
-    def _flow(self, queue: JudgedQueue, spark_width: int) -> Line:
+    def _flow(self, queue: JudgedQueue, width: int) -> Line:
         flow: Line = []
-        for name, field in (("in", "rate_in"), ("out", "rate_out")):
-            if (rate := getattr(queue, field)) is not None:
-                flow += [
-                    Span(f"{name} {format.speed(rate):<7} "),
-                    self._spark(queue, field, spark_width),
-                    gap(2),
-                ]
+        for figure, rate in ((IN, queue.rate_in), (OUT, queue.rate_out)):
+            if rate is not None:
+                flow.append(Span(f"{figure.label} {format.speed(rate):<7} "))
+                if not self._trends.charts_fit:
+                    flow += [*self._trends.sparkline(queue.name, figure, max(4, (width - 40) // 2)), gap(2)]
         return flow
 
 

@@ -1,10 +1,13 @@
 """A row of headline figures."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from msgspec import Struct
 
 from qtop_tui.console.lines import Line, Span, Tone, cropped, fitted, gap, width_of
+
+_VALUE_WIDTH = 9
+_LEAST_TREND = 5
 
 
 class Card(Struct):
@@ -12,6 +15,7 @@ class Card(Struct):
     value: str
     tone: Tone = "strong"
     highlighted: bool = False  # The frame takes the tone too.
+    trend: Callable[[int], Line] | None = None  # Draws a sparkline of that width.
 
 
 def draw_cards(cards: Sequence[Card], width: int, *, tight: bool) -> list[Line]:
@@ -29,7 +33,10 @@ def _in_boxes(cards: Sequence[Card], width: int) -> list[Line]:
         frame: Tone = card.tone if card.highlighted else "border"
         title = cropped([Span(f" {card.title} ", card.tone if card.highlighted else "muted")], inside)
         top += [Span("╭", frame), *title, Span("─" * (inside - width_of(title)) + "╮", frame)]
-        middle += [Span("│", frame), *fitted([gap(1), Span(card.value, card.tone)], inside), Span("│", frame)]
+        value = fitted([gap(1), Span(card.value, card.tone)], max(len(card.value) + 2, _VALUE_WIDTH))
+        if card.trend and (room := inside - width_of(value) - 1) >= _LEAST_TREND:
+            value += card.trend(room)
+        middle += [Span("│", frame), *fitted(value, inside), Span("│", frame)]
         bottom.append(Span(f"╰{'─' * inside}╯", frame))
     return [top, middle, bottom]
 

@@ -1,0 +1,1 @@
+"""History drawn as lines of spans, for the console and `qtop history`. Nothing here imports Textual."""

@@ -1,0 +1,144 @@
+"""Charts above one another, over one time axis."""
+
+import time
+from collections.abc import Sequence
+from itertools import cycle, islice, zip_longest
+
+from qtop_tui import format
+from qtop_tui.console.charts import axis
+from qtop_tui.console.charts.figures import CHARTS, Chart, Figure
+from qtop_tui.console.charts.marks import Mark
+from qtop_tui.console.charts.plot import BLANK, Cell, Trace, joined, peak, plot
+from qtop_tui.console.charts.scales import Scale
+from qtop_tui.console.charts.timeline import Timeline
+from qtop_tui.console.lines import Line, Span, fitted, gap, spread, width_of
+from qtop_tui.console.tones import SYMBOLS
+
+_SCALE_WIDTH = 8
+_LEGEND_WIDTH = 19
+_LEAST_HEIGHT = 2
+_LEAST_TITLED_HEIGHT = 4
+_GAP: Cell = ("╱", "border", False)
+
+
+class Stack:
+    """With height to spare each chart has a line for its title and legend. Otherwise those go beside it."""
+
+    def __init__(self, width: int, height: int, charts: Sequence[Chart] = CHARTS) -> None:
+        self._width = width
+        self._height = height
+        self._charts = charts
+        self._is_titled = height > _LEAST_TITLED_HEIGHT * len(charts)
+        self.margin = _SCALE_WIDTH + (0 if self._is_titled else _LEGEND_WIDTH)
+        self.plot_width = max(1, width - self.margin - 1)
+
+    def draw(
+        self, timeline: Timeline, cursor: float | None = None, selected: Mark | None = None
+    ) -> list[Line]:
+        """The legends give the figures at the cursor, or else the latest."""
+        width, row = self.plot_width, timeline.row_at(cursor)
+        lanes = axis.mark_lanes(timeline, width, max(1, min(4, self._height // 7)), selected)
+        backdrop = self._backdrop(timeline, selected)
+        x = None if cursor is None else axis.cursor_x(timeline, cursor, width)
+        lines = []
+        for chart, height in self._heights(timeline, self._height - len(lanes) - 1).items():
+            lines += self._chart(timeline, chart, height, row, backdrop, x)
+        for index, lane in enumerate(lanes):
+            title = [Span(" Alerts" if index == 0 else "", "strong")]
+            lines.append([*fitted(title, self.margin - 1), Span("│", "border"), *joined(lane)])
+        zone = [Span(f" {time.strftime('%Z', time.localtime(timeline.until))}", "muted")]
+        if _GAP in backdrop and not self._is_titled:
+            zone += [gap(2), Span(_GAP[0] * 2, "border"), Span(" not recorded", "muted")]
+        ticks = joined(axis.time_axis(timeline, width, cursor))
+        return [*lines, [*fitted(zone, self.margin - 1), Span("└", "border"), *ticks]]
+
+    def _heights(self, timeline: Timeline, room: int) -> dict[Chart, int]:
+        """A chart with nothing to show gets one line. Where even so there is no room, the last are left out."""
+        least = _LEAST_HEIGHT + self._is_titled
+        heights = {chart: 1 if _peak(timeline, chart) is None else least for chart in self._charts}
+        while len(heights) > 1 and sum(heights.values()) > room:
+            heights.popitem()
+        drawn = [chart for chart, height in heights.items() if height > 1]
+        major = [chart for chart in drawn if not chart.is_minor]
+        for chart in islice(cycle([*major, *drawn]), max(0, room - sum(heights.values()))):
+            heights[chart] += 1
+        return heights
+
+    def _backdrop(self, timeline: Timeline, selected: Mark | None) -> list[Cell]:
+        """What shows in each column where nothing is plotted."""
+        cells = [BLANK] * self.plot_width
+        for x in timeline.gaps(self.plot_width):
+            cells[x] = _GAP
+        for at in (selected.began, selected.ended) if selected else ():
+            if selected and at is not None and timeline.since <= at <= timeline.until:
+                cells[timeline.x_of(at, self.plot_width)] = ("┊", selected.tone, False)
+        return cells
+
+    def _chart(
+        self,
+        timeline: Timeline,
+        chart: Chart,
+        height: int,
+        row: int | None,
+        backdrop: list[Cell],
+        x: int | None,
+    ) -> list[Line]:
+        title = [Span(f" {chart.title}", "strong")]
+        if (top := _peak(timeline, chart)) is None:
+            edge = [Span("│", "border")] if not self._is_titled else []
+            return [[*fitted(title, max(10, self.margin - 1)), *edge, Span(" nothing recorded", "muted")]]
+        readouts = [_readout(timeline, chart, figure, row) for figure in chart.figures]
+        unit = [Span(f" {chart.unit.format(format.period(timeline.span_s))}", "muted")]
+        lines: list[Line] = []
+        if self._is_titled:
+            lines.append(self._title_line(timeline, chart, [*title, *unit], readouts, _GAP in backdrop))
+            height -= 1
+        legend = [] if self._is_titled else _legend_beside(title, unit, readouts)
+        scale = Scale.holding(top, chart.units)
+        width = self.plot_width
+        traces = [Trace(timeline.dots(each, width), each.tone, chart.is_area) for each in chart.figures]
+        labels = {height - 1: scale.label(0), 0: scale.label(1)}
+        if height >= 5 and height % 2:
+            labels[height // 2] = scale.label(0.5)
+        for y, plotted in enumerate(plot(traces, scale.top, width, height)):
+            cells = [under if cell is BLANK else cell for cell, under in zip(plotted, backdrop, strict=True)]
+            if x is not None:
+                cells[x] = ("│", "strong", False) if plotted[x] is BLANK else (plotted[x][0], "strong", False)
+            label = Span(labels.get(y, ""), "muted")
+            left = spread(legend[y] if y < len(legend) else [], [label], self.margin - 1)
+            lines.append([*left, Span("┤" if label.text else "│", "border"), *joined(cells)])
+        return lines
+
+    def _title_line(
+        self, timeline: Timeline, chart: Chart, title: Line, readouts: list[Line], has_gaps: bool
+    ) -> Line:
+        left = [*title, *(span for readout in readouts for span in (gap(2), *readout)), gap(1)]
+        right = _peak_note(timeline, chart)
+        if has_gaps and chart is self._charts[-1]:
+            right += [gap(1), Span(_GAP[0] * 2, "border"), Span(" not recorded ", "muted")]
+        if (spare := self._width - 1 - width_of([*left, *right])) < 0:
+            return left
+        return [*left, Span("─" * spare, "border"), *right]
+
+
+def _legend_beside(title: Line, unit: Line, readouts: list[Line]) -> list[Line]:
+    pairs = zip_longest([title, unit if len(readouts) == 1 else []], readouts, fillvalue=[])
+    return [spread(left, right, max(_LEGEND_WIDTH, width_of([*left, *right]) + 1)) for left, right in pairs]
+
+
+def _readout(timeline: Timeline, chart: Chart, figure: Figure, row: int | None) -> Line:
+    value = None if row is None else timeline.values(figure)[row]
+    key = [Span(f"{SYMBOLS['ok']}{figure.label} ", figure.tone)] if figure.label else []
+    return [*key, Span(chart.spell(value), "muted" if value is None else "plain" if key else figure.tone)]
+
+
+def _peak(timeline: Timeline, chart: Chart) -> float | None:
+    return peak(peak(timeline.values(figure)) for figure in chart.figures)
+
+
+def _peak_note(timeline: Timeline, chart: Chart) -> Line:
+    if chart.is_minor or not (top := _peak(timeline, chart)):
+        return []
+    values = next(values for values in map(timeline.values, chart.figures) if top in values)
+    at = format.brief_clock(timeline.starts[values.index(top)], timeline.now, seconds=timeline.span_s < 60)
+    return [Span(" peak ", "muted"), Span(chart.spell(top)), Span(f" at {at} ", "muted")]

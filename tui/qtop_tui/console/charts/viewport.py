@@ -1,0 +1,57 @@
+"""Which stretch of time is on screen, and where the cursor is in it."""
+
+from msgspec import Struct
+
+from qtop_tui.console.charts.timeline import SHORTEST_WINDOW_S
+
+_HOUR = 3600
+_DAY = 24 * _HOUR
+ZOOMS = {
+    "15m": SHORTEST_WINDOW_S,
+    "1h": _HOUR,
+    "6h": 6 * _HOUR,
+    "24h": _DAY,
+    "7d": 7 * _DAY,
+    "30d": 30 * _DAY,
+}
+_LENGTHS_S = tuple(ZOOMS.values())
+_MINUTES_KEPT_S = 2 * _DAY
+
+
+class Viewport(Struct):
+    length_s: int = _HOUR
+    until: float | None = None  # None keeps up with the present.
+    cursor: float | None = None  # None reads the latest figures.
+
+    @classmethod
+    def showing(cls, at: float, now: float) -> "Viewport":
+        viewport = cls(_HOUR if now - at < _MINUTES_KEPT_S - _HOUR else _DAY, cursor=at)
+        viewport.zoom_to(viewport.length_s, now)
+        return viewport
+
+    def window(self, now: float) -> tuple[float, float]:
+        until = now if self.until is None else self.until
+        return until - self.length_s, until
+
+    def zoom(self, steps: int, now: float) -> None:
+        """In, for steps above zero."""
+        index = _LENGTHS_S.index(self.length_s) - steps
+        self.zoom_to(_LENGTHS_S[max(0, min(index, len(_LENGTHS_S) - 1))], now)
+
+    def zoom_to(self, length_s: int, now: float) -> None:
+        """About the cursor, with more room after it than before: it is often at the start of an alert."""
+        self.length_s = length_s
+        self._end_at(now if self.cursor is None else self.cursor + length_s * 0.75, now)
+
+    def move_to(self, at: float, now: float) -> None:
+        """The window follows a cursor that leaves it."""
+        self.cursor = max(now - _LENGTHS_S[-1], min(at, now))
+        since, until = self.window(now)
+        if self.cursor < since:
+            self._end_at(self.cursor + self.length_s * 0.75, now)
+        elif self.cursor > until:
+            self._end_at(self.cursor + self.length_s * 0.25, now)
+
+    def _end_at(self, until: float, now: float) -> None:
+        until = max(until, now - _LENGTHS_S[-1] + self.length_s)
+        self.until = None if until >= now else until

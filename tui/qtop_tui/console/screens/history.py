@@ -1,0 +1,281 @@
+"""What happened, and when? Charts of one queue, one task or the whole target."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import TYPE_CHECKING, ClassVar, cast
+
+from textual import events
+from textual.app import ComposeResult
+from textual.binding import BindingType
+from textual.screen import Screen
+
+from qtop.errors import QtopError
+from qtop.model import JobFilter
+from qtop_tui.console import bars
+from qtop_tui.console.background import Fetcher
+from qtop_tui.console.charts.figures import CHARTS, Chart
+from qtop_tui.console.charts.mark_list import mark_columns
+from qtop_tui.console.charts.marks import Mark
+from qtop_tui.console.charts.stack import Stack
+from qtop_tui.console.charts.timeline import SHORTEST_WINDOW_S, WHO_RECORDS, Timeline
+from qtop_tui.console.charts.viewport import ZOOMS, Viewport
+from qtop_tui.console.keys import Key, bind, bindings
+from qtop_tui.console.lines import Line, Span, badge, centered, gap, paragraph, spread
+from qtop_tui.console.pacing import Pace
+from qtop_tui.console.poller import Poller
+from qtop_tui.console.widgets.canvas import Canvas
+from qtop_tui.console.widgets.table import Table
+
+if TYPE_CHECKING:
+    from qtop_tui.console.app import ConsoleApp
+
+_MOVING = (Key("←→", "", "time", ""), Key("+-", "", "zoom", ""))
+_ALERTS = Key("↑↓", "", "alert", "")
+_JOBS = Key("enter", "jobs", "jobs", "")
+_TASK = Key("t", "narrow", "its task", "")
+_ALL = Key("a", "widen", "all", "")
+_CHART = Key("c", "next_chart", "chart", "")
+_NOW = Key("n", "now", "now", "")
+_BACK = Key("escape", "close", "back", "")
+_JUMP = Key("[]", "", "jump", "")
+_WHOLE_MESSAGE_FITS = 140
+_JUMPS_PER_WINDOW = 8
+
+
+class HistoryScreen(Screen[None], inherit_bindings=False):
+    AUTO_FOCUS = "Table"
+    DEFAULT_CSS = """
+    HistoryScreen #footer { dock: bottom; }
+    """
+    BINDINGS: ClassVar[list[BindingType]] = [
+        *bindings([_JOBS, _TASK, _ALL, _CHART, _NOW, _BACK]),
+        bind("q,h", "close"),
+        bind("left", "step(-1)"),
+        bind("right", "step(1)"),
+        bind("shift+left,left_square_bracket", "jump(-1)"),
+        bind("shift+right,right_square_bracket", "jump(1)"),
+        bind("plus,equals_sign", "zoom(1)"),
+        bind("minus,underscore", "zoom(-1)"),
+        bind("up,k", "step_mark(-1)"),
+        bind("down,j", "step_mark(1)"),
+        bind("r", "refresh"),
+    ]
+
+    def __init__(
+        self, poller: Poller, queue: str | None = None, task: str | None = None, at: float | None = None
+    ) -> None:
+        super().__init__()
+        self._poller = poller
+        self._queue, self._task_name = queue, task
+        self._viewport = Viewport() if at is None else Viewport.showing(at, poller.source_time)
+        self._is_opening = True
+        self._charts: Sequence[Chart] = CHARTS
+        self._timeline: Timeline | None = None
+        self._error: str | None = None
+        self._pace = Pace(least_s=2)
+        self._fetcher: Fetcher[Timeline] = Fetcher(self, self._show)
+        self._top = Canvas(self._draw_top)
+        self._stack = Canvas(self._draw_stack)
+        self._table: Table[Mark] = Table(lambda mark: mark.identity)
+        self._table.use_columns(mark_columns(lambda: poller.source_time))
+        self._table.placeholder = self._draw_no_marks
+        self._message = Canvas(self._draw_message)
+        self._footer = Canvas(self._draw_footer, "surface", id="footer")
+
+    def compose(self) -> ComposeResult:
+        yield from (self._top, self._stack, self._table, self._message, self._footer)
+
+    def on_mount(self) -> None:
+        self._load()
+        self.set_interval(1, self._tick)
+
+    def on_resize(self) -> None:
+        self._redraw()
+
+    # Keys and clicks.
+
+    def action_close(self) -> None:
+        if self.is_active:
+            self.dismiss()
+
+    def action_refresh(self) -> None:
+        self._load()
+
+    def action_step(self, rows: int) -> None:
+        self._move_by(rows * (self._timeline.span_s if self._timeline else 0))
+
+    def action_jump(self, direction: int) -> None:
+        self._move_by(direction * self._viewport.length_s / _JUMPS_PER_WINDOW)
+
+    def action_zoom(self, steps: int) -> None:
+        self._viewport.zoom(steps, self._poller.source_time)
+        self._reload()
+
+    def action_zoom_to(self, length_s: int) -> None:
+        self._viewport.zoom_to(length_s, self._poller.source_time)
+        self._reload()
+
+    def action_now(self) -> None:
+        self._viewport = Viewport(self._viewport.length_s)
+        self._reload()
+
+    def action_step_mark(self, rows: int) -> None:
+        """The first press takes the time cursor to the mark that is selected already."""
+        self._table.action_step(0 if self._viewport.cursor is None else rows)
+        self._go_to_mark()
+
+    def action_next_chart(self) -> None:
+        choices: list[Sequence[Chart]] = [CHARTS, *((chart,) for chart in CHARTS)]
+        self._charts = choices[(choices.index(self._charts) + 1) % len(choices)]
+        self._reload()
+
+    def action_narrow(self) -> None:
+        if (mark := self._table.selected) and (mark.queue or mark.task):
+            self._show_subject(None if mark.task else mark.queue, mark.task)
+
+    def action_widen(self) -> None:
+        self._show_subject(None, None)
+
+    async def action_jobs(self) -> None:
+        if wanted := self._jobs_of_mark():
+            self.action_close()
+            await cast("ConsoleApp", self.app).main.show_jobs(wanted)
+
+    def on_table_moved(self) -> None:
+        self._redraw()
+
+    def on_click(self, event: events.Click) -> None:
+        stack, timeline = self._layout_of_stack(), self._timeline
+        if event.widget is self._table:
+            self._go_to_mark()
+        elif event.widget is self._stack and timeline and (x := event.screen_x - stack.margin) >= 0:
+            self._move_to(timeline.since + (x + 0.5) / stack.plot_width * timeline.length_s)
+
+    def _go_to_mark(self) -> None:
+        if mark := self._table.selected:
+            self._move_to(max(mark.began, self._viewport.window(self._poller.source_time)[0] + 1))
+
+    def _move_by(self, seconds: float) -> None:
+        self._move_to((self._viewport.cursor or self._poller.source_time) + seconds)
+
+    def _move_to(self, at: float) -> None:
+        until = self._viewport.until
+        self._viewport.move_to(at, self._poller.source_time)
+        if self._viewport.until == until:
+            self._redraw()
+        else:
+            self._reload()
+
+    def _show_subject(self, queue: str | None, task: str | None) -> None:
+        if (queue, task) != (self._queue, self._task_name):
+            self._queue, self._task_name, self._timeline = queue, task, None
+            self._reload()
+
+    def _jobs_of_mark(self) -> JobFilter | None:
+        mark, latest = self._table.selected, self._poller.latest
+        if mark is None or mark.is_action or latest is None or "jobs" not in latest.abilities:
+            return None
+        return JobFilter(queue=mark.queue, task=mark.task, since=mark.began)
+
+    # Loading.
+
+    def _tick(self) -> None:
+        if not self._fetcher.busy and not self._poller.paused and self._pace.is_due:
+            self._load()
+        self._top.redraw()
+
+    def _reload(self) -> None:
+        """What is wanted has changed, so a reply that is on its way is of no use."""
+        self._is_opening = False
+        self._fetcher.cancel()
+        self._load()
+        self._redraw()
+
+    def _load(self) -> None:
+        now = self._poller.source_time
+        window, width = self._viewport.window(now), self._layout_of_stack().plot_width
+        read = partial(Timeline.read, self._poller.monitor, self._queue, self._task_name, window, now, width)
+        self._fetcher.fetch(self._pace.timed(read))
+
+    def _show(self, result: Timeline | QtopError) -> None:
+        self._error = str(result) if isinstance(result, QtopError) else None
+        if isinstance(result, Timeline):
+            if self._is_opening and result.is_young and self._viewport.until is None:
+                self._viewport.length_s = SHORTEST_WINDOW_S
+                self._reload()
+                return
+            is_first, self._timeline, self._is_opening = self._timeline is None, result, False
+            self._table.show(result.marks)
+            if is_first and result.marks and (at := self._viewport.cursor):
+                self._table.move_to(
+                    result.marks.index(min(result.marks, key=lambda mark: abs(mark.began - at)))
+                )
+        self._redraw()
+
+    # Drawing.
+
+    def _redraw(self) -> None:
+        self._stack.dimmed = self._table.dimmed = bool(self._error and self._timeline)
+        for widget in (self._top, self._stack, self._table, self._message, self._footer):
+            widget.redraw()
+
+    def _layout_of_stack(self) -> Stack:
+        return Stack(self.app.size.width, self._stack_height(), self._charts)
+
+    def _stack_height(self) -> int:
+        width, height = self.app.size
+        listed = min(len(self._table.rows), height // 6) + 1 + len(self._draw_message(width))
+        return height - len(self._draw_top(width)) - listed - 1
+
+    def _draw_top(self, width: int) -> list[Line]:
+        kind, name = ("task", self._task_name) if self._task_name else ("queue", self._queue)
+        subject = (
+            [Span(f"{kind} ", "muted"), Span(name, "strong")] if name else [Span("all queues", "strong")]
+        )
+        left = [Span(" History  ", "accent"), *subject, gap(2), bars.status(self._poller)]
+        left.append(Span(f"  {self._poller.monitor.target.label}", "muted"))
+        zooms = [gap(1)]
+        for label, length_s in ZOOMS.items():
+            action = f"zoom_to({length_s})"
+            is_current = length_s == self._viewport.length_s
+            zooms.append(
+                badge(label, "accent", action) if is_current else Span(f" {label} ", "muted", action=action)
+            )
+        error = bars.message(self._error, "critical", width)[:1] if self._error and self._timeline else []
+        return [spread(left, zooms, width), *error]
+
+    def _draw_stack(self, width: int) -> list[Line]:
+        timeline = self._timeline
+        if timeline and (timeline.rows or timeline.marks):
+            return self._layout_of_stack().draw(timeline, self._viewport.cursor, self._table.selected)
+        if timeline:
+            lines = paragraph(f"Nothing was recorded {timeline.description}", width, "strong")
+            lines += [[], *paragraph(f"{WHO_RECORDS} Press - to look further back.", min(width, 70), "muted")]
+        else:
+            lines = paragraph(
+                self._error or "Loading history…", width - 4, "critical" if self._error else "muted"
+            )
+        return [*([] for _ in range(self._stack_height() // 3)), *(centered(line, width) for line in lines)]
+
+    def _draw_no_marks(self, width: int) -> list[Line]:
+        is_drawn = self._timeline and self._timeline.rows
+        return [[Span("No alerts or actions in this time", "muted")]] if is_drawn else []
+
+    def _draw_message(self, width: int) -> list[Line]:
+        mark = self._table.selected
+        return [[gap(1), Span(mark.message, mark.tone)]] if mark and width < _WHOLE_MESSAGE_FITS else []
+
+    def _draw_footer(self, width: int) -> list[Line]:
+        mark = self._table.selected
+        is_narrower = mark and (
+            mark.task != self._task_name if mark.task else mark.queue not in (None, self._queue)
+        )
+        hinted = {
+            _ALERTS: mark,
+            _JOBS: self._jobs_of_mark(),
+            Key("t", "narrow", "its task" if mark and mark.task else "its queue", ""): is_narrower,
+            _ALL: self._queue or self._task_name,
+            _NOW: self._viewport.cursor,
+        }
+        keys = [*_MOVING, *(key for key, applies in hinted.items() if applies), _CHART, _JUMP]
+        return bars.footer(keys, [_BACK], width)

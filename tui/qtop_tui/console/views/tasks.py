@@ -1,0 +1,227 @@
+"""How is each task doing, and when does it next run?"""
+
+from collections.abc import Sequence
+from functools import partial
+from operator import attrgetter
+from typing import ClassVar
+
+from msgspec.structs import replace
+from textual.binding import BindingType
+
+from qtop.errors import QtopError
+from qtop.model import JobFilter, Receipt, TaskInfo
+from qtop.text import plural
+from qtop.times import epoch_s
+from qtop_tui import format
+from qtop_tui.console.background import Fetcher
+from qtop_tui.console.charts.figures import FAILURES, FLOW, RUN_TIMES, USUAL_RUN
+from qtop_tui.console.keys import FILTER, HISTORY, SORT, Key, bindings
+from qtop_tui.console.lines import Line, Span, Tone, fields, gap, label, paragraph
+from qtop_tui.console.messages import Acted, Notice
+from qtop_tui.console.pacing import Pace
+from qtop_tui.console.poller import Poller
+from qtop_tui.console.tones import SYMBOLS
+from qtop_tui.console.views.base import EmptyText, HistorySubject, View
+from qtop_tui.console.views.trends import Trends
+from qtop_tui.console.widgets.columns import Column, cell, count_column
+from qtop_tui.console.widgets.details import DetailsContent
+from qtop_tui.task_requests import receipt_notes
+
+_QUEUE = Key("n", "queue", "queue it", "Queue the task, with arguments", needs="enqueue")
+_SPARK_WIDTH = 8
+
+
+def _is_failing(task: TaskInfo) -> bool:
+    return (task.last_failure_at or "") > (task.last_success_at or "")
+
+
+def _troubled_first(task: TaskInfo) -> tuple[bool, bool, bool, str]:
+    is_unused = not (task.last_success_at or task.pending or task.processing or task.scheduled)
+    return not _is_failing(task), task.slow_run_s is None, is_unused, task.name
+
+
+def _name(task: TaskInfo) -> Line:
+    tone: Tone | None = "critical" if _is_failing(task) else "warning" if task.slow_run_s else None
+    return [Span(f"{SYMBOLS[tone]} ", tone) if tone else gap(2), Span(format.text(task.name), "strong")]
+
+
+def _run_time(task: TaskInfo) -> Line:
+    usual = format.running_time(task.run_p50_s)
+    if task.slow_run_s is None:
+        return cell(usual)
+    return [Span(f"{usual}→", "muted"), Span(format.running_time(task.slow_run_s), "warning")]
+
+
+class TasksView(View[TaskInfo]):
+    NOUN = "task"
+    ABILITY = "tasks"
+    KEYS = (Key("enter", "open", "jobs", "Show the task's jobs"), HISTORY, _QUEUE, FILTER, SORT)
+    BINDINGS: ClassVar[list[BindingType]] = bindings([_QUEUE])
+
+    def __init__(self, poller: Poller) -> None:
+        super().__init__(poller)
+        self._fetcher: Fetcher[list[TaskInfo]] = Fetcher(self, self._show_tasks)
+        self._pace = Pace()
+        self._trends = Trends(self, "task")
+        self._troubles: Line = []
+        self._columns: list[Column[TaskInfo]] = [
+            Column("  Task", _name, attrgetter("name"), shrinks_to=16),
+            Column(
+                "Queue", lambda t: cell(format.text(t.queue)), attrgetter("queue"), shrinks_to=8, optional=4
+            ),
+            self._time_column("Last ok", "last_success_at"),
+            self._time_column("Last fail", "last_failure_at"),
+            self._time_column("Next", "next_run_at"),
+            count_column("Pending", attrgetter("pending"), optional=1),
+            count_column("Running", attrgetter("processing"), optional=6),
+            count_column("Done", attrgetter("processed_total"), optional=3),
+            count_column("Fails", attrgetter("failed_total"), "warning", optional=2),
+            count_column("Dead", attrgetter("dead"), "critical", optional=5),
+            Column("Run time", _run_time, lambda task: task.slow_run_s or task.run_p50_s, numeric=True),
+            Column("Trend", self._trend),
+        ]
+
+    def identify(self, row: TaskInfo) -> str:
+        return row.name
+
+    def columns(self) -> Sequence[Column[TaskInfo]]:
+        return self._columns
+
+    def load(self) -> None:
+        if self._pace.is_due and not self._fetcher.busy:
+            self.reload()
+
+    def reload(self) -> None:
+        if self.is_supported:
+            monitor = self.poller.monitor
+            self._fetcher.fetch(self._pace.timed(lambda: sorted(monitor.tasks(), key=_troubled_first)))
+
+    def searchable(self, row: TaskInfo) -> str:
+        return f"{row.name} {row.queue}{' slow' * bool(row.slow_run_s)}{' failing' * _is_failing(row)}"
+
+    def filters(self) -> Line:
+        return self._troubles
+
+    def history_subject(self, row: TaskInfo) -> HistorySubject:
+        return HistorySubject(task=row.name)
+
+    def describe(self, row: TaskInfo) -> DetailsContent:
+        text = partial(self._draw_details, row)
+        return DetailsContent(
+            row.name, partial(self._trends.with_charts, row.name, (FLOW, FAILURES, RUN_TIMES), text)
+        )
+
+    def show_details(self) -> None:
+        self._trends.follow([self.table.rows[at].name for at in self.table.in_view])
+        self.details.set_class(self._trends.charts_fit, "charted")
+        super().show_details()
+
+    def empty_text(self) -> EmptyText:
+        return EmptyText("No tasks", "A Python task is known once a worker has loaded it.")
+
+    def applies(self, key: Key) -> bool:
+        return key in (FILTER, HISTORY) or self.table.selected is not None
+
+    async def action_open(self) -> None:
+        if task := self.table.selected:
+            await self.navigator.show_jobs(JobFilter(task=task.name))
+
+    async def action_queue(self) -> None:
+        from qtop_tui.console.screens.queue_task import QueueTaskDialog
+
+        task = self.table.selected
+        if (refusal := self.poller.refusal("enqueue")) or task is None:
+            self.post_message(Notice(refusal or "No task is selected.", "warning"))
+        else:
+            await self.app.push_screen(
+                QueueTaskDialog(self.poller.monitor, task), partial(self._report, task)
+            )
+
+    def _report(self, task: TaskInfo, receipt: Receipt | None) -> None:
+        if receipt:
+            notes = receipt_notes(task.name, receipt)
+            text = " ".join([f"Queued {task.name} as job {receipt.id}.", *notes])
+            self.post_message(Notice(text, "warning" if notes else "ok"))
+            self.post_message(Acted())
+
+    def _show_tasks(self, result: list[TaskInfo] | QtopError) -> None:
+        self.set_error(result if isinstance(result, QtopError) else None)
+        if isinstance(result, list):
+            counts: dict[tuple[str, Tone], int] = {
+                ("failing", "critical"): sum(map(_is_failing, result)),
+                ("slow", "warning"): sum(task.slow_run_s is not None for task in result),
+            }
+            self._troubles = [
+                Span(f"{SYMBOLS[tone]} {count:,} {word}  ", tone)
+                for (word, tone), count in counts.items()
+                if count
+            ]
+            self.set_rows(result)
+
+    def _time_column(self, title: str, field: str) -> Column[TaskInfo]:
+        def show(task: TaskInfo) -> Line:
+            is_bad = field == "last_failure_at" and _is_failing(task)
+            return cell(self._relative(getattr(task, field)), "critical" if is_bad else "plain")
+
+        def order(task: TaskInfo) -> float | None:
+            """The nearest to now comes first."""
+            at = getattr(task, field)
+            return at and epoch_s(at) * (-1 if field == "next_run_at" else 1)
+
+        return Column(title, show, order, numeric=True)
+
+    def _relative(self, at: str | None) -> str:
+        return format.ago(None if at is None else self.poller.source_time - epoch_s(at))
+
+    def _trend(self, task: TaskInfo) -> Line:
+        if task.run_p50_s is None:
+            return []
+        figure = replace(USUAL_RUN, tone="warning") if task.slow_run_s else USUAL_RUN
+        spark = self._trends.sparkline(task.name, figure, _SPARK_WIDTH)
+        return [*spark, Span(f" {self._trends.length(task.name):>3}", "muted")]
+
+    def _draw_details(self, task: TaskInfo, width: int) -> list[Line]:
+        lines = []
+        usual = format.running_time(task.run_p50_s)
+        if task.slow_run_s is not None:
+            slow = f"Its latest runs took {format.running_time(task.slow_run_s)}; usually {usual}."
+            lines += paragraph(slow, width, "warning", label("Slow"))
+        times = {
+            "Last ok": task.last_success_at,
+            "Last fail": task.last_failure_at,
+            "Next run": task.next_run_at,
+        }
+        now = self.poller.source_time
+        facts = {name: format.brief_clock(epoch_s(at), now) for name, at in times.items() if at}
+        if task.run_p50_s is not None:
+            facts["Run time"] = f"{usual}, p95 {format.running_time(task.run_p95_s)}"
+        lines += fields(facts, width)
+        for name, text in (("Jobs", _counts(task)), ("Options", _options(task))):
+            lines += paragraph(text, width, lead=label(name))
+        return lines
+
+
+def _counts(task: TaskInfo) -> str:
+    by_state = {
+        state: getattr(task, state) for state in ("pending", "scheduled", "processing", "failed", "dead")
+    }
+    parts = [f"{count:,} {state}" for state, count in by_state.items() if count]
+    if task.processed_total is not None and task.failed_total is not None:
+        parts.append(
+            f"in all, {task.processed_total:,} done and {plural(task.failed_total, 'failed attempt')}"
+        )
+    return format.text("; ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]])))
+
+
+def _options(task: TaskInfo) -> str:
+    options = [
+        task.kind,
+        f"queue {task.queue}",
+        f"retries {task.retries}",
+        f"timeout {format.running_time(task.timeout_s)}",
+        task.priority and f"priority {task.priority}",
+        task.lock and f"lock {task.lock}",
+        task.coalesce and "coalesces",
+        task.keep_s and f"kept {format.span(task.keep_s)}",
+    ]
+    return format.names([str(option) for option in options if option])
