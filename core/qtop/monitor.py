@@ -23,7 +23,7 @@ from qtop.errors import (
     suggestion,
 )
 from qtop.health import judge
-from qtop.health.recent_polls import RecentPolls, Sample
+from qtop.health.recent_polls import RecentPolls
 from qtop.job_filters import with_terms_read
 from qtop.masking import mask_group, mask_job, mask_listed_job, mask_text, mask_top_failures
 from qtop.model import (
@@ -114,11 +114,6 @@ class Monitor:
                 file.record(snapshot, self.recent_polls, began_at)
             return snapshot
 
-    def samples(self, queue: str) -> list[Sample]:
-        """The queue's last polls, oldest first."""
-        past = self.recent_polls.queues.get(queue)
-        return past.samples if past else []
-
     def capabilities(self) -> Capabilities:
         own = self._identified().capabilities()
         return own if self._keeps_history() else replace(own, abilities=own.abilities | {"history", "log"})
@@ -191,6 +186,12 @@ class Monitor:
 
     def tasks(self) -> list[TaskInfo]:
         return self._identified().tasks()
+
+    def require_enqueue(self) -> None:
+        """An error that says why, if no job can be added here."""
+        self._require_writable("add jobs")
+        if not self._source_has("enqueue"):
+            raise self.source.lacks("take jobs from here")
 
     def enqueue(self, requests: Sequence[JobRequest]) -> list[Receipt]:
         self._require_writable("add jobs")

@@ -34,4 +34,8 @@ def _poll(monitor: Monitor) -> PollResult:
             monitor.permitted(name)
         except QtopError as error:
             refusals[name] = str(error)
+    try:
+        monitor.require_enqueue()
+    except QtopError as error:
+        refusals["enqueue"] = str(error)
     return PollResult(snapshot, monitor.capabilities().abilities, refusals, time.monotonic())

@@ -53,7 +53,7 @@ class Stack:
         return [*lines, [*fitted(zone, self.margin - 1), Span("└", "border"), *ticks]]
 
     def _heights(self, timeline: Timeline, room: int) -> dict[Chart, int]:
-        """A chart with nothing to show gets one line. Where even so there is no room, the last are left out."""
+        """A chart with nothing to show gets one line. If there is still no room, the last are left out."""
         least = _LEAST_HEIGHT + self._is_titled
         heights = {chart: 1 if _peak(timeline, chart) is None else least for chart in self._charts}
         while len(heights) > 1 and sum(heights.values()) > room:

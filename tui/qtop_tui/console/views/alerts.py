@@ -72,9 +72,7 @@ class AlertsView(View[Entry]):
 
     def load(self) -> None:
         self._show_entries()
-        if self._can_read("log") or self._can_read("history"):
-            wants = {"log": self._can_read("log"), "spans": self._can_read("history")}
-            self._fetcher.fetch(partial(_read_past, self.poller.monitor, self._search, **wants))
+        self._fetcher.fetch(partial(_read_past, self.poller.monitor, self._search))
 
     def filter_changed(self) -> None:
         super().filter_changed()
@@ -99,9 +97,7 @@ class AlertsView(View[Entry]):
             return "searching…"
         if self._search:
             return f"{len(self.table.rows):,}{'+' if len(self._events) == _MOST_EVENTS else ''} found"
-        if self._can_read("log"):
-            return plural(len(self._events), "recent event")
-        return f"{self.poller.monitor.source.name} keeps no log"
+        return plural(len(self._events), "recent event")
 
     def describe(self, row: Entry) -> DetailsContent:
         return DetailsContent(row.what, partial(self._draw_entry, row))
@@ -120,8 +116,9 @@ class AlertsView(View[Entry]):
     def empty_text(self) -> EmptyText:
         if self._search:
             return self.no_match_text()
-        advice = "Alerts that have ended, operator actions and lost workers are logged here."
-        return EmptyText("No alert is firing", advice * self._can_read("log"))
+        return EmptyText(
+            "No alert is firing", "Past alerts, operator actions and lost workers are logged here."
+        )
 
     def applies(self, key: Key) -> bool:
         entry = self.table.selected
@@ -134,7 +131,7 @@ class AlertsView(View[Entry]):
             return
         if entry.alert:
             await self.navigator.show_alert(entry.alert)
-        elif entry.event is None and entry.task and self._can_read("jobs"):
+        elif entry.event is None and entry.task:
             await self.navigator.show_jobs(JobFilter(queue=entry.queue, task=entry.task, since=entry.began))
         elif entry.event is None:
             await self.action_history()
@@ -147,10 +144,7 @@ class AlertsView(View[Entry]):
 
     @property
     def _is_searching(self) -> bool:
-        return self._can_read("log") and self._search != self._searched
-
-    def _can_read(self, ability: str) -> bool:
-        return self.poller.latest is not None and ability in self.poller.latest.abilities
+        return self._search != self._searched
 
     def _show_past(self, result: Past | QtopError) -> None:
         self.set_error(result if isinstance(result, QtopError) else None)
@@ -197,8 +191,5 @@ class AlertsView(View[Entry]):
         ]
 
 
-def _read_past(monitor: Monitor, search: str, *, log: bool, spans: bool) -> Past:
-    return (
-        monitor.alert_spans(_MOST_EVENTS) if spans else [],
-        monitor.events(_MOST_EVENTS, search or None) if log else [],
-    )
+def _read_past(monitor: Monitor, search: str) -> Past:
+    return monitor.alert_spans(_MOST_EVENTS), monitor.events(_MOST_EVENTS, search or None)

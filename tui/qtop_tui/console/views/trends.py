@@ -43,7 +43,7 @@ class Trends:
     def follow(self, names: Sequence[str]) -> None:
         """Read these again if that is due, and any that have just come into view at once."""
         poller = self._view.poller
-        if poller.latest is None or "history" not in poller.latest.abilities or poller.error or not names:
+        if poller.error or not names:
             return
         is_due = self._pace.is_due and not self._fetcher.busy and not poller.paused
         if is_due or not self._asked.issuperset(names):
