@@ -24,6 +24,14 @@ def count(value: int | None) -> str:
     return UNKNOWN if value is None else f"{value:,}"
 
 
+def brief_count(value: int | None) -> str:
+    """In five cells: 9,999, then 10k, 1.2M."""
+    if value is None or value < 10_000:
+        return count(value)
+    size, suffix = next(each for each in ((1e9, "G"), (1e6, "M"), (1e3, "k")) if value >= each[0] * 0.9995)
+    return f"{value / size:.{1 if value < 9.95 * size else 0}f}{suffix}"
+
+
 def span(seconds: float | None) -> str:
     return UNKNOWN if seconds is None else duration(seconds)
 

@@ -33,10 +33,11 @@ def plot(traces: Iterable[Trace], top: float, width: int, height: int) -> list[l
         columns = _dot_columns(trace, top, 4 * height)
         for x, (left, right) in enumerate(zip(columns[::2], columns[1::2], strict=True)):
             y = height - 1
+            tone = "muted" if trace.is_area and left | right == 1 else trace.tone
             while left or right:
                 if own := _LEFT[left & 15] | _RIGHT[right & 15]:
                     dots[y][x] |= own
-                    cells[y][x] = (chr(BRAILLE + dots[y][x]), trace.tone, False)
+                    cells[y][x] = (chr(BRAILLE + dots[y][x]), tone, False)
                 left, right, y = left >> 4, right >> 4, y - 1
     return cells
 

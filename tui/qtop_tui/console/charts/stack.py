@@ -2,22 +2,23 @@
 
 import time
 from collections.abc import Sequence
-from itertools import cycle, islice, zip_longest
+from itertools import cycle, islice
 
 from qtop_tui import format
 from qtop_tui.console.charts import axis
 from qtop_tui.console.charts.figures import CHARTS, Chart, Figure
 from qtop_tui.console.charts.marks import Mark
 from qtop_tui.console.charts.plot import BLANK, Cell, Trace, joined, peak, plot
-from qtop_tui.console.charts.scales import Scale
+from qtop_tui.console.charts.scales import COUNTS, Scale
 from qtop_tui.console.charts.timeline import Timeline
 from qtop_tui.console.lines import Line, Span, fitted, gap, spread, width_of
 from qtop_tui.console.tones import SYMBOLS
 
 _SCALE_WIDTH = 8
-_LEGEND_WIDTH = 19
+_LEGEND_WIDTH = 20
 _LEAST_HEIGHT = 2
 _LEAST_TITLED_HEIGHT = 4
+_TOP_EDGE: Cell = ("╌", "border", False)
 _GAP: Cell = ("╱", "border", False)
 
 
@@ -44,7 +45,7 @@ class Stack:
         for chart, height in self._heights(timeline, self._height - len(lanes) - 1).items():
             lines += self._chart(timeline, chart, height, row, backdrop, x)
         for index, lane in enumerate(lanes):
-            title = [Span(" Alerts" if index == 0 else "", "strong")]
+            title = [Span(" Events" if index == 0 else "", "strong")]
             lines.append([*fitted(title, self.margin - 1), Span("│", "border"), *joined(lane)])
         zone = [Span(f" {time.strftime('%Z', time.localtime(timeline.until))}", "muted")]
         if _GAP in backdrop and not self._is_titled:
@@ -98,10 +99,12 @@ class Stack:
         width = self.plot_width
         traces = [Trace(timeline.dots(each, width), each.tone, chart.is_area) for each in chart.figures]
         labels = {height - 1: scale.label(0), 0: scale.label(1)}
-        if height >= 5 and height % 2:
+        if height >= 5 and height % 2 and (chart.units is not COUNTS or scale.top % 2 == 0):
             labels[height // 2] = scale.label(0.5)
         for y, plotted in enumerate(plot(traces, scale.top, width, height)):
             cells = [under if cell is BLANK else cell for cell, under in zip(plotted, backdrop, strict=True)]
+            if y == 0 and not self._is_titled:
+                cells = [_TOP_EDGE if cell is BLANK else cell for cell in cells]
             if x is not None:
                 cells[x] = ("│", "strong", False) if plotted[x] is BLANK else (plotted[x][0], "strong", False)
             label = Span(labels.get(y, ""), "muted")
@@ -122,14 +125,18 @@ class Stack:
 
 
 def _legend_beside(title: Line, unit: Line, readouts: list[Line]) -> list[Line]:
-    pairs = zip_longest([title, unit if len(readouts) == 1 else []], readouts, fillvalue=[])
-    return [spread(left, right, max(_LEGEND_WIDTH, width_of([*left, *right]) + 1)) for left, right in pairs]
+    first, *others = readouts
+    width = max(_LEGEND_WIDTH, width_of([*title, *first]) + 1)
+    return [spread(title, first, width), *([spread([], each, width) for each in others] or [unit])]
 
 
 def _readout(timeline: Timeline, chart: Chart, figure: Figure, row: int | None) -> Line:
     value = None if row is None else timeline.values(figure)[row]
     key = [Span(f"{SYMBOLS['ok']}{figure.label} ", figure.tone)] if figure.label else []
-    return [*key, Span(chart.spell(value), "muted" if value is None else "plain" if key else figure.tone)]
+    return [
+        *key,
+        Span(chart.spell(value), "muted" if value is None else "plain" if key or not value else figure.tone),
+    ]
 
 
 def _peak(timeline: Timeline, chart: Chart) -> float | None:

@@ -13,7 +13,7 @@ from qtop_tui.console.charts.figures import Figure
 from qtop_tui.console.charts.marks import marks_in
 from qtop_tui.console.charts.plot import Values, peak
 
-SHORTEST_WINDOW_S = 15 * 60
+SHORTEST_WINDOW_S = 5 * 60
 WHO_RECORDS = "The engine records while `qtop work` runs. Any other system is recorded while qtop polls it."
 
 _ROW_SPANS_S = (
@@ -81,9 +81,9 @@ class Timeline:
         return min([*self.starts[:1], *(mark.began for mark in self.marks)], default=None)
 
     @property
-    def is_young(self) -> bool:
-        """Whether all that it has would fit the shortest window."""
-        return self.earliest is not None and self.until - self.earliest <= SHORTEST_WINDOW_S
+    def recorded_s(self) -> float:
+        """How far back from its end it has anything to show. With nothing, all the way."""
+        return self.length_s if self.earliest is None else self.until - self.earliest
 
     def values(self, figure: Figure) -> Values:
         """One for each row."""

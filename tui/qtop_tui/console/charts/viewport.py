@@ -7,7 +7,8 @@ from qtop_tui.console.charts.timeline import SHORTEST_WINDOW_S
 _HOUR = 3600
 _DAY = 24 * _HOUR
 ZOOMS = {
-    "15m": SHORTEST_WINDOW_S,
+    "5m": SHORTEST_WINDOW_S,
+    "15m": 900,
     "1h": _HOUR,
     "6h": 6 * _HOUR,
     "24h": _DAY,
@@ -42,6 +43,13 @@ class Viewport(Struct):
         """About the cursor, with more room after it than before: it is often at the start of an alert."""
         self.length_s = length_s
         self._end_at(now if self.cursor is None else self.cursor + length_s * 0.75, now)
+
+    def fit(self, recorded_s: float) -> bool:
+        """Zoom in on a history that has only just begun. True if that changed anything."""
+        length_s = next((each for each in _LENGTHS_S if each >= recorded_s), self.length_s)
+        if is_shorter := length_s < self.length_s and self.until is None:
+            self.length_s = length_s
+        return is_shorter
 
     def move_to(self, at: float, now: float) -> None:
         """The window follows a cursor that leaves it."""

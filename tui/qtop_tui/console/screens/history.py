@@ -17,7 +17,7 @@ from qtop_tui.console.charts.figures import CHARTS, Chart
 from qtop_tui.console.charts.mark_list import mark_columns
 from qtop_tui.console.charts.marks import Mark
 from qtop_tui.console.charts.stack import Stack
-from qtop_tui.console.charts.timeline import SHORTEST_WINDOW_S, WHO_RECORDS, Timeline
+from qtop_tui.console.charts.timeline import WHO_RECORDS, Timeline
 from qtop_tui.console.charts.viewport import ZOOMS, Viewport
 from qtop_tui.console.keys import Key, bind, bindings
 from qtop_tui.console.lines import Line, Span, badge, centered, gap, paragraph, spread
@@ -200,8 +200,7 @@ class HistoryScreen(Screen[None], inherit_bindings=False):
     def _show(self, result: Timeline | QtopError) -> None:
         self._error = str(result) if isinstance(result, QtopError) else None
         if isinstance(result, Timeline):
-            if self._is_opening and result.is_young and self._viewport.until is None:
-                self._viewport.length_s = SHORTEST_WINDOW_S
+            if self._is_opening and self._viewport.fit(result.recorded_s):
                 self._reload()
                 return
             is_first, self._timeline, self._is_opening = self._timeline is None, result, False

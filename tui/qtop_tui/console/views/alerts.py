@@ -169,6 +169,7 @@ class AlertsView(View[Entry]):
         return cell(f"{began}–{ended}")
 
     def _draw_entry(self, entry: Entry, width: int) -> list[Line]:
+        facts: dict[str, object]
         if event := entry.event:
             facts = {
                 "At": f"{format.moment(event.at)}, {format.ago(event.age_s)}",

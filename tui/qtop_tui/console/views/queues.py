@@ -25,6 +25,7 @@ _PAUSE = Key("P", "act('pause')", "pause queue", "Pause the queue", needs="pause
 _RESUME = Key("R", "act('resume')", "resume queue", "Resume the queue", needs="resume")
 _ACTION_KEYS = (_PAUSE, _RESUME, *START_KEYS)
 _TALL_TERMINAL = 28
+_FEW_QUEUES = 5
 _TABLE_SPARK = 8
 _RATE_CARDS_FIT = 100
 
@@ -105,7 +106,7 @@ class QueuesView(View[JudgedQueue]):
         self.set_rows(self.poller.latest.snapshot.queues)
 
     def second_line(self) -> Callable[[JudgedQueue], Line] | None:
-        return _evidence if self._is_tall else None
+        return _evidence if self._is_tall or len(self.rows or ()) <= _FEW_QUEUES else None
 
     def searchable(self, row: JudgedQueue) -> str:
         return f"{row.name} {row.verdict}{' slow' * bool(row.slow_tasks)}"

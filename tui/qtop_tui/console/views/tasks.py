@@ -10,7 +10,6 @@ from textual.binding import BindingType
 
 from qtop.errors import QtopError
 from qtop.model import JobFilter, Receipt, TaskInfo
-from qtop.text import plural
 from qtop.times import epoch_s
 from qtop_tui import format
 from qtop_tui.console.background import Fetcher
@@ -28,7 +27,9 @@ from qtop_tui.console.widgets.details import DetailsContent
 from qtop_tui.task_requests import receipt_notes
 
 _QUEUE = Key("n", "queue", "queue it", "Queue the task, with arguments", needs="enqueue")
-_SPARK_WIDTH = 8
+_SPARK_WIDTH = 7
+_WIDE_SPARK_WIDTH = 20
+_WIDE_TERMINAL = 140
 
 
 def _is_failing(task: TaskInfo) -> bool:
@@ -52,6 +53,16 @@ def _run_time(task: TaskInfo) -> Line:
     return [Span(f"{usual}→", "muted"), Span(format.running_time(task.slow_run_s), "warning")]
 
 
+def _total_column(title: str, field: str, tone: Tone = "plain") -> Column[TaskInfo]:
+    value = attrgetter(field)
+    return Column(
+        title,
+        lambda t: cell(format.brief_count(value(t)), tone if value(t) else "muted"),
+        value,
+        numeric=True,
+    )
+
+
 class TasksView(View[TaskInfo]):
     NOUN = "task"
     ABILITY = "tasks"
@@ -65,7 +76,7 @@ class TasksView(View[TaskInfo]):
         self._trends = Trends(self, "task")
         self._troubles: Line = []
         self._columns: list[Column[TaskInfo]] = [
-            Column("  Task", _name, attrgetter("name"), shrinks_to=16),
+            Column("  Task", _name, attrgetter("name"), shrinks_to=15),
             Column(
                 "Queue", lambda t: cell(format.text(t.queue)), attrgetter("queue"), shrinks_to=8, optional=4
             ),
@@ -74,8 +85,8 @@ class TasksView(View[TaskInfo]):
             self._time_column("Next", "next_run_at"),
             count_column("Pending", attrgetter("pending"), optional=1),
             count_column("Running", attrgetter("processing"), optional=6),
-            count_column("Done", attrgetter("processed_total"), optional=3),
-            count_column("Fails", attrgetter("failed_total"), "warning", optional=2),
+            _total_column("Done", "processed_total"),
+            _total_column("Fails", "failed_total", "warning"),
             count_column("Dead", attrgetter("dead"), "critical", optional=5),
             Column("Run time", _run_time, lambda task: task.slow_run_s or task.run_p50_s, numeric=True),
             Column("Trend", self._trend),
@@ -177,7 +188,9 @@ class TasksView(View[TaskInfo]):
         if task.run_p50_s is None:
             return []
         figure = replace(USUAL_RUN, tone="warning") if task.slow_run_s else USUAL_RUN
-        spark = self._trends.sparkline(task.name, figure, _SPARK_WIDTH)
+        spark = self._trends.sparkline(
+            task.name, figure, _WIDE_SPARK_WIDTH if self.app.size.width >= _WIDE_TERMINAL else _SPARK_WIDTH
+        )
         return [*spark, Span(f" {self._trends.length(task.name):>3}", "muted")]
 
     def _draw_details(self, task: TaskInfo, width: int) -> list[Line]:
@@ -205,12 +218,9 @@ def _counts(task: TaskInfo) -> str:
     by_state = {
         state: getattr(task, state) for state in ("pending", "scheduled", "processing", "failed", "dead")
     }
-    parts = [f"{count:,} {state}" for state, count in by_state.items() if count]
-    if task.processed_total is not None and task.failed_total is not None:
-        parts.append(
-            f"in all, {task.processed_total:,} done and {plural(task.failed_total, 'failed attempt')}"
-        )
-    return format.text("; ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]])))
+    counts = {state: count for state, count in by_state.items() if count}
+    counts |= {"done": task.processed_total, "failed attempts": task.failed_total}
+    return format.names([f"{count:,} {name}" for name, count in counts.items() if count is not None])
 
 
 def _options(task: TaskInfo) -> str:

@@ -43,7 +43,7 @@ class Trends:
     def follow(self, names: Sequence[str]) -> None:
         """Read these again if that is due, and any that have just come into view at once."""
         poller = self._view.poller
-        if poller.error or not names:
+        if poller.error or not names or not self._view.screen.is_active:
             return
         is_due = self._pace.is_due and not self._fetcher.busy and not poller.paused
         if is_due or not self._asked.issuperset(names):
@@ -88,7 +88,10 @@ def _read(monitor: Monitor, by: Series, names: Sequence[str], now: float) -> dic
         return {name: Timeline.of_trend(rows, now) for name, rows in found.items()}
 
     timelines = read(names, _HOUR)
-    timelines |= read([name for name, timeline in timelines.items() if timeline.is_young], _QUARTER_HOUR)
+    timelines |= read(
+        [name for name, timeline in timelines.items() if timeline.rows and timeline.length_s <= 15 * 60],
+        _QUARTER_HOUR,
+    )
     if by == "task":
         seldom = [name for name in names if _runs(timelines.get(name)) < _ENOUGH_RUNS]
         week = read(seldom, _WEEK)
