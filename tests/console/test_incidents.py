@@ -14,7 +14,7 @@ async def test_the_headline_leads_to_the_queue_and_on_to_its_jobs(console):
     async with console() as user:
         await user.sees("✖ reports: no workers, 12 pending, oldest 4m", "+2 more")
         await user.press("!")
-        await user.sees("▌reports", "Top tasks   render 12", "3 of 4", "595s")
+        await user.sees("▌reports", "Top tasks   render 12", "3 of 4")
         await user.press("enter")
         await user.sees("queue reports", "12 jobs")
 
@@ -136,7 +136,11 @@ async def test_what_a_source_cannot_do_is_said_and_not_hinted(console, source):
         assert "nregister" not in user.text
         await user.press("u")
         await user.sees("Unregister is not available on The scripted system.")
-        for key, text in (("3", "does not list jobs"), ("4", "does not list failure"), ("5", "keeps no log")):
+        for key, text in (
+            ("3", "does not list jobs"),
+            ("4", "does not list failure"),
+            ("6", "does not list tasks"),
+        ):
             await user.press(key)
             await user.sees(text)
 

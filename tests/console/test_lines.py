@@ -2,7 +2,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from rich.cells import cell_len
 
-from qtop_tui.console.lines import Span, fields, fitted, sparkline, width_of, wrap
+from qtop_tui.console.lines import Span, fields, fitted, width_of, wrap
 
 texts = st.text("ab 郵📬\n\t\x1b\u202e[/]", max_size=60)
 
@@ -27,7 +27,3 @@ def test_fields_fit(values, width):
         width_of(line) <= width
         for line in fields({f"Name {n}": value for n, value in enumerate(values)}, width)
     )
-
-
-def test_a_sparkline_is_scaled_from_zero_and_blank_where_unknown():
-    assert sparkline([9, None, 0, 4, 7], 4) == " ▁▅█"

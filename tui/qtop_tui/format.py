@@ -64,6 +64,8 @@ def short_clock(iso_time: str | None) -> str:
             is_near = abs(time.time() - at) < _HALF_A_YEAR_S
             return time.strftime("%b %d %H:%M" if is_near else "%Y-%m-%d", time.localtime(at))
     return clock(iso_time)
+
+
 def brief_clock(at: float, near: float, *, seconds: bool = True) -> str:
     """In local time: 16:00:00; or Jan 2 16:00:00, on another day than `near`."""
     local = time.localtime(at)

@@ -1,14 +1,13 @@
 """Every key that works here, and why the others do not."""
 
 from collections.abc import Callable, Mapping, Sequence
-from itertools import zip_longest
 from typing import ClassVar
 
 from textual.app import ComposeResult
 from textual.binding import BindingType
 
 from qtop_tui.console.keys import Key, bind
-from qtop_tui.console.lines import Line, Span, fitted, paragraph
+from qtop_tui.console.lines import Line, Span, beside, paragraph
 from qtop_tui.console.screens.dialog import Dialog
 from qtop_tui.console.widgets.canvas import Canvas
 
@@ -40,10 +39,7 @@ class HelpDialog(Dialog[None]):
     def _draw(self, width: int) -> list[Line]:
         column = width // 2 if width >= _TWO_COLUMNS else width
         left, right = (self._draw_column(sections, column) for sections in self._columns)
-        if column == width:
-            lines = [*left, [], *right]
-        else:
-            lines = [[*fitted(a or [], column), *(b or [])] for a, b in zip_longest(left, right)]
+        lines = [*left, [], *right] if column == width else beside(left, column, right)
         keys = [key for sections in self._columns for keys in sections.values() for key in keys]
         for refusal in dict.fromkeys(filter(None, [self._refusal(key.needs) for key in keys if key.needs])):
             lines += paragraph(refusal, width, "warning")

@@ -4,13 +4,14 @@ from collections.abc import Sequence
 from functools import partial
 from typing import TYPE_CHECKING, ClassVar, cast
 
+from msgspec.structs import replace
 from textual import events
 from textual.app import ComposeResult
 from textual.binding import BindingType
 from textual.screen import Screen
 
 from qtop.errors import QtopError
-from qtop.model import JobFilter
+from qtop.model import Ability, JobFilter
 from qtop_tui.console import bars
 from qtop_tui.console.background import Fetcher
 from qtop_tui.console.charts.figures import CHARTS, Chart
@@ -18,26 +19,17 @@ from qtop_tui.console.charts.mark_list import mark_columns
 from qtop_tui.console.charts.marks import Mark
 from qtop_tui.console.charts.stack import Stack
 from qtop_tui.console.charts.timeline import WHO_RECORDS, Timeline
-from qtop_tui.console.charts.viewport import ZOOMS, Viewport
-from qtop_tui.console.keys import Key, bind, bindings
-from qtop_tui.console.lines import Line, Span, badge, centered, gap, paragraph, spread
+from qtop_tui.console.charts.viewport import Viewport
+from qtop_tui.console.lines import Line, Span, centered, gap, paragraph
 from qtop_tui.console.pacing import Pace
 from qtop_tui.console.poller import Poller
+from qtop_tui.console.screens import history_bars
 from qtop_tui.console.widgets.canvas import Canvas
 from qtop_tui.console.widgets.table import Table
 
 if TYPE_CHECKING:
     from qtop_tui.console.app import ConsoleApp
 
-_MOVING = (Key("←→", "", "time", ""), Key("+-", "", "zoom", ""))
-_ALERTS = Key("↑↓", "", "alert", "")
-_JOBS = Key("enter", "jobs", "jobs", "")
-_TASK = Key("t", "narrow", "its task", "")
-_ALL = Key("a", "widen", "all", "")
-_CHART = Key("c", "next_chart", "chart", "")
-_NOW = Key("n", "now", "now", "")
-_BACK = Key("escape", "close", "back", "")
-_JUMP = Key("[]", "", "jump", "")
 _WHOLE_MESSAGE_FITS = 140
 _JUMPS_PER_WINDOW = 8
 
@@ -47,19 +39,7 @@ class HistoryScreen(Screen[None], inherit_bindings=False):
     DEFAULT_CSS = """
     HistoryScreen #footer { dock: bottom; }
     """
-    BINDINGS: ClassVar[list[BindingType]] = [
-        *bindings([_JOBS, _TASK, _ALL, _CHART, _NOW, _BACK]),
-        bind("q,h", "close"),
-        bind("left", "step(-1)"),
-        bind("right", "step(1)"),
-        bind("shift+left,left_square_bracket", "jump(-1)"),
-        bind("shift+right,right_square_bracket", "jump(1)"),
-        bind("plus,equals_sign", "zoom(1)"),
-        bind("minus,underscore", "zoom(-1)"),
-        bind("up,k", "step_mark(-1)"),
-        bind("down,j", "step_mark(1)"),
-        bind("r", "refresh"),
-    ]
+    BINDINGS: ClassVar[list[BindingType]] = history_bars.BINDINGS
 
     def __init__(
         self, poller: Poller, queue: str | None = None, task: str | None = None, at: float | None = None
@@ -101,6 +81,15 @@ class HistoryScreen(Screen[None], inherit_bindings=False):
     def action_refresh(self) -> None:
         self._load()
 
+    def action_toggle_polling(self) -> None:
+        self._poller.toggle_pause()
+        self._top.redraw()
+
+    async def action_help(self) -> None:
+        from qtop_tui.console.screens.help import HelpDialog
+
+        await self.app.push_screen(HelpDialog(*history_bars.HELP_SECTIONS))
+
     def action_step(self, rows: int) -> None:
         self._move_by(rows * (self._timeline.span_s if self._timeline else 0))
 
@@ -130,8 +119,8 @@ class HistoryScreen(Screen[None], inherit_bindings=False):
         self._reload()
 
     def action_narrow(self) -> None:
-        if (mark := self._table.selected) and (mark.queue or mark.task):
-            self._show_subject(None if mark.task else mark.queue, mark.task)
+        if subject := self._subject_of_mark():
+            self._show_subject(*subject)
 
     def action_widen(self) -> None:
         self._show_subject(None, None)
@@ -171,9 +160,18 @@ class HistoryScreen(Screen[None], inherit_bindings=False):
             self._queue, self._task_name, self._timeline = queue, task, None
             self._reload()
 
+    def _subject_of_mark(self) -> tuple[str | None, str | None] | None:
+        """Its task, or else its queue; unless that is on screen already."""
+        if (mark := self._table.selected) is None or not (mark.queue or mark.task):
+            return None
+        subject = (None, mark.task) if mark.task and self._can_list("tasks") else (mark.queue, None)
+        return None if subject == (self._queue, self._task_name) else subject
+
+    def _can_list(self, things: Ability) -> bool:
+        return self._poller.latest is not None and things in self._poller.latest.abilities
+
     def _jobs_of_mark(self) -> JobFilter | None:
-        mark, latest = self._table.selected, self._poller.latest
-        if mark is None or mark.is_action or latest is None or "jobs" not in latest.abilities:
+        if (mark := self._table.selected) is None or mark.is_action or not self._can_list("jobs"):
             return None
         return JobFilter(queue=mark.queue, task=mark.task, since=mark.began)
 
@@ -227,21 +225,11 @@ class HistoryScreen(Screen[None], inherit_bindings=False):
         return height - len(self._draw_top(width)) - listed - 1
 
     def _draw_top(self, width: int) -> list[Line]:
-        kind, name = ("task", self._task_name) if self._task_name else ("queue", self._queue)
-        subject = (
-            [Span(f"{kind} ", "muted"), Span(name, "strong")] if name else [Span("all queues", "strong")]
+        header = history_bars.header(
+            self._poller, self._queue, self._task_name, self._viewport.length_s, width
         )
-        left = [Span(" History  ", "accent"), *subject, gap(2), bars.status(self._poller)]
-        left.append(Span(f"  {self._poller.monitor.target.label}", "muted"))
-        zooms = [gap(1)]
-        for label, length_s in ZOOMS.items():
-            action = f"zoom_to({length_s})"
-            is_current = length_s == self._viewport.length_s
-            zooms.append(
-                badge(label, "accent", action) if is_current else Span(f" {label} ", "muted", action=action)
-            )
         error = bars.message(self._error, "critical", width)[:1] if self._error and self._timeline else []
-        return [spread(left, zooms, width), *error]
+        return [header, *error]
 
     def _draw_stack(self, width: int) -> list[Line]:
         timeline = self._timeline
@@ -265,16 +253,14 @@ class HistoryScreen(Screen[None], inherit_bindings=False):
         return [[gap(1), Span(mark.message, mark.tone)]] if mark and width < _WHOLE_MESSAGE_FITS else []
 
     def _draw_footer(self, width: int) -> list[Line]:
-        mark = self._table.selected
-        is_narrower = mark and (
-            mark.task != self._task_name if mark.task else mark.queue not in (None, self._queue)
-        )
-        hinted = {
-            _ALERTS: mark,
-            _JOBS: self._jobs_of_mark(),
-            Key("t", "narrow", "its task" if mark and mark.task else "its queue", ""): is_narrower,
-            _ALL: self._queue or self._task_name,
-            _NOW: self._viewport.cursor,
+        narrower = self._subject_of_mark()
+        hints = {
+            history_bars.EVENT: self._table.rows,
+            history_bars.JOBS: self._jobs_of_mark(),
+            replace(
+                history_bars.NARROW, hint="its task" if narrower and narrower[1] else "its queue"
+            ): narrower,
+            history_bars.WIDEN: self._queue or self._task_name,
+            history_bars.NOW: self._viewport.cursor,
         }
-        keys = [*_MOVING, *(key for key, applies in hinted.items() if applies), _CHART, _JUMP]
-        return bars.footer(keys, [_BACK], width)
+        return history_bars.footer([key for key, applies in hints.items() if applies], width)

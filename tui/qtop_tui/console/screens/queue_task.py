@@ -13,8 +13,8 @@ from qtop_tui.console import background
 from qtop_tui.console.keys import bind
 from qtop_tui.console.lines import Line, paragraph
 from qtop_tui.console.screens.dialog import Dialog
-from qtop_tui.console.views.listing import FilterBox
 from qtop_tui.console.widgets.canvas import Canvas
+from qtop_tui.console.widgets.filter_box import FilterBox
 from qtop_tui.task_requests import split_words
 
 
@@ -54,7 +54,7 @@ class QueueTaskDialog(Dialog[Receipt]):
     async def action_queue(self) -> None:
         if not self._is_sending:
             self._is_sending = True
-            await self._box.catch_up()
+            await self._box.caught_up()
             self._advice.redraw()
             self.run_worker(self._send(self._box.value))
 
