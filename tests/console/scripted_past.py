@@ -97,7 +97,7 @@ class SourceWithPast(ScriptedSource):
 
     def trends(self, by, names, span_s, rows):
         self.trends_asked.append(list(names))
-        return dict.fromkeys(names, self._rows(epoch_s(NOW) - span_s * rows, epoch_s(NOW), span_s))
+        return dict.fromkeys(names, self._rows(epoch_s(NOW) - span_s * (rows - 1), epoch_s(NOW) + 1, span_s))
 
     def alert_spans(self, limit):
         return self.spans[:limit]

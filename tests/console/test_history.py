@@ -30,23 +30,10 @@ async def test_one_key_says_when_each_incident_began_and_ended_and_which_task_it
         await user.sees(
             "Backlog", "Flow", "Failures", "Wait", "Run time", "Workers", "not recorded", "┴15:30"
         )
-        assert user.line("15:10:00  ").split()[1:7] == [
-            "failure",
-            "rate",
-            "15:10:00",
-            "15:16:00",
-            "6m",
-            "charge",
-        ]
-        assert user.line("15:22:00  ").split()[1:7] == [
-            "slow",
-            "task",
-            "15:22:00",
-            "15:28:00",
-            "6m",
-            "render",
-        ]
-        assert "15:40:00" in user.line("15:34:00  ")
+        listed = " ".join(user.text.split())
+        assert "failure rate 15:10:00 15:16:00 6m charge" in listed
+        assert "slow task 15:22:00 15:28:00 6m render" in listed
+        assert "supervisor down 15:34:00 15:40:00 6m" in listed
         assert "15:45:00" in user.line("ana@ops1")
 
 
@@ -86,7 +73,7 @@ async def test_an_alert_leads_to_its_task_and_its_jobs(console, source):
         await user.sees("task charge", "Backlog")
         assert (source.asked[-1].queue, source.asked[-1].task) == (None, "charge")
         await user.press("enter")
-        await user.sees("3 Jobs", "task charge", "since ")
+        await user.sees("3 Jobs", "task charge", "since 15:10:00")
 
 
 async def test_it_refreshes_while_open_and_keeps_the_charts_through_an_outage(console, source):

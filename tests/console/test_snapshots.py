@@ -5,21 +5,30 @@ import pytest
 from qtop.errors import Unavailable
 from qtop_tui.console.poller import Poller
 from tests.console.driving import User, console_app
+from tests.console.scripted_past import SourceWithPast
 
 SMALL, LARGE = (80, 24), (160, 48)
 
 # For each scene, its theme, its size, and pairs of keys and the text that they bring up.
 SCENES = {
     "workers": ("dark", SMALL, [("enter", "Concurrency")]),
-    "queues": ("dark", SMALL, [("2", "Evidence")]),
+    "queues": ("dark", SMALL, [("2", "trends of")]),
     "jobs": ("dark", SMALL, [("3", "16 jobs"), ("enter", "Traceback")]),
     "failures": ("dark", SMALL, [("4", "Will retry")]),
-    "alerts": ("dark", SMALL, [("5", "Retried 12 jobs.")]),
+    "alerts": ("dark", SMALL, [("5", "3 ended")]),
+    "tasks": ("dark", SMALL, [("6", " 1h")]),
+    "history": ("dark", SMALL, [("h", "supervisor down")]),
+    "wide-history": ("16-color", LARGE, [("h", "supervisor down"), ("down", "15:45:00–15:45:20")]),
     "confirm": ("dark", SMALL, [("u", "Unregister worker billing-1?")]),
     "help": ("high-contrast", SMALL, [("?", "Everywhere")]),
     "settings": ("16-color", SMALL, [(",", "Poll every")]),
-    "wide-queues": ("light", LARGE, [("2", "Evidence")]),
+    "wide-queues": ("light", LARGE, [("2", "trends of")]),
 }
+
+
+@pytest.fixture
+def source():
+    return SourceWithPast()
 
 
 @pytest.fixture(autouse=True)

@@ -18,7 +18,7 @@ def source():
 async def test_troubled_tasks_come_first_and_are_marked(console):
     async with console() as user:
         await user.press("6")
-        await user.sees("✖ 1 failing", "▲ 1 slow", "✖ charge", "▲ render", "60m")
+        await user.sees("✖ 1 failing", "▲ 1 slow", "✖ charge", "▲ render", " 1h")
         assert user.text.index("✖ charge") < user.text.index("▲ render") < user.text.index("send")
         assert "300ms→7.0s" in user.line("▲ render")
         assert all(part in user.line("send") for part in ("2m ago", "in 29m", "1.2M"))

@@ -219,7 +219,9 @@ class JobsView(View[Job]):
 
     def _filter_labels(self) -> list[str]:
         wanted = self._pages.wanted
-        parts = [f"queue {wanted.queue}"] if wanted.queue else []
+        since = wanted.since and format.brief_clock(wanted.since, self.poller.source_time)
+        named = {"queue": wanted.queue, "task": wanted.task, "since": since}
+        parts = [f"{name} {value}" for name, value in named.items() if value]
         return [*parts, *wanted.states, *([self._cause_label] if wanted.cause else [])]
 
     def _fetch_more_if_near_end(self) -> None:

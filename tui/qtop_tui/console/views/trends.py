@@ -59,7 +59,9 @@ class Trends:
     def length(self, name: str) -> str:
         """How far back its sparklines reach."""
         timeline = self.get(name)
-        return format.span(round(timeline.length_s)) if timeline else ""
+        if timeline is None:
+            return ""
+        return "1h" if timeline.length_s == 3600 else format.span(timeline.length_s)
 
     @property
     def charts_fit(self) -> bool:

@@ -2,6 +2,7 @@
 
 import asyncio
 
+from textual import events
 from textual.widgets import Input
 
 from qtop.text import clean
@@ -16,6 +17,12 @@ class FilterBox(Input):
     def validate_value(self, value: str) -> str:
         """A paste can hold control characters."""
         return clean(value)
+
+    def on_key(self, event: events.Key) -> None:
+        """Textual runs the binding later, so in a burst of keys it would delete a letter typed after it."""
+        if event.key == "backspace":
+            event.stop()
+            self.action_delete_left()
 
     async def caught_up(self) -> None:
         """Letters that were typed just before a key may still be in the box's message queue."""
