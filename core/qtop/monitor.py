@@ -190,7 +190,7 @@ class Monitor:
     def require_enqueue(self) -> None:
         """An error that says why, if no job can be added here."""
         self._require_writable("add jobs")
-        if not self._source_has("enqueue"):
+        if "enqueue" not in self.capabilities().abilities:
             raise self.source.lacks("take jobs from here")
 
     def enqueue(self, requests: Sequence[JobRequest]) -> list[Receipt]:
