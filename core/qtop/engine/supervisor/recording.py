@@ -17,6 +17,7 @@ _SAMPLE_EVERY_S = 5
 _SAMPLE_AT_LEAST_EVERY_S = 10
 _SHARE_OF_TIME = 0.02
 _WHILE_STARTING_S = 0.25
+_SECOND_SAMPLE_S = 2
 
 
 class TimingSaving(Duty):
@@ -41,6 +42,7 @@ class Sampling(Duty):
     def __init__(self, store: Store, pool: Pool, supervisor_id: str) -> None:
         super().__init__()
         self._store, self._pool, self._id = store, pool, supervisor_id
+        self._is_first = True  # Other supervisors may be starting too, so it begins no alert.
 
     def run(self, now: float) -> float:
         pool, store = self._pool, self._store
@@ -51,5 +53,9 @@ class Sampling(Duty):
             facts = store.snapshots.take()
             mask_top_failures(facts)
             lost = [Trouble.of_lost(each) for each in store.workers.supervisors() if each.is_lost]
-            store.recorder.sample(self._id, judge(facts, pool.setup.settings.alerts), lost)
+            judged = judge(facts, pool.setup.settings.alerts)
+            store.recorder.sample(self._id, judged, lost, begins_alerts=not self._is_first)
+        if self._is_first:
+            self._is_first = False
+            return _SECOND_SAMPLE_S
         return min(_SAMPLE_AT_LEAST_EVERY_S, max(_SAMPLE_EVERY_S, (time.monotonic() - now) / _SHARE_OF_TIME))

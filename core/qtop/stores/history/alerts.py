@@ -72,7 +72,7 @@ def troubles_in(snapshot: JudgedSnapshot) -> Iterator[Trouble]:
             yield Trouble("slow_task", subject, "warning", queue.name, slow.task, message, slow.slow_for_s)
 
 
-def track(tx: Transaction, troubles: Sequence[Trouble]) -> None:
+def track(tx: Transaction, troubles: Sequence[Trouble], *, may_begin: bool = True) -> None:
     """These are all that there are, so any other has ended."""
     going_on = {
         (row.rule, row.subject): row for row in tx.fetch(_SpanRow, f"{_SELECT} WHERE ended_at IS NULL")
@@ -87,7 +87,7 @@ def track(tx: Transaction, troubles: Sequence[Trouble]) -> None:
             )
             message = f"{row.rule} ended after {duration(tx.age(row.started_at))}. It was: {row.message}"
             tx.log(LogEntry(_ACTOR, "resolved", message, "ok"))
-    for key, trouble in present.items():
+    for key, trouble in present.items() if may_begin else ():
         if (known := going_on.get(key)) is None:
             open_span(tx, trouble)
             tx.log(LogEntry(_ACTOR, "alert", f"{trouble.rule} began. {trouble.message}", trouble.severity))

@@ -43,7 +43,13 @@ class Recorder(Operations):
 
     @writes(durable=False)
     def sample(
-        self, tx: Transaction, supervisor: str, snapshot: JudgedSnapshot, others: Iterable[alerts.Trouble]
+        self,
+        tx: Transaction,
+        supervisor: str,
+        snapshot: JudgedSnapshot,
+        others: Iterable[alerts.Trouble],
+        *,
+        begins_alerts: bool = True,
     ) -> None:
         """A supervisor keeps the turn while it samples, so hosts with other settings cannot disagree."""
         sql = f"SELECT supervisor, sampled_at FROM recorder WHERE {_IS_TURN} FOR UPDATE SKIP LOCKED"
@@ -51,7 +57,7 @@ class Recorder(Operations):
             tx.run("UPDATE recorder SET supervisor = :id, sampled_at = :now", id=supervisor, now=tx.now)
             samples = gauges_in(snapshot) | pending_by_task(tx)
             record_sample(tx, samples, sampled_at if holder == supervisor else tx.now, counts_are_known=True)
-            alerts.track(tx, [*alerts.troubles_in(snapshot), *others])
+            alerts.track(tx, [*alerts.troubles_in(snapshot), *others], may_begin=begins_alerts)
 
     @writes(durable=False)
     def add_timings(self, tx: Transaction, timings: Sequence[Timing]) -> bool:
