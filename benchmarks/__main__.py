@@ -9,7 +9,7 @@ from benchmarks.chaos.crash import crash_run
 from benchmarks.chaos.soak import soak
 from benchmarks.report import growth_cells, markdown_row, markdown_table
 from benchmarks.sandbox import STORES, Sandbox
-from benchmarks.suites import engines, scale, watching
+from benchmarks.suites import engines, history, scale, watching
 from benchmarks.wide import commands, routes, screens, sources, workloads
 
 SUITES = {
@@ -21,6 +21,7 @@ SUITES = {
         engines.postgres,
         scale.scale,
         scale.attached,
+        history.history,
     )
 }
 GROUPS = {
