@@ -53,9 +53,11 @@ def row(start, span_s):
 
 
 class SourceWithPast(ScriptedSource):
+    keeps_history = True
+
     def __init__(self):
         super().__init__()
-        self.abilities |= {"history", "tasks", "enqueue"}
+        self.abilities |= {"tasks", "enqueue"}
         self.recorded_from = epoch_s(NOW) - 30 * 86400
         self.spans = [
             span("supervisor_down", "critical", None, None, "supervisor shop on app1 is down", CRASH),

@@ -23,6 +23,7 @@ class Trace(Struct):
     values: Values  # Two for each cell. None draws nothing.
     tone: Tone
     is_area: bool = False
+    least_level: int = 1  # Of anything above zero, so that one failure never looks like none.
 
 
 def plot(traces: Iterable[Trace], top: float, width: int, height: int) -> list[list[Cell]]:
@@ -33,7 +34,7 @@ def plot(traces: Iterable[Trace], top: float, width: int, height: int) -> list[l
         columns = _dot_columns(trace, top, 4 * height)
         for x, (left, right) in enumerate(zip(columns[::2], columns[1::2], strict=True)):
             y = height - 1
-            tone = "muted" if trace.is_area and left | right == 1 else trace.tone
+            tone = "muted" if trace.is_area and trace.least_level and left | right == 1 else trace.tone
             while left or right:
                 if own := _LEFT[left & 15] | _RIGHT[right & 15]:
                     dots[y][x] |= own
@@ -71,7 +72,7 @@ def write(cells: list[Cell], x: int, text: str, tone: Tone, *, filled: bool = Fa
 
 
 def _dot_columns(trace: Trace, top: float, levels: int) -> list[int]:
-    """For each value, a bit for each dot that it lights. Only zero is on the lowest."""
+    """For each value, a bit for each dot that it lights."""
     columns = []
     before = None
     for value in trace.values:
@@ -79,7 +80,7 @@ def _dot_columns(trace: Trace, top: float, levels: int) -> list[int]:
             columns.append(0)
             before = None
             continue
-        level = min(levels - 1, max(1, round(value / top * (levels - 1)))) if value > 0 else 0
+        level = min(levels - 1, max(trace.least_level, round(value / top * (levels - 1)))) if value > 0 else 0
         if trace.is_area:
             low, high = 0, level
         elif before is None or before == level:

@@ -9,7 +9,7 @@ from qtop_tui.console.charts import axis
 from qtop_tui.console.charts.figures import CHARTS, Chart, Figure
 from qtop_tui.console.charts.marks import Mark
 from qtop_tui.console.charts.plot import BLANK, Cell, Trace, joined, peak, plot
-from qtop_tui.console.charts.scales import COUNTS, Scale
+from qtop_tui.console.charts.scales import COUNTS, SECONDS, Scale
 from qtop_tui.console.charts.timeline import Timeline
 from qtop_tui.console.lines import Line, Span, fitted, gap, spread, width_of
 from qtop_tui.console.tones import SYMBOLS
@@ -97,7 +97,10 @@ class Stack:
         legend = [] if self._is_titled else _legend_beside(title, unit, readouts)
         scale = Scale.holding(top, chart.units)
         width = self.plot_width
-        traces = [Trace(timeline.dots(each, width), each.tone, chart.is_area) for each in chart.figures]
+        least = 0 if chart.units is SECONDS else 1
+        traces = [
+            Trace(timeline.dots(each, width), each.tone, chart.is_area, least) for each in chart.figures
+        ]
         labels = {height - 1: scale.label(0), 0: scale.label(1)}
         if height >= 5 and height % 2 and (chart.units is not COUNTS or scale.top % 2 == 0):
             labels[height // 2] = scale.label(0.5)

@@ -5,6 +5,8 @@ from bisect import bisect_right
 from collections.abc import Sequence
 from itertools import pairwise
 
+from msgspec.structs import replace
+
 from qtop.model import History, HistoryFilter, HistoryRow
 from qtop.monitor import Monitor
 from qtop.times import epoch_s
@@ -98,8 +100,8 @@ class Timeline:
         return [peak(values[rows]) for rows in self._rows_by_column(2 * width)]
 
     def gaps(self, width: int) -> list[int]:
-        """The cells, from the first record on, that nobody recorded."""
-        recorded = [is_recorded(row) for row in self.rows]
+        """The cells, from the first record on, that nobody recorded. Producers count jobs even then."""
+        recorded = [is_recorded(replace(row, enqueued=None)) for row in self.rows]
         cells = [recorded[rows] for rows in self._rows_by_column(width)]
         return [x for x, rows in enumerate(cells) if rows and not any(rows)]
 

@@ -13,7 +13,7 @@ from qtop_tui.console.charts.figures import USUAL_RUN, Chart, Figure
 from qtop_tui.console.charts.plot import sparkline
 from qtop_tui.console.charts.stack import Stack
 from qtop_tui.console.charts.timeline import Timeline
-from qtop_tui.console.lines import Line, beside
+from qtop_tui.console.lines import Line, beside, gap
 from qtop_tui.console.pacing import Pace
 from qtop_tui.console.views.base import View
 
@@ -54,7 +54,7 @@ class Trends:
 
     def sparkline(self, name: str, figure: Figure, width: int) -> Line:
         timeline = self.get(name)
-        return sparkline(timeline.values(figure), width, figure.tone) if timeline else []
+        return sparkline(timeline.values(figure), width, figure.tone) if timeline else [gap(width)]
 
     def length(self, name: str) -> str:
         """How far back its sparklines reach."""
