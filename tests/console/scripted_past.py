@@ -57,7 +57,7 @@ class SourceWithPast(ScriptedSource):
 
     def __init__(self):
         super().__init__()
-        self.abilities |= {"tasks", "enqueue"}
+        self.abilities |= {"history", "tasks", "enqueue"}
         self.recorded_from = epoch_s(NOW) - 30 * 86400
         self.spans = [
             span("supervisor_down", "critical", None, None, "supervisor shop on app1 is down", CRASH),

@@ -110,6 +110,19 @@ async def test_an_ended_alert_stays_with_its_span_and_opens_history_there(consol
         await user.sees("queue billing", "15:10–15:11", "▌▲ failure rate")
 
 
+async def test_a_server_with_no_history_still_shows_its_log_and_says_why_it_has_no_charts(console, source):
+    def refuse(*_):
+        raise source.lacks("show history")
+
+    source.abilities -= {"history"}
+    source.history = source.trends = source.alert_spans = refuse
+    async with console() as user:
+        await user.press("2", "5")
+        await user.sees("ana@ops1", "3 alerts firing")
+        await user.press("h")
+        await user.sees("cannot show history")
+
+
 async def test_a_slow_task_that_goes_on_is_listed_as_firing(console, source):
     source.spans[1] = replace(source.spans[1], ended_at=None)
     async with console() as user:

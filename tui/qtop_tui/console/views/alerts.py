@@ -4,7 +4,7 @@ from collections.abc import Hashable, Sequence
 from functools import partial
 
 from qtop.errors import QtopError
-from qtop.model import AlertSpan, Event, JobFilter
+from qtop.model import Ability, AlertSpan, Event, JobFilter
 from qtop.monitor import Monitor
 from qtop.text import plural
 from qtop_tui import format
@@ -72,7 +72,8 @@ class AlertsView(View[Entry]):
 
     def load(self) -> None:
         self._show_entries()
-        self._fetcher.fetch(partial(_read_past, self.poller.monitor, self._search))
+        abilities = self.poller.latest.abilities if self.poller.latest else frozenset()
+        self._fetcher.fetch(partial(_read_past, self.poller.monitor, abilities, self._search))
 
     def filter_changed(self) -> None:
         super().filter_changed()
@@ -192,5 +193,9 @@ class AlertsView(View[Entry]):
         ]
 
 
-def _read_past(monitor: Monitor, search: str) -> Past:
-    return monitor.alert_spans(_MOST_EVENTS), monitor.events(_MOST_EVENTS, search or None)
+def _read_past(monitor: Monitor, abilities: frozenset[Ability], search: str) -> Past:
+    """A server of release 0.1 has no history, and may have no log."""
+    return (
+        monitor.alert_spans(_MOST_EVENTS) if "history" in abilities else [],
+        monitor.events(_MOST_EVENTS, search or None) if "log" in abilities else [],
+    )
