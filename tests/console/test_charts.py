@@ -31,7 +31,7 @@ def spark(values, width):
 
 
 def test_a_sparkline_tells_unknown_from_zero_from_a_little():
-    assert spark([None, None, 0, 0, 1, 1, 900, 900], 5) == "  ⣀⠤⠋"
+    assert spark([None, None, 0, 0, 1, 1, 900, 900], 4) == " ⣀⠤⠋"
 
 
 def test_a_steady_sparkline_is_a_line_below_the_top():

@@ -41,7 +41,7 @@ async def test_the_cursor_reads_out_the_figures_and_a_gap_is_not_zero(console):
     async with console() as user:
         await user.press("h")
         await user.sees("charge")
-        await user.press("down", "down")
+        await user.press("down")
         await user.sees("15:34–15:35")
         assert all("—" in user.line(title) for title in ("Backlog", "Flow", "Failures", "Workers"))
         await user.press("down", "right", "right")
@@ -55,7 +55,7 @@ async def test_zoom_reaches_30_days_and_comes_back_about_the_cursor(console, sou
     async with console() as user:
         await user.press("h")
         await user.sees("charge")
-        await user.press(*"jjjj", *"------")
+        await user.press(*"jjj", *"------")
         await user.sees("┴Dec ")
         assert source.asked[-1].since == epoch_s(NOW) - 30 * 86400
         await user.press(*"+++++")
@@ -69,7 +69,7 @@ async def test_an_alert_leads_to_its_task_and_its_jobs(console, source):
     async with console() as user:
         await user.press("2", "h")
         await user.sees("queue reports", "charge")
-        await user.press(*"jjjj", "t")
+        await user.press(*"jjj", "t")
         await user.sees("task charge", "Backlog")
         assert (source.asked[-1].queue, source.asked[-1].task) == (None, "charge")
         await user.press("enter")

@@ -18,7 +18,7 @@ SCENES = {
     "alerts": ("dark", SMALL, [("5", "3 ended")]),
     "tasks": ("dark", SMALL, [("6", " 1h")]),
     "history": ("dark", SMALL, [("h", "supervisor down")]),
-    "wide-history": ("16-color", LARGE, [("h", "supervisor down"), ("down", "15:45:00–15:45:20")]),
+    "wide-history": ("16-color", LARGE, [("h", "supervisor down"), ("down", "15:34:00–15:34:20")]),
     "confirm": ("dark", SMALL, [("u", "Unregister worker billing-1?")]),
     "help": ("high-contrast", SMALL, [("?", "Everywhere")]),
     "settings": ("16-color", SMALL, [(",", "Poll every")]),

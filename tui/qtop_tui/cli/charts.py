@@ -67,8 +67,7 @@ def _print_marks(marks: list[Mark], now: float) -> None:
         Column("TASK", lambda mark: clean(mark.task or "")),
         Column("MESSAGE", lambda mark: clean(mark.message)),
     ]
-    print_table(columns, marks[:_MOST_MARKS][::-1], "No alerts or actions in this time.")
+    shown = sorted(marks[:_MOST_MARKS], key=lambda mark: mark.began)
+    print_table(columns, shown, "No alerts or actions in this time.")
     if len(marks) > _MOST_MARKS:
-        click.echo(
-            f"Showing the last {_MOST_MARKS} of {len(marks):,}. For the others, see: qtop log", err=True
-        )
+        click.echo(f"Showing {_MOST_MARKS} of {len(marks):,}. For the others, see: qtop log", err=True)

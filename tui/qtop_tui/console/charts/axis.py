@@ -32,7 +32,7 @@ def cursor_x(timeline: Timeline, cursor: float, width: int) -> int:
 def mark_lanes(timeline: Timeline, width: int, most: int, selected: Mark | None) -> list[list[Cell]]:
     """Marks that overlap take separate lanes, as far as there are any. The gravest is drawn on top."""
     lanes: list[list[tuple[Mark, range]]] = []
-    for mark in reversed(timeline.marks):
+    for mark in sorted(timeline.marks, key=lambda mark: mark.began):
         ended = timeline.now if mark.ended is None else mark.ended
         place = range(timeline.x_of(mark.began, width), timeline.x_of(ended, width) + 1)
         free = [lane for lane in lanes if lane[-1][1].stop + len(lane[-1][0].what) + 2 <= place.start]

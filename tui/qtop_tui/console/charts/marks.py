@@ -50,6 +50,6 @@ class Mark(Struct, frozen=True):
 
 
 def marks_in(history: History) -> list[Mark]:
-    """The latest to begin comes first."""
+    """Alerts, so that no run of actions can push them out of sight, and then actions. Each latest first."""
     marks = [*map(Mark.of_span, history.alerts), *map(Mark.of_action, history.actions)]
-    return sorted(marks, key=lambda mark: -mark.began)
+    return sorted(marks, key=lambda mark: (mark.is_action, -mark.began))

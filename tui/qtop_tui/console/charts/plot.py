@@ -1,7 +1,7 @@
 """Plots values in braille, whose cells are two dots wide and four high."""
 
 from collections.abc import Iterable, Sequence
-from itertools import groupby
+from itertools import groupby, pairwise
 from operator import itemgetter
 
 from msgspec import Struct
@@ -44,12 +44,12 @@ def plot(traces: Iterable[Trace], top: float, width: int, height: int) -> list[l
 
 
 def sparkline(values: Values, width: int, tone: Tone) -> Line:
-    """A line scaled from zero, with the latest value at the right. Too many values keep their peaks."""
+    """A line across the width, scaled from zero. Values that share a dot keep their peak."""
     dots, count = 2 * width, len(values)
-    if count > dots:
-        values = [peak(values[at * count // dots : (at + 1) * count // dots]) for at in range(dots)]
+    edges = [at * count // dots for at in range(dots + 1)]
+    values = [peak(values[start : max(stop, start + 1)]) for start, stop in pairwise(edges)]
     top = peak(values)
-    trace = Trace([*[None] * (dots - len(values)), *values], tone if top else "border")
+    trace = Trace(values, tone if top else "border")
     # Steady figures would all run along the top edge, so leave room above those.
     is_steady = all(value is None or 2 * value > (top or 0) for value in values)
     return joined(plot([trace], (top or 1) * (1.4 if is_steady else 1), width, 1)[0])

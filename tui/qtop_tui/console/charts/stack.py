@@ -1,8 +1,9 @@
 """Charts above one another, over one time axis."""
 
 import time
-from collections.abc import Sequence
 from itertools import cycle, islice
+
+from msgspec import Struct
 
 from qtop_tui import format
 from qtop_tui.console.charts import axis
@@ -22,27 +23,35 @@ _TOP_EDGE: Cell = ("╌", "border", False)
 _GAP: Cell = ("╱", "border", False)
 
 
-class Stack:
+class Stack(Struct, frozen=True):
     """With height to spare each chart has a line for its title and legend. Otherwise those go beside it."""
 
-    def __init__(self, width: int, height: int, charts: Sequence[Chart] = CHARTS) -> None:
-        self._width = width
-        self._height = height
-        self._charts = charts
-        self._is_titled = height > _LEAST_TITLED_HEIGHT * len(charts)
-        self.margin = _SCALE_WIDTH + (0 if self._is_titled else _LEGEND_WIDTH)
-        self.plot_width = max(1, width - self.margin - 1)
+    width: int
+    height: int
+    charts: tuple[Chart, ...] = CHARTS
+
+    @property
+    def margin(self) -> int:
+        return _SCALE_WIDTH + (0 if self._is_titled else _LEGEND_WIDTH)
+
+    @property
+    def plot_width(self) -> int:
+        return max(1, self.width - self.margin - 1)
+
+    @property
+    def _is_titled(self) -> bool:
+        return self.height > _LEAST_TITLED_HEIGHT * len(self.charts)
 
     def draw(
         self, timeline: Timeline, cursor: float | None = None, selected: Mark | None = None
     ) -> list[Line]:
         """The legends give the figures at the cursor, or else the latest."""
         width, row = self.plot_width, timeline.row_at(cursor)
-        lanes = axis.mark_lanes(timeline, width, max(1, min(4, self._height // 7)), selected)
+        lanes = axis.mark_lanes(timeline, width, max(1, min(4, self.height // 7)), selected)
         backdrop = self._backdrop(timeline, selected)
         x = None if cursor is None else axis.cursor_x(timeline, cursor, width)
         lines = []
-        for chart, height in self._heights(timeline, self._height - len(lanes) - 1).items():
+        for chart, height in self._heights(timeline, self.height - len(lanes) - 1).items():
             lines += self._chart(timeline, chart, height, row, backdrop, x)
         for index, lane in enumerate(lanes):
             title = [Span(" Events" if index == 0 else "", "strong")]
@@ -56,7 +65,7 @@ class Stack:
     def _heights(self, timeline: Timeline, room: int) -> dict[Chart, int]:
         """A chart with nothing to show gets one line. If there is still no room, the last are left out."""
         least = _LEAST_HEIGHT + self._is_titled
-        heights = {chart: 1 if _peak(timeline, chart) is None else least for chart in self._charts}
+        heights = {chart: 1 if _peak(timeline, chart) is None else least for chart in self.charts}
         while len(heights) > 1 and sum(heights.values()) > room:
             heights.popitem()
         drawn = [chart for chart, height in heights.items() if height > 1]
@@ -120,9 +129,9 @@ class Stack:
     ) -> Line:
         left = [*title, *(span for readout in readouts for span in (gap(2), *readout)), gap(1)]
         right = _peak_note(timeline, chart)
-        if has_gaps and chart is self._charts[-1]:
+        if has_gaps and chart is self.charts[-1]:
             right += [gap(1), Span(_GAP[0] * 2, "border"), Span(" not recorded ", "muted")]
-        if (spare := self._width - 1 - width_of([*left, *right])) < 0:
+        if (spare := self.width - 1 - width_of([*left, *right])) < 0:
             return left
         return [*left, Span("─" * spare, "border"), *right]
 

@@ -38,6 +38,7 @@ class Timeline:
         self.until = (until // self.span_s + 1) * self.span_s
         self.since = self.until - max(until - since, self.span_s)
         self._values: dict[Figure, Values] = {}
+        self._dots: dict[tuple[Figure, int], Values] = {}
 
     @classmethod
     def read(
@@ -96,8 +97,10 @@ class Timeline:
 
     def dots(self, figure: Figure, width: int) -> Values:
         """Two for each cell. Where rows share a dot it has their peak, so that no spike is lost."""
-        values = self.values(figure)
-        return [peak(values[rows]) for rows in self._rows_by_column(2 * width)]
+        if (figure, width) not in self._dots:
+            values = self.values(figure)
+            self._dots[figure, width] = [peak(values[rows]) for rows in self._rows_by_column(2 * width)]
+        return self._dots[figure, width]
 
     def gaps(self, width: int) -> list[int]:
         """The cells, from the first record on, that nobody recorded. Producers count jobs even then."""

@@ -1,7 +1,6 @@
 """What happened, and when? Charts of one queue, one task or the whole target."""
 
-from collections.abc import Sequence
-from functools import partial
+from functools import lru_cache, partial
 from typing import TYPE_CHECKING, ClassVar, cast
 
 from msgspec.structs import replace
@@ -36,9 +35,6 @@ _JUMPS_PER_WINDOW = 8
 
 class HistoryScreen(Screen[None], inherit_bindings=False):
     AUTO_FOCUS = "Table"
-    DEFAULT_CSS = """
-    HistoryScreen #footer { dock: bottom; }
-    """
     BINDINGS: ClassVar[list[BindingType]] = history_bars.BINDINGS
 
     def __init__(
@@ -49,11 +45,12 @@ class HistoryScreen(Screen[None], inherit_bindings=False):
         self._queue, self._task_name = queue, task
         self._viewport = Viewport() if at is None else Viewport.showing(at, poller.source_time)
         self._is_opening = True
-        self._charts: Sequence[Chart] = CHARTS
+        self._charts: tuple[Chart, ...] = CHARTS
         self._timeline: Timeline | None = None
         self._error: str | None = None
         self._pace = Pace(least_s=2)
         self._fetcher: Fetcher[Timeline] = Fetcher(self, self._show)
+        self._draw_charts = lru_cache(1)(Stack.draw)  # Each layout and repaint asks again.
         self._top = Canvas(self._draw_top)
         self._stack = Canvas(self._draw_stack)
         self._table: Table[Mark] = Table(lambda mark: mark.identity)
@@ -114,7 +111,7 @@ class HistoryScreen(Screen[None], inherit_bindings=False):
         self._go_to_mark()
 
     def action_next_chart(self) -> None:
-        choices: list[Sequence[Chart]] = [CHARTS, *((chart,) for chart in CHARTS)]
+        choices: list[tuple[Chart, ...]] = [CHARTS, *((chart,) for chart in CHARTS)]
         self._charts = choices[(choices.index(self._charts) + 1) % len(choices)]
         self._reload()
 
@@ -234,7 +231,9 @@ class HistoryScreen(Screen[None], inherit_bindings=False):
     def _draw_stack(self, width: int) -> list[Line]:
         timeline = self._timeline
         if timeline and (timeline.rows or timeline.marks):
-            return self._layout_of_stack().draw(timeline, self._viewport.cursor, self._table.selected)
+            return self._draw_charts(
+                self._layout_of_stack(), timeline, self._viewport.cursor, self._table.selected
+            )
         if timeline:
             lines = paragraph(f"Nothing was recorded {timeline.description}", width, "strong")
             lines += [[], *paragraph(f"{WHO_RECORDS} Press - to look further back.", min(width, 70), "muted")]

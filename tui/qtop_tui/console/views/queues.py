@@ -9,7 +9,7 @@ from textual.binding import BindingType
 
 from qtop.model import STATES, VERDICTS, JobFilter, JudgedQueue, QueueStatus, TaskShare
 from qtop_tui import format
-from qtop_tui.console.charts.figures import BACKLOG, FAILED, FAILURES, FLOW, IN, OUT, PENDING, Figure
+from qtop_tui.console.charts.figures import BACKLOG, FAILED, FAILURES, FLOW, IN, OUT, PENDING, WORKERS, Figure
 from qtop_tui.console.keys import FILTER, HISTORY, SORT, START_KEYS, Key, bindings
 from qtop_tui.console.lines import Line, Span, badge, gap, label, paragraph
 from qtop_tui.console.poller import Poller
@@ -130,12 +130,12 @@ class QueuesView(View[JudgedQueue]):
     def describe(self, row: JudgedQueue) -> DetailsContent:
         text = partial(self._draw_details, row)
         return DetailsContent(
-            row.name, partial(self._trends.with_charts, row.name, (BACKLOG, FLOW, FAILURES), text)
+            row.name, partial(self._trends.with_charts, row.name, (BACKLOG, FLOW, FAILURES, WORKERS), text)
         )
 
     def show_details(self) -> None:
         self._trends.follow([WHOLE_TARGET, *(self.table.rows[at].name for at in self.table.in_view)])
-        self.details.set_class(self._trends.charts_fit, "charted")
+        self._trends.size_details()
         super().show_details()
 
     def empty_text(self) -> EmptyText:

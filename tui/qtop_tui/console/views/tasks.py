@@ -10,10 +10,11 @@ from textual.binding import BindingType
 
 from qtop.errors import QtopError
 from qtop.model import JobFilter, Receipt, TaskInfo
+from qtop.text import plural
 from qtop.times import epoch_s
 from qtop_tui import format
 from qtop_tui.console.background import Fetcher
-from qtop_tui.console.charts.figures import FAILURES, FLOW, RUN_TIMES, USUAL_RUN
+from qtop_tui.console.charts.figures import FAILURES, FLOW, RUN_TIMES, USUAL_RUN, WAITS
 from qtop_tui.console.keys import FILTER, HISTORY, SORT, Key, bindings
 from qtop_tui.console.lines import Line, Span, Tone, fields, gap, label, paragraph
 from qtop_tui.console.messages import Acted, Notice
@@ -119,12 +120,12 @@ class TasksView(View[TaskInfo]):
     def describe(self, row: TaskInfo) -> DetailsContent:
         text = partial(self._draw_details, row)
         return DetailsContent(
-            row.name, partial(self._trends.with_charts, row.name, (FLOW, FAILURES, RUN_TIMES), text)
+            row.name, partial(self._trends.with_charts, row.name, (RUN_TIMES, FLOW, FAILURES, WAITS), text)
         )
 
     def show_details(self) -> None:
         self._trends.follow([self.table.rows[at].name for at in self.table.in_view])
-        self.details.set_class(self._trends.charts_fit, "charted")
+        self._trends.size_details()
         super().show_details()
 
     def empty_text(self) -> EmptyText:
@@ -218,9 +219,10 @@ def _counts(task: TaskInfo) -> str:
     by_state = {
         state: getattr(task, state) for state in ("pending", "scheduled", "processing", "failed", "dead")
     }
-    counts = {state: count for state, count in by_state.items() if count}
-    counts |= {"done": task.processed_total, "failed attempts": task.failed_total}
-    return format.names([f"{count:,} {name}" for name, count in counts.items() if count is not None])
+    parts = [f"{count:,} {state}" for state, count in by_state.items() if count]
+    if task.processed_total is not None and task.failed_total is not None:
+        parts += [f"{task.processed_total:,} done", plural(task.failed_total, "failed attempt")]
+    return format.names(parts)
 
 
 def _options(task: TaskInfo) -> str:

@@ -24,6 +24,9 @@ _HOUR = (60, 60)
 _QUARTER_HOUR = (10, 90)
 _WEEK = (3 * 3600, 56)
 _ENOUGH_RUNS = 3
+_AROUND_THE_ROWS = 11
+_TALLEST_DETAILS = 32
+_LINES_PER_CHART = 5
 _CHARTS_FIT = (120, 36)
 
 
@@ -67,13 +70,24 @@ class Trends:
     def charts_fit(self) -> bool:
         return all(own >= least for own, least in zip(self._view.app.size, _CHARTS_FIT, strict=True))
 
+    def size_details(self) -> None:
+        """With charts, the details pane also takes whatever height the rows leave."""
+        view, styles = self._view, self._view.details.styles
+        height = None
+        if self.charts_fit:
+            rows_height = len(view.rows or ()) * (2 if view.table.second_line else 1)
+            spare = view.app.size.height - _AROUND_THE_ROWS - rows_height
+            height = min(max(spare, view.app.size.height // 3 + 1), _TALLEST_DETAILS)
+        styles.height = styles.max_height = height
+
     def with_charts(
-        self, name: str, charts: Sequence[Chart], text: Callable[[int], list[Line]], width: int
+        self, name: str, charts: tuple[Chart, ...], text: Callable[[int], list[Line]], width: int
     ) -> list[Line]:
-        """A details pane: the text, and on a large terminal these charts to its right."""
+        """A details pane: the text, and on a large terminal as many of these charts as fit."""
         if not self.charts_fit or (timeline := self.get(name)) is None:
             return text(width)
         left, height = width * 2 // 5, self._view.details.size.height
+        charts = charts[: max(1, height // _LINES_PER_CHART)]
         return beside(text(left - 2), left, Stack(width - left, height, charts).draw(timeline))
 
     def _show(self, result: dict[str, Timeline] | QtopError) -> None:
