@@ -2,10 +2,10 @@
 
 import asyncio
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from msgspec import Struct
 from textual.screen import Screen
 
 from qtop.actions import ACTIONS, Plan
@@ -22,16 +22,14 @@ if TYPE_CHECKING:
 Which = Sequence[str] | JobFilter
 
 
-@dataclass
-class Selection:
+class Selection(Struct):
     which: Which = ()
     label: str | None = None  # A friendlier name for a lone id.
     scope: str = ""  # More about them, for the confirmation.
     marked: Sequence[tuple[str, Which]] = ()  # In place of `which`: each marked row's name, and its subjects.
 
 
-@dataclass
-class ActionRun:
+class ActionRun(Struct):
     screen: Screen[Any]
     monitor: Monitor
     action: str

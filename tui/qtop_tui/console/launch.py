@@ -4,7 +4,6 @@ import gc
 import os
 import signal
 from collections.abc import Iterator
-from concurrent.futures import wait
 from contextlib import contextmanager
 
 from qtop.errors import BadInput
@@ -19,6 +18,8 @@ def run_console(monitor: Monitor, *, interval_ms: int | None = None, theme: str 
     """Run until the user quits. The caller has checked that there is a terminal, and closes `monitor`."""
     # Starting makes many objects and no garbage. Never collecting them shortens it by a tenth.
     gc.disable()
+    from concurrent.futures import wait
+
     from qtop_tui.console.poll_result import start_poll
     from qtop_tui.console.themes import PLAIN_THEME, Themes
 

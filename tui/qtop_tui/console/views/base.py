@@ -143,7 +143,7 @@ class View(ActingListing[Row]):
     def compose(self) -> ComposeResult:
         yield self._cards
         yield self.notice
-        yield Horizontal(self._filter_box, self._toolbar, classes="toolbar")
+        yield Horizontal(self._toolbar, classes="toolbar")
         yield Container(*self.table.seams, self.table, classes="seamed")
         yield self.details
 

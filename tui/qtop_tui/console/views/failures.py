@@ -1,6 +1,5 @@
 """What is failing, how often and since when?"""
 
-import time
 from collections.abc import Sequence
 from functools import partial
 from operator import attrgetter
@@ -105,7 +104,7 @@ class FailuresView(View[FailureGroup]):
     def _show_groups(self, result: list[FailureGroup] | QtopError) -> None:
         self.set_error(result if isinstance(result, QtopError) else None)
         if isinstance(result, list):
-            self._read_at = time.time()
+            self._read_at = self.poller.source_time
             self.set_rows(result)
             if largest := next((group for group in result if self._queue_to_select in group.queues), None):
                 self.select(largest.cause)

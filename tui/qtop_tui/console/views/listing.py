@@ -53,8 +53,8 @@ class Listing(Widget, Generic[Row]):
         return rows
 
     def set_filter(self, text: str) -> None:
-        with self.prevent(Input.Changed):
-            self.filter_text = self._filter_box.value = text
+        self.filter_text = text
+        self._fill_filter_box()
         self.filter_changed()
 
     def filter_changed(self) -> None:
@@ -82,7 +82,10 @@ class Listing(Widget, Generic[Row]):
         known, shown = plural(len(self.rows or ()), self.NOUN), len(self.table.rows)
         return f"Showing {shown:,} of {known}" if self.filter_text.strip() else known
 
-    def action_filter(self) -> None:
+    async def action_filter(self) -> None:
+        if not self._filter_box.is_attached:  # Only now, to keep the console's start short.
+            await self.query_one(".toolbar").mount(self._filter_box, before=0)
+            self._fill_filter_box()
         self._set_filtering(True)
 
     def action_sort(self) -> None:
@@ -104,6 +107,12 @@ class Listing(Widget, Generic[Row]):
     def on_descendant_focus(self) -> None:
         if self.is_filtering and self.screen.focused is self.table:
             self._set_filtering(False)
+
+    def _fill_filter_box(self) -> None:
+        if self._filter_box.is_attached:
+            with self.prevent(Input.Changed):
+                self._filter_box.value = self.filter_text
+            self._filter_box.cursor_position = len(self.filter_text)
 
     def _set_filtering(self, filtering: bool) -> None:
         self._filter_box.display = filtering

@@ -1,8 +1,9 @@
 """A table's columns: how each reads, and how it sorts."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
+
+from msgspec import Struct
 
 from qtop_tui.console.lines import Line, Span, Tone
 from qtop_tui.format import UNKNOWN, ago, count, short_clock
@@ -10,8 +11,7 @@ from qtop_tui.format import UNKNOWN, ago, count, short_clock
 Row = TypeVar("Row")
 
 
-@dataclass(frozen=True, eq=False)
-class Column(Generic[Row]):
+class Column(Struct, Generic[Row], frozen=True, eq=False):
     title: str
     cell: Callable[[Row], Line]
     sort: Callable[[Row], Any] | None = None
@@ -43,8 +43,7 @@ def count_column(
     return Column(title, show, value, numeric=True, optional=optional)
 
 
-@dataclass(frozen=True)
-class Order(Generic[Row]):
+class Order(Struct, Generic[Row], frozen=True):
     column: Column[Row] | None = None  # None keeps the rows as they came.
     reverse: bool = False
 
