@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, cast
 
 from textual.app import ComposeResult, SystemCommand
 from textual.binding import BindingType
+from textual.events import ScreenResume
 from textual.screen import Screen
 from textual.timer import Timer
 
@@ -53,6 +54,7 @@ _TICK_S = 1.05
 
 class MainScreen(Screen[None], inherit_bindings=False):
     AUTO_FOCUS = ""
+    BLANK = True  # Its children cover it.
     BINDINGS: ClassVar[list[BindingType]] = [
         *bindings(_KEYS),
         bind("tab,right", "step(1)"),
@@ -149,7 +151,9 @@ class MainScreen(Screen[None], inherit_bindings=False):
         await self.action_open("jobs")
         cast("JobsView", self.view).show_only(wanted, cause_label)
 
-    def on_screen_resume(self) -> None:
+    def on_screen_resume(self, event: ScreenResume) -> None:
+        if not self.stack_updates:
+            event.refresh_styles = False  # This is the first time, and mounting has just applied them.
         self._redraw_bars()
 
     def on_acted(self) -> None:

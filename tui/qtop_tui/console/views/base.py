@@ -6,7 +6,7 @@ from typing import ClassVar, Protocol, cast
 from msgspec import Struct
 from textual.app import ComposeResult
 from textual.binding import BindingType
-from textual.containers import Container, Horizontal
+from textual.containers import Horizontal
 
 from qtop.model import Ability, Alert, JobFilter
 from qtop_tui import format
@@ -19,7 +19,7 @@ from qtop_tui.console.widgets.canvas import Canvas
 from qtop_tui.console.widgets.cards import Card, draw_cards
 from qtop_tui.console.widgets.columns import Row
 from qtop_tui.console.widgets.details import Details, DetailsContent
-from qtop_tui.console.widgets.table import Table
+from qtop_tui.console.widgets.table import Seamed, Table
 
 _SHORT_TERMINAL = 22
 _HOW_TO_MAKE_A_STORE = """Make one, with its workers:  qtop work
@@ -144,7 +144,7 @@ class View(ActingListing[Row]):
         yield self._cards
         yield self.notice
         yield Horizontal(self._toolbar, classes="toolbar")
-        yield Container(*self.table.seams, self.table, classes="seamed")
+        yield Seamed(*self.table.seams, self.table)
         yield self.details
 
     @property

@@ -31,6 +31,12 @@ class Seam(Widget):
     BLANK = True
 
 
+class Seamed(Widget):
+    """Holds a table over its seams."""
+
+    BLANK = True
+
+
 class Table(LineWidget, ScrollView, Generic[Row], can_focus=True, inherit_bindings=False):
     BINDINGS: ClassVar[list[BindingType]] = [
         bind("up,k", "step(-1)"),
