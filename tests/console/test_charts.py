@@ -5,10 +5,12 @@ import time
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from textual.scrollbar import ScrollBarRender
 
 from qtop.model import History, HistoryRow
 from qtop.text import timestamp
 from qtop.times import epoch_s
+from qtop_tui.console.charset import spelling_for
 from qtop_tui.console.charts.figures import FAILED, OUT
 from qtop_tui.console.charts.plot import sparkline
 from qtop_tui.console.charts.scales import COUNTS, PER_SECOND, SECONDS, Scale, time_ticks
@@ -23,7 +25,7 @@ START = 1_800_000_000
 def timeline_of(figures, elapsed_s=59, alerts=()):
     rows = [HistoryRow(timestamp(START + 60 * n), 60, *[each] * 8) for n, each in enumerate(figures)]
     now = START + 60 * (len(rows) - 1) + elapsed_s
-    return Timeline(History(rows, list(alerts)), now - 60 * len(rows), now, now)
+    return Timeline(History(rows, list(alerts)), START, now, now)
 
 
 def spark(values, width):
@@ -32,6 +34,13 @@ def spark(values, width):
 
 def test_a_sparkline_tells_unknown_from_zero_from_a_little():
     assert spark([None, None, 0, 0, 1, 1, 900, 900], 4) == " ⣀⠤⠋"
+
+
+def test_ascii_has_a_character_for_every_pattern_of_dots_and_for_the_scrollbar(tmp_path):
+    symbols = "".join(map(chr, range(0x2801, 0x2900))) + "".join(ScrollBarRender.VERTICAL_BARS)
+    with (tmp_path / "terminal").open("w", encoding="ascii") as terminal:
+        spelled = spelling_for(terminal)(symbols)
+    assert spelled.isascii() and len(spelled) == len(symbols) and "?" not in spelled
 
 
 def test_a_steady_sparkline_is_a_line_below_the_top():

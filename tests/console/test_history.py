@@ -96,7 +96,7 @@ async def test_a_young_history_opens_zoomed_in_and_an_empty_one_says_who_records
         await user.sees("┴15:58", "No alerts or actions")
         source.recorded_from = at("16:00:00")
         await user.press("r")
-        await user.sees("Nothing was recorded from 15:56 to now", "qtop work")
+        await user.sees("Nothing was recorded from 15:55 to now", "qtop work")
 
 
 async def test_an_ended_alert_stays_with_its_span_and_opens_history_there(console, source):

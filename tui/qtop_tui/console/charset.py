@@ -11,8 +11,8 @@ from typing import TextIO
 from rich.cells import cell_len
 
 _SYMBOLS = str.maketrans(
-    "─━│╭╮╰╯┌┐└┘├┤┬┴┊╌╱—–…·×●○◆▲▼✖✔▌▏█░←→↑↓‹›",
-    "--|++++++++++++: /--~-x*o*^vx+>|#.<>^v<>",
+    "─━│╭╮╰╯┌┐└┘├┤┬┴┊╌╱—–…·×●○◆▲▼✖✔▌▏█░▁▂▃▄▅▆▇←→↑↓‹›",
+    "--|++++++++++++: /--~-x*o*^vx+>|#._.-=+*#<>^v<>",
 )
 BRAILLE = 0x2800
 DOTS = ((0x40, 0x04, 0x02, 0x01), (0x80, 0x20, 0x10, 0x08))  # Left and right, from the bottom up.

@@ -34,9 +34,9 @@ class Timeline:
         self.span_s = self.rows[0].span_s if self.rows else 60
         self.starts = [epoch_s(self.rows[0].at)] if self.rows else []
         self.starts += [self.starts[0] + index * self.span_s for index in range(1, len(self.rows))]
-        # It ends where a row does, so that a chart moves only when a row is added.
+        # Its ends are those of rows, so that a chart moves only when a row is added.
+        self.since = since // self.span_s * self.span_s
         self.until = (until // self.span_s + 1) * self.span_s
-        self.since = self.until - max(until - since, self.span_s)
         self._values: dict[Figure, Values] = {}
         self._dots: dict[tuple[Figure, int], Values] = {}
 
@@ -53,7 +53,9 @@ class Timeline:
         """In the shortest rows that a chart of this width can show."""
         since, until = window
         span_s = next((each for each in _ROW_SPANS_S if each * 2 * width >= until - since), _ROW_SPANS_S[-1])
-        end = None if until >= now else until
+        end = None
+        if until < now:
+            end = until = until - 0.001  # Or it would have the row that starts then.
         history = monitor.history(
             HistoryFilter(queue=queue, task=task, since=since, until=end, span_s=span_s)
         )
@@ -66,9 +68,7 @@ class Timeline:
         """From the first row that was recorded."""
         first = next((index for index, row in enumerate(rows) if is_recorded(row)), len(rows))
         since = epoch_s(rows[first].at) if first < len(rows) else now
-        timeline = cls(History(list(rows[first:])), since, max(now, since), now)
-        timeline.since = since
-        return timeline
+        return cls(History(list(rows[first:])), since, max(now, since), now)
 
     @property
     def length_s(self) -> float:

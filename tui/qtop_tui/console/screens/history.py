@@ -130,6 +130,9 @@ class HistoryScreen(Screen[None], inherit_bindings=False):
     def on_table_moved(self) -> None:
         self._redraw()
 
+    async def on_table_clicked(self) -> None:
+        await self.action_jobs()
+
     def on_click(self, event: events.Click) -> None:
         stack, timeline = self._layout_of_stack(), self._timeline
         if event.widget is self._table:

@@ -10,7 +10,8 @@ from textual.binding import BindingType
 
 from qtop.errors import QtopError
 from qtop.model import JobFilter, Receipt, TaskInfo
-from qtop.text import plural
+from qtop.monitor import Monitor
+from qtop.text import plural, timestamp
 from qtop.times import epoch_s
 from qtop_tui import format
 from qtop_tui.console.background import Fetcher
@@ -28,6 +29,7 @@ from qtop_tui.console.widgets.details import DetailsContent
 from qtop_tui.task_requests import receipt_notes
 
 _QUEUE = Key("n", "queue", "queue it", "Queue the task, with arguments", needs="enqueue")
+_FAILED_LATELY_S = 300
 _SPARK_WIDTH = 7
 _WIDE_SPARK_WIDTH = 20
 _WIDE_TERMINAL = 140
@@ -37,9 +39,16 @@ def _is_failing(task: TaskInfo) -> bool:
     return (task.last_failure_at or "") > (task.last_success_at or "")
 
 
-def _troubled_first(task: TaskInfo) -> tuple[bool, bool, bool, str]:
-    is_unused = not (task.last_success_at or task.pending or task.processing or task.scheduled)
-    return not _is_failing(task), task.slow_run_s is None, is_unused, task.name
+def _read_tasks(monitor: Monitor, now: float) -> list[TaskInfo]:
+    """The troubled first. One that fails now and then stays among them, or it would jump with each run."""
+    lately = timestamp(now - _FAILED_LATELY_S)
+
+    def rank(task: TaskInfo) -> tuple[bool, bool, bool, str]:
+        has_failed = _is_failing(task) or (task.last_failure_at or "") > lately
+        is_unused = not (task.last_success_at or task.pending or task.processing or task.scheduled)
+        return not has_failed, task.slow_run_s is None, is_unused, task.name
+
+    return sorted(monitor.tasks(), key=rank)
 
 
 def _name(task: TaskInfo) -> Line:
@@ -105,8 +114,8 @@ class TasksView(View[TaskInfo]):
 
     def reload(self) -> None:
         if self.is_supported:
-            monitor = self.poller.monitor
-            self._fetcher.fetch(self._pace.timed(lambda: sorted(monitor.tasks(), key=_troubled_first)))
+            read = partial(_read_tasks, self.poller.monitor, self.poller.source_time)
+            self._fetcher.fetch(self._pace.timed(read))
 
     def searchable(self, row: TaskInfo) -> str:
         return f"{row.name} {row.queue}{' slow' * bool(row.slow_run_s)}{' failing' * _is_failing(row)}"

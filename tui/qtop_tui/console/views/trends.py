@@ -1,7 +1,7 @@
 """The recent history of the rows in view, for their sparklines and the charts in their details."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 from qtop.errors import QtopError
@@ -36,6 +36,7 @@ class Trends:
         self._by = by
         self._pace = Pace(least_s=4.5)
         self._fetcher: Fetcher[dict[str, Timeline]] = Fetcher(view, self._show)
+        self._draw_charts = lru_cache(1)(Stack.draw)
         self._asked: set[str] = set()
         self._timelines: dict[str, Timeline] = {}
 
@@ -88,7 +89,7 @@ class Trends:
             return text(width)
         left, height = width * 2 // 5, self._view.details.size.height
         charts = charts[: max(1, height // _LINES_PER_CHART)]
-        return beside(text(left - 2), left, Stack(width - left, height, charts).draw(timeline))
+        return beside(text(left - 2), left, self._draw_charts(Stack(width - left, height, charts), timeline))
 
     def _show(self, result: dict[str, Timeline] | QtopError) -> None:
         # An error costs only the sparklines. The History screen says what it is.
