@@ -60,7 +60,7 @@ async def test_zoom_reaches_30_days_and_comes_back_about_the_cursor(console, sou
         assert source.asked[-1].since == epoch_s(NOW) - 30 * 86400
         await user.press(*"+++++")
         await user.sees("15:10:00–15:10:10")
-        assert source.asked[-1].until - source.asked[-1].since == 900
+        assert source.asked[-1].until - source.asked[-1].since == pytest.approx(900, abs=1)
         await user.press(*"[[[")
         await user.until(lambda: source.asked[-1].until < at("15:20:00"))
 

@@ -1,5 +1,7 @@
 """What goes under the charts: the lanes that mark alerts and actions, and the time axis."""
 
+from collections.abc import Iterable
+
 from qtop_tui import format
 from qtop_tui.console.charts.marks import Mark
 from qtop_tui.console.charts.plot import BLANK, Cell, write
@@ -29,10 +31,12 @@ def cursor_x(timeline: Timeline, cursor: float, width: int) -> int:
     return timeline.x_of(cursor // timeline.span_s * timeline.span_s + timeline.span_s / 2, width)
 
 
-def mark_lanes(timeline: Timeline, width: int, most: int, selected: Mark | None) -> list[list[Cell]]:
+def mark_lanes(
+    timeline: Timeline, marks: Iterable[Mark], width: int, most: int, selected: Mark | None
+) -> list[list[Cell]]:
     """Marks that overlap take separate lanes, as far as there are any. The gravest is drawn on top."""
     lanes: list[list[tuple[Mark, range]]] = []
-    for mark in sorted(timeline.marks, key=lambda mark: mark.began):
+    for mark in sorted(marks, key=lambda mark: mark.began):
         ended = timeline.now if mark.ended is None else mark.ended
         place = range(timeline.x_of(mark.began, width), timeline.x_of(ended, width) + 1)
         free = [lane for lane in lanes if lane[-1][1].stop + len(lane[-1][0].what) + 2 <= place.start]
@@ -45,9 +49,7 @@ def mark_lanes(timeline: Timeline, width: int, most: int, selected: Mark | None)
 
 def _lane(marks: list[tuple[Mark, range]], width: int, selected: Mark | None) -> list[Cell]:
     cells = [BLANK] * width
-    marks = sorted(
-        marks, key=lambda each: (each[0] == selected, each[0].is_action, each[0].tone == "critical")
-    )
+    marks = sorted(marks, key=lambda each: (each[0] == selected, each[0].tone == "critical"))
     for mark, place in marks:
         bar = SYMBOLS["accent"] if mark.is_action else "━" * len(place)
         write(cells, place.start, bar, mark.tone, filled=mark == selected)

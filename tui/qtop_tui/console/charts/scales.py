@@ -12,7 +12,7 @@ COUNTS: Units = ((1, ""), (1e3, "k"), (1e6, "M"), (1e9, "G"))
 SECONDS: Units = ((0.001, "ms"), (1, "s"), (60, "m"), (3600, "h"), (86400, "d"))
 PER_SECOND: Units = ((1 / 3600, "/h"), (1 / 60, "/min"), (1, "/s"), (1e3, "k/s"), (1e6, "M/s"))
 
-_TICK_MINUTES = (1, 2, 5, 10, 15, 30, 60, 120, 180, 360, 720, 1440, 2880, 4320, 10080, 20160)
+_TICK_MINUTES = (0.5, 1, 2, 5, 10, 15, 30, 60, 120, 180, 360, 720, 1440, 2880, 4320, 10080, 20160)
 _CELLS_PER_TICK = 9
 
 
@@ -46,5 +46,6 @@ def time_ticks(since: float, until: float, width: int) -> Iterator[tuple[float, 
     moment = datetime.min + (datetime.fromtimestamp(since) - datetime.min) // step * step
     while (at := moment.timestamp()) < until:
         if at >= since and datetime.fromtimestamp(at) == moment:
-            yield at, f"{moment:%H:%M}" if moment.hour or moment.minute else f"{moment:%b} {moment.day}"
+            clock = f"{moment:%H:%M:%S}".removesuffix(":00")
+            yield at, f"{moment:%b} {moment.day}" if clock == "00:00" else clock
         moment += step

@@ -15,7 +15,7 @@ from qtop_tui.console.charts.timeline import Timeline
 from qtop_tui.console.lines import Line, Span, fitted, gap, spread, width_of
 from qtop_tui.console.tones import SYMBOLS
 
-_SCALE_WIDTH = 8
+_SCALE_WIDTH = 9
 _LEGEND_WIDTH = 20
 _LEAST_HEIGHT = 2
 _LEAST_TITLED_HEIGHT = 4
@@ -47,20 +47,26 @@ class Stack(Struct, frozen=True):
     ) -> list[Line]:
         """The legends give the figures at the cursor, or else the latest."""
         width, row = self.plot_width, timeline.row_at(cursor)
-        lanes = axis.mark_lanes(timeline, width, max(1, min(4, self.height // 7)), selected)
+        lanes = self._lanes(timeline, selected)
         backdrop = self._backdrop(timeline, selected)
         x = None if cursor is None else axis.cursor_x(timeline, cursor, width)
         lines = []
         for chart, height in self._heights(timeline, self.height - len(lanes) - 1).items():
             lines += self._chart(timeline, chart, height, row, backdrop, x)
-        for index, lane in enumerate(lanes):
-            title = [Span(" Events" if index == 0 else "", "strong")]
-            lines.append([*fitted(title, self.margin - 1), Span("│", "border"), *joined(lane)])
         zone = [Span(f" {time.strftime('%Z', time.localtime(timeline.until))}", "muted")]
         if _GAP in backdrop and not self._is_titled:
             zone += [gap(2), Span(_GAP[0] * 2, "border"), Span(" not recorded", "muted")]
         ticks = joined(axis.time_axis(timeline, width, cursor))
-        return [*lines, [*fitted(zone, self.margin - 1), Span("└", "border"), *ticks]]
+        return [*lines, *lanes, [*fitted(zone, self.margin - 1), Span("└", "border"), *ticks]]
+
+    def _lanes(self, timeline: Timeline, selected: Mark | None) -> list[Line]:
+        lines = []
+        for title, most in ((" Alerts", max(1, min(4, self.height // 7))), (" Actions", 1)):
+            marks = [mark for mark in timeline.marks if mark.is_action == (title == " Actions")]
+            for index, lane in enumerate(axis.mark_lanes(timeline, marks, self.plot_width, most, selected)):
+                left = fitted([] if index else [Span(title, "strong")], self.margin - 1)
+                lines.append([*left, Span("│", "border"), *joined(lane)])
+        return lines
 
     def _heights(self, timeline: Timeline, room: int) -> dict[Chart, int]:
         """A chart with nothing to show gets one line. If there is still no room, the last are left out."""
@@ -131,9 +137,9 @@ class Stack(Struct, frozen=True):
         right = _peak_note(timeline, chart)
         if has_gaps and chart is self.charts[-1]:
             right += [gap(1), Span(_GAP[0] * 2, "border"), Span(" not recorded ", "muted")]
-        if (spare := self.width - 1 - width_of([*left, *right])) < 0:
-            return left
-        return [*left, Span("─" * spare, "border"), *right]
+        room = self.width - 1 - width_of(left)
+        right = right if width_of(right) <= room else []
+        return [*left, Span("─" * (room - width_of(right)), "border"), *right]
 
 
 def _legend_beside(title: Line, unit: Line, readouts: list[Line]) -> list[Line]:

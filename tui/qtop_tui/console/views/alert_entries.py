@@ -33,14 +33,6 @@ class Entry(Struct, kw_only=True):
     def is_bad(self) -> bool:
         return self.tone in ("warning", "critical")
 
-    @property
-    def hides_task(self) -> bool:
-        """Whether the start of its message, which may be all that fits, leaves the task unnamed."""
-        return (
-            self.task is not None
-            and self.task not in self.message[: len(self.queue or "") + 2 + len(self.task)]
-        )
-
 
 def entries_of(alerts: Sequence[Alert], spans: Sequence[AlertSpan], events: Sequence[Event]) -> list[Entry]:
     """The latest alerts to end come before the log, or a busy log would bury them."""

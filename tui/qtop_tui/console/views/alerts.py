@@ -24,6 +24,8 @@ _SHOW = Key("enter", "open", "show", "Go to what the alert is about")
 _SEARCH = Key("/", "filter", "search", "Search the alerts and the whole log")
 _MOST_EVENTS = 200
 _SECONDS_FIT = 110
+_LEAST_MESSAGE = 27
+_BEFORE_THE_MESSAGE = 62
 
 
 def _level_or_actor(entry: Entry) -> Line:
@@ -37,11 +39,6 @@ def _what(entry: Entry) -> Line:
     if entry.event:
         return cell(entry.what, "accent" if entry.tone == "plain" else entry.tone)
     return cell(entry.what, "strong")
-
-
-def _message(entry: Entry) -> Line:
-    message = Span(format.text(entry.message), entry.tone if entry.event and entry.is_bad else "plain")
-    return [Span(f"{entry.task} · ", "strong"), message] if entry.hides_task else [message]
 
 
 class AlertsView(View[Entry]):
@@ -61,7 +58,7 @@ class AlertsView(View[Entry]):
                 "For", lambda e: cell("" if e.event else format.span(e.duration_s)), numeric=True, optional=1
             ),
             Column("What", _what, shrinks_to=15),
-            Column("Message", _message, shrinks_to=27),
+            Column("Message", self._message, shrinks_to=_LEAST_MESSAGE),
         ]
 
     def identify(self, row: Entry) -> Hashable:
@@ -156,6 +153,13 @@ class AlertsView(View[Entry]):
     def _show_entries(self) -> None:
         alerts = self.poller.latest.snapshot.alerts if self.poller.latest else []
         self.set_rows(entries_of(alerts, self._spans, self._events))
+
+    def _message(self, entry: Entry) -> Line:
+        """Its task goes first, unless the part of the message that fits names it."""
+        message = Span(format.text(entry.message), entry.tone if entry.event and entry.is_bad else "plain")
+        room = max(_LEAST_MESSAGE, self.app.size.width - _BEFORE_THE_MESSAGE)
+        is_unnamed = entry.task is not None and entry.task not in entry.message[:room]
+        return [Span(f"{entry.task} · ", "strong"), message] if is_unnamed else [message]
 
     def _when(self, entry: Entry) -> Line:
         if entry.began is None:

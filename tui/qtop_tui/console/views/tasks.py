@@ -43,10 +43,14 @@ def _read_tasks(monitor: Monitor, now: float) -> list[TaskInfo]:
     """The troubled first. One that fails now and then stays among them, or it would jump with each run."""
     lately = timestamp(now - _FAILED_LATELY_S)
 
-    def rank(task: TaskInfo) -> tuple[bool, bool, bool, str]:
-        has_failed = _is_failing(task) or (task.last_failure_at or "") > lately
-        is_unused = not (task.last_success_at or task.pending or task.processing or task.scheduled)
-        return not has_failed, task.slow_run_s is None, is_unused, task.name
+    def rank(task: TaskInfo) -> tuple[int, str]:
+        groups = (
+            _is_failing(task) and (task.last_success_at or "") <= lately,
+            (task.last_failure_at or "") > lately,
+            task.slow_run_s,
+            task.last_success_at or task.pending or task.processing or task.scheduled,
+        )
+        return next((index for index, is_in in enumerate(groups) if is_in), len(groups)), task.name
 
     return sorted(monitor.tasks(), key=rank)
 

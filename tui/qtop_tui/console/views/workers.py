@@ -14,7 +14,7 @@ from qtop_tui.console.keys import FILTER, OUTPUT, SORT, START_KEYS, START_WORKER
 from qtop_tui.console.lines import Line, Span, badge, cropped, elided, fields, gap, label, width_of
 from qtop_tui.console.messages import Notice
 from qtop_tui.console.poller import Poller
-from qtop_tui.console.views.base import EmptyText, HistorySubject, View
+from qtop_tui.console.views.base import EmptyText, View
 from qtop_tui.console.widgets.cards import Card
 from qtop_tui.console.widgets.columns import Column, Order, cell, count_column
 from qtop_tui.console.widgets.details import DetailsContent
@@ -184,10 +184,6 @@ class WorkersView(View[Worker]):
 
     def name_of(self, row: Worker) -> str:
         return f"{row.name}  {row.status}{'' if row.id == row.name else f'  {row.id}'}"
-
-    def history_subject(self, row: Worker) -> HistorySubject:
-        queues = self.poller.latest.snapshot.queues if self.poller.latest else []
-        return HistorySubject(next((queue.name for queue in queues if (queue.name,) == row.queues), None))
 
     async def action_output(self) -> None:
         worker = self.table.selected
