@@ -169,7 +169,8 @@ class Monitor:
             raise self.source.lacks("show a task's history, only a queue's")
         else:
             if wanted.queue is not None and wanted.queue not in self.recent_polls.queues:
-                require_names("queue", [wanted.queue], {queue.name for queue in self.poll().queues})
+                with suppress(Unavailable):  # The record of a system matters most while it is down.
+                    require_names("queue", [wanted.queue], {queue.name for queue in self.poll().queues})
             found = self._file().history(wanted)
         return History(found.rows, list(map(_masked, found.alerts)), list(map(_masked, found.actions)))
 

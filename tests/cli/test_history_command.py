@@ -5,6 +5,7 @@ import json
 import pytest
 
 from tests.support import eventually
+from tests.support.swarm import TICKET, Swarm
 
 
 def test_it_gives_rows_and_charts_of_what_workers_did(fleet, qtop):
@@ -42,3 +43,14 @@ def test_bad_input_is_named(local, qtop, options, error):
 
 def test_with_nothing_recorded_it_says_who_records(local, qtop):
     assert "The engine records while `qtop work` runs" in qtop("history").stdout
+
+
+def test_an_attached_system_that_is_down_still_has_its_history(qtop):
+    options = {"env": {"QTOP_TOKEN": TICKET}}
+    with Swarm() as swarm:
+        swarm.add_task("commit", "1")
+        (queue,) = json.loads(qtop("queues", "--json", "--target", swarm.target, **options).stdout)
+        asking = ("history", "--json", "--queue", queue["name"], "--target", swarm.target)
+        assert json.loads(qtop(*asking, **options).stdout)[0]["pending"] == 1
+    down = qtop(*asking, **options)
+    assert json.loads(down.stdout)[0]["pending"] == 1 and "Note: " in down.stderr

@@ -28,7 +28,15 @@ async def test_one_key_says_when_each_incident_began_and_ended_and_which_task_it
     async with console(size) as user:
         await user.press("h")
         await user.sees(
-            "Backlog", "Flow", "Failures", "Wait", "Run time", "Workers", "not recorded", "┴15:30"
+            "all queues",
+            "Backlog",
+            "Flow",
+            "Failures",
+            "Wait",
+            "Run time",
+            "Workers",
+            "not recorded",
+            "┴15:30",
         )
         listed = " ".join(user.text.split())
         assert "failure rate 15:10:00 15:16:00 6m charge" in listed
@@ -87,6 +95,16 @@ async def test_it_refreshes_while_open_and_keeps_the_charts_through_an_outage(co
         await user.sees("The connection was refused.", "Backlog")
         await user.press("escape")
         await user.sees("1 Workers")
+
+
+async def test_the_screen_under_it_fits_a_terminal_that_was_resized_meanwhile(console):
+    async with console() as user:
+        await user.press("2", "h")
+        await user.sees("charge")
+        await user.pilot.resize_terminal(160, 48)
+        await user.sees("peak")
+        await user.press("q")
+        await user.sees("Scheduled", "╭ Due Tasks", "pending jobs")
 
 
 async def test_a_young_history_opens_zoomed_in_and_an_empty_one_says_who_records(console, source):

@@ -129,6 +129,18 @@ source.poll = counting
         assert len(terminal.output) - already < 500
 
 
+def test_polls_do_not_repaint_a_screen_that_covers_the_main_one():
+    with scripted("from tests.console.scripted_past import *; source = SourceWithPast()") as terminal:
+        terminal.wait_for("Live")
+        terminal.send("h")
+        terminal.wait_for("supervisor down")
+        terminal.send("p")
+        terminal.wait_for("Paused 1s")
+        already = len(terminal.output)
+        terminal.wait_for("Paused 3s")
+        assert b"Backlog" not in terminal.output[already:]
+
+
 def test_a_crash_restores_the_terminal_and_shows_no_locals():
     with scripted('source.workers = [worker("the-" + "canary", processed="many")]') as terminal:
         assert terminal.wait_for_exit() == 1

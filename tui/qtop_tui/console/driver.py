@@ -13,6 +13,7 @@ from typing import Any, TextIO, cast
 from textual._xterm_parser import XTermParser
 from textual.app import App
 from textual.drivers.linux_driver import LinuxDriver
+from textual.screen import Screen
 
 from qtop.masking import mask_text
 from qtop.text import clean_lines
@@ -34,6 +35,12 @@ class TerminalApp(App[None], inherit_bindings=False):
         if isinstance(self._driver, TerminalDriver):
             self._driver.suspend_application_mode()
             os.kill(0, signal.SIGTSTP)
+
+    @property
+    def _background_screens(self) -> list[Screen[Any]]:
+        # Textual takes the screen under an opaque one for visible, and repaints the top one at each poll.
+        is_covered = bool(self.screen_stack) and not self.screen.is_modal
+        return [] if is_covered else super()._background_screens
 
     def _print_error_renderables(self) -> None:
         # Textual's crash report shows local variables, tokens among them, and it has no public switch.
