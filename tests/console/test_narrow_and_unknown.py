@@ -5,6 +5,7 @@ from msgspec.structs import replace
 
 from qtop.model import JudgedQueue, Queue, Summary, TaskShare
 from qtop_tui import format
+from qtop_tui.console.views import TABS
 from tests.console.scripted import pending_job, worker
 
 pytestmark = pytest.mark.anyio
@@ -76,3 +77,8 @@ async def test_a_task_is_called_unknown_only_to_live_workers(console, source, wo
 def test_a_backlog_that_nothing_takes_from_never_drains(verdict):
     assert format.drain(JudgedQueue("q", pending=3, verdict=verdict, trend="draining", drain_s=9)) == "never"
     assert format.drain(JudgedQueue("q", pending=0, verdict=verdict)) == "clear"
+
+
+async def test_every_tab_is_named_beside_a_long_target(console):
+    async with console(target="https://queue.eu-west.example.com:6780") as user:
+        assert all(tab.title() in user.line("Live") for tab in TABS)

@@ -3,8 +3,10 @@
 import pytest
 
 from qtop.errors import Unavailable
+from qtop.times import epoch_s
 from qtop_tui.console.poller import Poller
 from tests.console.driving import User, console_app
+from tests.console.scripted import NOW
 from tests.console.scripted_past import SourceWithPast
 
 SMALL, LARGE = (80, 24), (160, 48)
@@ -14,6 +16,7 @@ SCENES = {
     "workers": ("dark", SMALL, [("enter", "Concurrency")]),
     "queues": ("dark", SMALL, [("2", "trends of")]),
     "jobs": ("dark", SMALL, [("3", "16 jobs"), ("enter", "Traceback")]),
+    "pager": ("dark", SMALL, [("3", "16 jobs"), ("l", "Traceback")]),
     "failures": ("dark", SMALL, [("4", "Will retry")]),
     "alerts": ("dark", SMALL, [("5", "3 ended")]),
     "tasks": ("dark", SMALL, [("6", " 1h")]),
@@ -33,6 +36,7 @@ def source():
 
 @pytest.fixture(autouse=True)
 def stopped_clock(monkeypatch):
+    monkeypatch.setattr("time.time", lambda: epoch_s(NOW))  # Whether a time shows its date depends on it.
     monkeypatch.setattr(Poller, "age_s", property(lambda poller: 0 if poller.latest else None))
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from qtop.model import Summary
+from qtop.model import RunningJob, Summary
 from tests.console.scripted import worker
 
 pytestmark = pytest.mark.anyio
@@ -116,3 +116,15 @@ async def test_a_small_terminal_breaks_no_screen(console, size):
         await user.press("enter", "2", "3", "enter", "4", "5", "?", "q", ",", "q", "1", "u", "n")
         await user.pilot.resize_terminal(80, 24)
         await user.sees("▌billing-1", "u Unregister", "q quit")
+
+
+async def test_the_running_job_shows_in_every_layout(console, source):
+    source.workers = [worker("one", jobs=(RunningJob(23, "rsync", 250),))]
+    async with console(ready="rsync #23 for 4m") as user:
+        await user.pilot.resize_terminal(160, 48)
+        await user.until(lambda: "active rsync #23 4m" in " ".join(user.text.split()))
+        assert "u Unregister" in user.line("rsync")
+        user.app.change_setting("compact", True)
+        await user.pilot.resize_terminal(80, 24)
+        await user.stops_seeing("u Unregister")
+        await user.sees("rsync #23", "4m", "u unregister")

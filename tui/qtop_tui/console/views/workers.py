@@ -70,7 +70,7 @@ class WorkersView(View[Worker]):
         self._ids_differ = False
         self._knows_jobs = False
         self._job_columns: list[Column[Worker]] = [
-            Column("Job", _job, shrinks_to=8),
+            Column("Job", _job, shrinks_to=12),
             Column("For", self._for, lambda w: (job := _longest_job(w)) and job.running_s, numeric=True),
         ]
         self._by_status: Column[Worker] = Column("Status", _status, lambda w: w.status == "active")
