@@ -140,6 +140,7 @@ class Queue(Struct):
     claimable_wait_s: float | None = None
     last_start_s: float | None = None
     last_end_s: float | None = None
+    newest_dead_s: float | None = None  # Since the latest of its dead jobs died.
     tasks: list[TaskShare] | None = None  # The few with the most pending jobs, and any that nobody serves.
     running: list[RunningJob] | None = None  # The few that are nearest to, or furthest past, their limit.
     top_failure: FailureGroup | None = None

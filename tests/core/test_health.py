@@ -295,3 +295,19 @@ def test_a_burst_that_has_ended_has_no_rate(in_the_minute, last_end_s, rate):
     queue.recent, queue.latest = Activity(60, 0, in_the_minute, 0, 0), Activity(10, 0, 0, 0, 0)
     set_rates(queue)
     assert queue.rate_out == rate
+
+
+@pytest.mark.parametrize(
+    ("newest_s", "status"), [(None, "critical"), (80_000, "critical"), (90_000, "warning")]
+)
+def test_dead_jobs_are_critical_only_while_the_newest_may_be_recent(newest_s, status):
+    assert judged([worker()], pending=0, dead=3, newest_dead_s=newest_s).status == status
+
+
+@pytest.mark.parametrize(("newest_s", "headline_queue"), [(20, "old"), (3600, "q")])
+def test_trouble_that_is_going_on_leads_the_headline(newest_s, headline_queue):
+    old = Queue("old", pending=0, dead=1, newest_dead_s=newest_s)
+    growing = Queue("q", pending=300, oldest_wait_s=40, recent=GROWING, latest=GROWING)
+    result = judge(snapshot([worker()], old, growing), AlertSettings())
+    assert (result.status, result.headline_queue) == ("critical", headline_queue)
+    assert "dead job" in result.message

@@ -138,7 +138,7 @@ def test_a_server_that_is_down_at_first_is_identified_later(bunqueue, watch):
 
 def test_a_bare_redis_url_is_recognised_by_its_keys(redis_server, watch):
     monitor = watch(redis_server.url)
-    with pytest.raises(Unavailable, match="Found no RQ at redis://"):
+    with pytest.raises(Unavailable, match=r"Found no Celery, .* or Dramatiq at redis://"):
         monitor.poll()
     redis_server.client.sadd("rq:queues", "rq:queue:mail")
     assert monitor.poll().kind == "rq"

@@ -93,7 +93,9 @@ def test_watching_needs_no_right_to_write(fleet, watch, monkeypatch):
     monitor = watch(fleet.server.target.replace("//", "//viewer@"))
     assert monitor.poll().summary.total == 2
     assert (len(monitor.jobs(JobFilter()).jobs), len(monitor.failures())) == (17, 2)
-    assert [entry["object"] for entry in client.acl_log() if not entry["object"].startswith("client|")] == []
+    assert [
+        entry["object"] for entry in client.acl_log() if not entry["object"].startswith(("client|", "info"))
+    ] == []
 
 
 @pytest.mark.parametrize("version", RQ_VERSIONS[::2])
@@ -229,7 +231,7 @@ def test_a_missing_permission_is_named(redis_server, rq_queue, watch):
 
 
 def test_it_recovers_from_a_hang_and_a_restart(redis_server, rq_queue, watch, monkeypatch):
-    monkeypatch.setattr("qtop.sources.support.redis._TIMEOUT_S", 0.5)
+    monkeypatch.setattr("qtop.sources.support.redis_pools.TIMEOUT_S", 0.5)
     rq_queue.enqueue("math.exp", 1)
     rq_queue.connection.save()
     monitor = watch(redis_server.target)
@@ -264,7 +266,7 @@ def test_a_server_that_is_not_redis_is_named(swarm, watch):
 
 
 @pytest.mark.parametrize(
-    "rest", ["", "127.0.0.1:port", "127.0.0.1/db", "127.0.0.1/0?prefx=a", ":se/cret@127.0.0.1"]
+    "rest", ["", "127.0.0.1:port", "127.0.0.1/db", "127.0.0.1/0?prefix=", ":se/cret@127.0.0.1"]
 )
 def test_a_misspelled_target_shows_the_form(rest):
     with pytest.raises(BadInput, match="is not of the form") as raised:

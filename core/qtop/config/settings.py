@@ -40,6 +40,7 @@ class ConsoleSettings(Struct, kw_only=True):
 
 class AlertSettings(Struct, kw_only=True):
     dead_jobs: Threshold = 1
+    dead_recent: Duration = 86400
     min_workers: Count = 0
     not_consuming: Duration = 30
     stuck: Duration = 300

@@ -7,7 +7,7 @@ from msgspec.structs import asdict, astuple, replace
 from qtop.config import AlertSettings
 from qtop.health.alerts import queue_alerts, target_alerts
 from qtop.health.rates import set_rates
-from qtop.health.verdicts import diagnose, retrying, slowness
+from qtop.health.verdicts import diagnose, has_stopped_dying, retrying, slowness
 from qtop.health.workers import set_workers
 from qtop.model import RULES, VERDICTS, Alert, JudgedQueue, JudgedSnapshot, Snapshot, total
 from qtop.text import plural, rate
@@ -47,7 +47,8 @@ def narrow(snapshot: JudgedSnapshot, queues: Collection[str], ignore: Collection
         for alert in _without(ignore, snapshot.alerts, snapshot)
         if not queues or alert.queue is None or alert.queue in queues
     ]
-    if len(alerts) == len(snapshot.alerts) and (snapshot.status != "ok" or len(kept) == len(snapshot.queues)):
+    keeps_headline = snapshot.status != "ok" and (not queues or snapshot.headline_queue in (None, *queues))
+    if len(alerts) == len(snapshot.alerts) and (keeps_headline or len(kept) == len(snapshot.queues)):
         return replace(snapshot, queues=kept)  # A newer qtop may have reasons that this one cannot see.
     return _summed_up(replace(snapshot, queues=kept, alerts=alerts))
 
@@ -84,8 +85,7 @@ def _notable_wait_s(queue: JudgedQueue) -> float:
 def _summed_up(snapshot: JudgedSnapshot) -> JudgedSnapshot:
     """With its status and headline: the worst alert, else the worst queue, else how work is going."""
     if snapshot.alerts:
-        worst = snapshot.alerts[0]
-        return replace(snapshot, status=worst.severity, message=worst.message, headline_queue=worst.queue)
+        return _with_worst_alert(snapshot)
     notable = [queue for queue in snapshot.queues if queue.verdict != "ok"]
     notable += [queue for queue in snapshot.queues if retrying(queue) or queue.slow_tasks]
     if not notable:
@@ -93,6 +93,18 @@ def _summed_up(snapshot: JudgedSnapshot) -> JudgedSnapshot:
     queue = notable[0]
     name = f"{queue.name} (alert ignored)" if queue.verdict in _VERDICTS_THAT_ALERT else queue.name
     return replace(snapshot, status="ok", message=f"{name}: {queue.evidence}", headline_queue=queue.name)
+
+
+def _with_worst_alert(snapshot: JudgedSnapshot) -> JudgedSnapshot:
+    """Dead jobs from trouble that is over count for the status, but lead only where nothing else is wrong."""
+    over = {queue.name for queue in snapshot.queues if has_stopped_dying(queue)}
+    worst = snapshot.alerts[0]
+    going_on = [(a.queue, a.message) for a in snapshot.alerts if a.rule != "dead_jobs" or a.queue not in over]
+    going_on += [(q.name, f"{q.name}: {q.evidence}") for q in snapshot.queues if q.verdict == "saturated"]
+    queue, message = going_on[0] if going_on else (worst.queue, worst.message)
+    if message != worst.message:
+        message += f"; also dead jobs in {worst.queue}"
+    return replace(snapshot, status=worst.severity, message=message, headline_queue=queue)
 
 
 def _progress(snapshot: JudgedSnapshot) -> str:

@@ -44,6 +44,9 @@ def queue_alerts(queue: JudgedQueue, findings: dict[Verdict, str], limits: Alert
     ]
     if "no_workers" in findings and not unserved_due_jobs(queue, limits):
         alerts[0].severity = "warning"  # Nothing is late yet.
+    for alert in alerts:
+        if alert.rule == "dead_jobs" and (queue.newest_dead_s or 0) >= limits.dead_recent:
+            alert.severity = "warning"
     return alerts
 
 

@@ -11,11 +11,14 @@ _SATURATED_WAIT_S = 3
 # Running jobs are worth a mention from this age.
 _LONG_RUN_S = 10
 _SAME_MOMENT_S = 0.01
+_OVER_AFTER_S = 300
 
 
 def diagnose(queue: JudgedQueue, limits: AlertSettings) -> dict[Verdict, str]:
     """Every finding that holds. The first is the verdict: a cause comes before its effects."""
     findings = {verdict: evidence for verdict, rule in _RULES.items() if (evidence := rule(queue, limits))}
+    if "failing" in findings and has_stopped_dying(queue) and not failure_surge(queue, limits):
+        findings["failing"] = findings.pop("failing")  # What is wrong now comes first.
     return findings or {"ok": _all_is_well(queue, limits)}
 
 
@@ -87,7 +90,13 @@ def _nothing_succeeds(queue: JudgedQueue, recent: Activity, limits: AlertSetting
 def dead_jobs(queue: JudgedQueue, limits: AlertSettings) -> str | None:
     if not queue.dead or queue.dead < limits.dead_jobs:
         return None
-    return plural(queue.dead, "dead job") + _cause(queue.top_dead or queue.top_failure)
+    newest = f", newest {duration(queue.newest_dead_s or 0)} ago" if has_stopped_dying(queue) else ""
+    return plural(queue.dead, "dead job") + newest + _cause(queue.top_dead or queue.top_failure)
+
+
+def has_stopped_dying(queue: JudgedQueue) -> bool:
+    """Whether its dead jobs are from trouble that is over."""
+    return (queue.newest_dead_s or 0) > _OVER_AFTER_S
 
 
 def _paused(queue: JudgedQueue, limits: AlertSettings) -> str | None:

@@ -42,6 +42,10 @@ class Source(ABC):
         """Whether this system is at a target that names only a protocol. Raises if nothing answers there."""
         return False
 
+    def absence(self) -> str:
+        """What to check, once `detect` has found nothing."""
+        return "Check the URL's port and path."
+
     def identify(self) -> "Source":
         """The source to call: itself, unless the server must first be asked which system it is."""
         return self

@@ -2,17 +2,34 @@
 
 from qtop.sources.registry import SourceEntry
 
+_REDIS = (
+    *("redis", "rediss", "valkey", "valkeys"),
+    *("unix", "redis+socket", "redis+unix"),
+    *("sentinel", "redis+sentinel", "rediss+sentinel", "redis-sentinel", "rediss-sentinel"),
+)
+
+
+def redis_schemes(system: str) -> tuple[str, ...]:
+    return tuple(f"{system}+{scheme}" for scheme in _REDIS)
+
+
 SOURCES = [
     SourceEntry(
         "qtop server", "qtop.sources.remote.http", "http(s)://host:port", detected_at=("http", "https")
     ),
     SourceEntry("qtop over ssh", "qtop.sources.remote.ssh", "ssh://[user@]host[/path]", schemes=("ssh",)),
     SourceEntry(
+        "Celery, Sidekiq, BullMQ, RQ or Dramatiq",
+        "qtop.sources.systems.any_redis",
+        "redis(s)://host:6379/0",
+        detected_at=_REDIS,
+        extra="redis",
+    ),
+    SourceEntry(
         "RQ",
         "qtop.sources.systems.rq",
-        "[rq+]redis(s)://host:6379/0",
-        schemes=("rq+redis", "rq+rediss"),
-        detected_at=("redis", "rediss"),
+        "rq+redis://host:6379/0",
+        schemes=redis_schemes("rq"),
         extra="redis",
     ),
     SourceEntry(

@@ -75,11 +75,12 @@ def open_source(target: Target, settings: Settings) -> Source:
         return UnidentifiedSource(registry, entry, target, settings)
     if target.kind in registry.faults:
         raise registry.faults[target.kind]
-    known = dict.fromkeys(name for entry in registry for name in entry.schemes + entry.detected_at)
-    schemes = ["postgresql", *known]
+    spellings = [entry.schemes + entry.detected_at for entry in registry]
+    schemes = ["postgresql", *(name for each in spellings for name in each)]
+    known = dict.fromkeys(["postgresql", *(each[0] for each in spellings if each)])
     raise BadInput(
         f"Unknown kind of target '{cut(scheme, 60)}:'.{suggestion(scheme, schemes)} "
-        f"Known: {', '.join(schemes)}.{_sentences(registry.faults)}"
+        f"Known: {', '.join(known)}.{_sentences(registry.faults)}"
     )
 
 
@@ -120,13 +121,14 @@ class UnidentifiedSource(Source):
                     self._candidates.setdefault(entry, entry.open(self._target, self._settings))
                 with _reported_as_broken(entry.name):
                     if self._candidates[entry].detect():
-                        return self._candidates[entry]
+                        return self._candidates[entry].identify()
                 tried.append(entry.name)
             except Unsupported as fault:
                 faults[entry.name] = fault
+        advice = next(iter(self._candidates.values())).absence()
         raise Unavailable(
             f"Found no {' or '.join(tried) or 'known system'} at {self._target.label}. "
-            f"Check the URL's port and path.{_sentences(self._registry.faults | faults)}"
+            f"{advice}{_sentences(self._registry.faults | faults)}"
         )
 
 

@@ -65,7 +65,7 @@ def _details(result: Result) -> Iterator[str]:
     if result.snapshot is None:
         return
     alerts = result.snapshot.alerts
-    for alert in alerts[1:_MOST_LINES]:
+    for alert in [each for each in alerts[:_MOST_LINES] if each.message != result.message]:
         yield f"{alert.severity}: {_text(result, alert.message)}"
     if result.doubt:
         yield f"unknown: {_text(result, result.doubt)}"

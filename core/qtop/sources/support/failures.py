@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from qtop.causes import cause_of
 from qtop.errors import TooLarge
 from qtop.masking import mask_job
-from qtop.model import FailureGroup, Job, Queue
+from qtop.model import FailureGroup, Job, Queue, least
 from qtop.sources.support.job_ranges import JobRange
 
 _QUICK_GROUPING_S = 0.5
@@ -18,6 +18,9 @@ _KEPT_TIMES_AS_LONG = 10
 _GROUPING_LIMIT_S = 60
 _SAMPLED_FAILURES = 100
 _SAMPLED_QUEUES = 5
+_DATED_QUEUES = 30
+_DATED_JOBS = 10
+_DATE_KEPT_S = 60
 
 
 class AllFailures:
@@ -55,11 +58,18 @@ class _CachedGroup(Struct):
     group: FailureGroup | None
 
 
+class _LatestDeath(Struct):
+    dead: int | None
+    read_at: float
+    age_s: float | None
+
+
 class TopFailures:
     """The commonest recent cause in the queues with most dead jobs, read again when that count moves."""
 
     def __init__(self) -> None:
         self._cache: dict[str, _CachedGroup] = {}
+        self._deaths: dict[str, _LatestDeath] = {}
 
     def fill_in(self, queues: list[Queue], dead_range: Callable[[Queue], JobRange]) -> None:
         worst = nlargest(
@@ -73,6 +83,19 @@ class TopFailures:
             cache[queue.name] = cached
             queue.top_failure = cached.group and _aged(cached.group, now - cached.read_at)
         self._cache = cache
+        self._date_deaths(queues, dead_range, now)
+
+    def _date_deaths(self, queues: list[Queue], dead_range: Callable[[Queue], JobRange], now: float) -> None:
+        """Where the source has not. A full list stays at one count, so an old date is checked again."""
+        deaths = {}
+        for queue in [each for each in queues if each.dead and each.newest_dead_s is None][:_DATED_QUEUES]:
+            known = self._deaths.get(queue.name)
+            if known is None or known.dead != queue.dead or now - known.read_at > _DATE_KEPT_S:
+                ages = [job.age_s for job in _first(dead_range(queue), _DATED_JOBS)]
+                known = _LatestDeath(queue.dead, now, least(*ages))
+            deaths[queue.name] = known
+            queue.newest_dead_s = None if known.age_s is None else round(known.age_s + now - known.read_at, 3)
+        self._deaths = deaths
 
 
 def cause_of_job(job: Job) -> str:

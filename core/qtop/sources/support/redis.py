@@ -1,23 +1,28 @@
 """Sends Redis many commands at once, and says in plain words why that failed."""
 
 import threading
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from itertools import islice
 from typing import Any, TypeVar
-from urllib.parse import SplitResult, parse_qsl, unquote, urlsplit
 
 import hiredis
 import redis
 
-from qtop.errors import BadInput, QtopError, Refused, Unavailable
+from qtop.errors import QtopError, Refused, Unavailable, Unsupported
+from qtop.sources.support.redis_pools import TIMEOUT_S, new_pool
+from qtop.sources.support.redis_urls import RedisUrl
 from qtop.targets import Target
 from qtop.text import cut
 
 Command = tuple[str | int | float, ...]
 Key = TypeVar("Key", bound=Hashable)
 
-_TIMEOUT_S = 5
 _COMMANDS_PER_TRIP = 2000
+IS_CLUSTER = (
+    "is a node of a Redis Cluster, and qtop reads only one node. Where the keys share a hash tag, "
+    "give the node that holds them, with that prefix: ?prefix={bull}."
+)
 
 
 class Redis:
@@ -28,35 +33,33 @@ class Redis:
         self._target = target
         self._pool: redis.ConnectionPool | None = None
         self._opening = threading.Lock()
-        try:
-            url = urlsplit(target.address)
-            self.options = defaults | dict(parse_qsl(url.query, keep_blank_values=True))
-            if len(self.options) > len(defaults) or not all(self.options.values()):
-                raise ValueError
-            self._connection_options = _connection_options(url, target.ca_file)
-        except ValueError:
-            query = "".join(f"[?{name}={value}]" for name, value in defaults.items())
-            raise BadInput(
-                f"{target.label} is not of the form {target.scheme}://[user@]host:6379/0{query}. "
-                "Percent-encode any /, ? or # in a password."
-            ) from None
+        self._url = RedisUrl.of(target, defaults)
+        self.options, self.db = self._url.options, self._url.db
 
     def run_groups(self, groups: Mapping[Key, Sequence[Command]]) -> dict[Key, list[Any]]:
         """Each group's replies, with all the groups sent together."""
         replies = iter(self.run([command for group in groups.values() for command in group]))
         return {key: list(islice(replies, len(group))) for key, group in groups.items()}
 
-    def run(self, commands: Sequence[Command], *, as_bytes: bool = False) -> list[Any]:
-        """The raw replies, in order. A key that holds the wrong type gives None."""
+    def run(
+        self, commands: Sequence[Command], *, as_bytes: bool = False, tolerant: bool = False
+    ) -> list[Any]:
+        """The raw replies, in order. A key of the wrong type gives None; if `tolerant`, any refusal does."""
         if not commands:
             return []
-        pool = self._open()
+        with self.connection() as connection:
+            return _exchange(connection, commands, as_bytes, tolerant)
+
+    @contextmanager
+    def connection(self) -> Iterator[Any]:
+        """One of redis-py's, to be left with no reply on its way. An exception closes it."""
         try:
+            pool = self._open()
             connection: Any = pool.get_connection()
             try:
-                return _exchange(connection, commands, as_bytes)
+                yield connection
             except BaseException:
-                connection.disconnect()  # Replies are still on their way.
+                connection.disconnect()
                 raise
             finally:
                 pool.release(connection)
@@ -74,12 +77,7 @@ class Redis:
     def _open(self) -> redis.ConnectionPool:
         with self._opening:
             if self._pool is None:
-                password = self._connection_options["password"] or self._target.token()
-                # A user without a password still has to log in, or Redis serves "default" in its place.
-                if password is None and self._connection_options["username"]:
-                    password = ""
-                options: dict[str, Any] = {**self._connection_options, "password": password}
-                self._pool = redis.ConnectionPool(**options)
+                self._pool = new_pool(self._url, self._url.password or self._target.token())
             return self._pool
 
     def _explain(self, error: Exception) -> QtopError:
@@ -89,20 +87,26 @@ class Redis:
             return Refused(f"{where} refused the login. Check the user, and --token-file or QTOP_TOKEN.")
         if isinstance(error, redis.exceptions.NoPermissionError):
             return Refused(f"{where} refused: {reason}. Watching needs the ACL rules +@read +time +select.")
+        if (
+            isinstance(error, redis.exceptions.AskError | redis.exceptions.ClusterError)
+            or "cluster" in reason
+        ):
+            return Unsupported(f"{where} {IS_CLUSTER}")
         if isinstance(error, redis.ReadOnlyError) or "read only replica" in reason:
             return Refused(f"{where} is a read-only replica.")
         if isinstance(error, redis.TimeoutError):
             scheme = self._target.scheme
-            hint = "" if scheme.endswith("rediss") else f" If it needs TLS, use {scheme}s://."
-            return Unavailable(f"{where} did not answer in {_TIMEOUT_S}s.{hint}")
+            hint = f" If it needs TLS, use {scheme}s://." if scheme.endswith("redis") else ""
+            return Unavailable(f"{where} did not answer in {TIMEOUT_S}s.{hint}")
         if isinstance(error, redis.InvalidResponse) or reason.startswith("unknown command"):
             return Unavailable(
-                f"{self._target.label} does not answer as Redis 5 or later does. Check the port."
+                f"{self._target.label} does not answer as Redis 5 or later does. Check the port. "
+                "For Sentinel, the scheme is sentinel://."
             )
         return Unavailable(f"Cannot use {where}: {reason}.")
 
 
-def _exchange(connection: Any, commands: Sequence[Any], as_bytes: bool) -> list[Any]:
+def _exchange(connection: Any, commands: Sequence[Any], as_bytes: bool, tolerant: bool) -> list[Any]:
     # A redis.Pipeline costs several times as much for each command, which tells at 10,000 workers.
     replies: list[Any] = []
     for start in range(0, len(commands), _COMMANDS_PER_TRIP):
@@ -112,27 +116,7 @@ def _exchange(connection: Any, commands: Sequence[Any], as_bytes: bool) -> list[
             try:
                 replies.append(connection.read_response(disable_decoding=as_bytes))
             except redis.ResponseError as error:
-                if not str(error).startswith("WRONGTYPE"):
+                if not (tolerant or str(error).startswith("WRONGTYPE")):
                     raise
                 replies.append(None)
     return replies
-
-
-def _connection_options(url: SplitResult, ca_file: str | None) -> dict[str, Any]:
-    if url.fragment or not url.hostname:
-        raise ValueError
-    options: dict[str, Any] = {
-        "host": url.hostname,
-        "port": 6379 if url.port is None else url.port,
-        "db": int(url.path.strip("/") or 0),
-        "username": url.username and unquote(url.username),
-        "password": url.password and unquote(url.password),
-        "protocol": 2,
-        "socket_timeout": _TIMEOUT_S,
-        "socket_connect_timeout": _TIMEOUT_S,
-        "decode_responses": True,
-        "encoding_errors": "replace",
-    }
-    if url.scheme.endswith("rediss"):
-        options |= {"connection_class": redis.SSLConnection, "ssl_ca_certs": ca_file}
-    return options

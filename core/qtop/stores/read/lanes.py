@@ -57,12 +57,20 @@ def with_occupied(state: int, lanes: list[int] | None) -> str:
 
 def oldest_by_lane(tx: Transaction, state: int, lanes: list[int] | None = None) -> dict[int, float]:
     """For each lane with a job in this state, the earliest `state_at`."""
+    return _extreme_by_lane(tx, "min", state, lanes)
+
+
+def newest_by_lane(tx: Transaction, state: int, lanes: list[int]) -> dict[int, float]:
+    return _extreme_by_lane(tx, "max", state, lanes)
+
+
+def _extreme_by_lane(tx: Transaction, function: str, state: int, lanes: list[int] | None) -> dict[int, float]:
     sql = f"""{with_occupied(state, lanes)} SELECT lane, (
-            SELECT min(state_at) FROM jobs INDEXED BY jobs_in_order
+            SELECT {function}(state_at) FROM jobs INDEXED BY jobs_in_order
             WHERE state = {state} AND lane = occupied.lane)
         FROM occupied WHERE lane IS NOT NULL"""
     rows = [] if lanes == [] else tx.rows(sql, lanes=lanes)
-    return {lane: oldest for lane, oldest in rows if oldest is not None}
+    return {lane: at for lane, at in rows if at is not None}
 
 
 def startable_heads(tx: Transaction, lanes: list[int] | None = None) -> list[Head]:

@@ -2,16 +2,16 @@
 
 from collections import defaultdict
 
-from qtop.model import STATES, Activity, Alert, Queue, RunningJob, Snapshot, Summary, Worker
+from qtop.model import STATES, Activity, Alert, Queue, RunningJob, Snapshot, Summary, Worker, least
 from qtop.stores.counters import BUCKET_S, TOTALS, CounterRow
 from qtop.stores.database import Operations, Transaction, columns, reads
 from qtop.stores.history.run_times import add_slow_tasks
 from qtop.stores.read.backlog import add_task_shares, add_waits
 from qtop.stores.read.capacity import SILENCE, Capacity, listed_workers
 from qtop.stores.read.failures import add_top_failures
-from qtop.stores.read.lanes import lane_counts, pauses
+from qtop.stores.read.lanes import lane_counts, newest_by_lane, pauses
 from qtop.stores.records import JobOptions
-from qtop.stores.states import PROCESSING
+from qtop.stores.states import DEAD, PROCESSING
 from qtop.text import timestamp
 
 _RUNNING_NAMED = 5
@@ -48,6 +48,9 @@ class Snapshots(Operations):
         add_slow_tasks(tx, queues)
         if any(counts.failed_attempts for counts in lanes.values()):
             add_top_failures(tx, queues)
+        for lane, at in newest_by_lane(tx, DEAD, [lane for lane, each in lanes.items() if each.dead]).items():
+            queue = queues[tx.options(lane).queue]
+            queue.newest_dead_s = least(queue.newest_dead_s, tx.age(at))
         return Snapshot(
             timestamp=timestamp(tx.now),
             kind=self.database.target.kind,

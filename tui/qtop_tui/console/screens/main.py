@@ -140,8 +140,8 @@ class MainScreen(Screen[None], inherit_bindings=False):
         if self.poller.latest is None:
             return
         snapshot = self.poller.latest.snapshot
-        if snapshot.alerts:
-            await self.show_alert(snapshot.alerts[0])
+        if alert := next((each for each in snapshot.alerts if each.queue == snapshot.headline_queue), None):
+            await self.show_alert(alert)
             return
         await self.action_open("queues")
         if snapshot.headline_queue is not None:

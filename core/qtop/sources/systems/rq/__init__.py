@@ -9,6 +9,7 @@ from qtop.sources.support.failures import TopFailures
 from qtop.sources.support.job_ranges import JobRange
 from qtop.sources.support.paging import ListingSource
 from qtop.sources.support.redis import Redis
+from qtop.sources.support.redis_health import server_alerts
 from qtop.sources.support.retries import add_retry_evidence
 from qtop.sources.systems.rq.jobs import read_jobs
 from qtop.sources.systems.rq.keys import Keys, Overview, read_overview
@@ -42,9 +43,6 @@ class RqSource(ListingSource):
         self._redis = Redis(target, prefix="rq")
         self._keys = Keys(self._redis.options["prefix"].removesuffix(":"))
         self._top_failures = TopFailures()
-
-    def detect(self) -> bool:
-        return not read_overview(self._redis, self._keys).is_empty
 
     def capabilities(self) -> Capabilities:
         return _CAPABILITIES
@@ -82,6 +80,7 @@ class RqSource(ListingSource):
             summary=Summary.of(workers.rows),
             workers=workers.rows,
             queues=queues,
+            alerts=server_alerts(redis),
         )
 
     def job_ranges(self, queue: str | None) -> list[JobRange]:
