@@ -194,6 +194,7 @@ class Snapshot(Struct, kw_only=True):
     worker_lifetime_s: float | None = None
     store_exists: bool = True  # False where the engine's store is still to be made.
     only_listed_workers: bool = False  # True where a worker cannot take a job without being listed.
+    workers_name_queues: bool = True  # False where a worker may serve queues that its row leaves out.
 
 
 class JudgedSnapshot(Snapshot, kw_only=True):

@@ -196,7 +196,8 @@ class Monitor:
 
     def enqueue(self, requests: Sequence[JobRequest]) -> list[Receipt]:
         self._require_writable("add jobs")
-        return self._identified().enqueue(requests)
+        # In a database that means the engine, whatever other system has its tables there.
+        return (self.source if self.target.is_store else self._identified()).enqueue(requests)
 
     def report_worker(self, report: WorkerReport, *, register: bool) -> bool:
         self._require_writable("register workers")

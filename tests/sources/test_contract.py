@@ -17,6 +17,7 @@ from qtop.errors import NotFound, QtopError, Refused, Unsupported
 from qtop.model import STATES, JobFilter, Summary
 from tests.sources.systems import cpanel_task, named, write_cpanel
 from tests.support.server import ServerProcess
+from tests.support.sql_queues import SQL_SYSTEMS, with_backlog
 
 PENDING = 5
 
@@ -75,8 +76,10 @@ def on_spirion(spirion):
     return System(spirion.target, "Scan-1", f"{spirion.target}_typo", {"scheduled", "cancelled"})
 
 
-@pytest.fixture(params=["sqlite", "bunqueue", "rq", "swarm", "cpanel", "spirion"])
-def system(request):
+@pytest.fixture(params=[*SQL_SYSTEMS, "sqlite", "bunqueue", "rq", "swarm", "cpanel", "spirion"])
+def system(request, tmp_path):
+    if request.param in SQL_SYSTEMS:
+        return System(*with_backlog(request.getfixturevalue("postgres"), request.param, tmp_path, PENDING))
     return request.getfixturevalue(f"on_{request.param}")
 
 
@@ -185,6 +188,7 @@ def test_json_check_and_metrics_agree(system, qtop, tmp_path):
     [
         ("redis://127.0.0.1:1", "redis", "redis"),
         ("rq+redis://127.0.0.1:1", "redis", "redis"),
+        ("oban+postgresql://127.0.0.1:1/db", "psycopg", "postgres"),
         ("spirion://127.0.0.1:1/db", "psycopg", "postgres"),
     ],
 )

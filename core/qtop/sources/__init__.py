@@ -9,9 +9,9 @@ def open_source(target: Target, settings: Settings) -> Source:
     """The source for this target. It connects at first use, and again after a fault."""
     # Reading the entry points would add a fifth to the start-up of a command on a SQLite store.
     if target.is_store:
-        from qtop.sources import engine
+        from qtop.sources.bare_database import BareDatabase
 
-        return engine.open_source(target, settings)
+        return BareDatabase(target, settings)
     from qtop.sources import registry
 
     return registry.open_source(target, settings)

@@ -13,6 +13,13 @@ def redis_schemes(system: str) -> tuple[str, ...]:
     return tuple(f"{system}+{scheme}" for scheme in _REDIS)
 
 
+def _in_sql(name: str, system: str, *, on_sqlite: bool = False) -> SourceEntry:
+    if on_sqlite:
+        return SourceEntry(name, "qtop.sources.systems.sql", f"{system}+sqlite:PATH", (f"{system}+sqlite",))
+    schemes = f"{system}+postgresql", f"{system}+postgres"
+    return SourceEntry(name, "qtop.sources.systems.sql", f"{schemes[0]}://user@host/database", schemes)
+
+
 SOURCES = [
     SourceEntry(
         "qtop server", "qtop.sources.remote.http", "http(s)://host:port", detected_at=("http", "https")
@@ -32,6 +39,17 @@ SOURCES = [
         schemes=redis_schemes("rq"),
         extra="redis",
     ),
+    _in_sql("pg-boss", "pgboss"),
+    _in_sql("Graphile Worker", "graphile"),
+    _in_sql("Procrastinate", "procrastinate"),
+    _in_sql("PgQueuer", "pgqueuer"),
+    _in_sql("Django Tasks", "django"),
+    _in_sql("Django Tasks", "django", on_sqlite=True),
+    _in_sql("Oban", "oban"),
+    _in_sql("River", "river"),
+    _in_sql("Solid Queue", "solidqueue"),
+    _in_sql("Solid Queue", "solidqueue", on_sqlite=True),
+    _in_sql("GoodJob", "goodjob"),
     SourceEntry(
         "bunqueue", "qtop.sources.systems.bunqueue", "http(s)://host:6790", detected_at=("http", "https")
     ),

@@ -240,7 +240,3 @@ def parse_job_id(text: str) -> int:
     if not found:
         raise BadInput(f"'{cut(text, 60)}' is not a job id. Give the number, or the form TQ:TaskQueue:3.")
     return int(found[1])
-
-
-def open_source(target: Target, settings: Settings) -> Source:
-    return EngineSource(target, settings)

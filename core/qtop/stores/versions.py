@@ -5,7 +5,7 @@ Each database has a `schema.sql` for new stores, and a numbered file in `migrati
 
 from pathlib import Path
 
-from qtop.errors import Refused, Unsupported
+from qtop.errors import BadInput, NotFound, Refused, Unsupported
 from qtop.stores.database import Transaction
 from qtop.text import duration
 
@@ -16,6 +16,14 @@ _LIVE_WORKERS = {
     1: """SELECT name, hostname, stale_after FROM workers WHERE supervisor IS NOT NULL AND stale_after >=
         CASE WHEN boot = :boot_id THEN :clock - tick ELSE greatest(:clock, :now - seen) END""",
 }
+
+
+class NoStore(NotFound):
+    """The database is there, but holds no store."""
+
+
+class ForeignDatabase(BadInput):
+    """A SQLite file that belongs to another program."""
 
 
 class NeedsMigration(Unsupported):

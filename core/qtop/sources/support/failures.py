@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Iterable, Iterator
 from heapq import nlargest
+from typing import NamedTuple
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -115,10 +116,23 @@ def _every_job(ranges: list[JobRange], deadline: float) -> Iterator[Job]:
                 yield job
 
 
+class Alike(NamedTuple):
+    """Jobs that are known to share an example's cause."""
+
+    example: Job
+    jobs: int
+    first_seen_s: float | None
+    last_seen_s: float | None
+
+
 def group_by_cause(jobs: Iterable[Job]) -> list[FailureGroup]:
     """Largest first."""
+    return group_alike(Alike(job, 1, job.age_s, job.age_s) for job in jobs)
+
+
+def group_alike(sets: Iterable[Alike]) -> list[FailureGroup]:
     groups: dict[str, FailureGroup] = {}
-    for job in jobs:
+    for job, count, *seen_s in sets:
         cause = cause_of_job(job)
         if cause not in groups:
             # Only here are the job's arguments at hand, to mask those that its error repeats.
@@ -127,12 +141,11 @@ def group_by_cause(jobs: Iterable[Job]) -> list[FailureGroup]:
                 cause=cause, task=job.task, error=example, queues=[], count=0, dead=0
             )
         group = groups[cause]
-        group.count += 1
-        group.dead += job.state == "dead"
+        group.count += count
+        group.dead += count if job.state == "dead" else 0
         if job.queue not in group.queues:
             group.queues.append(job.queue)
-        if job.age_s is not None:
-            ages = [age for age in (job.age_s, group.first_seen_s, group.last_seen_s) if age is not None]
+        if ages := [age for age in (*seen_s, group.first_seen_s, group.last_seen_s) if age is not None]:
             group.first_seen_s, group.last_seen_s = max(ages), min(ages)
     return sorted(groups.values(), key=lambda group: -group.count)
 

@@ -17,7 +17,15 @@ from qtop.sources.base import Source
 from qtop.sources.support.failures import AllFailures, cause_of_job
 from qtop.sources.support.job_ranges import BATCH, JobRange
 
-_ORDER: tuple[State, ...] = ("processing", "pending", "failed", "dead", "scheduled", "processed", "cancelled")
+LIST_ORDER: tuple[State, ...] = (
+    "processing",
+    "pending",
+    "failed",
+    "dead",
+    "scheduled",
+    "processed",
+    "cancelled",
+)
 _SEARCH_BUDGET_S = 5
 
 
@@ -39,7 +47,7 @@ class ListingSource(Source):
         batch = BATCH if is_filtered else min(BATCH, limit + 1)
         position = _Position.of(cursor)
         for scanned, job in enumerate(_scan(ranges, position, batch)):
-            is_wanted = job is not None and _matches(job, wanted)
+            is_wanted = job is not None and matches(job, wanted)
             if (is_wanted and len(page.jobs) >= limit) or (scanned and time.monotonic() > deadline):
                 page.cursor = position.cursor()
                 break
@@ -57,7 +65,7 @@ class ListingSource(Source):
         return AllFailures(lambda: self._ranges_for(JobFilter(states=("failed", "dead"))))
 
     def _ranges_for(self, wanted: JobFilter) -> list[JobRange]:
-        states = wanted.states or (("failed", "dead") if wanted.cause else _ORDER)
+        states = wanted.states or (("failed", "dead") if wanted.cause else LIST_ORDER)
         return [
             job_range
             for job_range in self.job_ranges(wanted.queue)
@@ -89,7 +97,7 @@ def _scan(ranges: list[JobRange], position: _Position, batch: int) -> Iterator[J
     """The jobs from `position` on. It is moved along, to be always that of the job just yielded."""
     groups: dict[tuple[int, str], list[JobRange]] = defaultdict(list)
     for job_range in ranges:
-        groups[_ORDER.index(job_range.state), job_range.queue or ""].append(job_range)
+        groups[LIST_ORDER.index(job_range.state), job_range.queue or ""].append(job_range)
     first = position.state_rank, position.queue
     for group in sorted(group for group in groups if group >= first):
         if group != first:
@@ -102,7 +110,7 @@ def _scan(ranges: list[JobRange], position: _Position, batch: int) -> Iterator[J
             before += job_range.size
 
 
-def _matches(job: Job, wanted: JobFilter) -> bool:
+def matches(job: Job, wanted: JobFilter) -> bool:
     return (
         (not wanted.states or job.state in wanted.states)
         and wanted.queue in (None, job.queue)

@@ -1,4 +1,4 @@
-"""Queries on another system's PostgreSQL database that change nothing, and all end by one deadline."""
+"""Queries on another system's PostgreSQL database, each in a transaction of its own with a time limit."""
 
 import time
 from collections.abc import Iterator
@@ -13,21 +13,54 @@ from qtop.targets import Target
 import psycopg  # After `stores.postgres`, which names the extra if it is missing.
 
 # Local to the transaction, so that they hold behind PgBouncer. Row security would hide rows without a word.
-_LIMITS = """
-    SELECT set_config('statement_timeout', %s, true), set_config('lock_timeout', '2s', true),
-           set_config('row_security', 'off', true)
-"""
+# Compiling a query that reads a large table takes longer than running it.
+_BEGIN = """BEGIN ISOLATION LEVEL READ COMMITTED {access};
+    SELECT set_config('statement_timeout', '{limit_ms}', true), set_config('lock_timeout', '2s', true),
+           set_config('row_security', 'off', true), set_config('TimeZone', 'UTC', true),
+           set_config('DateStyle', 'ISO', true), set_config('jit', 'off', true)"""
 
 
 class QueryFailed(QtopError):
     """One query failed, and the connection can take others."""
 
-    def __init__(self, reason: QtopError, *, table_is_missing: bool) -> None:
-        super().__init__(*reason.args)
-        self.reason, self.table_is_missing = reason, table_is_missing
+    def __init__(self, error: psycopg.Error, target: Target) -> None:
+        self.reason = explain(error, target)
+        super().__init__(*self.reason.args)
+        self.table_is_missing = isinstance(error, psycopg.errors.UndefinedTable)
+        self.timed_out = isinstance(error, psycopg.errors.QueryCanceled)
+        self.breaks_uniqueness = isinstance(error, psycopg.errors.UniqueViolation)
+
+
+def open_connection(target: Target, url: str, *, writes: bool = False) -> Connection:
+    connection = connect(target, url, writes=writes)
+    connection.prepare_threshold = None  # Older PgBouncers lose prepared statements.
+    return connection
+
+
+def run_query(
+    connection: Connection, target: Target, query: str, limit_s: float, *, writes: bool = False
+) -> list[Any]:
+    """The rows, with each column as an attribute, in one round trip. Read-only unless it `writes`."""
+    begin = _BEGIN.format(access="" if writes else "READ ONLY", limit_ms=max(1, int(limit_s * 1000)))
+    connection.reply_timeout_s = int(limit_s) + 2  # A hung server enforces no statement_timeout.
+    cursor = connection.cursor()
+    with connection.expecting_reply():
+        try:
+            cursor.execute(f"{begin}; {query}; COMMIT")
+        except psycopg.Error as error:
+            if connection.broken:
+                raise
+            connection.rollback()
+            raise QueryFailed(error, target) from None
+    cursor.nextset()
+    cursor.nextset()
+    cursor.row_factory = psycopg.rows.namedtuple_row
+    return cursor.fetchall()
 
 
 class SqlReader:
+    """Its queries change nothing, and all end by one deadline."""
+
     def __init__(self, connection: Connection, target: Target, budget_s: float, deadline: float) -> None:
         self._connection, self._target = connection, target
         self._budget_s, self._deadline = budget_s, deadline
@@ -41,29 +74,16 @@ class SqlReader:
         return psycopg.sql.Identifier(*names).as_string(self._connection)
 
     def select(self, query: str) -> list[Any]:
-        """The rows, with each column as an attribute. The query has a transaction of its own."""
-        connection, left_ms = self._connection, int((self._deadline - time.monotonic()) * 1000)
-        if left_ms <= 0:
+        if (left_s := self._deadline - time.monotonic()) <= 0:
             raise Unavailable(f"Reading {self._target.label} took more than {self._budget_s:g}s.")
-        connection.reply_timeout_s = left_ms // 1000 + 2  # A hung server enforces no statement_timeout.
-        try:
-            with connection.expecting_reply(), connection.transaction():
-                connection.execute(_LIMITS, [str(left_ms)])
-                return connection.cursor(row_factory=psycopg.rows.namedtuple_row).execute(query).fetchall()
-        except psycopg.Error as error:
-            if connection.broken:
-                raise
-            is_missing = isinstance(error, psycopg.errors.UndefinedTable)
-            raise QueryFailed(explain(error, self._target), table_is_missing=is_missing) from None
+        return run_query(self._connection, self._target, query, left_s)
 
 
 @contextmanager
 def sql_reader(target: Target, url: str, budget_s: float) -> Iterator[SqlReader]:
-    """A new read-only connection, so that a rotated password takes effect at once."""
+    """A new connection, so that a rotated password takes effect at once."""
     deadline = time.monotonic() + budget_s
-    with translated(target), connect(target, url) as connection:
-        connection.read_only = True
-        connection.prepare_threshold = None  # Older PgBouncers lose prepared statements.
+    with translated(target), open_connection(target, url) as connection:
         try:
             yield SqlReader(connection, target, budget_s, deadline)
         except QueryFailed as failed:

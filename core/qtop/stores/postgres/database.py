@@ -10,7 +10,7 @@ from typing import Literal
 import psycopg
 
 from qtop.config import writable_state_folder
-from qtop.errors import NotFound, QtopError, Refused, Unavailable
+from qtop.errors import QtopError, Refused, Unavailable
 from qtop.stores.counters import BUCKET_S, TOTALS, adding_to_counters
 from qtop.stores.database import Database, Listener, T, Transaction
 from qtop.stores.postgres import schema
@@ -20,7 +20,7 @@ from qtop.stores.postgres.session import LANES_OID, NOW, Session
 from qtop.stores.postgres.transaction import OWN_SHARD, PostgresTransaction, Statement
 from qtop.stores.records import JobOptions
 from qtop.stores.states import PENDING
-from qtop.stores.versions import SCHEMA_VERSION, require_current
+from qtop.stores.versions import SCHEMA_VERSION, NoStore, require_current
 from qtop.targets import Target
 
 Role = Literal["reader", "writer"]
@@ -261,5 +261,5 @@ class PostgresDatabase(Database):
 
     def _existing_version(self, session: Session) -> int:
         if (version := schema.version_of(session, self.target.label)) is None:
-            raise NotFound(f"There is no qtop store in {self.target.label}. `qtop work` creates one.")
+            raise NoStore(f"There is no qtop store in {self.target.label}. `qtop work` creates one.")
         return version

@@ -14,7 +14,7 @@ from qtop.errors import BadInput, NotFound, Unavailable
 from qtop.stores.sqlite.files import has_foreign_log
 from qtop.stores.sqlite.host import is_on_network
 from qtop.stores.sqlite.transaction import SqliteTransaction
-from qtop.stores.versions import SCHEMA_VERSION, migration_script, refuse_older_supervisors
+from qtop.stores.versions import SCHEMA_VERSION, ForeignDatabase, migration_script, refuse_older_supervisors
 
 _APPLICATION_ID = int.from_bytes(b"qtop")
 # A commit writes whole pages, so small ones make a single enqueue quicker.
@@ -60,7 +60,7 @@ def version_of(connection: apsw.Connection, label: str) -> int | None:
     if application == _APPLICATION_ID:
         return int(version)
     if application or objects:
-        raise BadInput(
+        raise ForeignDatabase(
             f"{label} is another program's SQLite database, not a qtop store. Choose another path."
         )
     return None

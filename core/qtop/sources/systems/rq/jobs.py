@@ -1,7 +1,6 @@
 """RQ's jobs, from the fields of their hashes that are plain text. Nothing is ever unpickled."""
 
 import base64
-import re
 import zlib
 from collections.abc import Sequence
 from contextlib import suppress
@@ -11,6 +10,7 @@ from qtop.model import Job, State
 from qtop.sources.support import parsing
 from qtop.sources.support.job_times import dated
 from qtop.sources.support.redis import Redis
+from qtop.sources.support.tracebacks import exception_in
 from qtop.sources.systems.rq.descriptions import parse_call
 from qtop.sources.systems.rq.keys import Keys, epoch
 
@@ -89,7 +89,7 @@ def _add_errors(redis: Redis, keys: Keys, jobs: list[Job]) -> None:
     for job, traceback in zip(older, packed, strict=True):
         job.output = _unpacked(traceback or b"")
     for job in jobs:
-        job.error = job.output and _exception_in(job.output)
+        job.error = job.output and exception_in(job.output)
 
 
 def _add_due_times(redis: Redis, keys: Keys, jobs: list[Job], now: float) -> None:
@@ -108,10 +108,3 @@ def _unpacked(packed: bytes) -> str | None:
         return zlib.decompressobj().decompress(packed, _LONGEST_TRACEBACK).decode(errors="replace") or None
     except zlib.error:
         return None
-
-
-def _exception_in(traceback: str) -> str:
-    """What follows the last frame: the exception and its message."""
-    _, has_frames, tail = traceback.rpartition('\n  File "')
-    unindented = re.search(r"\n(?=\S)", tail) if has_frames else None
-    return (tail[unindented.end() :] if unindented else traceback).strip()

@@ -1,0 +1,12 @@
+"""Finds the error in a traceback."""
+
+import re
+
+
+def exception_in(traceback: str) -> str:
+    """The exception and its message: after the last frame in Python, and before the first elsewhere."""
+    _, has_frames, tail = traceback.rpartition('\n  File "')
+    if not has_frames:
+        return re.split(r"\n {4}(?=at |\(|\S+:\d+: )", traceback, maxsplit=1)[0].strip()
+    unindented = re.search(r"\n(?=\S)", tail)
+    return (tail[unindented.end() :] if unindented else traceback).strip()
