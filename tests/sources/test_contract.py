@@ -16,6 +16,7 @@ from qtop.actions import ACTIONS
 from qtop.errors import NotFound, QtopError, Refused, Unsupported
 from qtop.model import STATES, JobFilter, Summary
 from tests.sources.systems import cpanel_task, named, write_cpanel
+from tests.support import bullmq
 from tests.support.server import ServerProcess
 from tests.support.sql_queues import SQL_SYSTEMS, with_backlog
 
@@ -56,6 +57,12 @@ def on_rq(redis_server):
 
 
 @pytest.fixture
+def on_bullmq(redis_server):
+    target = bullmq.with_pending(redis_server, PENDING)
+    return System(target, "mail", f"{target}?prefix=typo", {"failed", "cancelled"})
+
+
+@pytest.fixture
 def on_swarm(swarm):
     for number in range(PENDING):
         swarm.add_task("commit", f"item{number}")
@@ -76,7 +83,7 @@ def on_spirion(spirion):
     return System(spirion.target, "Scan-1", f"{spirion.target}_typo", {"scheduled", "cancelled"})
 
 
-@pytest.fixture(params=[*SQL_SYSTEMS, "sqlite", "bunqueue", "rq", "swarm", "cpanel", "spirion"])
+@pytest.fixture(params=[*SQL_SYSTEMS, "sqlite", "bunqueue", "rq", "bullmq", "swarm", "cpanel", "spirion"])
 def system(request, tmp_path):
     if request.param in SQL_SYSTEMS:
         return System(*with_backlog(request.getfixturevalue("postgres"), request.param, tmp_path, PENDING))

@@ -51,6 +51,13 @@ SOURCES = [
     _in_sql("Solid Queue", "solidqueue", on_sqlite=True),
     _in_sql("GoodJob", "goodjob"),
     SourceEntry(
+        "BullMQ and Bull",
+        "qtop.sources.systems.bullmq",
+        "bullmq+redis://host:6379/0",
+        schemes=redis_schemes("bullmq"),
+        extra="redis",
+    ),
+    SourceEntry(
         "bunqueue", "qtop.sources.systems.bunqueue", "http(s)://host:6790", detected_at=("http", "https")
     ),
     SourceEntry(
