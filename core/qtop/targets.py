@@ -165,11 +165,27 @@ def _mistake_in_url(url: str) -> str | None:
             return None
         spelled = "postgresql://" + re.sub(r"^//?", "", rest)
         return f"For PostgreSQL, the target is spelled {_shown(spelled)}"
+    if re.fullmatch(r"(\w+\+)?((py)?amqps?|(lib)?rabbitmq)", scheme):
+        return (
+            "qtop watches RabbitMQ through its management plugin, not AMQP. "
+            f"Try {_management_url(scheme, rest)}, with the password in --token-file or QTOP_TOKEN."
+        )
     if url.startswith("jdbc:"):
         return f"A JDBC URL is not a target. {_FORMS}"
     if "@" in rest and not rest.startswith("/"):
         return f"The target has no scheme, or no '//' after it. {_FORMS}"
     return None
+
+
+def _management_url(scheme: str, rest: str) -> str:
+    """From an AMQP URL. A password may hold any character, so the last "@" ends it."""
+    login, _, place = re.sub(r"(?i)[?&]password=.*", "", rest).lstrip("/").rpartition("@")
+    user = login.partition(":")[0] or "guest"
+    host, _, vhost = re.split(r"[?;]", place)[0].partition("/")
+    host = re.sub(r":[^]]*$", "", host) or "localhost"
+    protocol, port = ("https", 15671) if scheme.endswith("s") else ("http", 15672)
+    path = "/" + vhost.replace("/", "%2F") if vhost else ""
+    return cut(f"rabbitmq+{protocol}://{user}@{host}:{port}{path}", 200)
 
 
 def _mistake_in_path(name: str) -> str | None:

@@ -17,6 +17,7 @@ from qtop.errors import NotFound, QtopError, Refused, Unsupported
 from qtop.model import STATES, JobFilter, Summary
 from tests.sources.systems import cpanel_task, named, write_cpanel
 from tests.support import bullmq
+from tests.support.rabbitmq_stand_in import RabbitStandIn, queue_row
 from tests.support.server import ServerProcess
 from tests.support.sql_queues import SQL_SYSTEMS, with_backlog
 
@@ -63,6 +64,12 @@ def on_bullmq(redis_server):
 
 
 @pytest.fixture
+def on_rabbitmq(stack):
+    broker = stack.enter_context(RabbitStandIn(queue_row("mail", PENDING)))
+    return System(broker.target, "mail", f"{broker.target}/typo", {*STATES} - {"pending", "processing"})
+
+
+@pytest.fixture
 def on_swarm(swarm):
     for number in range(PENDING):
         swarm.add_task("commit", f"item{number}")
@@ -83,7 +90,7 @@ def on_spirion(spirion):
     return System(spirion.target, "Scan-1", f"{spirion.target}_typo", {"scheduled", "cancelled"})
 
 
-@pytest.fixture(params=[*SQL_SYSTEMS, "sqlite", "bunqueue", "rq", "bullmq", "swarm", "cpanel", "spirion"])
+@pytest.fixture(params=[*SQL_SYSTEMS, "sqlite", "bunqueue", "rq", "bullmq", "rabbitmq", "swarm", "cpanel", "spirion"])
 def system(request, tmp_path):
     if request.param in SQL_SYSTEMS:
         return System(*with_backlog(request.getfixturevalue("postgres"), request.param, tmp_path, PENDING))

@@ -13,12 +13,12 @@ ROOT = Path(__file__).parents[2]
 QTOP = str(Path(sys.executable).with_name("qtop"))
 
 
-def eventually(check, timeout=20, what=None):
+def eventually(check, timeout=20, what=None, pause_s=0.03):
     """Wait until `check()` gives something true, and return that."""
     deadline = time.monotonic() + timeout
     while not (result := check()):
         assert time.monotonic() < deadline, f"gave up waiting for {what or check.__code__}: {result!r}"
-        time.sleep(0.03)
+        time.sleep(pause_s)
     return result
 
 

@@ -2,13 +2,15 @@
 
 import os
 import subprocess
+import sys
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import httpx
 import psutil
 
-from tests.support import eventually, free_port, program
+from tests.support import ROOT, eventually, free_port, program
+from tests.support.installing import installed
 
 _CONFIG = """
 listeners.tcp.1 = 127.0.0.1:{amqp_port}
@@ -17,6 +19,7 @@ management.tcp.port = {port}
 collect_statistics_interval = {statistics_ms}
 disk_free_limit.absolute = 1MB
 """
+_CLIENTS = "celery==5.7.0", "dramatiq[rabbitmq]==2.2.1"
 _ERLANG_FLAGS = "+S 1:1 +sbwt none +sbwtdcpu none +sbwtdio none -kernel inet_dist_use_interface {127,0,0,1}"
 
 
@@ -50,7 +53,7 @@ class RabbitServer:
     def __enter__(self):
         with self._exits as exits:
             exits.enter_context(self.http)
-            self._spawn(program("epmd"))
+            self._epmd = self._spawn(program("epmd"))
             self.process = self._spawn(self._bin / "rabbitmq-server")
             eventually(self._is_up, timeout=180, what="RabbitMQ to start")
             self._exits = exits.pop_all()
@@ -83,18 +86,26 @@ class RabbitServer:
         command = [self._bin / "rabbitmqctl", "eval", erlang]
         return subprocess.check_output(command, env=self._environment, cwd=self._folder, text=True)
 
+    def python(self, *arguments):
+        """Starts Python with Celery, Dramatiq and rabbitmq_apps.py, for this broker."""
+        pip = [sys.executable, "-m", "pip", "install", "--target", ".", *_CLIENTS]
+        paths = os.pathsep.join(map(str, [installed("amqp-clients", pip), ROOT]))
+        return self._spawn(sys.executable, *arguments, PYTHONPATH=paths, AMQP_URL=self.url, C_FORCE_ROOT="1")
+
     def listeners(self):
-        family = psutil.Process().children(recursive=True)
         sockets = []
-        for process in family:
+        for process in [
+            self._epmd.pid,
+            *(each.pid for each in psutil.Process(self.process.pid).children(True)),
+        ]:
             with suppress(psutil.Error):
-                sockets += process.net_connections()
+                sockets += psutil.Process(process).net_connections()
         return {each.laddr.ip for each in sockets if each.status == psutil.CONN_LISTEN}
 
-    def _spawn(self, command):
+    def _spawn(self, *command, **environment):
         process = subprocess.Popen(
-            [command],
-            env=self._environment,
+            command,
+            env=self._environment | environment,
             cwd=self._folder,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.DEVNULL,

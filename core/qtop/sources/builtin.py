@@ -61,6 +61,13 @@ SOURCES = [
         "bunqueue", "qtop.sources.systems.bunqueue", "http(s)://host:6790", detected_at=("http", "https")
     ),
     SourceEntry(
+        "RabbitMQ",
+        "qtop.sources.systems.rabbitmq",
+        "rabbitmq+http(s)://user@host:15672[/vhost]",
+        schemes=("rabbitmq+https", "rabbitmq+http"),
+        detected_at=("http", "https"),
+    ),
+    SourceEntry(
         "Helix Swarm",
         "qtop.sources.systems.swarm",
         "swarm+https://user@host",

@@ -12,7 +12,7 @@ class QtopServer(RemoteSource):
         try:
             self.capabilities()
         except NotQtop as other:
-            if other.status not in (200, 404):  # Such as a proxy's 502, with qtop down behind it.
+            if other.status not in (200, 404, 406):  # Such as a proxy's 502, with qtop down behind it.
                 raise
             return False
         return True

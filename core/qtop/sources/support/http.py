@@ -16,7 +16,13 @@ import httpx
 import msgspec
 
 from qtop.errors import BadInput, Refused, Unavailable
-from qtop.sources.support.http_replies import Reply, explain_fault, explain_redirect, explain_timeout
+from qtop.sources.support.http_replies import (
+    Reply,
+    Unauthorized,
+    explain_fault,
+    explain_redirect,
+    explain_timeout,
+)
 from qtop.targets import Target
 from qtop.text import clean, duration
 
@@ -101,7 +107,9 @@ class HttpClient:
             raise self._back_off(reply.headers.get("retry-after", ""))
         self._back_off_s = 0
         if reply.status == 401:
-            raise self._unauthorized(was_sent="authorization" in request.headers)
+            refusal = self._unauthorized(was_sent="authorization" in request.headers)
+            refusal.reply = reply
+            raise refusal
         if 300 <= reply.status < 400:
             raise explain_redirect(reply)
         return reply
@@ -181,15 +189,15 @@ class HttpClient:
             "before asking again; a longer --interval asks less often."
         )
 
-    def _unauthorized(self, *, was_sent: bool) -> Refused:
+    def _unauthorized(self, *, was_sent: bool) -> Unauthorized:
         secret = "password or ticket" if self._auth == "basic" else "token"
         if not was_sent:
-            return Refused(
+            return Unauthorized(
                 f"{self.target.label} needs a {secret} (HTTP 401). Pass --token-file, or set QTOP_TOKEN."
             )
         origin = self.target.token_file or ("QTOP_TOKEN" if self.target.token() else "the URL")
         user = ", and the user in the URL" if self._auth == "basic" else ""
-        return Refused(
+        return Unauthorized(
             f"{self.target.label} refused the {secret} (HTTP 401). Check the one in {origin}{user}."
         )
 

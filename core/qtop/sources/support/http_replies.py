@@ -2,14 +2,16 @@
 
 import socket
 import ssl
+import time
 import zlib
 from collections.abc import Mapping
+from email.utils import mktime_tz, parsedate_tz
 from typing import Any, TypeVar, overload
 
 import httpx
 import msgspec
 
-from qtop.errors import Unavailable
+from qtop.errors import Refused, Unavailable
 from qtop.text import clean
 
 T = TypeVar("T")
@@ -55,6 +57,18 @@ class Reply(msgspec.Struct):
         else:
             problem = f"sent a reply ({status}) that is not JSON. Check the URL's port and path."
         return Unavailable(f"{self.sender} {problem}")
+
+
+def server_clock(reply: Reply) -> float:
+    """Epoch seconds by its Date header, or else by our own clock."""
+    date = parsedate_tz(reply.headers.get("date", "")[:40])
+    return mktime_tz(date) if date and 1970 <= date[0] <= 9999 else time.time()
+
+
+class Unauthorized(Refused):
+    """HTTP 401. The reply may say more."""
+
+    reply: Reply
 
 
 class Redirected(Unavailable):

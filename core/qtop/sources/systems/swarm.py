@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Sequence
-from email.utils import mktime_tz, parsedate_tz
 from typing import Any
 
 from qtop.config import Settings
@@ -10,7 +9,7 @@ from qtop.errors import BadInput, NotFound, Refused, Unavailable, Unsupported
 from qtop.model import Alert, Capabilities, Job, Queue, Snapshot, State, Summary
 from qtop.sources.support import parsing
 from qtop.sources.support.http import HttpClient, Query
-from qtop.sources.support.http_replies import Redirected, Reply
+from qtop.sources.support.http_replies import Redirected, Reply, server_clock
 from qtop.sources.support.job_ranges import JobRange
 from qtop.sources.support.job_times import dated
 from qtop.sources.support.paging import ListingSource
@@ -100,7 +99,7 @@ class SwarmSource(ListingSource):
         if reply.status == 404:
             self.poll()  # A wrong address is a 404 too.
             raise Unsupported("This release of Helix Swarm cannot list its tasks.")
-        groups, now = parsing.record(_document(reply, "tasks")["tasks"]), _clock(reply)
+        groups, now = parsing.record(_document(reply, "tasks")["tasks"]), server_clock(reply)
         return {
             # An entry is `false` if a worker took the task while Swarm was listing it.
             state: [
@@ -138,11 +137,6 @@ def _document(reply: Reply, *required: str) -> dict[str, Any]:
             f"{reply.sender} does not answer as Helix Swarm does. Check the URL's port and path."
         )
     return dict(document)
-
-
-def _clock(reply: Reply) -> float:
-    date = parsedate_tz(reply.headers.get("date", "")[:40])
-    return mktime_tz(date) if date and 1970 <= date[0] <= 9999 else time.time()
 
 
 def _job(name: str, entry: dict[str, Any], state: State, now: float) -> Job:
