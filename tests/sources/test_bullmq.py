@@ -13,6 +13,7 @@ from tests.sources.systems import fields, named
 from tests.support import eventually
 from tests.support.bullmq import RELEASES, Bull, age, target_of
 from tests.support.installing import installed
+from tests.support.redis_server import RedisServer
 
 WATCHER = ["~bull:*", "+@read", "-keys", "+time", "+select", "+info"]
 
@@ -283,6 +284,22 @@ def test_prefixes_databases_and_odd_names(redis_server, start, watch):
     for wrong in (target, target.replace("/0", "/1") + "?prefix={app}:jobs"):
         with pytest.raises(Unavailable, match="database number"):
             watch(wrong).poll()
+
+
+def test_a_replica_does_not_know_the_workers(redis_server, stack, watch, tmp_path):
+    redis_server.client.config_set("repl-diskless-sync-delay", 0)
+    redis_server.client.set("bull:mail:id", 1)
+    (tmp_path / "replica").mkdir()
+    replica = RedisServer(tmp_path / "replica", "--replicaof", "127.0.0.1", redis_server.port)
+    stack.enter_context(replica)
+    eventually(lambda: replica.client.info()["master_link_status"] == "up")
+    assert watch(target_of(replica)).poll().workers is None
+
+
+def test_an_unfinished_scan_is_not_ok(redis_server, monitor, monkeypatch):
+    monkeypatch.setattr("qtop.sources.support.redis_keys._FIRST_BUDGET_S", 0)
+    redis_server.client.mset({f"cache:{number}": "" for number in range(10_000)})
+    assert "still scanning" in monitor.poll().message
 
 
 def test_a_python_worker_counts_once(redis_server, start, once, stack):

@@ -90,7 +90,9 @@ def on_spirion(spirion):
     return System(spirion.target, "Scan-1", f"{spirion.target}_typo", {"scheduled", "cancelled"})
 
 
-@pytest.fixture(params=[*SQL_SYSTEMS, "sqlite", "bunqueue", "rq", "bullmq", "rabbitmq", "swarm", "cpanel", "spirion"])
+@pytest.fixture(
+    params=[*SQL_SYSTEMS, "sqlite", "bunqueue", "rq", "bullmq", "rabbitmq", "swarm", "cpanel", "spirion"]
+)
 def system(request, tmp_path):
     if request.param in SQL_SYSTEMS:
         return System(*with_backlog(request.getfixturevalue("postgres"), request.param, tmp_path, PENDING))

@@ -2,6 +2,7 @@
 
 import json
 import signal
+import time
 from functools import partial
 
 import httpx
@@ -167,6 +168,17 @@ def test_a_real_broker_with_celery_and_dramatiq(tmp_path, stack, qtop):
 def test_one_poll_judges_by_the_brokers_samples(stack, row, verdict, raised):
     snapshot = once(stack.enter_context(RabbitStandIn(row())).target)
     assert (snapshot.queues[0].verdict, rules(snapshot)) == (verdict, raised)
+
+
+def test_a_stall_is_timed_beyond_the_brokers_samples(stack, watch, monkeypatch):
+    monkeypatch.setattr("qtop.sources.systems.rabbitmq._KEPT_TIMES_AS_LONG", 0)
+    broker = stack.enter_context(RabbitStandIn(queue_row("q", 0, 1, 1, 999)))
+    monitor = watch(broker.target)
+    assert 360 <= monitor.poll().queues[0].unchanged_s < 420
+    later = time.time() + 3600
+    monkeypatch.setattr("time.time", lambda: later)
+    broker.replies = replies_with(queue_row("q", 0, 1, 1, 999))
+    assert monitor.poll().queues[0].unchanged_s > 3900
 
 
 def test_private_queues_streams_and_celerys_delay_levels(stack):

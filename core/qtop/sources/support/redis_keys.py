@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterator, Sequence
 from os.path import commonprefix
 
+from qtop.model import Alert
 from qtop.sources.support.redis import Redis
 
 _KEYS_PER_CALL = 4000  # About 2 ms of the server's time.
@@ -36,6 +37,11 @@ class KeyScan:
             if (began := time.monotonic()) >= self._next_at:
                 self._go_on(began, _LATER_BUDGET_S if self._took_s or self.is_complete else _FIRST_BUDGET_S)
             return self._known | self._found
+
+    def alerts(self) -> list[Alert]:
+        """For a source that finds its queues only by scanning, and so cannot yet vouch for them all."""
+        message = "still scanning Redis for queues, so some may be missing"
+        return [] if self.is_complete else [Alert("store", "warning", None, message)]
 
     def _go_on(self, began: float, budget_s: float) -> None:
         for cursor, keys in scan_pages(self._redis, self._glob, self._cursor):

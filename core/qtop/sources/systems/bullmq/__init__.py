@@ -57,7 +57,7 @@ class BullSource(ListingSource):
         overview = self._overview()
         found = self._queues(overview)
         queues, workers = self._reader.read(found, overview.connections, overview.now)
-        alerts = server_alerts(self._redis)
+        alerts = server_alerts(self._redis) + self._scan.alerts()
         if workers is None:
             alerts += unattended_alerts(self._redis, queues, found, self._limits.not_consuming)
         return Snapshot(
@@ -122,7 +122,7 @@ class BullSource(ListingSource):
         every = self._counts(overview.names, overview.now)
         found = [counts for counts in every if counts.exists or counts.keys.queue in served]
         self._seen = {counts.keys.queue for counts in found}
-        if not found:
+        if not found and self._scan.is_complete:
             raise Unavailable(
                 f"{self._label} holds no BullMQ or Bull queues under the prefix '{self._prefix}'. "
                 "Check the database number and ?prefix=."

@@ -14,6 +14,7 @@ from qtop.sources.systems.bullmq.keys import Keys
 
 RECENT_S = 60
 _PAGE = 250
+_MOST_AT_FIRST = 2000
 _MOST_PER_POLL = 20_000
 # What a stream holds by default. One that is as long may have been trimmed.
 _USUAL_LENGTH = 10_000
@@ -106,7 +107,7 @@ class Events:
             return {keys.queue: tally for keys, tally in tallies.items()}
 
     def _new_entries(self, queues: Sequence[Keys], now: float) -> tuple[dict[Keys, list[_Entry]], set[Keys]]:
-        """Oldest first, and the queues that have more than were read. A first read takes one page."""
+        """Oldest first, and the queues that have more than were read."""
         found: dict[Keys, list[_Entry]] = {keys: [] for keys in queues}
         unfinished, reading, budget = set(), list(queues), _MOST_PER_POLL
         while reading and budget > 0:
@@ -115,8 +116,8 @@ class Events:
                 found[keys] += map(_entry, page or ())
                 budget -= len(page or ())
             full = {keys for keys, page in zip(reading, pages, strict=True) if len(page or ()) == _PAGE}
-            unfinished |= full - self._tallies.keys()
-            reading = list(full & self._tallies.keys())
+            unfinished |= {keys for keys in full - self._tallies.keys() if len(found[keys]) >= _MOST_AT_FIRST}
+            reading = list(full - unfinished)
         unfinished.update(reading, (keys for keys in queues if len(found[keys]) >= _USUAL_LENGTH))
         # An idle queue's last event still says for how long nothing has happened.
         idle = [keys for keys in queues if not found[keys] and keys not in self._tallies]

@@ -72,7 +72,7 @@ class JobHash(Struct):
             attempts=self._attempts(state),
             max_attempts=parsing.count(self.options.get("attempts")) or 1,
             error=None if state == "processed" else fields.get("failedReason"),
-            worker_name=fields.get("pb"),
+            worker=fields.get("pb"),
             priority=parsing.count(fields.get("priority")) or None,
         )
         # Nothing records when a job that has run came back to wait.

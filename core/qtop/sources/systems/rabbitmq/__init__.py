@@ -8,7 +8,7 @@ from urllib.parse import quote
 
 from qtop.config import Settings
 from qtop.errors import Unavailable
-from qtop.model import Ability, Alert, Capabilities, Snapshot, Summary
+from qtop.model import Ability, Alert, Capabilities, Queue, Snapshot, Summary
 from qtop.sources.base import Source
 from qtop.sources.support.http import HttpClient
 from qtop.sources.systems.rabbitmq import alerts
@@ -39,6 +39,7 @@ class RabbitSource(Source):
         self._polling = threading.Lock()
         self._kept: Snapshot | None = None
         self._kept_until = 0.0
+        self._stalled_at: dict[str, float] = {}
 
     def detect(self) -> bool:
         return self._api.is_rabbitmq()
@@ -87,7 +88,7 @@ class RabbitSource(Source):
             workers=workers,
             queues=[each.queue for each in shown],
             alerts=[*alerts.node_alerts(api), *alerts.queue_alerts(shown), *unseen],
-            knows_idle_workers=True,
+            workers_name_queues=False,  # Queues count their own consumers, and sooner than rows appear.
         )
 
     def _unseen(self, listed: dict[Place, Listed]) -> list[Alert]:
@@ -118,6 +119,16 @@ class RabbitSource(Source):
                 add_samples(each.queue, own, dead, self._longest_limit_s)
             elif each.queue.workers and each.work.rate(*DONE):
                 add_rates(each.queue, each.work)
+        self._time_long_stalls([each.queue for each in shown], now)
+
+    def _time_long_stalls(self, queues: list[Queue], now: float) -> None:
+        """Those that began before the oldest sample go on from when they were first seen."""
+        stalled_at = {}
+        for queue in queues:
+            if queue.unchanged_s and queue.unchanged_s == queue.watched_s:
+                stalled_at[queue.name] = self._stalled_at.get(queue.name, now - queue.unchanged_s)
+                queue.unchanged_s = queue.watched_s = now - stalled_at[queue.name]
+        self._stalled_at = stalled_at
 
 
 def _names_to_sample(shown: list[Shown]) -> list[str]:

@@ -42,15 +42,13 @@ def shown_queues(
         elif role == "dead letters":
             shown.append(Shown(Queue(name, pending=0, dead=each.ready), dead=each))
         elif role == "delay":
-            delayed = {"delayed": each.ready} if each.ready else {}
-            shown.append(Shown(Queue(name, pending=0, other_states=delayed)))
+            shown.append(Shown(Queue(name, pending=0, scheduled=each.ready)))
         elif role == "celery delay":
             celery_delays[each.vhost].append(each)
     for vhost, levels in celery_delays.items():
-        workers = sum(each.is_celery and each.queues[0][0] == vhost for each in connections)
         if scheduled := sum(each.ready or 0 for each in levels):
             name = shown_name((vhost, "celery_delayed"), only_vhost)
-            shown.append(Shown(Queue(name, pending=0, scheduled=scheduled, workers=workers or None)))
+            shown.append(Shown(Queue(name, pending=0, scheduled=scheduled)))
     return shown
 
 
