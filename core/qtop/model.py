@@ -192,6 +192,7 @@ class Snapshot(Struct, kw_only=True):
     alerts: list[Alert] = []
     max_workers: int | None = None
     worker_lifetime_s: float | None = None
+    listened_s: float | None = None  # Where failures are only heard as they happen: for how long so far.
     store_exists: bool = True  # False where the engine's store is still to be made.
     only_listed_workers: bool = False  # True where a worker cannot take a job without being listed.
     workers_name_queues: bool = True  # False where a worker may serve queues that its row leaves out.

@@ -16,7 +16,7 @@ from qtop.actions import ACTIONS
 from qtop.errors import NotFound, QtopError, Refused, Unsupported
 from qtop.model import STATES, JobFilter, Summary
 from tests.sources.systems import cpanel_task, named, write_cpanel
-from tests.support import bullmq
+from tests.support import bullmq, celery_app
 from tests.support.rabbitmq_stand_in import RabbitStandIn, queue_row
 from tests.support.server import ServerProcess
 from tests.support.sql_queues import SQL_SYSTEMS, with_backlog
@@ -70,6 +70,13 @@ def on_rabbitmq(stack):
 
 
 @pytest.fixture
+def on_celery(redis_server):
+    celery_app.push_items(redis_server.client, "mail", PENDING)
+    target = f"celery+{redis_server.url}"
+    return System(target, "mail", f"{target}?prefix=typo", {"processed", "dead", "cancelled"})
+
+
+@pytest.fixture
 def on_swarm(swarm):
     for number in range(PENDING):
         swarm.add_task("commit", f"item{number}")
@@ -91,7 +98,18 @@ def on_spirion(spirion):
 
 
 @pytest.fixture(
-    params=[*SQL_SYSTEMS, "sqlite", "bunqueue", "rq", "bullmq", "rabbitmq", "swarm", "cpanel", "spirion"]
+    params=[
+        *SQL_SYSTEMS,
+        "sqlite",
+        "bunqueue",
+        "rq",
+        "celery",
+        "bullmq",
+        "rabbitmq",
+        "swarm",
+        "cpanel",
+        "spirion",
+    ]
 )
 def system(request, tmp_path):
     if request.param in SQL_SYSTEMS:

@@ -14,6 +14,7 @@ from qtop.text import plural, rate
 
 # Shorter waits do not affect the order, or queues would swap places at every poll.
 _NOTABLE_WAIT_S = 5
+_LONG_ENOUGH_TO_HEAR_S = 1.5
 _VERDICTS_THAT_ALERT = "no_workers", "not_consuming", "stuck", "failing"
 
 
@@ -61,6 +62,8 @@ def lacking_evidence(snapshot: JudgedSnapshot, ignore: Collection[str] = ()) -> 
 
 def needs_second_poll(snapshot: JudgedSnapshot) -> bool:
     """Whether counts that moved could settle a verdict: an unknown one, or a first `no_workers`."""
+    if snapshot.listened_s is not None and snapshot.listened_s < _LONG_ENOUGH_TO_HEAR_S:
+        return True
     return any(
         (queue.pending or queue.processing or queue.failed)
         and (queue.verdict == "unknown" or (queue.verdict == "no_workers" and not queue.watched_s))

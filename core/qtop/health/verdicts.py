@@ -209,6 +209,8 @@ def _unknown(queue: JudgedQueue, limits: AlertSettings) -> str | None:
     stall_is_ruled_out = wait_s is not None and (
         wait_s <= limits.not_consuming or queue.idle_workers is not None
     )
+    # So would `stuck`, where every worker is busy with a job whose start is known.
+    stall_is_ruled_out |= bool(queue.workers and queue.idle_workers == 0 and queue.running)
     if queue.pending and not (is_moving or stall_is_ruled_out):
         if queue.unchanged_s is None:
             return f"{backlog(queue)}{hold(queue)}; not yet seen whether jobs start"

@@ -25,7 +25,7 @@ def set_workers(queues: Sequence[JudgedQueue], snapshot: Snapshot) -> None:
 def _count_workers(queues: Sequence[JudgedQueue], active: list[Worker]) -> None:
     if uncounted := [queue for queue in queues if queue.workers is None]:
         live = _per_queue(active)
-        idle = _per_queue([worker for worker in active if _is_idle(worker)])
+        idle = _per_queue([worker for worker in active if is_idle(worker)])
         for queue in uncounted:
             queue.workers, queue.idle_workers = live[queue.name], idle[queue.name]
     # A worker that reports no count of its jobs may be idle or busy.
@@ -44,7 +44,7 @@ def _unlisted_work_s(queue: JudgedQueue, stale: list[Worker]) -> float | None:
     return work_s if gone_s is None or work_s + _CLOCK_SLACK_S < gone_s else None
 
 
-def _is_idle(worker: Worker) -> bool:
+def is_idle(worker: Worker) -> bool:
     if worker.active_jobs is None or (worker.uptime_s is not None and worker.uptime_s < _STARTING_S):
         return False
     return worker.active_jobs < (worker.concurrency or 1)

@@ -33,6 +33,13 @@ SOURCES = [
         extra="redis",
     ),
     SourceEntry(
+        "Celery",
+        "qtop.sources.systems.celery",
+        "celery+redis://host:6379/0",
+        schemes=redis_schemes("celery"),
+        extra="redis",
+    ),
+    SourceEntry(
         "RQ",
         "qtop.sources.systems.rq",
         "rq+redis://host:6379/0",

@@ -9,7 +9,7 @@ from os.path import commonprefix
 from qtop.model import Alert
 from qtop.sources.support.redis import Redis
 
-_KEYS_PER_CALL = 4000  # About 2 ms of the server's time.
+_KEYS_PER_CALL = 2000  # 1 to 3 ms of the server's time.
 _FIRST_BUDGET_S = 3
 _LATER_BUDGET_S = 0.05
 _SHARE_OF_TIME = 0.01

@@ -1,0 +1,135 @@
+"""Celery on Redis: its keys, its events and results, and its workers' answers to a broadcast."""
+
+import threading
+import time
+from collections.abc import Collection, Sequence
+
+from qtop.config import Settings
+from qtop.errors import NotFound, Refused, TooLarge, Unavailable
+from qtop.model import Alert, Capabilities, Job, Snapshot, Summary
+from qtop.sources.support.job_ranges import JobRange
+from qtop.sources.support.paging import ListingSource
+from qtop.sources.support.redis import Redis
+from qtop.sources.support.redis_health import server_alerts
+from qtop.sources.systems.celery.control import Request
+from qtop.sources.systems.celery.jobs import Listing, job_of_result
+from qtop.sources.systems.celery.observer import Observer
+from qtop.targets import Target
+from qtop.text import cut, timestamp
+
+_CAPABILITIES = Capabilities(
+    frozenset({"workers", "jobs", "failures"}),
+    {
+        "cancel": "Revokes it: the workers that are connected now will drop it when its turn comes, "
+        "and until then it stays listed. They forget this after three hours, or if all restart. "
+        "A running task is not stopped."
+    },
+)
+_SEARCH_LIMIT_S = 20
+
+
+class CelerySource(ListingSource):
+    name = "Celery"
+
+    def __init__(self, target: Target, settings: Settings) -> None:
+        self._redis = Redis(target, prefix="", backend="")
+        self._observer = Observer(self._redis, target, settings.alerts.not_consuming)
+        self._reading = threading.Lock()
+
+    def capabilities(self) -> Capabilities:
+        return _CAPABILITIES
+
+    def poll(self) -> Snapshot:
+        with self._reading:
+            reading = self._observer.read()
+            fleet = reading.fleet
+            with fleet.lock:
+                workers, queues, alerts = reading.workers(), reading.queues(), reading.alerts()
+                knows_queues = reading.knows_worker_queues
+            summary = Summary.of(workers)
+            return Snapshot(
+                timestamp=timestamp(reading.now),
+                kind="celery",
+                summary=summary if summary.active or knows_queues else Summary(),
+                workers=workers,
+                queues=queues,
+                alerts=[*server_alerts(self._redis), *self._blind_spots(), *alerts],
+                only_listed_workers=True,
+                workers_name_queues=knows_queues,
+                listened_s=reading.listened_s if summary.active else None,
+            )
+
+    def job_ranges(self, queue: str | None) -> list[JobRange]:
+        return self._listing().ranges()
+
+    def job(self, job_id: str, *, reveal: bool = False) -> Job:
+        listing, backend = self._listing(), self._observer.backend
+        result = backend.result(job_id) if backend and not self._observer.backend_fault else None
+        ended = job_of_result(result, self._observer.fleet.now()) if result else None
+        if ended and ended.state == "processed":
+            return ended
+        if job := _find(listing, {job_id}).get(job_id) or ended:
+            return job
+        raise NotFound(
+            f"No job {cut(job_id, 200)}. Celery keeps one that has ended only in a result backend."
+        )
+
+    def perform(self, action: str, ids: Sequence[str], actor: str) -> int:
+        if action != "cancel":
+            return super().perform(action, ids, actor)
+        jobs = _find(self._listing(), set(ids)).values()
+        waiting = [str(job.id) for job in jobs if job.state in ("pending", "scheduled", "failed")]
+        if not waiting:
+            if any(job.state == "processing" for job in jobs):
+                raise Refused(
+                    "Celery stops a running task by killing its process, which may by then run another."
+                )
+            return 0
+        observer = self._observer
+        replies = observer.control.broadcast(
+            [Request("revoke", {"task_id": waiting})], observer.fleet.bindings.separator
+        )
+        if not replies.connected:
+            raise Refused(
+                "No worker is connected, and only workers remember what is revoked. Start one first."
+            )
+        if not replies.by_method["revoke"]:
+            raise Unavailable("No worker has confirmed the revoke. One that is busy may still heed it.")
+        return len(waiting)
+
+    def close(self) -> None:
+        self._observer.close()
+        self._redis.close()
+
+    def _listing(self) -> Listing:
+        with self._reading:
+            reading = self._observer.read()
+            with reading.fleet.lock:
+                return Listing(self._redis, reading, self._observer.held, self._observer.unacked)
+
+    def _blind_spots(self) -> list[Alert]:
+        observer, messages = self._observer, []
+        if observer.events.began_at is None and not observer.inspector.is_answered:
+            messages.append(f"workers are unknown: Redis refuses PSUBSCRIBE {observer.events.pattern}")
+        if observer.backend_fault and self._redis.options["backend"]:
+            messages.append(f"the result backend cannot be read: {observer.backend_fault}")
+        return [Alert("store", "warning", None, message) for message in messages]
+
+
+def _find(listing: Listing, ids: Collection[str]) -> dict[str, Job]:
+    found: dict[str, Job] = {}
+    deadline = time.monotonic() + _SEARCH_LIMIT_S
+    for job in (job for job_range in listing.ranges(ids) for job in job_range.scan()):
+        if job:
+            found.setdefault(str(job.id), job)
+        if len(found) == len(ids):
+            break
+        if time.monotonic() > deadline:
+            raise TooLarge(
+                f"Celery has no index of its tasks, and these are too many to read in {_SEARCH_LIMIT_S}s."
+            )
+    return found
+
+
+def open_source(target: Target, settings: Settings) -> CelerySource:
+    return CelerySource(target, settings)

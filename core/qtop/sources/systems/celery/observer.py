@@ -1,0 +1,126 @@
+"""Keeps what is known of one Celery application up to date."""
+
+import time
+
+from qtop.errors import QtopError, Unavailable
+from qtop.sources.support import parsing
+from qtop.sources.support.redis import Redis
+from qtop.sources.systems.celery.application import ResultsPlace
+from qtop.sources.systems.celery.backlog import Backlogs
+from qtop.sources.systems.celery.control import Control
+from qtop.sources.systems.celery.fleet import Fleet
+from qtop.sources.systems.celery.held import HeldTasks, Unacked
+from qtop.sources.systems.celery.inspection import Inspector
+from qtop.sources.systems.celery.keys import Bindings, BindingsReader, Keys
+from qtop.sources.systems.celery.queues import Reading
+from qtop.sources.systems.celery.results import Backend
+from qtop.sources.systems.celery.subscription import Subscription
+from qtop.targets import Target
+
+FIRST_HEARTBEATS_S = 2.3  # Workers send one every 2 s.
+
+
+class Observer:
+    """For one thread at a time."""
+
+    def __init__(self, redis: Redis, target: Target, trusted_wait_s: float) -> None:
+        keys, given = Keys(redis.options["prefix"], redis.db), redis.options["backend"]
+        self.fleet = Fleet(Bindings(keys.prefix))
+        self.control, self.held = Control(redis, keys), HeldTasks(redis, keys)
+        self.inspector = Inspector(self.control, self.fleet, may_ask=not target.read_only)
+        self.events = Subscription(redis, keys.events_pattern, self.fleet.hear)
+        self.unacked = Unacked()
+        self.backend: Backend | None = None
+        self.backend_fault: QtopError | None = None
+        if given != "none":
+            self.backend = Backend.named(given, redis, target) if given else Backend(redis, keys.prefix)
+        self._redis, self._label, self._trusted_wait_s = redis, target.label, trusted_wait_s
+        self._bindings, self._backlogs = BindingsReader(redis, keys), Backlogs(redis)
+        self._is_backend_given = bool(given)
+        self._results: ResultsPlace | None = None
+
+    def read(self) -> Reading:
+        fleet = self.fleet
+        [(seconds, microseconds)] = self._redis.run([("TIME",)])
+        fleet.clock_offset_s = int(seconds) + int(microseconds) / 1e6 - time.time()
+        bindings = fleet.bindings = self._bindings.read()
+        if bindings.is_empty and not fleet.workers.live:
+            under = f" under the prefix '{bindings.prefix}'" if bindings.prefix else ""
+            raise Unavailable(
+                f"{self._label} holds no Celery queues or workers{under}. "
+                "Check the database number and ?prefix= (its global_keyprefix), or start a worker."
+            )
+        self.events.keep_up()
+        if self.inspector.is_due:
+            before = self._reading()
+            tasks = [
+                *(each.task for each in before.held),
+                *(t for b in before.backlogs.values() for t in b.ends),
+            ]
+            self.inspector.ask(before.held, has_pickled_tasks=any(task.is_pickled for task in tasks))
+        self._await_heartbeats()
+        self._read_results()
+        return self._reading()
+
+    def close(self) -> None:
+        self.events.close()
+        if self.backend:
+            self.backend.close()
+
+    def _reading(self) -> Reading:
+        fleet = self.fleet
+        self.unacked = self.held.read(fleet.bindings)
+        held = [*self.unacked.ends, *self.unacked.sample]
+        with fleet.lock:
+            served = {name for worker in fleet.workers.live for name in worker.queues or ()}
+        backlogs = self._backlogs.read(fleet.bindings, fleet.bindings.queues | served, fleet.now())
+        with fleet.lock:
+            fleet.workers.update(fleet.now())
+            fleet.note(each.task for each in held)
+            fleet.note(task for backlog in backlogs.values() for task in backlog.ends)
+        return Reading(
+            now=fleet.now(),
+            fleet=fleet,
+            inspector=self.inspector,
+            backend=None if self.backend_fault else self.backend,
+            backlogs=backlogs,
+            held=held,
+            listened_s=parsing.since(self.events.began_at, time.monotonic()),
+            trusted_wait_s=self._trusted_wait_s,
+        )
+
+    def _await_heartbeats(self) -> None:
+        """Where workers cannot be asked, a first poll listens for as long as it takes to hear each."""
+        fleet, bindings, began_at = self.fleet, self.fleet.bindings, self.events.began_at
+
+        def has_heard_all() -> bool:
+            if not bindings.workers:  # Those with remote control off still read each other's events.
+                return bool(fleet.workers.live) or not bindings.has_event_readers
+            return self.inspector.is_answered or bindings.workers <= fleet.workers.by_name.keys()
+
+        if began_at is not None:
+            with fleet.lock:
+                fleet.lock.wait_for(has_heard_all, began_at + FIRST_HEARTBEATS_S - time.monotonic())
+
+    def _read_results(self) -> None:
+        place = self.inspector.results
+        if self.backend and place and place != self._results and not self._is_backend_given:
+            self.backend.close()
+            self.backend, self._results = Backend(self._redis, place.prefix, place.db, is_certain=True), place
+        if self.backend is None or not (self.backend.is_certain or self.fleet.application.may_use_redis):
+            return
+        try:
+            self.backend.listen()
+            scanned, heard = self.backend.scan(self.fleet.now()), self.backend.heard()
+            self.backend.listen()
+        except QtopError as fault:
+            self.backend_fault = fault  # The queues can be judged without it.
+            return
+        self.backend_fault = None
+        with self.fleet.lock:
+            for result in heard:
+                self.fleet.take_result(result, "result")
+            for result in scanned.results:
+                self.fleet.take_result(result, "stored")
+            if scanned.every_id is not None:
+                self.fleet.failures.keep_stored(scanned.every_id, scanned.began_at)

@@ -1,0 +1,178 @@
+"""Puts what is in Redis together with what the workers have said, as each queue's facts."""
+
+from collections import Counter, defaultdict
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from qtop.health.workers import is_idle
+from qtop.model import Alert, Queue, RunningJob, Worker, least
+from qtop.sources.support import parsing
+from qtop.sources.support.failures import group_by_cause
+from qtop.sources.support.job_times import longest_running, warn_after_s
+from qtop.sources.systems.celery.backlog import Backlog
+from qtop.sources.systems.celery.failures import Failure
+from qtop.sources.systems.celery.fleet import Fleet
+from qtop.sources.systems.celery.held import Held
+from qtop.sources.systems.celery.inspection import Inspector
+from qtop.sources.systems.celery.messages import UNKNOWN_QUEUE
+from qtop.sources.systems.celery.results import Backend
+from qtop.sources.systems.celery.workers import WorkerState
+from qtop.text import plural
+
+_SAMPLED_FAILURES = 50
+_RECENT_S = 60
+
+
+class Reading(Struct, kw_only=True):
+    """One poll's. Hold the fleet's lock to use it."""
+
+    now: float
+    fleet: Fleet
+    inspector: Inspector
+    backend: Backend | None
+    backlogs: dict[str, Backlog]
+    held: list[Held]
+    listened_s: float | None
+    trusted_wait_s: float  # A shorter lower bound says nothing of a backlog that was there before qtop.
+
+    @property
+    def knows_worker_queues(self) -> bool:
+        fleet = self.fleet
+        return not fleet.workers.may_have_unlisted(fleet.bindings.workers) and all(
+            fleet.queues_of(worker) is not None for worker in fleet.workers.live
+        )
+
+    def workers(self) -> list[Worker]:
+        rows = []
+        for _, worker in sorted(self.fleet.workers.by_name.items()):
+            row = replace(worker.row(self.now), queues=self.fleet.queues_of(worker) or ())
+            if not worker.is_lost and worker.knows_running(self.now):
+                jobs = longest_running(self._running(worker))
+                row.jobs = None if jobs is None else tuple(jobs)
+            rows.append(row)
+        return rows
+
+    def queues(self) -> list[Queue]:
+        fleet, now = self.fleet, self.now
+        failures, held, serving = fleet.failures.by_queue(now), defaultdict(list), defaultdict(list)
+        running_ids = {task_id for worker in fleet.workers.live for task_id in worker.running}
+        for each in self.held:
+            if each.task.id not in running_ids:
+                held[each.task.queue or UNKNOWN_QUEUE].append(each)
+        for worker in fleet.workers.live:
+            served = fleet.queues_of(worker)
+            for name in {*(served or ()), *(each.task.queue for each in worker.running.values())}:
+                serving[name].append(worker)
+        names = {*self.backlogs, *held, *failures}
+        if fleet.totals.has_unplaced(now):
+            names.add(UNKNOWN_QUEUE)
+        has_unplaced_dead = any(each.is_final for each in failures.get(UNKNOWN_QUEUE, ()))
+        queues, is_placed = [Queue(name) for name in sorted(names)], self.knows_worker_queues
+        for queue in queues:
+            workers = serving[queue.name]
+            if not is_placed:
+                self._count_known_workers(queue, workers)
+            self._add_totals(queue, workers)
+            self._add_running(queue, workers, is_placed=is_placed)
+            self._add_waiting(queue, held[queue.name])
+            self._add_failures(queue, failures.get(queue.name, []), has_unplaced_dead=has_unplaced_dead)
+        fleet.totals.polled(names, now)
+        return queues
+
+    def alerts(self) -> list[Alert]:
+        stranded = Counter(each.task.queue for each in self.held if each.task.id in self.inspector.stranded)
+        served = {name for worker in self.fleet.workers.live for name in worker.queues or ()}
+        return [
+            Alert(
+                "stuck",
+                "warning",
+                queue,
+                f"{queue}: a lost or stopping worker holds {plural(count, 'task')} or more; "
+                "a lost one's return only after the visibility timeout",
+            )
+            for queue, count in stranded.items()
+            if queue in served  # With no worker, `no_workers` says more.
+        ]
+
+    def _running(self, worker: WorkerState, queue: str | None = None) -> list[RunningJob | None]:
+        jobs: list[RunningJob | None] = []
+        for each in worker.running.values():
+            if queue in (None, each.task.queue):
+                name, running_s = each.task.name or "?", worker.running_s(each, self.now)
+                limit_s = warn_after_s(self.fleet.application.time_limits.get(name))
+                jobs.append(
+                    None
+                    if running_s is None
+                    else RunningJob(each.task.id, name, running_s, limit_s, worker.name)
+                )
+        return jobs
+
+    def _count_known_workers(self, queue: Queue, workers: list[WorkerState]) -> None:
+        """Others may serve it too, so to find none says nothing."""
+        rows = [each.row(self.now) for each in workers if queue.name in (self.fleet.queues_of(each) or ())]
+        queue.workers, queue.idle_workers = len(rows) or None, sum(map(is_idle, rows)) or None
+
+    def _add_totals(self, queue: Queue, workers: list[WorkerState]) -> None:
+        has_events = bool(workers) and all(worker.sends_task_events for worker in workers)
+        self.fleet.totals.fill_in(
+            queue,
+            self.now,
+            self.listened_s or 0,
+            counts_ends=queue.name == UNKNOWN_QUEUE
+            or has_events
+            or (bool(workers) and all(worker.is_counted for worker in workers)),
+            hears_failures=has_events or bool(self.backend and self.backend.is_heard),
+        )
+
+    def _add_running(self, queue: Queue, workers: list[WorkerState], *, is_placed: bool) -> None:
+        jobs = [job for worker in workers for job in self._running(worker, queue.name)]
+        processing = 0
+        for worker in workers:
+            is_own = self.fleet.queues_of(worker) == (queue.name,)
+            if is_own and worker.active is not None and worker.is_responsive(self.now):
+                processing += worker.active
+            elif worker.knows_running(self.now):
+                processing += sum(each.task.queue == queue.name for each in worker.running.values())
+            else:
+                return
+        if is_placed or (processing and self.inspector.is_answered):
+            queue.processing = processing
+        if (is_placed or jobs) and all(worker.knows_running(self.now) for worker in workers):
+            queue.running = longest_running(jobs)
+
+    def _add_waiting(self, queue: Queue, held: list[Held]) -> None:
+        now, backlog = self.now, self.backlogs.get(queue.name) or Backlog()
+        counts: defaultdict[str, float] = defaultdict(float)
+        for each in held:
+            counts[each.state(now)] += each.weight
+        queue.pending = backlog.size + round(counts["pending"])
+        queue.scheduled, queue.failed = round(counts["scheduled"]), round(counts["failed"])
+        queue.claimable, queue.held_by = backlog.size, "the workers that fetched them"
+        queue.last_start_s = least(queue.last_start_s, parsing.since(backlog.taken_at, now))
+        due = [each.due_at for each in held if each.due_at and each.state(now) == "pending"]
+        # Where the running tasks are unknown, a held one may be running, to be acknowledged late.
+        held_s = parsing.since(min(due, default=None), now) if queue.running is not None else None
+        waited_s = max((each for each in (held_s, backlog.waited_s) if each is not None), default=None)
+        if not backlog.predates_watching or (waited_s or 0) > self.trusted_wait_s:
+            queue.oldest_wait_s = waited_s
+
+    def _add_failures(self, queue: Queue, failures: list[Failure], *, has_unplaced_dead: bool) -> None:
+        now, backend = self.now, self.backend
+        dead = [each for each in failures if each.is_final and each.is_stored]
+        if dead:
+            queue.dead, queue.newest_dead_s = len(dead), parsing.since(dead[0].ended_at, now)
+        elif backend and backend.is_certain and backend.is_scanned and not has_unplaced_dead:
+            queue.dead = 0
+        waiting = {each.task.id for each in self.held if each.task.retries} if failures else set()
+        current = [
+            each
+            for each in failures
+            if each.is_final or each.task.id in waiting or now - (each.ended_at or 0) < _RECENT_S
+        ]
+        groups = group_by_cause(each.as_job(now) for each in current[:_SAMPLED_FAILURES])
+        for group in groups if current[_SAMPLED_FAILURES:] else ():
+            group.first_seen_s = None
+        queue.top_failure = next(iter(groups), None)
+        if queue.top_failure and not queue.top_failure.dead:
+            queue.top_dead = next((group for group in groups if group.dead), None)

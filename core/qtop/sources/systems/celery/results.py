@@ -1,0 +1,176 @@
+"""A Redis result backend, which stores and publishes how each task ended."""
+
+import re
+import time
+from collections import deque
+from collections.abc import Sequence
+from reprlib import Repr
+from typing import Any
+
+from msgspec import Struct
+
+from qtop.errors import BadInput
+from qtop.masking import mask_url
+from qtop.sources.support import parsing
+from qtop.sources.support.redis import Command, Redis
+from qtop.sources.support.tracebacks import exception_in
+from qtop.sources.systems.celery.failures import MOST_FAILURES, Failure
+from qtop.sources.systems.celery.keys import starting_with
+from qtop.sources.systems.celery.messages import Task, arguments, decoded, epoch
+from qtop.sources.systems.celery.subscription import Subscription
+from qtop.targets import Target
+
+_KEY = "celery-task-meta-"
+_KEYS_PER_CALL = 1000
+_FIRST_BUDGET_S = 0.15
+_LATER_BUDGET_S = 0.05
+_SHARE_OF_TIME = 0.005
+_SOONEST_RESCAN_S = 10
+_HEAD_BYTES = 48  # The status comes first, and a task's own result may be huge.
+_FAILED = re.compile(rb"FAILURE|RETRY")
+
+
+class Result(Struct):
+    task: Task
+    status: str | None
+    ended_at: float | None
+    failure: Failure | None
+
+
+class Scanned(Struct):
+    results: list[Result] = []
+    every_id: set[str] | None = None  # Of the failed, once it has been through the whole database,
+    began_at: float = 0  # which it began then.
+
+
+class _Anonymous(Target, frozen=True):
+    def token(self) -> None:
+        return None
+
+
+class Backend:
+    """With `db`, another database of the server that `redis` speaks to."""
+
+    def __init__(self, redis: Redis, prefix: str, db: int | None = None, *, is_certain: bool = False) -> None:
+        self.is_certain = is_certain  # Whether results are known to go here.
+        self.is_scanned = False
+        self._redis, self._db = redis, None if db == redis.db else db
+        self._start = (prefix + "_" if prefix and prefix[-1] not in ":_-." else prefix) + _KEY
+        self._heard: deque[Result] = deque(maxlen=MOST_FAILURES)
+        self._subscription = Subscription(redis, starting_with(self._start), self._hear)
+        self._cursor, self._took_s, self._scan_at, self._began_at = b"0", 0.0, 0.0, 0.0
+        self._failed_ids: set[str] = set()
+
+    @classmethod
+    def named(cls, given: str, broker: Redis, target: Target) -> "Backend":
+        """By `?backend=`. The target's credential goes to another server only if its URL names a user."""
+        prefix = broker.options["prefix"]
+        if re.fullmatch(r"[0-9]{1,5}", given):
+            return cls(broker, prefix, int(given), is_certain=True)
+        if not (url := re.fullmatch(r"rediss?://([^:@/]+@)?[^@]+", given)):
+            raise BadInput("?backend= takes a database number, none, or a redis:// URL without a password.")
+        other = (Target if url[1] else _Anonymous)(
+            kind="redis",
+            address=given,
+            label=mask_url(given),
+            token_file=target.token_file,
+            ca_file=target.ca_file,
+        )
+        return cls(Redis(other), prefix, is_certain=True)
+
+    @property
+    def is_heard(self) -> bool:
+        return self._subscription.began_at is not None
+
+    def listen(self) -> None:
+        if self.is_certain:
+            self._subscription.keep_up()
+
+    def heard(self) -> list[Result]:
+        """Since the last call. All of a server's databases share its channels, so each is looked up."""
+        results = [self._heard.popleft() for _ in range(len(self._heard))]
+        stored = self._run([("EXISTS", self._start + result.task.id) for result in results])
+        return [result for result, exists in zip(results, stored, strict=True) if exists]
+
+    def scan(self, now: float) -> Scanned:
+        """The next failures among the stored results, found within a small share of the time."""
+        began, scanned = time.monotonic(), Scanned()
+        if began < self._scan_at:
+            return scanned
+        budget_s = _LATER_BUDGET_S if self._took_s or self.is_scanned else _FIRST_BUDGET_S
+        self._began_at = self._began_at if self._took_s else now
+        while True:
+            pattern, cursor = starting_with(self._start), self._cursor.decode()
+            [(self._cursor, keys)] = self._run([("SCAN", cursor, "MATCH", pattern, "COUNT", _KEYS_PER_CALL)])
+            self.is_certain |= bool(keys)
+            if len(self._failed_ids) < MOST_FAILURES:
+                found = self._failed_among([key.decode(errors="replace") for key in keys])
+                self._failed_ids.update(result.task.id for result in found)
+                scanned.results += found
+            if self._cursor == b"0" or time.monotonic() > began + budget_s:
+                break
+        self._took_s += time.monotonic() - began
+        if self._cursor == b"0":
+            scanned.every_id, scanned.began_at = self._failed_ids, self._began_at
+            self._scan_at = began + max(_SOONEST_RESCAN_S, self._took_s / _SHARE_OF_TIME)
+            self._failed_ids, self._took_s, self.is_scanned = set(), 0, True
+        return scanned
+
+    def result(self, task_id: str) -> Result | None:
+        return _result(self._run([("GET", self._start + task_id)])[0])
+
+    def close(self) -> None:
+        self._subscription.close()
+        self._redis.close()
+
+    def _failed_among(self, keys: list[str]) -> list[Result]:
+        heads = self._run([("GETRANGE", key, 0, _HEAD_BYTES) for key in keys])
+        failed = [key for key, head in zip(keys, heads, strict=True) if _FAILED.search(head or b"")]
+        results = map(_result, self._run([("GET", key) for key in failed]))
+        return [result for result in results if result and result.failure]
+
+    def _hear(self, published: bytes) -> None:
+        if result := _result(published):
+            self._heard.append(result)
+
+    def _run(self, commands: Sequence[Command]) -> list[Any]:
+        if self._db is None or not commands:
+            return self._redis.run(commands, as_bytes=True)
+        there_and_back = [("SELECT", self._db), *commands, ("SELECT", self._redis.db)]
+        return self._redis.run(there_and_back, as_bytes=True)[1:-1]
+
+
+def _result(data: bytes | None) -> Result | None:
+    meta = parsing.record(decoded(data or b""))
+    if not (task_id := parsing.text(meta.get("task_id"))):
+        return None
+    status, traceback = parsing.text(meta.get("status")), parsing.text(meta.get("traceback"))
+    name, queue = parsing.text(meta.get("name")), parsing.text(meta.get("queue"))
+    task = Task(task_id, name, queue, retries=parsing.count(meta.get("retries")))
+    result = Result(task, status, epoch(meta.get("date_done")), None)
+    if status in ("FAILURE", "RETRY"):
+        task.args, task.kwargs = _spelled(meta.get("args")), _spelled(meta.get("kwargs"))
+        result.failure = Failure(
+            task=task,
+            is_final=status == "FAILURE",
+            error=_error(parsing.record(meta.get("result")), traceback),
+            traceback=traceback,
+            ended_at=result.ended_at,
+            worker=parsing.text(meta.get("worker")),
+        )
+    return result
+
+
+def _spelled(value: Any) -> str | None:
+    if value is None:
+        return None
+    bounded = Repr()  # A small pickle can hold one list a billion times over.
+    bounded.maxlevel, bounded.maxlist, bounded.maxdict, bounded.maxstring = 3, 20, 20, 1000
+    return arguments(bounded.repr(value))
+
+
+def _error(exception: dict[str, Any], traceback: str | None) -> str | None:
+    if kind := parsing.text(exception.get("exc_type")):
+        message = exception.get("exc_message")
+        return f"{kind}: {', '.join(filter(None, map(parsing.text, parsing.items(message) or [message])))}"
+    return traceback and exception_in(traceback)
