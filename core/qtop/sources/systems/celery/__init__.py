@@ -113,7 +113,7 @@ class CelerySource(ListingSource):
             messages.append(f"workers are unknown: Redis refuses PSUBSCRIBE {observer.events.pattern}")
         if observer.backend_fault and self._redis.options["backend"]:
             messages.append(f"the result backend cannot be read: {observer.backend_fault}")
-        return [Alert("store", "warning", None, message) for message in messages]
+        return [*observer.bindings.scan.alerts(), *(Alert("store", "warning", None, m) for m in messages)]
 
 
 def _find(listing: Listing, ids: Collection[str]) -> dict[str, Job]:

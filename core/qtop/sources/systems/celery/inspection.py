@@ -27,6 +27,7 @@ class Inspector:
         self._control, self._fleet, self._may_ask = control, fleet, may_ask
         self._described: set[tuple[str, int | None]] = set()
         self._settings_tries_left = _SETTINGS_TRIES
+        self._starts: dict[str, int | None] = {}
         self._next_at, self._is_understood = 0.0, False
 
     @property
@@ -50,14 +51,23 @@ class Inspector:
             self._next_at = time.monotonic() + wait_s
 
     def _ask(self, has_pickled_tasks: bool) -> Replies:
+        was_idle = self._has_idle_worker()
         replies = self._broadcast(*_USUAL)
         is_ignored = replies.connected and not (replies.by_method["stats"] or self._is_understood)
-        if is_ignored and has_pickled_tasks:
+        if is_ignored and (has_pickled_tasks or was_idle):  # Then it is not busy: it refuses JSON.
             self._control.sends_pickles = True
             replies = self._broadcast(*_USUAL)
             self._control.sends_pickles = bool(replies.by_method["stats"])
         self._is_understood |= bool(replies.by_method["stats"])
         return replies
+
+    def _has_idle_worker(self) -> bool:
+        """One that beats, and has started nothing since the last broadcast."""
+        with self._fleet.lock:
+            now, before = self._fleet.now(), self._starts
+            beating = [worker for worker in self._fleet.workers.live if worker.is_responsive(now)]
+            self._starts = {worker.name: worker.starts for worker in beating if worker.starts is not None}
+        return bool(before.items() & self._starts.items())
 
     def _learn_application(self, stats: dict[str, Any]) -> None:
         """From each worker once, since they need not all run the same tasks."""

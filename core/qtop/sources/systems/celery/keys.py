@@ -61,11 +61,11 @@ class Bindings(Struct):
 class BindingsReader:
     def __init__(self, redis: Redis, keys: Keys) -> None:
         self._redis, self._keys = redis, keys
-        self._scan = KeyScan(redis, keys.bindings("*"))
+        self.scan = KeyScan(redis, keys.bindings("*"))
 
     def read(self) -> Bindings:
         start = self._keys.bindings("")
-        scanned = self._scan.keys()
+        scanned = self.scan.keys()
         found = {key.removeprefix(start) for key in scanned} | {"celery", _CONTROL}
         exchanges = sorted(name for name in found if name == _CONTROL or not _is_internal(name))
         has_event_readers, *sets = self._redis.run(
@@ -78,7 +78,7 @@ class BindingsReader:
             _separator(every),
             has_event_readers=bool(has_event_readers),
             is_empty=not (every or has_event_readers),
-            is_complete=self._scan.is_complete,
+            is_complete=self.scan.is_complete,
         )
         for exchange, each in members.items():
             for parts in (member.split(bindings.separator, 2) for member in each):

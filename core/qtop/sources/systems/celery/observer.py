@@ -35,7 +35,7 @@ class Observer:
         if given != "none":
             self.backend = Backend.named(given, redis, target) if given else Backend(redis, keys.prefix)
         self._redis, self._label, self._trusted_wait_s = redis, target.label, trusted_wait_s
-        self._bindings, self._backlogs = BindingsReader(redis, keys), Backlogs(redis)
+        self.bindings, self._backlogs = BindingsReader(redis, keys), Backlogs(redis)
         self._is_backend_given = bool(given)
         self._results: ResultsPlace | None = None
 
@@ -43,8 +43,8 @@ class Observer:
         fleet = self.fleet
         [(seconds, microseconds)] = self._redis.run([("TIME",)])
         fleet.clock_offset_s = int(seconds) + int(microseconds) / 1e6 - time.time()
-        bindings = fleet.bindings = self._bindings.read()
-        if bindings.is_empty and not fleet.workers.live:
+        bindings = fleet.bindings = self.bindings.read()
+        if bindings.is_empty and bindings.is_complete and not fleet.workers.live:
             under = f" under the prefix '{bindings.prefix}'" if bindings.prefix else ""
             raise Unavailable(
                 f"{self._label} holds no Celery queues or workers{under}. "
