@@ -1,6 +1,7 @@
 """A throwaway RabbitMQ with its management API. Every listener is on loopback, and so is its own epmd."""
 
 import os
+import socket
 import subprocess
 import sys
 from contextlib import ExitStack, suppress
@@ -115,8 +116,8 @@ class RabbitServer:
 
     def _is_up(self):
         assert self.process.poll() is None, f"RabbitMQ has exited; see {self._folder}/log"
-        with suppress(httpx.TransportError):
-            return "amqp" in [each["protocol"] for each in self.http.get("/overview").json()["listeners"]]
+        with suppress(httpx.TransportError, OSError), socket.create_connection(("127.0.0.1", self.amqp_port)):
+            return self.http.get("/overview").is_success
 
 
 def kill_tree(process):
