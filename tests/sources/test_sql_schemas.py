@@ -118,6 +118,9 @@ def test_workers_serve_the_queues_that_their_patterns_name(tables, monitor):
         1,
     )
     assert (snapshot.summary.active, snapshot.summary.stale) == (2, 1)
+    for name in ("web1:7", worker.id):
+        [job] = monitor.jobs(JobFilter(worker=name)).jobs
+        assert (job.id, monitor.job(str(job.id)).worker_name) == (worker.jobs[0].id, "web1:7")
 
 
 @on_rails

@@ -17,7 +17,7 @@ _PACKAGES = {
     "pgboss": ["pg-boss@12.40.0"],
     "graphile": ["graphile-worker@0.18.0"],
     "procrastinate": ["procrastinate==3.10.0", "psycopg[binary]"],
-    "pgqueuer": ["pgqueuer[psycopg]==1.6.0", "psycopg[binary]"],
+    "pgqueuer": ["pgqueuer[asyncpg]==1.6.0"],
     "django": ["django~=5.2.8", "django-tasks-db[compat]==0.13.0", "psycopg[binary]"],
     "oban": ["oban==0.7.0"],
 }

@@ -2,13 +2,13 @@ import asyncio
 import json
 from datetime import timedelta
 
-import psycopg
+import asyncpg
 from common import URL, obey, perform
-from pgqueuer import PsycopgDriver, Queries, QueueManager, RetryRequested
+from pgqueuer import AsyncpgDriver, Queries, QueueManager, RetryRequested
 
 
 async def connect():
-    return Queries(PsycopgDriver(await psycopg.AsyncConnection.connect(URL, autocommit=True)))
+    return Queries(AsyncpgDriver(await asyncpg.connect(URL)))
 
 
 async def work():

@@ -61,6 +61,10 @@ class Database(ABC):
     def text(self, value: str) -> str:
         return f"CAST({value} AS text)"
 
+    def among(self, query: str) -> str:
+        """What follows a value to say that it is one of this query's few."""
+        return f"IN ({query})"
+
     def without_ids(self, text: str) -> str:
         """The text with fewer of the parts that vary between errors of one cause."""
         return text

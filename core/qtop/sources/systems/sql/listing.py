@@ -8,11 +8,13 @@ import msgspec
 from msgspec import Struct
 
 from qtop.errors import BadInput
+from qtop.job_filters import is_named
 from qtop.model import Job, JobFilter, JobPage
 from qtop.sources.support.paging import matches
 from qtop.sources.systems.sql.database import Database
 from qtop.sources.systems.sql.jobs import Selection, job_columns, job_of, selections, stored_id
 from qtop.sources.systems.sql.layout import Layout
+from qtop.sources.systems.sql.workers import worker_names
 
 _BATCH = 500
 _SEARCH_BUDGET_S = 5
@@ -66,20 +68,28 @@ def _position(cursor: str | None) -> _Position:
 def _scan(
     database: Database, layout: Layout, wanted: JobFilter, start: _Position, batch: int
 ) -> Iterator[tuple[_Position, Job]]:
-    now = database.clock()
+    now, names = database.clock(), worker_names(database, layout)
     for number, selection in wanted_selections(database, layout, wanted).items():
         position = start if number == start.selection else _Position(number)
+        conditions = [selection.where, *_narrowing(database, selection, wanted, names)]
         while number >= start.selection:
-            rows = database.select(_query(database, layout, selection, wanted, position, batch))
+            rows = database.select(_query(database, layout, selection, conditions, position, batch))
             for row in rows:
                 position = _Position(number, row.sort_key, row.id)
-                yield position, job_of(layout, row, now)
+                job = job_of(layout, row, now)
+                job.worker_name = names.get(row.worker)
+                yield position, job
             if len(rows) < batch:
                 break
 
 
 def _query(
-    database: Database, layout: Layout, selection: Selection, wanted: JobFilter, after: _Position, batch: int
+    database: Database,
+    layout: Layout,
+    selection: Selection,
+    narrowing: list[str],
+    after: _Position,
+    batch: int,
 ) -> str:
     rows = selection.rows
     has_ended = selection.state in ("processed", "dead", "cancelled")
@@ -87,7 +97,7 @@ def _query(
         rows.ended if has_ended else rows.started if rows.stage == "processing" else rows.due
     )
     direction, beyond = ("DESC", "<") if has_ended else ("ASC", ">")
-    conditions = [selection.where, *_narrowing(database, selection, wanted)]
+    conditions = list(narrowing)
     if after.id is not None:
         last_id = stored_id(layout, after.id) or database.literal(after.id)
         if after.key is None:
@@ -102,17 +112,24 @@ def _query(
         if key == rows.id
         else f"{key} {direction} NULLS FIRST, {rows.id} {direction}"
     )
+    ids = f"""SELECT {rows.id} FROM {rows.table} WHERE ({") AND (".join(conditions)})
+        ORDER BY {order} LIMIT {batch}"""
+    # The page's ids come first, or every column would be worked out for every row that is sorted.
     return f"""SELECT {job_columns(database, selection, whole=False)}, {database.text(key)} AS sort_key
-        FROM {rows.table} WHERE ({") AND (".join(conditions)}) ORDER BY {order} LIMIT {batch}"""
+        FROM {rows.table} WHERE ({selection.where}) AND {rows.id} {database.among(ids)} ORDER BY {order}"""
 
 
-def _narrowing(database: Database, selection: Selection, wanted: JobFilter) -> Iterator[str]:
+def _narrowing(
+    database: Database, selection: Selection, wanted: JobFilter, worker_names: dict[str, str]
+) -> Iterator[str]:
     """Conditions that every wanted job meets."""
     rows = selection.rows
     if wanted.queue is not None:
         yield f"{rows.queue} = {database.literal(wanted.queue)}"
     yield from _containing([rows.task], wanted.task)
-    yield from _containing([rows.worker], wanted.worker)
+    named = [database.literal(key) for key, name in worker_names.items() if is_named(wanted.worker, name)]
+    for has_id in _containing([rows.worker], wanted.worker):
+        yield f"{has_id} OR CAST({rows.worker} AS text) IN ({', '.join(named) or 'NULL'})"
     yield from _containing([rows.id, rows.task, rows.payload, rows.error], wanted.search)
     if wanted.since is not None:
         since = database.at(min(max(0, wanted.since - 1), _YEAR_9999))

@@ -69,8 +69,7 @@ class Postgres(Database):
         return [Table(row.nspname, row.relname, row.columns or {}, row.is_readable) for row in rows]
 
     def address(self, system: str, options: dict[str, str]) -> str:
-        label = self.label if "://" in self.label else self._target.address_without_password
-        url = f"{system}+postgresql:{split_options(label)[0].partition(':')[2]}"
+        url = f"{system}+postgresql:{split_options(self.label)[0].partition(':')[2]}"
         return f"{url}{'&' if '?' in url else '?'}{urlencode(options, quote_via=quote)}" if options else url
 
     def ago(self, seconds: float) -> str:
@@ -78,6 +77,9 @@ class Postgres(Database):
 
     def epoch(self, time: str) -> str:
         return f"date_part('epoch', CAST({time} AS timestamptz))"
+
+    def among(self, query: str) -> str:
+        return f"= ANY (ARRAY({query}))"  # With IN, the planner may scan the table a second time.
 
     def without_ids(self, text: str) -> str:
         return f"regexp_replace({text}, '{_LONG_IDS}', '0', 'g')"

@@ -17,6 +17,7 @@ from qtop.sources.systems.sql.jobs import read_job, stored_id
 from qtop.sources.systems.sql.layout import Change, Layout, System
 from qtop.sources.systems.sql.listing import read_ids, read_page, wanted_selections
 from qtop.sources.systems.sql.polling import Poller
+from qtop.sources.systems.sql.workers import worker_names
 from qtop.targets import Target
 from qtop.text import cut
 
@@ -43,7 +44,8 @@ class SqlSource(Source):
 
     def poll(self) -> Snapshot:
         try:
-            return self._poller.poll(self._layout(is_fresh=time.monotonic() < self._probe_at))
+            is_due = time.monotonic() >= self._probe_at
+            return self._poller.poll(self._probe() if is_due else self._layout())
         except QtopError:
             self._probe_at = 0  # A migration may have changed the tables.
             raise
@@ -66,6 +68,7 @@ class SqlSource(Source):
             raise NotFound(
                 f"No job {cut(job_id, 200)}. {self.name} may have deleted it when it ended, or since."
             )
+        job.worker_name = worker_names(self._database, self._layout()).get(job.worker or "")
         return job
 
     def failures(self) -> list[FailureGroup]:
@@ -91,11 +94,13 @@ class SqlSource(Source):
     def close(self) -> None:
         self._database.close()
 
-    def _layout(self, *, is_fresh: bool = True) -> Layout:
-        if self._known is None or not is_fresh:
-            found = find_one(self._target, self._database, self._system, self._options)
-            self._known, self._options = self._system.describe(found.tables), found.options
-            self._probe_at = time.monotonic() + _PROBE_EVERY_S
+    def _layout(self) -> Layout:
+        return self._known or self._probe()
+
+    def _probe(self) -> Layout:
+        found = find_one(self._target, self._database, self._system, self._options)
+        self._known, self._options = self._system.describe(found.tables), found.options
+        self._probe_at = time.monotonic() + _PROBE_EVERY_S
         return self._known
 
     def _count(self, wanted: JobFilter) -> int | None:

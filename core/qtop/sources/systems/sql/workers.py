@@ -27,6 +27,11 @@ class Pool:
         self._patterns = [name.strip() if has_patterns else name for name in names if name]
 
     @property
+    def worker_name(self) -> str:
+        row = self.row
+        return str(row.name or ":".join(map(str, filter(None, (row.hostname, row.pid)))) or row.id)
+
+    @property
     def named_queues(self) -> list[str]:
         return [] if self._excludes else [name for name in self._patterns if "*" not in name]
 
@@ -90,9 +95,7 @@ class Workers:
         row = pools[0].row
         worker = Worker(
             id=row.id,
-            name=parsing.text(row.name)
-            or ":".join(map(str, filter(None, (row.hostname, row.pid))))
-            or row.id,
+            name=pools[0].worker_name,
             queues=tuple(queue.name for queue in queues if any(pool.serves(queue.name) for pool in pools)),
             status="stale" if row.is_stale else "active",
             active_jobs=total([parsing.count(pool.row.active) for pool in pools]),
@@ -112,6 +115,12 @@ class Workers:
 
     def _age(self, at: Any) -> float | None:
         return parsing.since(parsing.moment(at), self._now)
+
+
+def worker_names(database: Database, layout: Layout) -> dict[str, str]:
+    """By id."""
+    pools = _read_pools(database, layout.workers) if layout.workers else []
+    return {pool.row.id: pool.worker_name for pool in pools}
 
 
 def _read_pools(database: Database, pools: Pools) -> list[Pool]:

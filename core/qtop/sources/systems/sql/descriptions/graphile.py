@@ -7,8 +7,11 @@ _FAILED_AT = "least(now(), run_at - exp(least(attempts, 10)) * interval '1 secon
 
 
 def _describe(tables: Tables) -> Layout:
-    # Only the view is public. Row security hides the table under it, and so payloads, from most roles.
+    # Only the view is public. Row security hides the tables under it, and so payloads, from most roles.
     payload = f"(SELECT payload FROM {tables['_private_jobs']} p WHERE p.id = j.id)"
+    tasks = (
+        f"SELECT identifier AS name, false AS is_paused, NULL AS paused_at FROM {tables['_private_tasks']}"
+    )
     jobs = Rows(
         table=f"{tables['jobs']} j",
         queue="task_identifier",
@@ -33,6 +36,7 @@ def _describe(tables: Tables) -> Layout:
             jobs.at("processing", "locked_at IS NOT NULL"),
             jobs.at("dead", "locked_at IS NULL AND attempts >= max_attempts"),
         ],
+        queues=tasks if tables.may_read("_private_tasks") else None,
         events=lambda since: (
             f"""SELECT task_identifier AS queue, created_at AS created, locked_at AS started,
                 NULL::timestamptz AS succeeded, CASE WHEN locked_at IS NULL THEN {_FAILED_AT} END AS failed
@@ -57,6 +61,6 @@ SYSTEM = System(
     name="Graphile Worker",
     table="jobs",
     columns=("task_identifier", "run_at", "locked_at", "max_attempts"),
-    other_tables=("_private_jobs",),
+    other_tables=("_private_jobs", "_private_tasks"),
     describe=_describe,
 )

@@ -24,7 +24,7 @@ def _describe(tables: Tables) -> Layout:
         payload="encode(payload, 'escape')",
         error=last_failure(_ERROR),
         trace=last_failure(_TRACE),
-        attempts=tables.column("pgqueuer", "attempts"),
+        attempts="attempts + (status <> 'queued')::int" if holds_failures else NULL,
         worker="queue_manager_id",
         lock=tables.column("pgqueuer", "dedupe_key"),
         created="j.created",

@@ -19,7 +19,7 @@ def _describe(tables: Tables) -> Layout:
         queue="queue_name",
         task="task_name",
         payload="args",
-        attempts="attempts",
+        attempts="attempts + (status = 'doing')::int",
         priority=tables.column("procrastinate_jobs", "priority"),
         worker=tables.column("procrastinate_jobs", "worker_id"),
         lock="j.lock",

@@ -24,6 +24,7 @@ def _describe(tables: Tables) -> Layout:
         joined = f"{tables[f'solid_queue_{name}_executions']} e LEFT JOIN {table} j ON j.id = e.job_id"
         return jobs.at(stage, "true", table=joined, id="e.job_id", **columns)
 
+    queue = f"(SELECT queue_name FROM {table} WHERE id = e.job_id)"  # A join would read every job.
     waiting = {"queue": "e.queue_name", "changed": "e.created_at"}
     is_stale = f"last_heartbeat_at < {database.ago(_STALE_AFTER_S)}"
     is_orphan = f"NOT EXISTS (SELECT 1 FROM {processes} p WHERE p.id = process_id AND NOT {is_stale})"
@@ -44,7 +45,7 @@ def _describe(tables: Tables) -> Layout:
             executions(
                 "processing", "claimed", started="e.created_at", worker="process_id", is_orphan=is_orphan
             ),
-            executions("dead", "failed", error="e.error", ended="e.created_at"),
+            executions("dead", "failed", queue=queue, error="e.error", ended="e.created_at"),
             jobs.at("processed", "finished_at IS NOT NULL", ended="finished_at"),
         ],
         call=active_job_call,
