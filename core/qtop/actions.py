@@ -27,6 +27,7 @@ ACTIONS = {
     action.name: action
     for action in (
         Action("unregister", "Unregister", "Unregistered", "worker", destroys=True),
+        Action("quiet", "Quiet", "Quieted", "worker", destroys=True),
         Action("retry", "Retry", "Retried", "job", states=("failed", "dead", "cancelled")),
         Action("run_now", "Run now", "Brought forward", "job", states=("scheduled",)),
         Action("cancel", "Cancel", "Cancelled", "job", destroys=True, states=(*_WAITING, "processing")),

@@ -22,6 +22,8 @@ Rule = Literal[
 VERDICTS: tuple[Verdict, ...] = get_args(Verdict)
 RULES: tuple[Rule, ...] = get_args(Rule)
 
+ALL_QUEUES = ""  # Stands for a queue's name where figures are those of `Totals`.
+
 Trend = Literal["growing", "draining", "steady"]
 Status = Literal["ok", "warning", "critical"]
 Ability = Literal["workers", "jobs", "failures", "log", "tasks", "history", "enqueue", "register"]
@@ -36,6 +38,9 @@ class RunningJob(Struct):
     warn_after_s: float | None = None
     worker: str | None = None
     orphaned: bool | None = None  # Its worker is lost, so it is due to be requeued.
+    # Where only its fetch is known, and not when: the longest that it can have been held.
+    # `running_s` then counts from the first poll that saw it.
+    held_at_most_s: float | None = None
 
 
 class Worker(Struct, gc=False):
@@ -53,6 +58,11 @@ class Worker(Struct, gc=False):
     pid: int | None = None
     registered_at: str | None = None
     jobs: tuple[RunningJob, ...] | None = None  # The few that it has been running longest.
+    quiet: bool | None = None  # It finishes its jobs, and takes no more.
+
+    @property
+    def condition(self) -> str:
+        return "quiet" if self.quiet and self.status == "active" else self.status
 
 
 class Summary(Struct):
@@ -76,6 +86,18 @@ class Activity(Struct):
     processed: int | None = None
     failed: int | None = None
     growth: int | None = None  # The change in pending jobs.
+
+
+class Totals(Struct, kw_only=True):
+    """Running totals, from a system that counts only all of its queues together."""
+
+    processed: int
+    failed: int  # Attempts.
+    lag_s: float  # Workers add to them this often.
+    may_hide_failures: bool = False  # Only a second poll can tell whether jobs are failing now.
+    by_task: dict[str, Activity] = {}  # The few that have lately failed most.
+    recent: Activity | None = None  # Where the source leaves it unknown, from earlier polls.
+    rate_out: float | None = None  # From `recent`.
 
 
 class TaskShare(Struct):
@@ -150,11 +172,14 @@ class Queue(Struct):
     # Where the source leaves these unknown, they are worked out from worker rows and earlier polls.
     workers: int | None = None
     idle_workers: int | None = None
+    quiet_workers: int | None = None  # They are not among `workers`.
     recent: Activity | None = None  # About a minute.
     latest: Activity | None = None  # About ten seconds.
     unchanged_s: float | None = None  # For how long there has been work, and none was seen to start or end.
     watched_s: float | None = None  # For how long its polls have been compared.
     counts_moved_s: float | None = None  # Since the counts last showed a job starting or ending.
+    processed_at_most: float | None = None  # Within `recent`, going by the totals of all queues together.
+    awaits_totals: bool | None = None  # Those totals will give `processed_at_most`, but have yet to.
     workers_gone_s: float | None = None  # Since its last listed worker was found to have gone.
     unlisted_work_s: float | None = None  # With no listed worker: since some other started or ended a job.
 
@@ -196,6 +221,7 @@ class Snapshot(Struct, kw_only=True):
     store_exists: bool = True  # False where the engine's store is still to be made.
     only_listed_workers: bool = False  # True where a worker cannot take a job without being listed.
     workers_name_queues: bool = True  # False where a worker may serve queues that its row leaves out.
+    totals: Totals | None = None
 
 
 class JudgedSnapshot(Snapshot, kw_only=True):

@@ -9,6 +9,7 @@ import psycopg
 from qtop.config import Settings
 from qtop.monitor import Monitor
 from qtop.targets import resolve_target
+from tests.support import eventually
 
 
 def monitor_of(target, **options):
@@ -62,3 +63,21 @@ class Spirion:
         self.sql(f"CREATE UNLOGGED TABLE IF NOT EXISTS {table} (id serial, status smallint)")
         for status, count in counts.items():
             self.sql(f"INSERT INTO {table} (status) SELECT {status} FROM generate_series(1, {count})")
+
+
+def act(monitor, action, subjects):
+    return monitor.perform(monitor.plan(action, subjects)).done
+
+
+def polled_until(monitor, check):
+    """The first snapshot that passes."""
+    return eventually(lambda: check(snapshot := monitor.poll()) and snapshot, 60)
+
+
+def age_polls(monitor, seconds):
+    """As if its polls so far had been made that much earlier."""
+    polls = monitor.recent_polls
+    polls.held_since = {job: at - seconds for job, at in polls.held_since.items()}
+    for queue in polls.queues.values():
+        for sample in queue.samples:
+            sample.at -= seconds

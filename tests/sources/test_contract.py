@@ -17,8 +17,10 @@ from qtop.errors import NotFound, QtopError, Refused, Unsupported
 from qtop.model import STATES, JobFilter, Summary
 from tests.sources.systems import cpanel_task, named, write_cpanel
 from tests.support import bullmq, celery_app
+from tests.support.dramatiq import Dramatiq
 from tests.support.rabbitmq_stand_in import RabbitStandIn, queue_row
 from tests.support.server import ServerProcess
+from tests.support.sidekiq import Sidekiq
 from tests.support.sql_queues import SQL_SYSTEMS, with_backlog
 
 PENDING = 5
@@ -76,6 +78,20 @@ def on_celery(redis_server):
     return System(target, "mail", f"{target}?prefix=typo", {"processed", "dead", "cancelled"})
 
 
+def on_sidekiq(redis_server):
+    system = Sidekiq(redis_server)
+    system.ruby(f"{PENDING}.times {{ |n| Note.perform_async(%(item#{{n}})) }}")
+    return System(system.target, "mail", f"{system.target}?prefix=typo", {"processed", "cancelled"})
+
+
+@pytest.fixture
+def on_dramatiq(redis_server):
+    system = Dramatiq(redis_server)
+    system.python(f"for n in range({PENDING}): note.send(f'item{{n}}')")
+    system.silence_all(60)
+    return System(system.target, "mail", f"{system.target}?prefix=typo", {"processed", "cancelled"})
+
+
 @pytest.fixture
 def on_swarm(swarm):
     for number in range(PENDING):
@@ -104,6 +120,8 @@ def on_spirion(spirion):
         "bunqueue",
         "rq",
         "celery",
+        "sidekiq",
+        "dramatiq",
         "bullmq",
         "rabbitmq",
         "swarm",

@@ -42,12 +42,18 @@ class RedisServer:
         self.process.kill()
         self.process.wait()
 
+    def reader(self, target, keys="*"):
+        """The target, for a user who has only what the docs say that watching needs."""
+        rules = f"on nopass ~{keys} +@read -keys +time +select"
+        self.client.execute_command("ACL", "SETUSER", "reader", *rules.split())
+        return target.replace("://", "://reader@")
+
     def _is_up(self):
         with suppress(redis.ConnectionError):
             return self.client.ping()
 
 
-def _pip_installed(requirement):
+def pip_installed(requirement):
     pip = [sys.executable, "-m", "pip", "install", "--no-deps", "--target", ".", requirement]
     return installed(requirement.partition("=")[0], pip)
 
@@ -58,8 +64,8 @@ class Rq:
     def __init__(self, server, version=rq.VERSION, packages=(), **environment):
         paths = [ROOT]
         if version != rq.VERSION:
-            paths.append(_pip_installed(f"rq=={version}"))
-        paths += map(_pip_installed, packages)
+            paths.append(pip_installed(f"rq=={version}"))
+        paths += map(pip_installed, packages)
         self.version = version
         self._url = server.url
         self._environment = os.environ | environment | {"PYTHONPATH": os.pathsep.join(map(str, paths))}

@@ -7,6 +7,7 @@ from msgspec.structs import asdict, astuple, replace
 from qtop.config import AlertSettings
 from qtop.health.alerts import queue_alerts, target_alerts
 from qtop.health.rates import set_rates
+from qtop.health.totals import bound_successes, with_rate
 from qtop.health.verdicts import diagnose, has_stopped_dying, retrying, slowness
 from qtop.health.workers import set_workers
 from qtop.model import RULES, VERDICTS, Alert, JudgedQueue, JudgedSnapshot, Snapshot, total
@@ -22,6 +23,9 @@ def judge(facts: Snapshot, limits: AlertSettings) -> JudgedSnapshot:
     """Add verdicts and alerts, each worst first."""
     queues = [JudgedQueue(*astuple(queue)) for queue in facts.queues]
     set_workers(queues, facts)
+    if facts.totals:
+        facts = replace(facts, totals=with_rate(facts.totals))
+        bound_successes(queues, facts.totals)
     alerts = [*facts.alerts, *target_alerts(facts, limits)]
     for queue in queues:
         set_rates(queue)
@@ -71,6 +75,12 @@ def needs_second_poll(snapshot: JudgedSnapshot) -> bool:
     )
 
 
+def wait_for_totals_s(snapshot: Snapshot) -> float:
+    """How much later a second poll must come to show failures that leave no job. 0 if none is needed."""
+    totals = snapshot.totals
+    return totals.lag_s if totals and totals.may_hide_failures and totals.recent is None else 0
+
+
 def _without(rules: Collection[str], alerts: list[Alert], snapshot: Snapshot) -> list[Alert]:
     """A missing store cannot be ignored, any more than an unreachable one."""
     return [alert for alert in alerts if alert.rule not in rules] if snapshot.store_exists else alerts
@@ -114,6 +124,9 @@ def _progress(snapshot: JudgedSnapshot) -> str:
     parts = [] if snapshot.summary.active is None else [plural(snapshot.summary.active, "worker")]
     pending = total([queue.pending for queue in snapshot.queues])
     parts.append(f"{pending:,} pending" if pending else "nothing waiting")
-    if finishing := sum(queue.rate_out or 0 for queue in snapshot.queues):
+    rates = [each.rate_out or 0 for each in ([snapshot.totals] if snapshot.totals else snapshot.queues)]
+    if finishing := sum(rates):
         parts.append(f"finishing {rate(finishing)}")
+    if wait_for_totals_s(snapshot):
+        parts.append("not yet seen whether jobs fail")
     return ", ".join(parts)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from qtop.config import AlertSettings
+from qtop.health.totals import overall_surge
 from qtop.health.verdicts import backlog, dead_jobs, failure_surge, hold, overdue, slowness, unserved_due_jobs
 from qtop.model import Alert, JudgedQueue, Rule, Snapshot, Verdict, least
 from qtop.text import duration, plural
@@ -13,11 +14,15 @@ _CAUSES_OF_WAITING: tuple[Verdict, ...] = "paused", "no_workers", "saturated"
 
 def target_alerts(snapshot: Snapshot, limits: AlertSettings) -> Iterator[Alert]:
     active, stale = snapshot.summary.active, snapshot.summary.stale
+    if active and limits.min_workers:
+        active -= sum(worker.condition == "quiet" for worker in snapshot.workers or ())
     if active is not None and active < limits.min_workers:
         yield _alert("no_workers", None, f"{plural(active, 'live worker')}, minimum {limits.min_workers}")
     if stale is not None and stale >= limits.stale_workers:
         silences = [each.last_seen_s or 0 for each in snapshot.workers or () if each.status == "stale"]
         yield _alert("stale_workers", None, plural(stale, "stale worker"), max(silences, default=None))
+    if snapshot.totals and (surge := overall_surge(snapshot.totals, limits)):
+        yield _alert("failure_rate", None, surge)
 
 
 def queue_alerts(queue: JudgedQueue, findings: dict[Verdict, str], limits: AlertSettings) -> list[Alert]:

@@ -6,7 +6,7 @@ from itertools import pairwise
 from msgspec import Struct
 from msgspec.structs import asdict, replace
 
-from qtop.model import Activity, Alert, JudgedSnapshot, Queue, Snapshot, least
+from qtop.model import ALL_QUEUES, Activity, Alert, JudgedSnapshot, Queue, RunningJob, Snapshot, Totals, least
 from qtop.text import LONGEST_DURATION_S, timestamp
 
 _KEPT_SAMPLES = 64
@@ -52,14 +52,22 @@ class Onset(Struct):
 class RecentPolls(Struct):
     queues: dict[str, QueuePolls] = {}
     firing: dict[str, Onset] = {}
+    held_since: dict[str, float] = {}  # By id, for jobs whose source cannot say when they were fetched.
 
     def with_activity(self, snapshot: Snapshot, now: float) -> Snapshot:
         """The snapshot with the activity that its source left unknown."""
-        return replace(snapshot, queues=[self._with_activity(queue, now) for queue in snapshot.queues])
+        for job in _held_jobs(snapshot):
+            job.running_s = round(max(0, now - self.held_since.get(str(job.id), now)), 3)
+        queues = [self._with_activity(queue, now) for queue in snapshot.queues]
+        return replace(
+            snapshot, queues=queues, totals=snapshot.totals and self._with_recent(snapshot.totals, now)
+        )
 
     def record(self, snapshot: JudgedSnapshot, now: float) -> None:
         """Remember a judged snapshot, and date its alerts."""
-        self.queues = {queue.name: self._extended(queue, now) for queue in snapshot.queues}
+        queues = [*snapshot.queues, *([_as_queue(snapshot.totals)] if snapshot.totals else [])]
+        self.queues = {queue.name: self._extended(queue, now) for queue in queues}
+        self.held_since = {str(job.id): now - job.running_s for job in _held_jobs(snapshot)}
         self.firing = {_key(a): self.firing.get(_key(a)) or _onset(a, snapshot, now) for a in snapshot.alerts}
         for alert in snapshot.alerts:
             if alert.since is None:
@@ -99,6 +107,14 @@ class RecentPolls(Struct):
             workers_gone_s=_age(past.workers_gone_at, now),
         )
 
+    def _with_recent(self, totals: Totals, now: float) -> Totals:
+        """Less time than their lag says nothing: it may hold no report, or one that covers more."""
+        samples = self._extended(_as_queue(totals), now).samples
+        recent = totals.recent or _activity(
+            [s for s in samples if now - s.at <= _LONGEST_RECENT_GAP_S], _RECENT_S
+        )
+        return replace(totals, recent=recent if recent.window_s >= totals.lag_s else None)
+
     def _extended(self, queue: Queue, now: float) -> QueuePolls:
         sample, past = _sample(queue, now), self._recalled(queue, now)
         if past is None:
@@ -115,6 +131,15 @@ class RecentPolls(Struct):
             worked_at=now if worked and is_recent else past.worked_at,
             workers_gone_at=now if last.workers else past.workers_gone_at,
         )
+
+
+def _as_queue(totals: Totals) -> Queue:
+    return Queue(ALL_QUEUES, processed_total=totals.processed, failed_total=totals.failed)
+
+
+def _held_jobs(snapshot: Snapshot) -> list[RunningJob]:
+    groups = [*(queue.running for queue in snapshot.queues), *(each.jobs for each in snapshot.workers or ())]
+    return [job for jobs in groups if jobs for job in jobs if job.held_at_most_s is not None]
 
 
 def _age(at: float | None, now: float) -> float | None:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from qtop.config import AlertSettings
-from qtop.model import Activity, FailureGroup, JudgedQueue, Verdict, least
+from qtop.model import Activity, FailureGroup, JudgedQueue, RunningJob, Verdict, least
 from qtop.text import cut, duration, plural, rate
 
 # A backlog younger than this is a busy moment, not saturation.
@@ -57,6 +57,10 @@ def retrying(queue: JudgedQueue) -> int:
     return max(queue.failed or 0, top.count - top.dead if top else 0)
 
 
+def fails_often(recent: Activity, limits: AlertSettings) -> bool:
+    return (recent.failed or 0) * 60 / max(60, recent.window_s) >= limits.failure_rate
+
+
 def failure_surge(queue: JudgedQueue, limits: AlertSettings) -> str | None:
     recent = queue.recent
     if recent is None:
@@ -64,11 +68,12 @@ def failure_surge(queue: JudgedQueue, limits: AlertSettings) -> str | None:
     if queue.dead == queue.failed == retrying(queue) == 0 and queue.latest and not queue.latest.failed:
         return None  # It is over, and has been cleared up.
     failed = recent.failed or 0
-    if failed * 60 / max(60, recent.window_s) < limits.failure_rate:
+    if not fails_often(recent, limits):
         return _nothing_succeeds(queue, recent, limits)
     when_and_why = f"in {duration(recent.window_s)}{_cause(queue.top_failure)}"
     if recent.processed is None:
-        return f"{plural(failed, 'new failure')} {when_and_why}"
+        is_slight = failed / (failed + (queue.processed_at_most or 0)) < limits.failure_share
+        return None if is_slight or queue.awaits_totals else f"{plural(failed, 'new failure')} {when_and_why}"
     share = failed / (failed + recent.processed)
     if share < limits.failure_share:
         return None
@@ -120,13 +125,17 @@ def unserved_due_jobs(queue: JudgedQueue, limits: AlertSettings) -> str | None:
     if queue.paused:
         return None
     if queue.workers == 0 and queue.pending:
-        return f"no workers, {backlog(queue)}"
+        return f"no workers{_but_quiet(queue)}, {backlog(queue)}"
     if queue.workers == 0 and queue.scheduled and queue.oldest_wait_s:
-        return f"no workers, and {overdue(queue)}"
+        return f"no workers{_but_quiet(queue)}, and {overdue(queue)}"
     for share in queue.tasks or ():
         if share.served is False and share.pending:
             return f"no worker knows task '{share.task}', {share.pending:,} pending"
     return None
+
+
+def _but_quiet(queue: JudgedQueue) -> str:
+    return f" but {plural(queue.quiet_workers, 'quiet one')}" if queue.quiet_workers else ""
 
 
 def _unserved_future_jobs(queue: JudgedQueue, limits: AlertSettings) -> str | None:
@@ -172,11 +181,19 @@ def _stuck(queue: JudgedQueue, limits: AlertSettings) -> str | None:
     for job in queue.running:
         if job.orphaned and queue.workers != 0:  # With none, `no_workers` says so.
             return f"stuck: job {job.id} ({job.task}) was left running by a lost worker"
-        limit = limits.stuck if job.warn_after_s is None else job.warn_after_s
+        limit = _limit_s(job, limits)
         if job.running_s > limit:
-            ran = duration(job.running_s)
-            return f"stuck: job {job.id} ({job.task}) has run {ran}, expected under {duration(limit)}"
+            return f"stuck: {_has_run(job)}, expected under {duration(limit)}"
     return None
+
+
+def _limit_s(job: RunningJob, limits: AlertSettings) -> float:
+    return limits.stuck if job.warn_after_s is None else job.warn_after_s
+
+
+def _has_run(job: RunningJob) -> str:
+    verb = "run" if job.held_at_most_s is None else "been with its worker for at least"
+    return f"job {job.id} ({job.task}) has {verb} {duration(job.running_s)}"
 
 
 def _failing(queue: JudgedQueue, limits: AlertSettings) -> str | None:
@@ -215,12 +232,18 @@ def _unknown(queue: JudgedQueue, limits: AlertSettings) -> str | None:
         if queue.unchanged_s is None:
             return f"{backlog(queue)}{hold(queue)}; not yet seen whether jobs start"
         return f"{backlog(queue)}{hold(queue)}; no job seen to start in {duration(queue.unchanged_s)}"
-    if queue.processing and queue.workers == 0 and not _has_unlisted_worker(queue, limits):
+    has_other_workers = queue.quiet_workers or _has_unlisted_worker(queue, limits)
+    if queue.processing and queue.workers == 0 and not has_other_workers:
         return f"{queue.processing:,} processing, but no live worker is listed"
-    if queue.processing and queue.running is None and moved_s is None:
+    may_be_stuck = queue.running is None or any(
+        (job.held_at_most_s or 0) > _limit_s(job, limits) for job in queue.running
+    )
+    if queue.processing and may_be_stuck and moved_s is None:
         return f"{queue.processing:,} processing; not yet seen whether they move"
     if queue.failed and queue.recent is None:
         return f"{queue.failed:,} failed; not yet seen whether failures grow"
+    if queue.awaits_totals and queue.recent and fails_often(queue.recent, limits):
+        return f"{plural(queue.recent.failed or 0, 'new failure')}; not yet seen how many jobs succeed"
     return None
 
 
@@ -242,7 +265,7 @@ def _all_is_well(queue: JudgedQueue, limits: AlertSettings) -> str:
         parts.append(f"finishing {rate(queue.rate_out)}")
     longest = max(queue.running or (), key=lambda job: job.running_s, default=None)
     if longest and longest.running_s >= _LONG_RUN_S:
-        parts.append(f"job {longest.id} ({longest.task}) has run {duration(longest.running_s)}")
+        parts.append(_has_run(longest))
     if waiting := retrying(queue):
         parts.append(f"{waiting:,} awaiting retry{_cause(queue.top_failure)}")
     return ", ".join(parts)

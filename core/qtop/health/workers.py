@@ -13,8 +13,12 @@ _CLOCK_SLACK_S = 1
 
 def set_workers(queues: Sequence[JudgedQueue], snapshot: Snapshot) -> None:
     """Fill in what the source left for its worker rows to tell."""
-    if snapshot.workers is not None and snapshot.workers_name_queues:
-        _count_workers(queues, [worker for worker in snapshot.workers if worker.status == "active"])
+    if snapshot.workers is not None:
+        if snapshot.workers_name_queues:
+            _count_workers(queues, [worker for worker in snapshot.workers if worker.condition == "active"])
+        quiet = _per_queue([worker for worker in snapshot.workers if worker.condition == "quiet"])
+        for queue in queues:
+            queue.quiet_workers = quiet.get(queue.name)
     unserved = [queue for queue in queues if queue.workers == 0]
     if unserved and not snapshot.only_listed_workers:
         stale = [worker for worker in snapshot.workers or () if worker.status == "stale"]

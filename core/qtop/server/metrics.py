@@ -7,7 +7,7 @@ from prometheus_client import Metric, generate_latest
 from prometheus_client.registry import Collector
 
 from qtop.errors import QtopError
-from qtop.model import STATES, JudgedSnapshot, Queue
+from qtop.model import ALL_QUEUES, STATES, JudgedSnapshot, Queue
 from qtop.server.reply import Reply
 from qtop.server.request import ApiRequest
 
@@ -34,8 +34,9 @@ def _exposition(snapshot: JudgedSnapshot) -> Reply:
 def _metrics(snapshot: JudgedSnapshot) -> Iterator[Metric]:
     summary, queues, alerts = snapshot.summary, snapshot.queues, snapshot.alerts
 
-    def per_queue(name: str, meaning: str, *, field: str) -> Metric:
-        return _metric(name, meaning, (Sample({"queue": each.name}, getattr(each, field)) for each in queues))
+    def per_queue(name: str, meaning: str, *, field: str, together: int | None = None) -> Metric:
+        samples = [Sample({"queue": each.name}, getattr(each, field)) for each in queues]
+        return _metric(name, meaning, [*samples, Sample({"queue": ALL_QUEUES}, together)])
 
     yield _metric("up", _UP, [Sample({}, 1)])
     by_status = [Sample({"status": "active"}, summary.active), Sample({"status": "stale"}, summary.stale)]
@@ -49,8 +50,15 @@ def _metrics(snapshot: JudgedSnapshot) -> Iterator[Metric]:
     yield per_queue("queue_paused", "Whether the queue is paused.", field="paused")
     yield per_queue("queue_workers", "Live workers that serve the queue.", field="workers")
     yield per_queue("jobs_enqueued_total", "Jobs ever added.", field="enqueued_total")
-    yield per_queue("jobs_processed_total", "Jobs ever finished.", field="processed_total")
-    yield per_queue("attempts_failed_total", "Attempts that ever failed.", field="failed_total")
+    processed, failed = (
+        (snapshot.totals.processed, snapshot.totals.failed) if snapshot.totals else (None, None)
+    )
+    yield per_queue(
+        "jobs_processed_total", "Jobs ever finished.", field="processed_total", together=processed
+    )
+    yield per_queue(
+        "attempts_failed_total", "Attempts that ever failed.", field="failed_total", together=failed
+    )
     verdicts = (Sample({"queue": queue.name, "verdict": queue.verdict}, 1) for queue in queues)
     yield _metric("queue_verdict", "1 for each queue's verdict.", verdicts)
     severities = [alert.severity for alert in alerts]

@@ -65,6 +65,20 @@ SOURCES = [
         extra="redis",
     ),
     SourceEntry(
+        "Sidekiq",
+        "qtop.sources.systems.sidekiq",
+        "sidekiq+redis://host:6379/0",
+        schemes=redis_schemes("sidekiq"),
+        extra="redis",
+    ),
+    SourceEntry(
+        "Dramatiq",
+        "qtop.sources.systems.dramatiq",
+        "dramatiq+redis://host:6379/0",
+        schemes=redis_schemes("dramatiq"),
+        extra="redis",
+    ),
+    SourceEntry(
         "bunqueue", "qtop.sources.systems.bunqueue", "http(s)://host:6790", detected_at=("http", "https")
     ),
     SourceEntry(

@@ -22,7 +22,10 @@ _COMMANDS: dict[str, dict[str, tuple[str, ...]]] = {
     },
     "Act": {
         "requests": ("queue", "schedule", "unqueue", "unschedule"),
-        "actions": ("retry", "run-now", "cancel", "discard", "pause", "resume", "unregister", "start-worker"),
+        "actions": (
+            *("retry", "run-now", "cancel", "discard", "pause", "resume"),
+            *("quiet", "unregister", "start-worker"),
+        ),
     },
     "Run": {"work": ("work", "run", "backup", "migrate"), "serve": ("serve",)},
     "Set up": {"setup": ("config", "completion", "help")},

@@ -7,7 +7,7 @@ import click
 
 from qtop.actions import Plan
 from qtop.errors import BadInput, NotFound, Refused
-from qtop.model import JobFilter
+from qtop.model import JobFilter, Worker
 from qtop.monitor import Monitor
 from qtop.text import clean, cut
 from qtop_tui.cli.options import dry_run, job_filters, stacked, with_monitor, yes
@@ -71,16 +71,38 @@ def unregister(monitor: Monitor, worker_id: str | None, stale: bool, yes: bool, 
         raise click.UsageError("Give either a worker's id, or --stale")
     monitor.permitted("unregister")
     workers = monitor.poll().workers or []
-    chosen = [each for each in workers if (each.status == "stale" if stale else each.id == worker_id)]
-    if not chosen and worker_id is not None:
-        named = [each.id for each in workers if each.name == worker_id]
-        hint = f" That is a name; its id is '{named[0]}'." if len(named) == 1 else " See: qtop workers"
-        raise NotFound(f"No worker has the id '{cut(worker_id, 200)}'.{hint}")
+    chosen = (
+        [each for each in workers if each.status == "stale"]
+        if worker_id is None
+        else [_worker(workers, worker_id)]
+    )
     if not chosen:
         click.echo("No worker is stale.")
         return 0
-    plan = monitor.plan("unregister", [each.id for each in chosen], f"{chosen[0].name} ({chosen[0].id})")
-    return _carry_out(monitor, plan, yes, dry_run)
+    return _carry_out(monitor, _plan_for(monitor, "unregister", chosen), yes, dry_run)
+
+
+@click.command()
+@click.argument("worker_ids", metavar="ID...", nargs=-1, required=True)
+@_acting
+def quiet(monitor: Monitor, worker_ids: tuple[str, ...], yes: bool, dry_run: bool) -> int:
+    """Have workers finish their jobs and take no more."""
+    monitor.permitted("quiet")
+    workers = monitor.poll().workers or []
+    chosen = [_worker(workers, each) for each in worker_ids]
+    return _carry_out(monitor, _plan_for(monitor, "quiet", chosen), yes, dry_run)
+
+
+def _worker(workers: list[Worker], worker_id: str) -> Worker:
+    if found := next((each for each in workers if each.id == worker_id), None):
+        return found
+    named = [each.id for each in workers if each.name == worker_id]
+    hint = f" That is a name; its id is '{named[0]}'." if len(named) == 1 else " See: qtop workers"
+    raise NotFound(f"No worker has the id '{cut(worker_id, 200)}'.{hint}")
+
+
+def _plan_for(monitor: Monitor, action: str, workers: list[Worker]) -> Plan:
+    return monitor.plan(action, [each.id for each in workers], f"{workers[0].name} ({workers[0].id})")
 
 
 @click.command()

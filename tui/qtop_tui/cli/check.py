@@ -11,7 +11,7 @@ import click
 
 from qtop.config import load_settings
 from qtop.errors import BadInput, QtopError, Unsupported, suggestion
-from qtop.health import lacking_evidence, narrow, needs_second_poll
+from qtop.health import lacking_evidence, narrow, needs_second_poll, wait_for_totals_s
 from qtop.masking import mask_url
 from qtop.model import RULES
 from qtop.monitor import Monitor
@@ -122,7 +122,10 @@ def _poll(monitor: Monitor, deadline: float) -> Result:
     snapshot = monitor.poll()
     took_s, left_s = time.monotonic() - began, deadline - time.monotonic()
     has_time = took_s < left_s * _SECOND_POLL_SHARE
-    if has_time and not monitor.source.keeps_history and needs_second_poll(snapshot):
+    if 0 < (lag_s := wait_for_totals_s(snapshot)) < left_s * (1 - _SECOND_POLL_SHARE) and has_time:
+        time.sleep(lag_s)
+        snapshot = monitor.poll()
+    elif has_time and not monitor.source.keeps_history and needs_second_poll(snapshot):
         time.sleep(min(_SECOND_POLL_AFTER_S, left_s * _SECOND_POLL_SHARE))
         snapshot = monitor.poll()
     return Result(snapshot.status, snapshot.message, snapshot, monitor.settings.alerts)
@@ -147,3 +150,8 @@ def _conclude(results: Sequence[Result], queues: Sequence[str], ignore: Sequence
             result.status, result.message, result.doubt = "unknown", result.doubt, None
         elif unknown := lacking_evidence(snapshot, [*ignore, *result.limits.ignore]):
             result.status, result.message = "unknown", f"{unknown.name}: {unknown.evidence}"
+        elif wait_for_totals_s(snapshot) and "failure_rate" not in [*ignore, *result.limits.ignore]:
+            result.status, result.message = (
+                "unknown",
+                "not yet seen whether jobs fail; allow a longer --timeout",
+            )

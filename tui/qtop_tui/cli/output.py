@@ -17,7 +17,7 @@ _UNSAFE = r"[\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069]"
 _WIDEST_INNER_CELL = 60
 _COLOURS = {
     **dict.fromkeys(("active", "ok", "processed"), "green"),
-    **dict.fromkeys(("stale", "warning", "failed", "paused", "stuck", "saturated"), "yellow"),
+    **dict.fromkeys(("stale", "quiet", "warning", "failed", "paused", "stuck", "saturated"), "yellow"),
     **dict.fromkeys(("critical", "dead", "no_workers", "not_consuming", "failing"), "red"),
 }
 

@@ -45,7 +45,7 @@ def print_workers(snapshot: JudgedSnapshot) -> None:
     columns = [
         _text("Worker", "name"),
         _text("Id", "id"),
-        _text("Status", "status", is_state=True),
+        _text("Status", "condition", is_state=True),
         _count("Active", "active_jobs"),
         _count("Processed", "processed"),
         _count("Failed", "failed"),

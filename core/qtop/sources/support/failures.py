@@ -13,6 +13,7 @@ from qtop.errors import TooLarge
 from qtop.masking import mask_job
 from qtop.model import FailureGroup, Job, Queue, least
 from qtop.sources.support.job_ranges import JobRange
+from qtop.sources.support.job_times import failed_ago_s
 
 _QUICK_GROUPING_S = 0.5
 _KEPT_TIMES_AS_LONG = 10
@@ -127,7 +128,7 @@ class Alike(NamedTuple):
 
 def group_by_cause(jobs: Iterable[Job]) -> list[FailureGroup]:
     """Largest first."""
-    return group_alike(Alike(job, 1, job.age_s, job.age_s) for job in jobs)
+    return group_alike(Alike(job, 1, failed_ago_s(job), failed_ago_s(job)) for job in jobs)
 
 
 def group_alike(sets: Iterable[Alike]) -> list[FailureGroup]:

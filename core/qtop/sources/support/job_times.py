@@ -1,6 +1,7 @@
 """The ages of jobs, and what they tell of their queue."""
 
 from collections.abc import Iterable, Sequence
+from datetime import datetime
 from heapq import nlargest
 from math import inf
 
@@ -21,7 +22,7 @@ def dated(
 ) -> Job:
     """Fill in a job's times and ages. Those left over from an earlier attempt are dropped."""
     if job.state in ("scheduled", "pending", "failed"):
-        started = ended = None
+        started, ended = None, ended if job.state == "failed" else None
         job.age_s = None if due is None else round(now - due, 3)
     elif job.state == "processing":
         ended = None
@@ -33,6 +34,14 @@ def dated(
         parsing.iso, (created, due, started, ended)
     )
     return job
+
+
+def failed_ago_s(job: Job) -> float | None:
+    """The age of a job that awaits a retry counts from when that is due, not from its failure."""
+    if job.state != "failed" or job.age_s is None or not (job.due_at and job.ended_at):
+        return job.age_s
+    backoff = datetime.fromisoformat(job.due_at) - datetime.fromisoformat(job.ended_at)
+    return max(0, round(job.age_s + backoff.total_seconds(), 3))
 
 
 def longest_wait(jobs: Iterable[Job | None]) -> float | None:

@@ -4,18 +4,20 @@ import re
 import time
 from abc import abstractmethod
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Container, Iterator, Sequence
+from contextlib import suppress
 from functools import cached_property
 
 from msgspec import Struct
 
-from qtop.errors import BadInput
+from qtop.errors import BadInput, NotFound, Refused
 from qtop.job_filters import fits_terms
 from qtop.masking import search_finds
 from qtop.model import FailureGroup, Job, JobFilter, JobPage, State
 from qtop.sources.base import Source
 from qtop.sources.support.failures import AllFailures, cause_of_job
 from qtop.sources.support.job_ranges import BATCH, JobRange
+from qtop.text import cut
 
 LIST_ORDER: tuple[State, ...] = (
     "processing",
@@ -59,6 +61,12 @@ class ListingSource(Source):
         if "failures" not in self.capabilities().abilities:
             return super().failures()
         return self._all_failures.groups()
+
+    def refuse_lone_job(self, ids: Sequence[str], states: Container[State], reason: str) -> None:
+        """For an action that applies to fewer states here than it does elsewhere."""
+        with suppress(NotFound):
+            if len(ids) == 1 and (job := self.job(ids[0])).state in states:
+                raise Refused(f"Job {cut(ids[0], 200)} is {job.state}. {reason}")
 
     @cached_property
     def _all_failures(self) -> AllFailures:

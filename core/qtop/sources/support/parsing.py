@@ -64,6 +64,11 @@ def moment(value: Any, per_second: int = 1) -> float | None:
     return parsed / per_second if parsed and parsed / per_second < _YEAR_10000 else None
 
 
+def redis_time(reply: list[str]) -> float:
+    """Epoch seconds, from the reply to TIME."""
+    return int(reply[0]) + int(reply[1]) / 1e6
+
+
 def iso(epoch_s: float | None) -> str | None:
     return None if epoch_s is None else timestamp(epoch_s)
 

@@ -15,7 +15,7 @@ from qtop.sources.support.redis_urls import RedisUrl
 from qtop.targets import Target
 from qtop.text import cut
 
-Command = tuple[str | int | float, ...]
+Command = tuple[str | bytes | int | float, ...]
 Key = TypeVar("Key", bound=Hashable)
 
 _COMMANDS_PER_TRIP = 2000

@@ -1,4 +1,4 @@
-"""Evidence of failing from systems that keep a job which awaits a retry among their scheduled jobs."""
+"""Evidence of failing, from a sample of the jobs that await a retry."""
 
 from msgspec import Struct
 
@@ -31,3 +31,13 @@ def add_retry_evidence(queue: Queue, retries: Retries) -> None:
         # With no worker listed, a failure from before the backlog may be that of one that has left.
         if queue.workers or min(ages_s) <= (queue.oldest_wait_s or 0):
             queue.last_end_s = least(queue.last_end_s, *ages_s)
+
+
+def name_top_retry(queue: Queue, failed: list[Job]) -> None:
+    """Their commonest cause leads, unless that of the dead jobs is newer. Call it once that is filled in."""
+    top, dead = next(iter(group_by_cause(failed)), None), queue.top_failure
+    if top is None or (dead and (dead.last_seen_s or 0) < (top.last_seen_s or 0)):
+        return
+    if len(failed) < (queue.failed or 0):
+        top.first_seen_s = None
+    queue.top_dead, queue.top_failure = dead, top

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 
-from qtop.model import Activity, JudgedSnapshot, total
+from qtop.model import ALL_QUEUES, Activity, JudgedSnapshot, total
 from qtop.stores.database import Operations, Transaction, reads, writes
 from qtop.stores.history import alerts
 from qtop.stores.history.periods import (
@@ -66,9 +66,12 @@ def _add_activity(tx: Transaction, activity: Mapping[str, Activity], previous_at
     for name in COUNTS:
         setattr(whole, name, total([getattr(each, name) for each in activity.values()]))
     idle = _share(whole, 0, 0)
+    if together := activity.get(ALL_QUEUES):
+        whole = Figures(together.enqueued, together.processed, together.failed)
     counts = {
         series_of(name): Figures(each.enqueued, each.processed, each.failed)
         for name, each in activity.items()
+        if name != ALL_QUEUES
     }
     counts = {series: each for series, each in counts.items() if each != idle} | {WHOLE: whole, IDLE: idle}
     changes: Changes = defaultdict(Figures)

@@ -169,7 +169,9 @@ class QueuesView(View[JudgedQueue]):
         if latest and self.app.size.width >= _RATE_CARDS_FIT:
             queues = latest.snapshot.queues
             cards.append(Card("In", _total_rate(queues, "rate_in"), trend=partial(trend, IN)))
-            cards.append(Card("Out", _total_rate(queues, "rate_out"), trend=partial(trend, OUT)))
+            totals = latest.snapshot.totals
+            out = format.speed(totals.rate_out) if totals else _total_rate(queues, "rate_out")
+            cards.append(Card("Out", out, trend=partial(trend, OUT)))
         return [card for card in cards if latest is None or card.value != format.UNKNOWN]
 
     def _spark_column(self, figure: Figure, optional: int) -> Column[JudgedQueue]:
@@ -201,6 +203,7 @@ def _counts(queue: JudgedQueue) -> dict[str, str]:
     by_state = {state: getattr(queue, state) for state in STATES} | queue.other_states
     jobs = ", ".join(f"{number:,} {format.text(state)}" for state, number in by_state.items() if number)
     workers = {"live": queue.workers, "idle": queue.idle_workers if queue.workers != 0 else None}
+    workers["quiet"] = queue.quiet_workers
     counts = {
         "Jobs": jobs or ("" if queue.pending is None else "none"),
         "Workers": ", ".join(f"{number:,} {kind}" for kind, number in workers.items() if number is not None),

@@ -20,6 +20,7 @@ from qtop_tui.console.widgets.columns import Column, Order, cell, count_column
 from qtop_tui.console.widgets.details import DetailsContent
 
 _UNREGISTER = Key("u", "act('unregister')", "unregister", "Unregister the worker", needs="unregister")
+_QUIET = Key("Q", "act('quiet')", "quiet", "Have the worker take no more jobs", needs="quiet")
 _CLEAR_STALE = Key("U", "clear_stale", "clear stale", "Unregister every stale worker", needs="unregister")
 _OUTPUT = replace(OUTPUT, help="Read its running job's output")
 _WIDE_TERMINAL = 130
@@ -27,7 +28,7 @@ _ENGINES = ("sqlite", "postgres")
 
 
 def _status(worker: Worker) -> Line:
-    return [badge(f"{worker.status:<6}", "ok" if worker.status == "active" else "warning")]
+    return [badge(f"{worker.condition:<6}", "ok" if worker.condition == "active" else "warning")]
 
 
 def _actions(worker: Worker) -> Line:
@@ -59,11 +60,12 @@ class WorkersView(View[Worker]):
         SORT,
         Key("enter", "open", "details", "Show or hide the details"),
         _OUTPUT,
+        _QUIET,
         _UNREGISTER,
         _CLEAR_STALE,
         *START_KEYS,
     )
-    BINDINGS: ClassVar[list[BindingType]] = bindings([_UNREGISTER, _CLEAR_STALE, *START_KEYS])
+    BINDINGS: ClassVar[list[BindingType]] = bindings([_QUIET, _UNREGISTER, _CLEAR_STALE, *START_KEYS])
 
     def __init__(self, poller: Poller) -> None:
         super().__init__(poller)
@@ -73,7 +75,9 @@ class WorkersView(View[Worker]):
             Column("Job", _job, shrinks_to=12),
             Column("For", self._for, lambda w: (job := _longest_job(w)) and job.running_s, numeric=True),
         ]
-        self._by_status: Column[Worker] = Column("Status", _status, lambda w: w.status == "active")
+        self._by_status: Column[Worker] = Column(
+            "Status", _status, lambda w: (w.status == "active", not w.quiet)
+        )
         self._columns: list[Column[Worker]] = [
             Column(
                 "Worker",
@@ -116,7 +120,7 @@ class WorkersView(View[Worker]):
 
     def searchable(self, row: Worker) -> str:
         tasks = " ".join([job.task for job in row.jobs]) if row.jobs else ""
-        return f"{row.name} {row.id} {row.status} {row.hostname or ''} {' '.join(row.queues)} {tasks}"
+        return f"{row.name} {row.id} {row.condition} {row.hostname or ''} {' '.join(row.queues)} {tasks}"
 
     def cards(self) -> list[Card]:
         summary = self.poller.latest.snapshot.summary if self.poller.latest else Summary()
@@ -132,7 +136,7 @@ class WorkersView(View[Worker]):
         facts = {
             **({"Id": format.text(row.id)} if row.id != row.name else {}),
             "Queues": format.names(row.queues),
-            "Status": row.status,
+            "Status": row.condition,
             "Host": format.text(row.hostname),
             "PID": format.text(row.pid),
             "Concurrency": format.count(row.concurrency),
@@ -180,10 +184,12 @@ class WorkersView(View[Worker]):
 
     def selection(self, row: Worker) -> Selection:
         which = "It is" if row.id == row.name else f"{row.id}:"
-        return Selection([row.id], row.name, f"{which} {row.status}, last seen {self.ago(row.last_seen_s)}")
+        return Selection(
+            [row.id], row.name, f"{which} {row.condition}, last seen {self.ago(row.last_seen_s)}"
+        )
 
     def name_of(self, row: Worker) -> str:
-        return f"{row.name}  {row.status}{'' if row.id == row.name else f'  {row.id}'}"
+        return f"{row.name}  {row.condition}{'' if row.id == row.name else f'  {row.id}'}"
 
     async def action_output(self) -> None:
         worker = self.table.selected

@@ -4,6 +4,7 @@ from datetime import datetime
 
 from msgspec import Struct
 
+from qtop.sources.support import parsing
 from qtop.sources.support.redis import Redis
 
 
@@ -57,7 +58,7 @@ class Overview(Struct):
 
 
 def read_overview(redis: Redis, keys: Keys) -> Overview:
-    (seconds, microseconds), suspended, queues, workers, rate_limits, scheduled = redis.run(
+    clock, suspended, queues, workers, rate_limits, scheduled = redis.run(
         [
             ("TIME",),
             ("EXISTS", f"{keys.prefix}:suspended"),
@@ -68,7 +69,7 @@ def read_overview(redis: Redis, keys: Keys) -> Overview:
         ]
     )
     return Overview(
-        now=int(seconds) + int(microseconds) / 1e6,
+        now=parsing.redis_time(clock),
         is_suspended=bool(suspended),
         queues=sorted(key.removeprefix(keys.queue("")) for key in queues or ()),
         workers=sorted(workers or ()),

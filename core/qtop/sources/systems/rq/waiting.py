@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from qtop.sources.support import parsing
 from qtop.sources.support.redis import Command, Redis
+from qtop.sources.support.samples import scaled
 from qtop.sources.systems.rq.keys import Keys, epoch
 from qtop.sources.systems.rq.registries import Registry
 
@@ -73,11 +74,8 @@ def read_shares(redis: Redis, keys: Keys, sizes: Mapping[Registry, int]) -> list
     for registry, scores in due.items():
         first_due = dict(zip(reversed(origins[registry]), reversed(scores.values()), strict=True))
         scale = sizes[registry] / len(scores) if scores and sizes[registry] > _WHOLE_SHARED_SET else 1
-        counted = 0  # Rounding the running total keeps the sum exact.
-        for queue, found in Counter(filter(None, origins[registry])).items():
-            jobs = round((counted + found) * scale) - round(counted * scale)
+        for queue, jobs in scaled(Counter(filter(None, origins[registry])), scale).items():
             shares.append(Share(queue, registry, jobs, parsing.moment(first_due[queue])))
-            counted += found
     return shares
 
 

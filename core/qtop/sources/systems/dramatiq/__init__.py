@@ -1,0 +1,118 @@
+"""Dramatiq 1 and 2, read from its Redis keys. Not through its broker class: even a size query writes."""
+
+import threading
+from collections.abc import Sequence
+
+from qtop.config import Settings
+from qtop.errors import NotFound, Unavailable
+from qtop.model import Alert, Capabilities, Job, Snapshot, Summary
+from qtop.sources.support.failures import TopFailures
+from qtop.sources.support.job_ranges import JobRange
+from qtop.sources.support.paging import ListingSource
+from qtop.sources.support.redis import Redis
+from qtop.sources.support.redis_health import server_alerts
+from qtop.sources.support.redis_keys import KeyScan
+from qtop.sources.systems.dramatiq.actions import act_on_dead
+from qtop.sources.systems.dramatiq.delayed import Delayed
+from qtop.sources.systems.dramatiq.jobs import Jobs
+from qtop.sources.systems.dramatiq.keys import Keys
+from qtop.sources.systems.dramatiq.queues import Queues, stranded_alerts
+from qtop.sources.systems.dramatiq.reading import Reading, take_reading
+from qtop.sources.systems.dramatiq.workers import Workers
+from qtop.targets import Target
+from qtop.text import cut, timestamp
+
+_CAPABILITIES = Capabilities(
+    frozenset({"workers", "jobs", "failures"}),
+    {
+        "retry": "Puts dead messages at the back of their queue, unchanged. Their retries stay spent, so "
+        "one that fails again dies again. Those that await a retry are left alone.",
+        "discard": "Deletes dead messages for good. All others are left alone.",
+    },
+)
+_STILL_SCANNING = "Still scanning Redis for Dramatiq's queues, so some may be missing"
+
+
+class DramatiqSource(ListingSource):
+    name = "Dramatiq"
+
+    def __init__(self, target: Target) -> None:
+        self._label = target.label
+        self._redis = redis = Redis(target, prefix="dramatiq")
+        self._keys = keys = Keys(redis.options["prefix"].removesuffix(":"))
+        self._scan = KeyScan(redis, keys.bodies("*"))
+        self._names: frozenset[str] = frozenset()  # An empty queue has no keys, so all that were seen.
+        delayed = Delayed(redis, keys)
+        self._queues, self._jobs = Queues(redis, keys, delayed), Jobs(redis, keys, delayed)
+        self._workers, self._top_failures = Workers(), TopFailures()
+        self._polling = threading.Lock()
+
+    def capabilities(self) -> Capabilities:
+        return _CAPABILITIES
+
+    def poll(self) -> Snapshot:
+        with self._polling:
+            reading = self._read()
+            while self._queues.note_heads(reading):
+                reading = take_reading(self._redis, self._keys, reading.queues)
+            now, workers = reading.now, self._workers.read(reading)
+            queues = self._queues.read(reading, workers)
+            self._top_failures.fill_in(
+                queues, lambda each: self._jobs.dead_range(each.name, each.dead or 0, now)
+            )
+            self._queues.name_top_retries(queues, now)
+        alerts = [*server_alerts(self._redis), *stranded_alerts(reading, workers)]
+        if not self._scan.is_complete:
+            alerts.append(Alert("store", "warning", None, _STILL_SCANNING))
+        return Snapshot(
+            timestamp=timestamp(now),
+            kind="dramatiq",
+            summary=Summary.of(list(workers.values())),
+            workers=list(workers.values()),
+            queues=queues,
+            alerts=alerts,
+            only_listed_workers=True,
+            workers_name_queues=False,
+        )
+
+    def job_ranges(self, queue: str | None) -> list[JobRange]:
+        return self._jobs.ranges(self._read(queue))
+
+    def job(self, job_id: str, *, reveal: bool = False) -> Job:
+        if job := self._jobs.find(job_id, self._read()):
+            return job
+        raise NotFound(
+            f"No job {cut(job_id, 200)}. Dramatiq forgets a message that has finished, "
+            "and gives it a new id whenever it is delayed or falls due."
+        )
+
+    def perform(self, action: str, ids: Sequence[str], actor: str) -> int:
+        if action not in _CAPABILITIES.actions:
+            return super().perform(action, ids, actor)
+        queues = [name for name, queue in self._read().queues.items() if queue.dead]
+        done = act_on_dead(self._redis, self._keys, action, queues, ids)
+        self._all_failures.forget()
+        if not done:
+            why = "On Dramatiq, only dead messages can be changed: workers hold others in memory."
+            self.refuse_lone_job(
+                ids, ("failed",) if action == "retry" else ("failed", "scheduled", "pending"), why
+            )
+        return done
+
+    def close(self) -> None:
+        self._redis.close()
+
+    def _read(self, queue: str | None = None) -> Reading:
+        if queue is None:
+            self._names |= set(filter(None, map(self._keys.queue_of, self._scan.keys())))
+        reading = take_reading(self._redis, self._keys, self._names if queue is None else [queue])
+        if not (reading.beats or self._names):
+            raise Unavailable(
+                f"{self._label} holds no Dramatiq queues or workers under the prefix '{self._keys.namespace}'. "
+                "Check the database number and ?prefix=, or start a worker."
+            )
+        return reading
+
+
+def open_source(target: Target, settings: Settings) -> DramatiqSource:
+    return DramatiqSource(target)

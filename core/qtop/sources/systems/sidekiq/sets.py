@@ -1,0 +1,121 @@
+"""Each queue's share of the scheduled, retry and dead sets, which only their members can tell."""
+
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import islice
+
+from msgspec import Struct
+
+from qtop.model import State
+from qtop.sources.support import parsing
+from qtop.sources.support.redis import Command, Redis
+from qtop.sources.support.samples import Readings, scaled
+from qtop.sources.systems.sidekiq.keys import Keys, Overview
+from qtop.sources.systems.sidekiq.payloads import UNKNOWN_QUEUE, Envelope, envelope, epoch
+
+SLICE = 100  # Members to a command, so that none is slow even where jobs are large.
+RECENT_S = 60
+_SLICES_PER_TRIP = 20
+_MOST_SLICES = 100  # All of a dead set, at its usual limit.
+_BUDGET_S = 0.3
+_KEPT_MEMBERS = 100
+_QUEUES_WITH_MEMBERS = 50
+# Processes look for due jobs about every 5 s, and first do so up to 15 s after they start.
+_LATE_AFTER_S = 20
+
+Member = tuple[bytes, float | None]  # A payload and its score.
+
+
+class Share(Struct):
+    count: int = 0
+    recently_failed: int = 0
+    last_failed_at: float | None = None
+    newest: list[Member] = []  # The last few to fail.
+
+
+class _Sample(Struct):
+    size: int = 0
+    counts: dict[str, int] = {}
+    failure_times: dict[str, list[float]] = {}  # By queue, latest first.
+    newest: dict[str, list[Member]] = {}
+
+
+class Sets:
+    def __init__(self, redis: Redis, keys: Keys) -> None:
+        self._redis, self._keys = redis, keys
+        self.readings: Readings[_Sample] = Readings()
+
+    def shares(self, state: State, overview: Overview) -> dict[str, Share]:
+        key, size = self._keys.set_of(state), overview.sizes[state]
+        if not size:
+            return {}
+        ends = self._redis.run([("ZRANGE", key, end, end) for end in (0, -1)], as_bytes=True)
+        sample = self.readings.get(state, size, lambda: self._sample(state, size), ends)
+        scale, shares = size / (sample.size or 1), {}
+        for queue, count in scaled(sample.counts, scale).items():
+            times = sample.failure_times.get(queue, [])
+            recent = sum(at > overview.now - RECENT_S for at in times)
+            shares[queue] = Share(
+                count, round(recent * scale), max(times, default=None), sample.newest.get(queue, [])
+            )
+        return shares
+
+    def overdue(self, overview: Overview) -> dict[str, float]:
+        """By queue, the due time of the earliest job that a process should have moved to it by now."""
+        late = overview.now - _LATE_AFTER_S
+        states: tuple[State, ...] = "scheduled", "failed"
+        commands: list[Command] = [
+            ("ZRANGEBYSCORE", self._keys.set_of(state), "-inf", late, "WITHSCORES", "LIMIT", 0, SLICE)
+            for state in states
+            if overview.sizes[state]
+        ]
+        due: dict[str, float] = {}
+        for reply in self._redis.run(commands, as_bytes=True):
+            for payload, score in members_in(reply):
+                queue = _queue_of(envelope(payload))
+                due[queue] = min(due.get(queue, late), score or late)
+        return due
+
+    def _sample(self, state: State, size: int) -> _Sample:
+        counts: dict[str, int] = defaultdict(int)
+        failures: dict[str, list[tuple[float, Member]]] = defaultdict(list)
+        for member in self._spread_members(self._keys.set_of(state), size):
+            fields = envelope(member[0])
+            counts[queue := _queue_of(fields)] += 1
+            if state != "scheduled":
+                at = member[1] if state == "dead" else epoch(fields.retried_at or fields.failed_at)
+                failures[queue].append((at or 0, member))
+        for each in failures.values():
+            each.sort(key=lambda failure: -failure[0])
+        largest = sorted(failures, key=lambda queue: -counts[queue])[:_QUEUES_WITH_MEMBERS]
+        return _Sample(
+            sum(counts.values()),
+            dict(counts),
+            {queue: [at for at, _ in each if at] for queue, each in failures.items()},
+            {queue: [member for _, member in failures[queue][:_KEPT_MEMBERS]] for queue in largest},
+        )
+
+    def _spread_members(self, key: str, size: int) -> Iterator[Member]:
+        """Every trip spans the whole set, so that the sample is even wherever time runs out."""
+        slices = range(0, size, SLICE)
+        taken = min(len(slices), _MOST_SLICES)
+        starts = [slices[step * len(slices) // taken] for step in range(taken)]
+        trips, deadline = -(-taken // _SLICES_PER_TRIP), time.monotonic() + _BUDGET_S
+        for trip in range(trips):
+            commands: list[Command] = [
+                ("ZREVRANGE", key, start, start + SLICE - 1, "WITHSCORES")
+                for start in islice(starts, trip, None, trips)
+            ]
+            for reply in self._redis.run(commands, as_bytes=True):
+                yield from members_in(reply)
+            if time.monotonic() > deadline:
+                return
+
+
+def members_in(reply: list[bytes] | None) -> list[Member]:
+    return list(zip(reply[::2], map(parsing.moment, reply[1::2]), strict=True)) if reply else []
+
+
+def _queue_of(fields: Envelope) -> str:
+    return parsing.text(fields.queue) or UNKNOWN_QUEUE
