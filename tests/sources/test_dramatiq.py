@@ -23,7 +23,8 @@ def dramatiq(redis_server, stack, request):
 def test_counts_failures_and_actions(dramatiq, redis_server, watch):
     client = dramatiq.client
     dramatiq.python("""
-charge.send_with_options(args=(9007199254740993, []), kwargs={"password": "hunter2hunter2"}, max_retries=1, min_backoff=1)
+charge.send_with_options(args=(9007199254740993, []), kwargs={"password": "hunter2hunter2"},
+    max_retries=1, min_backoff=1)
 charge.send_with_options(args=(1,), max_retries=0)
 for order in range(6): charge.send(order)
 note.send_with_options(args=("later",), delay=3_600_000)
@@ -79,7 +80,8 @@ def test_a_busy_worker_then_a_hung_one_then_a_killed_one(dramatiq, watch):
     process, worker = dramatiq.start("mail")
     # As old as messages that were delayed for an hour.
     dramatiq.python(
-        "for _ in range(20): broker.enqueue((m := relay.message()).copy(message_timestamp=m.message_timestamp - 3_600_000))"
+        "for _ in range(20): broker.enqueue("
+        "(m := relay.message()).copy(message_timestamp=m.message_timestamp - 3_600_000))"
     )
     polled_until(monitor, lambda snapshot: snapshot.queues[0].verdict == "ok" and not snapshot.alerts)
     assert fields(watch(dramatiq.target).poll(), "status", "alerts") == ("ok", [])

@@ -13,7 +13,7 @@ from tests.sources.systems import write_cpanel
 from tests.support import ROOT
 from tests.support.server_faults import ScriptedServer, http
 
-GUIDE = (ROOT / "docs/sources.md").read_text()
+GUIDE = (ROOT / "docs/adding-a-source.md").read_text()
 EXAMPLE = dict(re.findall(r"```(python|toml)\n(.*?)```", GUIDE, re.DOTALL))
 DETECTED = """
 from pathlib import Path

@@ -112,7 +112,7 @@ def test_active_jobs_show_their_own_class_and_arguments(client, monitor, wrapper
 def test_a_namespace_holds_every_key(client, target, watch):
     write_process(client, SIX, running=[("mail", 1)])
     client.zadd("dead", {payload(): time.time()})
-    for key in client.keys():
+    for key in list(client.scan_iter()):
         client.rename(key, f"shop:{key}")
     monitor = watch(f"{target}?prefix=shop")
     assert fields(named(monitor.poll())["mail"], "workers", "processing", "dead") == (1, 1, 1)

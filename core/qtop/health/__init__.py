@@ -24,8 +24,8 @@ def judge(facts: Snapshot, limits: AlertSettings) -> JudgedSnapshot:
     queues = [JudgedQueue(*astuple(queue)) for queue in facts.queues]
     set_workers(queues, facts)
     if facts.totals:
-        facts = replace(facts, totals=with_rate(facts.totals))
         bound_successes(queues, facts.totals)
+        facts = replace(facts, totals=with_rate(facts.totals))
     alerts = [*facts.alerts, *target_alerts(facts, limits)]
     for queue in queues:
         set_rates(queue)

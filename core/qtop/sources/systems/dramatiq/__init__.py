@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from qtop.config import Settings
 from qtop.errors import NotFound, Unavailable
-from qtop.model import Alert, Capabilities, Job, Snapshot, Summary
+from qtop.model import Capabilities, Job, Snapshot, Summary
 from qtop.sources.support.failures import TopFailures
 from qtop.sources.support.job_ranges import JobRange
 from qtop.sources.support.paging import ListingSource
@@ -30,7 +30,6 @@ _CAPABILITIES = Capabilities(
         "discard": "Deletes dead messages for good. All others are left alone.",
     },
 )
-_STILL_SCANNING = "Still scanning Redis for Dramatiq's queues, so some may be missing"
 
 
 class DramatiqSource(ListingSource):
@@ -61,9 +60,7 @@ class DramatiqSource(ListingSource):
                 queues, lambda each: self._jobs.dead_range(each.name, each.dead or 0, now)
             )
             self._queues.name_top_retries(queues, now)
-        alerts = [*server_alerts(self._redis), *stranded_alerts(reading, workers)]
-        if not self._scan.is_complete:
-            alerts.append(Alert("store", "warning", None, _STILL_SCANNING))
+        alerts = [*server_alerts(self._redis), *self._scan.alerts(), *stranded_alerts(reading, workers)]
         return Snapshot(
             timestamp=timestamp(now),
             kind="dramatiq",
@@ -108,8 +105,8 @@ class DramatiqSource(ListingSource):
         reading = take_reading(self._redis, self._keys, self._names if queue is None else [queue])
         if not (reading.beats or self._names):
             raise Unavailable(
-                f"{self._label} holds no Dramatiq queues or workers under the prefix '{self._keys.namespace}'. "
-                "Check the database number and ?prefix=, or start a worker."
+                f"{self._label} holds no Dramatiq queues or workers under the prefix "
+                f"'{self._keys.namespace}'. Check the database number and ?prefix=, or start a worker."
             )
         return reading
 

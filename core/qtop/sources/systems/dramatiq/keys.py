@@ -1,4 +1,4 @@
-"""Where Dramatiq keeps things. Beside each queue are "<queue>.DQ" for delayed messages and ".XQ" for dead ones."""
+"""Where Dramatiq keeps things. A queue's delayed messages are in its ".DQ", and dead ones in its ".XQ"."""
 
 from msgspec import Struct
 

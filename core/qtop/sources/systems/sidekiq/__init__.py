@@ -24,9 +24,10 @@ _NO_MIDDLEWARE = "The application's client middleware does not run."
 _CAPABILITIES = Capabilities(
     frozenset({"workers", "jobs", "failures"}),
     {
-        "retry": f"Puts each job at the back of its queue. A dead one that fails again dies again. {_NO_MIDDLEWARE}",
+        "retry": "Puts each job at the back of its queue. A dead one that fails again dies again. "
+        + _NO_MIDDLEWARE,
         "run_now": f"Puts each job at the back of its queue now. {_NO_MIDDLEWARE}",
-        "discard": "Deletes scheduled, failed and dead jobs for good. Pending and running ones are left alone.",
+        "discard": "Deletes scheduled, failed and dead jobs for good. All others are left alone.",
         "quiet": "From its next heartbeat, the process finishes its jobs and takes no more. "
         "This cannot be undone: it must be restarted.",
         "unregister": "Removes a process that has been silent for 60s from Sidekiq's list, and with it "

@@ -1,4 +1,4 @@
-"""What qtop may change in Sidekiq. Each change is one script, which does nothing if its subject has moved on."""
+"""What qtop may change in Sidekiq. Each is one script, which does nothing if its subject has moved on."""
 
 from collections.abc import Iterable, Sequence
 

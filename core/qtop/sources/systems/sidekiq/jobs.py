@@ -118,7 +118,7 @@ class Jobs:
         return _pending_in(page, job_id, queue)
 
     def _find_pending(self, job_id: str, queues: list[str]) -> Entry | None:
-        """From the newest end. Arrivals then only repeat jobs, where from the other, starts would skip some."""
+        """From the newest end. Arrivals then only repeat jobs; from the other, starts would skip some."""
         deadline = time.monotonic() + _SEARCH_LIMIT_S
         start = 0
         while queues:

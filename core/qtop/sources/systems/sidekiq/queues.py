@@ -117,8 +117,8 @@ def lost_job_alerts(processes: list[Process]) -> list[Alert]:
         named = ", ".join(f"{cut(job.task, 80)} {cut(str(job.id), 40)}" for job, _ in jobs[:_NAMED_LOST_JOBS])
         worker, more = jobs[0][1], ", …" if jobs[_NAMED_LOST_JOBS:] else ""
         message = (
-            f"{queue}: {plural(len(jobs), 'job')} lost if {worker.name} was killed, as it has been silent for "
-            f"{duration(worker.last_seen_s or 0)}: {named}{more}"
+            f"{queue}: {plural(len(jobs), 'job')} lost if {worker.name} was killed, as it has been "
+            f"silent for {duration(worker.last_seen_s or 0)}: {named}{more}"
         )
         alerts.append(Alert("stuck", "critical", queue, message, firing_s=worker.last_seen_s))
     return alerts
