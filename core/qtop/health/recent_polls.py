@@ -30,8 +30,6 @@ class Sample(Struct, gc=False):
     failed_total: int | None
     cancelled: int | None
     workers: int | None
-    rate_in: float | None = None
-    rate_out: float | None = None
 
 
 class QueuePolls(Struct):
@@ -158,7 +156,7 @@ def _onset(alert: Alert, snapshot: Snapshot, now: float) -> Onset:
 
 
 def _sample(queue: Queue, now: float) -> Sample:
-    return Sample(now, *[getattr(queue, name, None) for name in Sample.__struct_fields__[1:]])
+    return Sample(now, *[getattr(queue, name) for name in Sample.__struct_fields__[1:]])
 
 
 def _known_stall_s(queue: Queue) -> float:

@@ -18,6 +18,7 @@ SILENCE = """(CASE WHEN boot_id = :boot_id THEN greatest(0, :clock - last_beat)
 _WORKER_COLUMNS = columns(
     Worker,
     jobs="supervisor",
+    quiet="NULL",
     status=f"CASE WHEN {SILENCE} > stale_after THEN 'stale' ELSE 'active' END",
     last_seen_s=f"round({SILENCE} * 10) / 10",
     uptime_s=f"round(({SILENCE} + last_beat - first_beat) * 10) / 10",
