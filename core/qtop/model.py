@@ -23,6 +23,8 @@ VERDICTS: tuple[Verdict, ...] = get_args(Verdict)
 RULES: tuple[Rule, ...] = get_args(Rule)
 
 ALL_QUEUES = ""  # Stands for a queue's name where figures are those of `Totals`.
+UNKNOWN_QUEUE = "(unknown queue)"  # For jobs that do not say which they are in.
+RECENT_S = 60  # What the health rules count as recent.
 
 Trend = Literal["growing", "draining", "steady"]
 Status = Literal["ok", "warning", "critical"]
@@ -265,6 +267,11 @@ def least(*ages: float | None) -> float | None:
     return min((age for age in ages if age is not None), default=None)
 
 
+def greatest(*ages: float | None) -> float | None:
+    """The largest of those that are known."""
+    return max((age for age in ages if age is not None), default=None)
+
+
 class Run(Struct, kw_only=True):
     """One attempt at a job. They are numbered from 1 through its whole life, across retries by hand."""
 
@@ -336,6 +343,11 @@ class Output(Struct, kw_only=True):
     is_running: bool  # Whether this attempt may print more.
     state: State  # The job's.
 
+    @property
+    def is_final(self) -> bool:
+        """Whether the job will print no more, in this attempt or another."""
+        return self.state in ("processed", "dead", "cancelled")
+
 
 class Event(Struct, kw_only=True):
     at: str
@@ -393,6 +405,10 @@ class HistoryRow(Struct, gc=False):
     wait_p95_s: float | None = None
     run_p50_s: float | None = None
     run_p95_s: float | None = None
+
+    @property
+    def is_recorded(self) -> bool:
+        return self != HistoryRow(self.at, self.span_s)
 
 
 class History(Struct):

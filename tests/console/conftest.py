@@ -2,8 +2,10 @@ from contextlib import asynccontextmanager
 
 import pytest
 
+from qtop.times import epoch_s
+from qtop_tui.console.poller import Poller
 from tests.console.driving import User, console_app
-from tests.console.scripted import ScriptedSource
+from tests.console.scripted import NOW, ScriptedSource
 
 
 @pytest.fixture
@@ -14,6 +16,13 @@ def anyio_backend():
 @pytest.fixture(autouse=True)
 def colors_allowed(monkeypatch):
     monkeypatch.delenv("NO_COLOR", raising=False)
+
+
+@pytest.fixture
+def stopped_clock(monkeypatch):
+    """At the scripted source's time. Whether a time shows its date depends on it."""
+    monkeypatch.setattr("time.time", lambda: epoch_s(NOW))
+    monkeypatch.setattr(Poller, "age_s", property(lambda poller: 0 if poller.latest else None))
 
 
 @pytest.fixture

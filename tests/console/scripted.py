@@ -68,7 +68,7 @@ class ScriptedSource(Source):
         self.paused = set()
         self.log = [Event(at=NOW, age_s=420, actor="ana@ops1", action="retry", message="Retried 12 jobs.")]
         self.abilities = {"workers", "jobs", "failures", "log"}
-        self.actions = {name: f"This is what {name} does here." for name in ACTIONS}
+        self.actions = {name: f"This is what {name} does here." for name in ACTIONS if name != "quiet"}
         self.summary = None
         self.fault = None
         self.answering = threading.Event()

@@ -6,7 +6,6 @@ from msgspec.structs import replace
 from qtop.errors import Unavailable
 from qtop.model import Output, SlowTask
 from qtop.times import epoch_s
-from qtop_tui.console.poller import Poller
 from tests.console.scripted import NOW
 from tests.console.scripted_past import SourceWithPast, at, span
 
@@ -14,8 +13,7 @@ pytestmark = pytest.mark.anyio
 
 
 @pytest.fixture
-def source(monkeypatch):
-    monkeypatch.setattr(Poller, "age_s", property(lambda poller: 0 if poller.latest else None))
+def source(stopped_clock):
     return SourceWithPast()
 
 

@@ -3,10 +3,7 @@
 import pytest
 
 from qtop.errors import Unavailable
-from qtop.times import epoch_s
-from qtop_tui.console.poller import Poller
 from tests.console.driving import User, console_app
-from tests.console.scripted import NOW
 from tests.console.scripted_past import SourceWithPast
 
 SMALL, LARGE = (80, 24), (160, 48)
@@ -30,14 +27,8 @@ SCENES = {
 
 
 @pytest.fixture
-def source():
+def source(stopped_clock):
     return SourceWithPast()
-
-
-@pytest.fixture(autouse=True)
-def stopped_clock(monkeypatch):
-    monkeypatch.setattr("time.time", lambda: epoch_s(NOW))  # Whether a time shows its date depends on it.
-    monkeypatch.setattr(Poller, "age_s", property(lambda poller: 0 if poller.latest else None))
 
 
 @pytest.mark.parametrize("scene", SCENES)

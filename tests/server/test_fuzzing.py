@@ -78,5 +78,5 @@ def test_no_request_gets_a_server_error(engine_server, route, data):
     elif url in QUERIES:
         url += "?" + "&".join(f"{name}={escaped(value)}" for name, value in data.draw(QUERIES[url]).items())
     reply = engine_server.call(route.method, url, content=body)
-    assert reply.status_code in (200, 400, 404, 405, 413), reply.text
+    assert reply.status_code in (200, 400, 404, 405, 413, 501), reply.text
     assert reply.status_code == 200 or reply.json()["error"]

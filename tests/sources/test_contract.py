@@ -78,6 +78,7 @@ def on_celery(redis_server):
     return System(target, "mail", f"{target}?prefix=typo", {"processed", "dead", "cancelled"})
 
 
+@pytest.fixture
 def on_sidekiq(redis_server):
     system = Sidekiq(redis_server)
     system.ruby(f"{PENDING}.times {{ |n| Note.perform_async(%(item#{{n}})) }}")

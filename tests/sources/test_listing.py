@@ -109,13 +109,13 @@ def test_a_grouping_that_gave_up_is_not_tried_again_at_once(monkeypatch):
     assert reads == [1, 2000]
 
 
-def test_the_top_failure_is_read_again_only_when_the_count_moves():
-    top, errors, shown = TopFailures(), iter(["first", "second"]), []
-    for dead in (1, 1, 2):
-        queue = Queue("a", dead=dead)
+def test_the_top_failure_is_read_again_only_when_the_count_moves_or_another_job_has_died():
+    top, errors, shown = TopFailures(), iter(["first", "second", "third"]), []
+    for dead, newest_dead_s in ((1, 500), (1, 500), (2, 500), (2, 0)):
+        queue = Queue("a", dead=dead, newest_dead_s=newest_dead_s)
         top.fill_in([queue], lambda _: job_range("dead", "a", [1], error=next(errors)))
         shown.append(queue.top_failure.error)
-    assert shown == ["first", "first", "second"]
+    assert shown == ["first", "first", "second", "third"]
 
 
 def test_a_foreign_cursor_is_bad_input():

@@ -6,12 +6,22 @@ from itertools import pairwise
 from msgspec import Struct
 from msgspec.structs import asdict, replace
 
-from qtop.model import ALL_QUEUES, Activity, Alert, JudgedSnapshot, Queue, RunningJob, Snapshot, Totals, least
+from qtop.model import (
+    ALL_QUEUES,
+    RECENT_S,
+    Activity,
+    Alert,
+    JudgedSnapshot,
+    Queue,
+    RunningJob,
+    Snapshot,
+    Totals,
+    least,
+)
 from qtop.text import LONGEST_DURATION_S, timestamp
 
 _KEPT_SAMPLES = 64
 _SAMPLE_SPACING_S = 1
-_RECENT_S = 60
 _LATEST_S = 10
 _FORGET_AFTER_S = 2 * 3600
 # Work at some time between two polls further apart than this is not recent work.
@@ -97,7 +107,7 @@ class RecentPolls(Struct):
         past = self._extended(queue, now)
         return replace(
             queue,
-            recent=_completed(queue.recent, _activity(past.samples, _RECENT_S)),
+            recent=_completed(queue.recent, _activity(past.samples, RECENT_S)),
             latest=_activity(past.samples, _LATEST_S),
             unchanged_s=_age(past.moved_at, now),
             watched_s=_age(past.first_at, now),
@@ -109,7 +119,7 @@ class RecentPolls(Struct):
         """Less time than their lag says nothing: it may hold no report, or one that covers more."""
         samples = self._extended(_as_queue(totals), now).samples
         recent = totals.recent or _activity(
-            [s for s in samples if now - s.at <= _LONGEST_RECENT_GAP_S], _RECENT_S
+            [s for s in samples if now - s.at <= _LONGEST_RECENT_GAP_S], RECENT_S
         )
         return replace(totals, recent=recent if recent.window_s >= totals.lag_s else None)
 
@@ -156,7 +166,7 @@ def _onset(alert: Alert, snapshot: Snapshot, now: float) -> Onset:
 
 
 def _sample(queue: Queue, now: float) -> Sample:
-    return Sample(now, *[getattr(queue, name) for name in Sample.__struct_fields__[1:]])
+    return Sample(at=now, **{name: getattr(queue, name) for name in Sample.__struct_fields__ if name != "at"})
 
 
 def _known_stall_s(queue: Queue) -> float:

@@ -22,7 +22,7 @@ _SAMPLED_FAILURES = 100
 _SAMPLED_QUEUES = 5
 _DATED_QUEUES = 30
 _DATED_JOBS = 10
-_DATE_KEPT_S = 60
+_SAMPLE_KEPT_S = 20
 
 
 class AllFailures:
@@ -54,50 +54,42 @@ class AllFailures:
         self._kept_until = began + _KEPT_TIMES_AS_LONG * took_s if took_s > _QUICK_GROUPING_S else 0
 
 
-class _CachedGroup(Struct):
-    dead: int | None  # The queue's count when it was read.
+class _Sample(Struct):
+    """What a queue's latest dead jobs showed."""
+
+    dead: int | None  # The queue's count then.
     read_at: float
+    newest_s: float | None
     group: FailureGroup | None
 
-
-class _LatestDeath(Struct):
-    dead: int | None
-    read_at: float
-    age_s: float | None
+    def holds_for(self, queue: Queue, now: float) -> bool:
+        """A capped list stays at one count while new deaths replace the old."""
+        age_s = now - self.read_at
+        has_newer = queue.newest_dead_s is not None and queue.newest_dead_s < age_s
+        return self.dead == queue.dead and age_s < _SAMPLE_KEPT_S and not has_newer
 
 
 class TopFailures:
-    """The commonest recent cause in the queues with most dead jobs, read again when that count moves."""
+    """The latest death in each queue, and the commonest recent cause in those with most dead jobs."""
 
     def __init__(self) -> None:
-        self._cache: dict[str, _CachedGroup] = {}
-        self._deaths: dict[str, _LatestDeath] = {}
+        self._samples: dict[str, _Sample] = {}
 
     def fill_in(self, queues: list[Queue], dead_range: Callable[[Queue], JobRange]) -> None:
-        worst = nlargest(
-            _SAMPLED_QUEUES, (queue for queue in queues if queue.dead), key=lambda q: q.dead or 0
-        )
-        cache, now = {}, time.monotonic()
-        for queue in worst:
-            cached = self._cache.get(queue.name)
-            if cached is None or cached.dead != queue.dead:
-                cached = _CachedGroup(queue.dead, now, _top_failure(dead_range(queue)))
-            cache[queue.name] = cached
-            queue.top_failure = cached.group and _aged(cached.group, now - cached.read_at)
-        self._cache = cache
-        self._date_deaths(queues, dead_range, now)
-
-    def _date_deaths(self, queues: list[Queue], dead_range: Callable[[Queue], JobRange], now: float) -> None:
-        """Where the source has not. A full list stays at one count, so an old date is checked again."""
-        deaths = {}
-        for queue in [each for each in queues if each.dead and each.newest_dead_s is None][:_DATED_QUEUES]:
-            known = self._deaths.get(queue.name)
-            if known is None or known.dead != queue.dead or now - known.read_at > _DATE_KEPT_S:
-                ages = [job.age_s for job in _first(dead_range(queue), _DATED_JOBS)]
-                known = _LatestDeath(queue.dead, now, least(*ages))
-            deaths[queue.name] = known
-            queue.newest_dead_s = None if known.age_s is None else round(known.age_s + now - known.read_at, 3)
-        self._deaths = deaths
+        samples, now = {}, time.monotonic()
+        worst = nlargest(_DATED_QUEUES, (each for each in queues if each.dead), key=lambda q: q.dead or 0)
+        for place, queue in enumerate(worst):
+            needs_cause = place < _SAMPLED_QUEUES
+            if not needs_cause and queue.newest_dead_s is not None:
+                continue
+            sample = self._samples.get(queue.name)
+            if sample is None or not sample.holds_for(queue, now) or (needs_cause and not sample.group):
+                sample = _sample(queue, dead_range(queue), now, needs_cause=needs_cause)
+            samples[queue.name], age_s = sample, now - sample.read_at
+            queue.top_failure = sample.group and _aged(sample.group, age_s)
+            if queue.newest_dead_s is None and sample.newest_s is not None:
+                queue.newest_dead_s = round(sample.newest_s + age_s, 3)
+        self._samples = samples
 
 
 def cause_of_job(job: Job) -> str:
@@ -151,11 +143,12 @@ def group_alike(sets: Iterable[Alike]) -> list[FailureGroup]:
     return sorted(groups.values(), key=lambda group: -group.count)
 
 
-def _top_failure(job_range: JobRange) -> FailureGroup | None:
-    top = next(iter(group_by_cause(_first(job_range, _SAMPLED_FAILURES))), None)
-    if top and job_range.size > _SAMPLED_FAILURES:
+def _sample(queue: Queue, dead: JobRange, now: float, *, needs_cause: bool) -> _Sample:
+    jobs = list(_first(dead, _SAMPLED_FAILURES if needs_cause else _DATED_JOBS))
+    top = next(iter(group_by_cause(jobs)), None) if needs_cause else None
+    if top and dead.size > _SAMPLED_FAILURES:
         top.first_seen_s = None
-    return top
+    return _Sample(queue.dead, now, least(*(job.age_s for job in jobs)), top)
 
 
 def _aged(group: FailureGroup, seconds: float) -> FailureGroup:
