@@ -24,13 +24,12 @@ from qtop_tui.console.pacing import Pace
 from qtop_tui.console.poller import Poller
 from qtop_tui.console.screens import history_bars
 from qtop_tui.console.widgets.canvas import Canvas
-from qtop_tui.console.widgets.table import Seam, Table
+from qtop_tui.console.widgets.table import Table
 
 if TYPE_CHECKING:
     from qtop_tui.console.app import ConsoleApp
 
 _WHOLE_MESSAGE_FITS = 140
-_PRESENT_ROW_WIDTH = 8  # At most. Between one row and the next, a chart changes only there.
 _JUMPS_PER_WINDOW = 8
 
 
@@ -52,7 +51,6 @@ class HistoryScreen(Screen[None], inherit_bindings=False):
         self._pace = Pace(least_s=2)
         self._fetcher: Fetcher[Timeline] = Fetcher(self, self._show)
         self._draw_charts = lru_cache(1)(Stack.draw)  # Each layout and repaint asks again.
-        self._seam = Seam()
         self._top = Canvas(self._draw_top)
         self._stack = Canvas(self._draw_stack)
         self._table: Table[Mark] = Table(lambda mark: mark.identity)
@@ -62,14 +60,13 @@ class HistoryScreen(Screen[None], inherit_bindings=False):
         self._footer = Canvas(self._draw_footer, "surface", id="footer")
 
     def compose(self) -> ComposeResult:
-        yield from (self._seam, self._top, self._stack, self._table, self._message, self._footer)
+        yield from (self._top, self._stack, self._table, self._message, self._footer)
 
     def on_mount(self) -> None:
         self._load()
         self.set_interval(1, self._tick)
 
     def on_resize(self) -> None:
-        self._seam.styles.offset = (self.size.width - _PRESENT_ROW_WIDTH, 0)
         self._redraw()
 
     # Keys and clicks.
