@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Sequence
 from itertools import takewhile
 from operator import eq
+from zlib import crc32
 
 from msgspec import Struct
 
@@ -102,9 +103,9 @@ def output_in_job(job: Job, attempt: int | None, cursor: str | None, *, reveal: 
     if (chosen := chosen_attempt(job, attempt)) < latest_attempt(job):
         text = ""
     output = output_of(job, chosen, [Chunk(0, len(text), text)], None, reveal=reveal)
-    # The text is replaced whole, so the cursor need only count its lines.
+    # The text is replaced whole, so the cursor need only count its lines and tell it from another text.
     output.replaces = Cursor.parse(cursor).lines if cursor else 0
-    output.cursor = str(Cursor(0, len(output.lines), len(text)))
+    output.cursor = str(Cursor(0, len(output.lines), crc32(text.encode(errors="replace"))))
     if output.cursor == cursor:
         output.lines, output.replaces = [], 0
     return output
@@ -123,32 +124,40 @@ def _up_to(chunks: Sequence[Chunk], cursor: Cursor) -> list[Chunk]:
 
 
 def _text(chunks: Sequence[Chunk], mask: Mask) -> str:
-    stretches = _joined(chunks)
+    stretches = _stretches(chunks)
     text, shown_to = "", 0
     for stretch in stretches:
         # Masked first too, since a redrawn line may keep a secret and lose the word that marked it.
-        part = mask(stretch.text if is_plain(stretch.text) else rendered(mask(stretch.text)))
-        if stretch.start:
-            hidden = _AFTER_GAP + part[_AFTER_GAP : 2 * _AFTER_GAP].find("\n") + 1
+        part = mask("".join(chunk.text for chunk in stretch))
+        if start := stretch[0].start:
+            hidden = _hidden_after_gap(stretch, part, mask)
             if not (part := part[hidden:]) and stretch is not stretches[-1]:
                 continue
             text = text[: max(text.rfind("\n") + 1, len(text) - _BEFORE_GAP)]
             line_break = "\n" if text and not text.endswith("\n") else ""
-            text += f"{line_break}[qtop left out about {_size(stretch.start + hidden - shown_to)} here]\n"
-        text, shown_to = text + part, stretch.stop
+            text += f"{line_break}[qtop left out about {_size(start + hidden - shown_to)} here]\n"
+        text, shown_to = text + (part if is_plain(part) else mask(rendered(part))), stretch[-1].stop
     return mask(text) if len(stretches) > 1 else text
 
 
-def _joined(chunks: Sequence[Chunk]) -> list[Chunk]:
-    """One for each stretch that has no gap."""
+def _hidden_after_gap(stretch: list[Chunk], text: str, mask: Mask) -> int:
+    """In characters. A progress bar's bytes come to so few that its first chunks are margin enough."""
+    first = mask("".join(chunk.text for chunk in stretch if chunk.start < stretch[0].start + _AFTER_GAP))
+    return min(len(first), _AFTER_GAP + text[_AFTER_GAP : 2 * _AFTER_GAP].find("\n") + 1)
+
+
+def _stretches(chunks: Sequence[Chunk]) -> list[list[Chunk]]:
+    """Those that have no gap."""
     stretches: list[list[Chunk]] = []
     for chunk in chunks:
         if not stretches or chunk.start != stretches[-1][-1].stop:
             stretches.append([])
         stretches[-1].append(chunk)
-    return [Chunk(each[0].start, each[-1].stop, "".join(chunk.text for chunk in each)) for each in stretches]
+    return stretches
 
 
 def _size(count: int) -> str:
-    unit, size = next(pair for pair in (("GB", 1e9), ("MB", 1e6), ("KB", 1e3)) if count >= pair[1])
-    return f"{count / size:,.1f} {unit}"
+    for unit, size in (("GB", 1e9), ("MB", 1e6), ("KB", 1e3)):
+        if count >= size:
+            return f"{count / size:,.1f} {unit}"
+    return plural(count, "byte")

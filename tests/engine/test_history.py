@@ -77,7 +77,7 @@ def test_a_task_that_slows_is_named_in_its_queues_evidence_until_it_recovers(loc
     local.until_counts(processed=10)
     local.tasks.job.enqueue_many([("slow", "sleep", 0.8)] * 3)
     eventually(lambda: local.queue().slow_tasks)
-    assert "job takes 8" in local.poll().message or "job takes 7" in local.poll().message
+    assert local.queue().slow_tasks[0].run_s > 0.7 and "job takes" in local.poll().message
     local.tasks.job.enqueue_many([("usual", "sleep", 0.01)] * 3)
     eventually(lambda: not local.queue().slow_tasks)
 

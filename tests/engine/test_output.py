@@ -95,13 +95,60 @@ def test_a_flood_keeps_its_start_and_end_in_bounded_space_and_can_be_followed(fl
     cursor = fleet.monitor.output(str(job_id)).cursor
     fleet.open("a")
     fleet.until(job_id, "processed")
-    assert fleet.monitor.output(str(job_id), cursor=cursor).lines[-2:] == ["the end", ""]
+    assert fleet.monitor.output(str(job_id), cursor=cursor).lines == ["the end", ""]
     lines = text(fleet, job_id).splitlines()
     [gap] = [place for place, line in enumerate(lines) if "left out about 95." in line]
     assert lines[:gap] == [str(number + 1) for number in range(gap)]
     assert lines[gap + 1 : -1] == [str(number) for number in range(int(lines[gap + 1]), 12000001)]
     assert 900_000 < sum(map(len, lines)) + len(lines) < 1_200_000
     assert max(psutil.Process(pid).memory_info().rss for pid in fleet.family(supervisor)) < 150e6
+
+
+def test_the_error_after_a_long_progress_bar_is_kept_and_escapes_hide_no_secret(local):
+    script = r"""printf 'Q7w8Zk\033(B\033[m9Lm3Np\033(B\033[m5Rs1Tv\n'
+        seq 400000 | tr '\n' '\r'; echo; echo No space left on device"""
+    (local.folder / "script").write_text(script)
+    local.configure(tasks={"copy": {"command": ["sh", "script"]}})
+    local.work(env={"API_TOKEN": "Q7w8Zk9Lm3Np5Rs1Tv"})
+    job_id = local.engine.enqueue("copy")
+    local.until(job_id, "processed")
+    lines = text(local, job_id).splitlines()
+    assert (lines[0], lines[-2:]) == ("***", ["400000", "No space left on device"])
+
+
+def test_a_cancelled_attempt_has_its_own_error(local):
+    script = f"[ -e a ] || {{ touch a; echo disk full; exit 3; }}; echo again; {GATE.format('b')}"
+    local.configure(tasks={"sync": shell(script, retries=1)})
+    local.work()
+    job_id = local.engine.enqueue("sync")
+    shows(local, job_id, "again")
+    local.act("cancel", job_id)
+    eventually(lambda: local.job(job_id).runs[-1].ended_at)
+    assert [run.error for run in local.job(job_id).runs] == ["exit status 3: disk full", "Cancelled"]
+
+
+def test_what_a_jobs_daemon_prints_later_goes_masked_to_the_log_and_to_no_other_job(local):
+    local.deploy(f"""
+import subprocess
+@engine.task
+def start(password):
+    subprocess.Popen("{GATE.format("a")}; echo connected with " + password,
+        shell=True, start_new_session=True)
+@engine.task
+def other():
+    print("token=", end="", flush=True)
+    print("Zq81hunterXX")
+    subprocess.run("touch a; {GATE.format("b")}", shell=True)
+""")
+    local.configure(app="shop:engine", workers=1)
+    local.work()
+    shop = local.import_shop()
+    local.until(shop.start.enqueue("Hx7secretPw99"), "processed")
+    job_id = shop.other.enqueue()
+    eventually(lambda: "connected with ***" in local.log())
+    local.open("b")
+    local.until(job_id, "processed")
+    assert text(local, job_id) == "token=***\n" and "token=***\n" in local.log()
 
 
 @pytest.mark.parametrize(

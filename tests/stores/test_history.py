@@ -6,9 +6,13 @@ import pytest
 
 from qtop.config import AlertSettings, EngineSettings
 from qtop.health import judge
-from qtop.model import HistoryFilter
+from qtop.model import Activity, HistoryFilter, Queue, Snapshot, Summary
+from qtop.output import Chunk
+from qtop.stores.history import recorder
+from qtop.stores.history.polls import Polls
 from qtop.stores.history.run_times import RunTimes
 from qtop.stores.records import Timing
+from qtop.stores.write import retention
 from tests.support import eventually
 from tests.support.driver import printed
 
@@ -39,8 +43,13 @@ def clock(driver, monkeypatch):
     return Clock
 
 
-def sample(driver):
-    driver.store.recorder.sample("s", judge(driver.store.snapshots.take(), AlertSettings()), [])
+def sample(driver, snapshot=None):
+    driver.store.recorder.sample("s", snapshot or judge(driver.store.snapshots.take(), AlertSettings()))
+
+
+def judged(*queues):
+    facts = Snapshot(timestamp="", kind="test", summary=Summary(), workers=None, queues=list(queues))
+    return judge(facts, AlertSettings())
 
 
 def maintain(driver):
@@ -67,6 +76,81 @@ def test_a_time_that_nobody_recorded_is_a_gap_and_folding_changes_no_count(drive
     assert figures() == figures(queue="default") == figures(task="a") == wanted
     maintain(driver)
     assert figures() == figures(queue="default") == figures(task="a") == wanted
+
+
+def test_a_clock_that_is_stepped_back_loses_no_count(driver, clock):
+    began = clock.now
+    driver.add_many([[1], [2], [3]])
+    clock.now -= 180
+    maintain(driver)
+    clock.now = began + 600
+    assert driver.store.history.history(HistoryFilter(since=began - DAY)).rows[0].enqueued == 3
+
+
+@pytest.mark.parametrize(
+    ("gap_s", "lasted_s", "said"), [(5, 65, "after 1m"), (54_000, 60, "or more, in the 15h")]
+)
+def test_an_alert_that_ended_unseen_ends_when_it_was_last_seen(driver, clock, gap_s, lasted_s, said):
+    for step_s, dead in ((0, 1), (60, 1), (gap_s, 0)):
+        clock.now += step_s
+        sample(driver, judged(Queue("mail", dead=dead)))
+    [span] = driver.store.history.alert_spans(10)
+    messages = driver.store.database.read(lambda tx: tx.values("SELECT message FROM events ORDER BY id"))
+    assert span.duration_s == lasted_s and said in messages[-1]
+
+
+def test_an_hour_keeps_the_fewest_workers_of_a_queue_that_was_idle_then(driver, clock):
+    began = clock.now = clock.now // 3600 * 3600
+    for pending, workers in ((0, 0), (7, 3)):
+        sample(driver, judged(Queue("mail", pending=pending, workers=workers)))
+        clock.now += 600
+    [row] = driver.store.history.history(HistoryFilter(queue="mail", since=began, span_s=3600)).rows
+    assert (row.pending, row.workers) == (7, 0)
+
+
+@pytest.mark.parametrize("store_target", ["sqlite"], indirect=True)
+def test_counts_between_polls_minutes_apart_are_shared_among_those_minutes_and_added_once(driver, clock):
+    polls, snapshot = Polls(driver.store.database), judged(Queue("mail", pending=0))
+    began = clock.now = clock.now // 60 * 60
+    for step_s, began_ago_s in ((0, 0), (300, 0), (1, 2)):  # The last overlaps the one before.
+        clock.now += step_s
+        done = {"mail": Activity(300, processed=50, failed=5)}
+        polls.record(snapshot, clock.now - began_ago_s, b"", lambda _, done=done: done, is_settled=True)
+    rows = driver.store.history.history(HistoryFilter(queue="mail", since=began)).rows
+    assert [(row.processed, row.failed) for row in rows] == [(10, 1)] * 5 + [(0, 0)]
+
+
+def test_too_many_minutes_give_way_to_hours(driver, clock, monkeypatch):
+    monkeypatch.setattr(recorder, "MOST_MINUTE_ROWS", 400)
+    began = clock.now
+    for _ in range(4):
+        sample(driver, judged(Queue("mail", pending=1)))
+        clock.now += 3600
+    clock.now -= 3300
+    driver.store.recorder.limit_minutes()
+    maintain(driver)
+    rows = [driver.store.history.history(HistoryFilter(since=began + s)).rows[0] for s in (0, 7200)]
+    assert [(row.span_s, row.pending) for row in rows] == [(3600, 1), (60, 1)]
+
+
+def test_output_that_was_dropped_says_so(driver, monkeypatch):
+    monkeypatch.setattr(retention, "MOST_OUTPUT", 150_000)
+    lines = [Chunk(start, start + 10_000, "line 6789\n" * 1000) for start in range(0, 100_000, 10_000)]
+    older, newer, retried = driver.add_many([[1], [2], [3]]).ids
+    for _ in (older, newer):
+        driver.end(driver.claim(), "dead", error="no", output=lines)
+    for _ in range(23):
+        driver.end(driver.claim(), "pending", error="no", output=printed("boom"))
+    walk = retention.OutputWalk()
+    while walk:
+        walk = driver.store.retention.limit_output(walk)
+
+    def read(job, attempt):
+        return driver.store.job.output(job, attempt, None, reveal=False).lines
+
+    assert len(read(newer, 1)) == 10_001 and 1500 < len(read(older, 1)) < 3000
+    assert read(older, 1)[0] == "[qtop left out about 84.0 KB here]"
+    assert [read(retried, n)[0] for n in (1, 3, 4)] == ["boom", "[qtop left out about 4 bytes here]", "boom"]
 
 
 def test_minutes_last_two_days_and_hours_thirty(driver, clock):

@@ -1,7 +1,7 @@
 """Cuts a job's output into the chunks that are stored.
 
-A cut depends only on the bytes since the last, so that the supervisor, which saves output as it comes, and
-the worker, which sends the rest at the end, make the same chunks.
+Cuts follow fixed places in the output, so that the supervisor, which saves it as it comes, and the worker,
+which sends the rest at the end, make the same chunks, even if they resume at different places after a gap.
 """
 
 import re
@@ -9,10 +9,10 @@ from collections.abc import Callable, Iterable
 
 from qtop.engine.shared_memory import Stretch
 from qtop.output import Chunk
-from qtop.terminal_text import compacted
+from qtop.terminal_text import compacted, is_plain, rendered
 
-_LEAST_BYTES = 16 * 1024
-_MOST_BYTES = 64 * 1024
+_AT_A_LINE_EVERY = 16 * 1024
+_ANYWHERE_EVERY = 64 * 1024
 _LONGEST_HELD_BYTES = 4096
 # No token starts like these, so they may be shown before their end is known.
 _HARMLESS_WORD = rb"""(?x) [A-Za-z]? [a-z]{0,12} [.:?!]* | [.#=*>-]+
@@ -24,8 +24,11 @@ def chunks_of(stretches: Iterable[Stretch], mask: Callable[[str], str]) -> list[
     for offset, data in stretches:
         start = 0
         while start < len(data):
-            stop = _next_cut(data, start)
+            stop = _next_cut(data, offset, start)
             text = mask(compacted(data[start:stop].decode(errors="replace")))
+            # Control sequences may split a secret, and readers do not know those that `mask` does.
+            if not is_plain(text) and (masked := mask(shown := rendered(text))) != shown:
+                text = masked
             chunks.append(Chunk(offset + start, offset + stop, text))
             start = stop
     return chunks
@@ -41,8 +44,9 @@ def without_unfinished_word(stretch: Stretch) -> Stretch:
     return stretch if re.fullmatch(_HARMLESS_WORD, visible) else Stretch(start, data[: -len(word)])
 
 
-def _next_cut(data: bytes, start: int) -> int:
-    least, most = start + _LEAST_BYTES, start + _MOST_BYTES
+def _next_cut(data: bytes, offset: int, start: int) -> int:
+    least = start + _AT_A_LINE_EVERY - (offset + start) % _AT_A_LINE_EVERY
+    most = least + _ANYWHERE_EVERY - (offset + least) % _ANYWHERE_EVERY
     if (line_break := data.find(b"\n", least, most)) >= 0:
         return line_break + 1
     if len(data) <= most:

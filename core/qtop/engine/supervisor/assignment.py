@@ -130,7 +130,9 @@ class Assignment:
     def _add_timings(self, report: Report, ended: list[ClaimedJob]) -> None:
         def add(lane: int, attempts: int, running_s: float, *, succeeded: bool) -> None:
             options, wait_s = self.claim.lanes[lane], self.claim.waits_s[lane]
-            report.timings.append(Timing(options, attempts, wait_s, running_s, succeeded, time.monotonic()))
+            report.timings.append(
+                Timing(options, attempts, wait_s, running_s, succeeded, ended_at=time.monotonic())
+            )
 
         if report.quick_successes and report.only_lane is not None:
             add(report.only_lane, len(report.quick_successes), report.quick_s, succeeded=True)

@@ -10,7 +10,7 @@ from qtop.output import KEPT_END, Chunk
 
 # Of a job that prints faster than this for long, only the latest is saved as it runs.
 _BYTES_PER_S = 128 * 1024
-_LEAST_BYTES = 80 * 1024  # More than a chunk.
+_LEAST_BYTES = 96 * 1024  # More than a chunk.
 
 
 class LiveOutput:

@@ -12,8 +12,9 @@ from qtop.engine.supervisor.logs import log
 from qtop.engine.supervisor.pool import Pool
 from qtop.errors import QtopError
 from qtop.stores import Store, open_store
+from qtop.stores.write.retention import OutputWalk
 
-_LIMIT_HISTORY_EVERY_S = 600
+_LIMIT_SIZES_EVERY_S = 600
 _BETWEEN_STEPS_S = 0.002
 _LONGEST_BETWEEN_ROUNDS_S = 10
 _JOBS_BETWEEN_ROUNDS = 100_000
@@ -28,7 +29,7 @@ class Maintenance(Duty):
         self._store, self._pool = store, pool
         self._round: Iterator[bool] | None = None
         self._jobs_since_round = 0
-        self._limit_history_at = 0.0
+        self._limit_sizes_at = 0.0
 
     @property
     def is_under_way(self) -> bool:
@@ -54,9 +55,12 @@ class Maintenance(Duty):
         store, self._jobs_since_round = self._store, 0
         store.workers.drop_silent(settings.drop_after)
         store.database.tidy()
-        if (now := time.monotonic()) >= self._limit_history_at:
-            self._limit_history_at = now + _LIMIT_HISTORY_EVERY_S
+        if (now := time.monotonic()) >= self._limit_sizes_at:
+            self._limit_sizes_at = now + _LIMIT_SIZES_EVERY_S
             store.recorder.limit_minutes()
+            walk: OutputWalk | None = OutputWalk()
+            while walk and (walk := store.retention.limit_output(walk)):
+                yield True
         purge_jobs = partial(store.retention.purge_jobs, settings)
         for step in (
             store.recorder.fold_counters,

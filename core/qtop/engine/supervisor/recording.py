@@ -8,7 +8,6 @@ from qtop.engine.supervisor.pool import Pool
 from qtop.health import judge
 from qtop.masking import mask_top_failures
 from qtop.stores import Store
-from qtop.stores.history.alerts import Trouble
 from qtop.stores.records import Timing
 
 _TIMINGS_EVERY_S = 1
@@ -42,7 +41,7 @@ class Sampling(Duty):
     def __init__(self, store: Store, pool: Pool, supervisor_id: str) -> None:
         super().__init__()
         self._store, self._pool, self._id = store, pool, supervisor_id
-        self._is_first = True  # Other supervisors may be starting too, so it begins no alert.
+        self._has_sampled = False
 
     def run(self, now: float) -> float:
         pool, store = self._pool, self._store
@@ -52,10 +51,10 @@ class Sampling(Duty):
         if store.recorder.is_turn_of(self._id):
             facts = store.snapshots.take()
             mask_top_failures(facts)
-            lost = [Trouble.of_lost(each) for each in store.workers.supervisors() if each.is_lost]
             judged = judge(facts, pool.setup.settings.alerts)
-            store.recorder.sample(self._id, judged, lost, begins_alerts=not self._is_first)
-        if self._is_first:
-            self._is_first = False
+            # At its first sample, the supervisors of other queues may still be starting.
+            store.recorder.sample(self._id, judged, begins_alerts=self._has_sampled)
+        if not self._has_sampled:
+            self._has_sampled = True
             return _SECOND_SAMPLE_S
         return min(_SAMPLE_AT_LEAST_EVERY_S, max(_SAMPLE_EVERY_S, (time.monotonic() - now) / _SHARE_OF_TIME))

@@ -15,6 +15,8 @@ _ARGUMENTS_BEFORE_STDOUT = 4
 # It is given the pipes' reading ends as its stdout and stderr. Once its stdin closes, it discards their data.
 _STANDBY_READER = "trap '' TERM INT HUP; read -r _; cat <&2 >/dev/null 2>&1 & exec cat <&1 >/dev/null 2>&1"
 
+Take = Callable[[int, bytes], object]  # Given the descriptor that the data was meant for. No data: its end.
+
 
 def start_standby_reader(stdout: int, stderr: int) -> subprocess.Popen[bytes]:
     """So that processes can still print to these pipes when the worker no longer reads them."""
@@ -29,56 +31,83 @@ def start_standby_reader(stdout: int, stderr: int) -> subprocess.Popen[bytes]:
     )
 
 
-class ChildOutput:
-    """The worker's own descriptors are left alone: C code that filled a pipe would wait for itself."""
+class _Pipes:
+    """One job's. They last until every process that has them is gone."""
 
-    def __init__(self, take: Callable[[int, bytes], object]) -> None:
-        """`take` is given the descriptor that the data was meant for."""
-        self.has_started = False
-        self._take, self._pid = take, os.getpid()
-        self._reading: dict[int, int] = {}  # From a pipe's end to the descriptor that it stands for,
-        self._writing: dict[int, int] = {}  # and from that to the other end.
-        self._lock = threading.RLock()
-
-    def capture(self) -> None:
-        start = subprocess.Popen.__init__
-
-        @functools.wraps(start)
-        def start_with_pipes(process: Any, /, *args: Any, **options: Any) -> None:
-            if len(args) <= _ARGUMENTS_BEFORE_STDOUT and os.getpid() == self._pid:
-                for name, inherited in _STREAMS.items():
-                    if (descriptor := _descriptor(options.get(name), inherited)) in (1, 2):
-                        options[name] = self._pipe_for(descriptor)
-            start(process, *args, **options)
-
-        subprocess.Popen.__init__ = start_with_pipes  # type: ignore[assignment, method-assign]
+    def __init__(self, take: Take) -> None:
+        self.writing: dict[int, int] = {}  # From the descriptor that a pipe stands for to its end,
+        self._reading: dict[int, int] = {}  # and from its other end to that descriptor.
+        self._take, self._lock = take, threading.RLock()
+        for each in _STREAMS.values():
+            pipe, self.writing[each] = os.pipe()
+            self._reading[pipe] = each
+        self._standby = start_standby_reader(*self._reading)
+        threading.Thread(target=self._read_to_the_end, name="qtop-output", daemon=True).start()
 
     def drain(self) -> None:
-        if os.getpid() == self._pid:
-            with self._lock:
-                for pipe in self._readable(0):
-                    self._take(self._reading[pipe], os.read(pipe, _READ_BYTES))
-
-    def _pipe_for(self, descriptor: int) -> int:
         with self._lock:
-            if not self.has_started:
-                for each in _STREAMS.values():
-                    pipe, self._writing[each] = os.pipe()
-                    self._reading[pipe] = each
-                self._standby = start_standby_reader(*self._reading)
-                threading.Thread(target=self._read_for_ever, name="qtop-output", daemon=True).start()
-                self.has_started = True
-        return self._writing[descriptor]
+            for pipe in self._readable(0):
+                data = os.read(pipe, _READ_BYTES)
+                self._take(self._reading[pipe], data)
+                if not data:
+                    del self._reading[pipe]
+                    os.close(pipe)
 
-    def _read_for_ever(self) -> None:
-        while self._readable(None):
+    def release(self, take_later: Take) -> None:
+        with self._lock:
             self.drain()
+            self._take = take_later
+            for pipe in self.writing.values():
+                os.close(pipe)
+
+    def _read_to_the_end(self) -> None:
+        with self._standby:
+            while self._reading:
+                self._readable(None)
+                self.drain()
+            self._standby.kill()
 
     def _readable(self, timeout_ms: int | None) -> list[int]:
         poll = select.poll()
         for pipe in self._reading:
             poll.register(pipe, select.POLLIN)
         return [pipe for pipe, _ in poll.poll(timeout_ms)]
+
+
+class ChildOutput:
+    """The worker's own descriptors are left alone: C code that filled a pipe would wait for itself."""
+
+    def __init__(self, take: Take) -> None:
+        self.pipes: _Pipes | None = None  # The running job's, once it has started a program.
+        self._take, self._pid = take, os.getpid()
+        self._starting = threading.RLock()
+
+    def capture(self) -> None:
+        start = subprocess.Popen.__init__
+
+        @functools.wraps(start)
+        def start_with_pipes(process: Any, /, *args: Any, **options: Any) -> None:
+            if len(args) > _ARGUMENTS_BEFORE_STDOUT or os.getpid() != self._pid:
+                return start(process, *args, **options)
+            with self._starting:
+                for name, inherited in _STREAMS.items():
+                    if (descriptor := _descriptor(options.get(name), inherited)) in (1, 2):
+                        self.pipes = self.pipes or _Pipes(self._take)
+                        options[name] = self.pipes.writing[descriptor]
+                return start(process, *args, **options)
+
+        subprocess.Popen.__init__ = start_with_pipes  # type: ignore[assignment, method-assign]
+
+    def drain(self) -> None:
+        if (pipes := self.pipes) and os.getpid() == self._pid:
+            pipes.drain()
+
+    def end_job(self, take_later: Take) -> None:
+        """What the programs that it leaves running print is no part of the next job's output."""
+        with self._starting:
+            pipes, self.pipes = self.pipes, None
+        if pipes:
+            pipes.release(take_later)
 
 
 def _descriptor(given: Any, inherited: int) -> int:

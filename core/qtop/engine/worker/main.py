@@ -123,8 +123,8 @@ class Worker:
                 sys.exit()
             running_s = monotonic() - started
             finished.jobs_run += 1
-            if children.has_started:
-                children.drain()
+            if children.pipes:
+                self._release_children(job)
             if error is None and not is_exclusive:
                 finished.must_exit = not restore()
             else:  # What it left running would overlap its retry, or the next holder of its lock.
@@ -149,6 +149,10 @@ class Worker:
         finished.elapsed_s = monotonic() - began
         self._send(finished)
         return finished
+
+    def _release_children(self, job: ClaimedJob) -> None:
+        own_mask = self._recorder_of(job).masked
+        self._streams.release_children(lambda text: self._mask_for_log(own_mask(text)))
 
     def _write_stacks_at_sigterm(self) -> None:
         faulthandler.unregister(signal.SIGTERM)  # A job's `signal.signal` removes it without its knowing.
@@ -187,7 +191,7 @@ class Worker:
         return self._recorder
 
     def _end_output(self) -> None:
-        self._streams.flush()
+        self._streams.end_job()
         self._job = self._recorder = None
         self._shared.numbers[PRINTED] = 0
 

@@ -6,11 +6,14 @@ import select
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from itertools import takewhile
+from operator import eq
 from typing import Any
 
 from qtop.engine.worker.child_output import ChildOutput
 
 _LONGEST_HELD_BYTES = 64 * 1024
+_CONTEXT_BYTES = 200
 _STALLED_MS = 20
 
 
@@ -23,9 +26,15 @@ class Streams:
             for file in self._files
         )
 
-    def flush(self) -> None:
+    def end_job(self) -> None:
         for file in self._files:
             file.flush()
+            file.line_start = b""
+
+    def release_children(self, mask: Callable[[str], str]) -> None:
+        """From now on the job's programs print only to the log, under its own mask."""
+        files = {each: _LogFile(each, lambda _: None, mask, self.children) for each in (1, 2)}
+        self.children.end_job(lambda each, data: files[each].take(data) if data else files[each].flush())
 
     @contextmanager
     def dropping_if_stalled(self) -> Iterator[None]:
@@ -58,6 +67,7 @@ class _LogFile(io.RawIOBase):
         self.name = f"<{'stdout' if descriptor == 1 else 'stderr'}>"
         self._descriptor, self._keep, self._mask, self._children = descriptor, keep, mask, children
         self._unfinished_line = b""
+        self.line_start = b""  # What has been logged of that line: it may mark the rest as a secret.
         self.may_drop = False
 
     def writable(self) -> bool:
@@ -73,7 +83,7 @@ class _LogFile(io.RawIOBase):
         self.flush()
 
     def write(self, data: Any, /) -> int:
-        if self._children.has_started:
+        if self._children.pipes:
             self._children.drain()  # What they printed came first.
         return self.take(bytes(data))
 
@@ -92,12 +102,23 @@ class _LogFile(io.RawIOBase):
 
     def _log(self, data: bytes) -> None:
         if data:
-            data = self._mask(data.decode(errors="surrogateescape")).encode(errors="surrogateescape")
+            data = self._masked(data)
             with suppress(OSError):
                 while data and (not self.may_drop or self._has_room()):
                     data = data[
                         os.write(self._descriptor, data[: select.PIPE_BUF] if self.may_drop else data) :
                     ]
+
+    def _masked(self, data: bytes) -> bytes:
+        start, self.line_start = (
+            self.line_start,
+            (self.line_start + data).rpartition(b"\n")[2][-_CONTEXT_BYTES:],
+        )
+        masked = self._mask((start + data).decode(errors="surrogateescape"))
+        if start:
+            logged = self._mask(start.decode(errors="surrogateescape"))
+            masked = masked[sum(takewhile(bool, map(eq, logged, masked))) :]
+        return masked.encode(errors="surrogateescape")
 
     def _has_room(self) -> bool:
         poll = select.poll()

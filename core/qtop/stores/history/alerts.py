@@ -1,6 +1,6 @@
 """Each alert from its start to its end, with a line in the log for both."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Literal
 
 import msgspec
@@ -8,11 +8,12 @@ from msgspec import Struct
 
 from qtop.model import AlertSpan, JudgedSnapshot
 from qtop.stores.database import Transaction, columns
-from qtop.stores.history.periods import HOUR, KEPT_S
+from qtop.stores.history.periods import HOUR, KEPT_S, LONGEST_GAP_BRIDGED_S
 from qtop.stores.records import LogEntry, SupervisorStatus
 from qtop.text import cut, duration, timestamp
 
 _ACTOR = "qtop"
+_SUPERVISOR_DOWN = "supervisor_down"
 _MOST_SPANS = 100_000
 _LONGEST_MESSAGE = 500
 
@@ -31,7 +32,7 @@ class Trouble(Struct):
     @classmethod
     def of_lost(cls, supervisor: SupervisorStatus) -> "Trouble":
         message = f"supervisor {supervisor.name} on {supervisor.hostname} is down"
-        return cls("supervisor_down", supervisor.id, "critical", None, None, message, supervisor.silent_s)
+        return cls(_SUPERVISOR_DOWN, supervisor.id, "critical", None, None, message, supervisor.silent_s)
 
 
 class _SpanRow(Struct):
@@ -53,7 +54,7 @@ _OPEN = """INSERT INTO alerts (rule, subject, severity, queue, task, message, st
         (SELECT coalesce(max(ended_at), 0) FROM alerts WHERE subject = :subject AND rule = :rule)))"""
 
 
-def troubles_in(snapshot: JudgedSnapshot) -> Iterator[Trouble]:
+def _troubles_in(snapshot: JudgedSnapshot) -> Iterator[Trouble]:
     queues = {queue.name: queue for queue in snapshot.queues}
     for alert in snapshot.alerts:
         task = None
@@ -72,21 +73,17 @@ def troubles_in(snapshot: JudgedSnapshot) -> Iterator[Trouble]:
             yield Trouble("slow_task", subject, "warning", queue.name, slow.task, message, slow.slow_for_s)
 
 
-def track(tx: Transaction, troubles: Sequence[Trouble], *, may_begin: bool = True) -> None:
-    """These are all that there are, so any other has ended."""
+def track(tx: Transaction, snapshot: JudgedSnapshot, previous_at: float, *, may_begin: bool = True) -> None:
+    """Any alert that the snapshot lacks has ended, at some time since the previous one."""
     going_on = {
         (row.rule, row.subject): row for row in tx.fetch(_SpanRow, f"{_SELECT} WHERE ended_at IS NULL")
     }
-    present = {(trouble.rule, tx.storable(trouble.subject)): trouble for trouble in reversed(troubles)}
+    # After the spans, since another host may mark a supervisor as lost and open its span meanwhile.
+    lost = {(_SUPERVISOR_DOWN, each) for each in tx.values("SELECT id FROM supervisors WHERE is_lost")}
+    present = {(each.rule, tx.storable(each.subject)): each for each in reversed([*_troubles_in(snapshot)])}
     for key, row in going_on.items():
-        if key not in present:
-            tx.run(
-                "UPDATE alerts SET ended_at = greatest(started_at, :now) WHERE id = :id",
-                now=tx.now,
-                id=row.id,
-            )
-            message = f"{row.rule} ended after {duration(tx.age(row.started_at))}. It was: {row.message}"
-            tx.log(LogEntry(_ACTOR, "resolved", message, "ok"))
+        if key not in present and key not in lost:
+            _close_span(tx, row, previous_at)
     for key, trouble in present.items() if may_begin else ():
         if (known := going_on.get(key)) is None:
             open_span(tx, trouble)
@@ -140,6 +137,16 @@ def purge_spans(tx: Transaction) -> None:
     tx.run("DELETE FROM alerts WHERE ended_at < :before", before=tx.now - KEPT_S[HOUR])
     sql = "DELETE FROM alerts WHERE id <= (SELECT max(id) FROM alerts) - :most AND ended_at + 0 IS NOT NULL"
     tx.run(sql, most=_MOST_SPANS)
+
+
+def _close_span(tx: Transaction, row: _SpanRow, last_seen_at: float) -> None:
+    gap_s = tx.now - last_seen_at
+    is_end_known = gap_s <= LONGEST_GAP_BRIDGED_S or row.rule == _SUPERVISOR_DOWN
+    ended_at = max(row.started_at, tx.now if is_end_known else last_seen_at)
+    tx.run("UPDATE alerts SET ended_at = :at WHERE id = :id", at=ended_at, id=row.id)
+    unseen = "" if is_end_known else f" or more, in the {duration(gap_s)} that nobody recorded"
+    message = f"{row.rule} ended after {duration(ended_at - row.started_at)}{unseen}. It was: {row.message}"
+    tx.log(LogEntry(_ACTOR, "resolved", message, "ok"))
 
 
 def _stored(tx: Transaction, message: str) -> str:

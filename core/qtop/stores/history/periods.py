@@ -21,6 +21,7 @@ SHORTEST = 10
 MINUTE = 60
 HOUR = 3600
 KEPT_S = {SHORTEST: HOUR, MINUTE: 48 * HOUR, HOUR: 30 * 24 * HOUR}
+LONGEST_GAP_BRIDGED_S = 90  # Between two samples. A longer one is a time that nobody recorded.
 
 WHOLE = 0
 IDLE = 1
@@ -130,6 +131,7 @@ def add_changes(tx: Transaction, changes: Changes) -> None:
 def set_gauges(tx: Transaction, span_s: int, at: int, samples: dict[int, Figures]) -> None:
     """`samples` has `IDLE`, which stands for each series that it lacks."""
     stored, idle, changed = load(tx, span_s, [at]), samples[IDLE], {}
+    idle_workers = (stored.get(Key(span_s, at, IDLE)) or Figures()).workers
     is_needed = [each for each, sample in samples.items() if each in (WHOLE, IDLE) or _differs(sample, idle)]
     for key in stored.keys() | {Key(span_s, at, each) for each in is_needed}:
         figures, sample = (
@@ -137,6 +139,8 @@ def set_gauges(tx: Transaction, span_s: int, at: int, samples: dict[int, Figures
             samples.get(key.series) or Figures(pending=idle.pending),
         )
         before = figures.pending, figures.workers
+        if figures.workers is None and sample.workers is not None and key.series != WHOLE:
+            figures.workers = idle_workers  # It has had no row of its own so far.
         figures.take_sample(sample, span_s)
         if before != (figures.pending, figures.workers):
             changed[key] = figures

@@ -10,6 +10,8 @@ from qtop.stores.history.periods import (
     COUNTS,
     IDLE,
     KEPT_S,
+    LONGEST_GAP_BRIDGED_S,
+    MINUTE,
     WHOLE,
     Changes,
     Figures,
@@ -18,8 +20,9 @@ from qtop.stores.history.periods import (
     series_of,
     start_of,
 )
-from qtop.stores.history.recorder import LONGEST_GAP_BRIDGED_S, gauges_in, record_sample
+from qtop.stores.history.samples import gauges_in, record_sample
 
+_LONGEST_SHARED_S = 630  # Nagios and cron often poll every five or ten minutes.
 _SAVE = """INSERT INTO saved_polls (name, value) VALUES (:name, :value)
     ON CONFLICT (name) DO UPDATE SET value = :value"""
 
@@ -55,7 +58,9 @@ class Polls(Operations):
             _add_activity(tx, since(earlier), previous_at)
         record_sample(tx, gauges_in(snapshot), previous_at)
         if is_settled:
-            alerts.track(tx, list(alerts.troubles_in(snapshot)))
+            tracked = tx.values("SELECT value FROM saved_polls WHERE name = 'tracked_at'")
+            alerts.track(tx, snapshot, float(tracked[0]) if tracked else tx.now)
+            tx.run(_SAVE, name="tracked_at", value=str(tx.now).encode())
         tx.run("UPDATE recorder SET sampled_at = :now", now=tx.now)
         tx.run(_SAVE, name="counts", value=counts)
 
@@ -77,7 +82,9 @@ def _add_activity(tx: Transaction, activity: Mapping[str, Activity], previous_at
     changes: Changes = defaultdict(Figures)
     gap_s = tx.now - previous_at
     for span_s in KEPT_S:
-        if activity and 0 < gap_s <= max(span_s, LONGEST_GAP_BRIDGED_S):
+        if activity and 0 < gap_s <= max(
+            span_s, _LONGEST_SHARED_S if span_s == MINUTE else LONGEST_GAP_BRIDGED_S
+        ):
             for at in range(start_of(previous_at, span_s), int(tx.now) + 1, span_s):
                 start, end = max(0, (at - previous_at) / gap_s), min(1, (at + span_s - previous_at) / gap_s)
                 for series, each in counts.items():

@@ -24,7 +24,7 @@ from qtop.stores.history.periods import (
     series_of,
     start_of,
 )
-from qtop.stores.history.recorder import counted, series_with
+from qtop.stores.history.samples import counted, series_with
 from qtop.stores.read.capacity import Capacity
 from qtop.stores.read.events import operators_actions
 from qtop.stores.read.lanes import lane_counts
@@ -54,7 +54,7 @@ class HistoryReader(Operations):
         subject = _subject(wanted.queue, wanted.task, _queues_of_tasks(tx) if wanted.task else {})
         times = range(start_of(since, span_s), int(until) + 1, span_s)
         (rows,) = _rows(tx, [subject], times, stored_s)
-        first = next((at for at, row in enumerate(rows) if row != HistoryRow(row.at, span_s)), len(rows))
+        first = next((at for at, row in enumerate(rows) if row.is_recorded), len(rows))
         spans = alerts.spans(tx, _MOST_SPANS, since, until, subject.queues)
         return History(
             rows[first:],

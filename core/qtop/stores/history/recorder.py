@@ -2,9 +2,9 @@
 
 import time
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
-from qtop.model import JudgedSnapshot, total
+from qtop.model import JudgedSnapshot
 from qtop.stores.counters import BUCKET_S, CounterRow
 from qtop.stores.database import Operations, Transaction, columns, reads, writes
 from qtop.stores.history import alerts, run_times
@@ -15,23 +15,22 @@ from qtop.stores.history.periods import (
     KEPT_S,
     MINUTE,
     SHORTEST,
-    WHOLE,
     Changes,
     Figures,
     Key,
     add_changes,
     series_of,
-    set_gauges,
     start_of,
 )
+from qtop.stores.history.samples import counted, gauges_in, record_sample, series_with
 from qtop.stores.read.lanes import lane_counts
 from qtop.stores.records import JobOptions, Timing
 
 MOST_MINUTE_ROWS = 2_000_000
 _TURN_LAPSES_AFTER_S = 12
 _BUCKETS_KEPT = 120 // BUCKET_S
+_LAST_BUCKET = 2**31 - 1
 _STEP = 2000
-LONGEST_GAP_BRIDGED_S = 90
 
 
 class Recorder(Operations):
@@ -43,21 +42,15 @@ class Recorder(Operations):
 
     @writes(durable=False)
     def sample(
-        self,
-        tx: Transaction,
-        supervisor: str,
-        snapshot: JudgedSnapshot,
-        others: Iterable[alerts.Trouble],
-        *,
-        begins_alerts: bool = True,
+        self, tx: Transaction, supervisor: str, snapshot: JudgedSnapshot, *, begins_alerts: bool = True
     ) -> None:
         """A supervisor keeps the turn while it samples, so hosts with other settings cannot disagree."""
         sql = f"SELECT supervisor, sampled_at FROM recorder WHERE {_IS_TURN} FOR UPDATE SKIP LOCKED"
         for holder, sampled_at in tx.rows(sql, supervisor=supervisor, now=tx.now):
             tx.run("UPDATE recorder SET supervisor = :id, sampled_at = :now", id=supervisor, now=tx.now)
-            samples = gauges_in(snapshot) | pending_by_task(tx)
+            samples = gauges_in(snapshot) | _pending_by_task(tx)
             record_sample(tx, samples, sampled_at if holder == supervisor else tx.now, counts_are_known=True)
-            alerts.track(tx, [*alerts.troubles_in(snapshot), *others], may_begin=begins_alerts)
+            alerts.track(tx, snapshot, sampled_at, may_begin=begins_alerts)
 
     @writes(durable=False)
     def add_timings(self, tx: Transaction, timings: Sequence[Timing]) -> bool:
@@ -86,15 +79,14 @@ class Recorder(Operations):
         if not _lock(tx):
             return False
         present = int(tx.now / BUCKET_S)
-        tx.run(
-            "DELETE FROM counters WHERE bucket > :last", last=present + _BUCKETS_KEPT
-        )  # After a clock step.
         sql = "SELECT bucket FROM counters WHERE bucket > 0 AND bucket < :kept ORDER BY bucket LIMIT :limit"
-        if not (buckets := tx.values(sql, kept=present - _BUCKETS_KEPT, limit=_STEP)):
-            return False
-        sql = f"DELETE FROM counters WHERE bucket BETWEEN 1 AND :last RETURNING {columns(CounterRow)}"
+        buckets = tx.values(sql, kept=present - _BUCKETS_KEPT, limit=_STEP)
+        sql = f"DELETE FROM counters WHERE bucket BETWEEN :first AND :last RETURNING {columns(CounterRow)}"
+        rows = tx.fetch(CounterRow, sql, first=1, last=buckets[-1]) if buckets else []
+        # These are from before the clock was stepped back.
+        rows += tx.fetch(CounterRow, sql, first=present + _BUCKETS_KEPT + 1, last=_LAST_BUCKET)
         changes: Changes = defaultdict(Figures)
-        for row in tx.fetch(CounterRow, sql, last=buckets[-1]):
+        for row in rows:
             if (figures := counted(row)) != Figures():
                 _spread(tx, changes, row.bucket * BUCKET_S, series_with(tx.options(row.lane)), figures)
         add_changes(tx, changes)
@@ -138,48 +130,12 @@ def end_turn(tx: Transaction, supervisor: str) -> None:
         tx.run("UPDATE recorder SET supervisor = NULL WHERE supervisor = :id", id=supervisor)
 
 
-def series_with(options: JobOptions) -> list[int]:
-    return [WHOLE, series_of(options.queue), series_of(options.queue, options.task)]
-
-
-def counted(row: CounterRow) -> Figures:
-    """Zero is left to `IDLE`, since producers count even while nobody records."""
-    return Figures(row.enqueued or None, row.succeeded or None, row.failed_attempts or None)
-
-
-def gauges_in(snapshot: JudgedSnapshot) -> dict[int, Figures]:
-    samples = {
-        series_of(each.name): Figures(pending=each.pending, workers=each.workers) for each in snapshot.queues
-    }
-    pending = total([queue.pending for queue in snapshot.queues])
-    workers = Counter(queue.workers for queue in snapshot.queues)
-    commonest = None if None in workers or not workers else workers.most_common(1)[0][0]
-    samples[WHOLE] = Figures(pending=pending, workers=snapshot.summary.active)
-    samples[IDLE] = Figures(pending=None if pending is None else 0, workers=commonest)
-    return samples
-
-
-def pending_by_task(tx: Transaction) -> dict[int, Figures]:
+def _pending_by_task(tx: Transaction) -> dict[int, Figures]:
     pending: Counter[int] = Counter()
     for lane, counts in lane_counts(tx).items():
         if counts.pending:
             pending[series_of(tx.options(lane).queue, tx.options(lane).task)] += counts.pending
     return {series: Figures(pending=jobs) for series, jobs in pending.items()}
-
-
-def record_sample(
-    tx: Transaction, samples: dict[int, Figures], previous_at: float, *, counts_are_known: bool = False
-) -> None:
-    """It stands for the periods since the previous one too, unless that was long ago."""
-    first = previous_at if 0 <= tx.now - previous_at <= LONGEST_GAP_BRIDGED_S else tx.now
-    changes: Changes = defaultdict(Figures)
-    for span_s in KEPT_S:
-        present = start_of(tx.now, span_s)
-        for at in range(min(present, start_of(first, span_s) + span_s), present + 1, span_s):
-            set_gauges(tx, span_s, at, samples)
-            if counts_are_known:
-                changes[Key(span_s, at, IDLE)] = Figures(0, 0, 0)
-    add_changes(tx, changes)
 
 
 def _spread(tx: Transaction, changes: Changes, at: float, series: list[int], figures: Figures) -> None:

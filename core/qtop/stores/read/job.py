@@ -11,7 +11,7 @@ from qtop.stores.states import MERGED, PROCESSING, PUBLIC_STATE, STOPPING, TIMED
 from qtop.text import timestamp
 
 _MOST_RUNS = 1000
-_OF_ATTEMPT = "FROM outputs WHERE job = :job AND attempt = :attempt"
+OF_ATTEMPT = "FROM outputs WHERE job = :job AND attempt = :attempt"
 
 
 class JobRow(Struct, gc=False):
@@ -44,7 +44,7 @@ class _RunRow(Struct):
     error: str | None
 
 
-class _Printed(Struct):
+class _Attempt(Struct):
     job: Job
     attempt: int
     chunks: list[Chunk] | None
@@ -60,9 +60,11 @@ class OneJob(Operations):
         job, chunks = found.job, found.chunks or []
         job.output = end_of_output(job, chunks, reveal=reveal)
         if job.error and chunks and not reveal:
-            job.error = mask_excerpt(job.error, "".join(chunk.text for chunk in chunks))
+            printed = "".join(chunk.text for chunk in chunks)
+            job.error = mask_excerpt(job.error, printed)
             for run in job.runs or ():
-                run.error = job.error if run.attempt == found.attempt and run.error else run.error
+                if run.attempt == found.attempt and run.error:
+                    run.error = mask_excerpt(run.error, printed)
         return job
 
     def output(self, job_id: int, attempt: int | None, cursor: str | None, *, reveal: bool) -> Output | None:
@@ -72,7 +74,7 @@ class OneJob(Operations):
         return output_of(found.job, found.attempt, found.chunks, position, reveal=reveal)
 
     @reads
-    def _with_last_output(self, tx: Transaction, job_id: int) -> _Printed | None:
+    def _with_last_output(self, tx: Transaction, job_id: int) -> _Attempt | None:
         if (job := _whole_job(tx, job_id)) is None:
             return None
         attempt = chosen_attempt(job, None)
@@ -81,18 +83,18 @@ class OneJob(Operations):
         if not chunks and job.state == "processing":
             attempt -= 1
             chunks = _chunks(tx, job, attempt)
-        return _Printed(job, attempt, chunks)
+        return _Attempt(job, attempt, chunks)
 
     @reads
     def _with_output(
         self, tx: Transaction, job_id: int, attempt: int | None, cursor: Cursor | None
-    ) -> _Printed | None:
+    ) -> _Attempt | None:
         if (job := _whole_job(tx, job_id)) is None:
             return None
         attempt = chosen_attempt(job, attempt)
-        sql = f"SELECT coalesce(max(stop), 0) {_OF_ATTEMPT}"
+        sql = f"SELECT coalesce(max(stop), 0) {OF_ATTEMPT}"
         is_unchanged = cursor and tx.values(sql, job=job.id, attempt=attempt) == [cursor.stop]
-        return _Printed(job, attempt, None if is_unchanged else _chunks(tx, job, attempt))
+        return _Attempt(job, attempt, None if is_unchanged else _chunks(tx, job, attempt))
 
 
 def job_from(tx: Transaction, row: JobRow) -> Job:
@@ -167,5 +169,5 @@ def _runs(tx: Transaction, row: JobRow, job: Job) -> list[Run]:
 
 
 def _chunks(tx: Transaction, job: Job, attempt: int) -> list[Chunk]:
-    sql = f"SELECT {columns(Chunk)} {_OF_ATTEMPT} ORDER BY start"
+    sql = f"SELECT {columns(Chunk)} {OF_ATTEMPT} ORDER BY start"
     return tx.fetch(Chunk, sql, job=job.id, attempt=attempt)

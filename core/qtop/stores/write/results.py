@@ -8,7 +8,7 @@ from msgspec import Struct
 from qtop.stores.database import Transaction
 from qtop.stores.records import AttemptResult, Report
 from qtop.stores.states import CANCELLED, ENDED_AS, PROCESSED, PROCESSING, RESERVED, STOPPING
-from qtop.stores.write.runs import FailedRun, Printed, add_runs, save_output
+from qtop.stores.write.runs import Printed, UnsuccessfulRun, add_runs, save_output
 from qtop.stores.write.transitions import (
     IdSet,
     LockedJob,
@@ -93,7 +93,7 @@ def _finish_cancelling(tx: Transaction, jobs: list[LockedJob], report: Report) -
     for job in jobs:
         result = next((each for each in report.results if each.job_id == job.id), None)
         attempt, exit_code = job.ended_runs + 1, result.exit_code if result else None
-        add_runs(tx, [FailedRun(job.id, attempt, None, exit_code, "Cancelled")])
+        add_runs(tx, [UnsuccessfulRun(job.id, attempt, None, exit_code, "Cancelled")])
         save_output(tx, [Printed(job.id, attempt, result.output if result else [])])
         changes = "ended_runs = :attempt", "exit_code = :exit_code"
         move(tx, [job], CANCELLED, *changes, attempt=attempt, exit_code=exit_code)
@@ -102,7 +102,7 @@ def _finish_cancelling(tx: Transaction, jobs: list[LockedJob], report: Report) -
 def _keep_runs(tx: Transaction, held: dict[int, LockedJob], results: list[AttemptResult]) -> None:
     attempts = [(each, held[each.job_id].ended_runs + 1) for each in results]
     failed = [
-        FailedRun(each.job_id, attempt, each.running_s, each.exit_code, each.error or "Interrupted")
+        UnsuccessfulRun(each.job_id, attempt, each.running_s, each.exit_code, each.error or "Interrupted")
         for each, attempt in attempts
         if each.state != "processed"
     ]

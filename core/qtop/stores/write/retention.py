@@ -1,9 +1,12 @@
 """Deletes what has outlived its use, in steps short enough that workers never notice."""
 
+from msgspec import Struct
+
 from qtop.config import EngineSettings
 from qtop.stores.database import Operations, Transaction, writes
 from qtop.stores.history.periods import HOUR, KEPT_S, MINUTE
 from qtop.stores.history.run_times import slow_from_s
+from qtop.stores.read.job import OF_ATTEMPT
 from qtop.stores.read.lanes import oldest_by_lane
 from qtop.stores.records import JobOptions
 from qtop.stores.states import CANCELLED, DEAD, MERGED, PROCESSED, SAMPLED
@@ -11,12 +14,37 @@ from qtop.stores.write.transitions import IdSet, LockedJob, delete, lock_oldest
 
 _STEP = 2000
 _MOST_EVENTS = 1_000_000
+MOST_OUTPUT = 1024**3
+_KEPT_PAST_THAT = 16 * 1024
+_ATTEMPTS_PER_STEP = 100
 _IS_EMPTY = "scheduled = 0 AND pending = 0 AND processing = 0 AND failed = 0 AND dead = 0"
 _LAST_SAMPLE = f"""SELECT max(state_at) FROM jobs INDEXED BY jobs_in_order
     WHERE state = {SAMPLED} AND lane = :lane"""
 
 
+class OutputWalk(Struct):
+    """How far a walk through all output has come, from the newest job back."""
+
+    job: int = 2**62
+    attempt: int = 0
+    size: int = 0
+
+
 class Retention(Operations):
+    @writes(durable=False)
+    def limit_output(self, tx: Transaction, walk: OutputWalk) -> OutputWalk | None:
+        """One step. Past the store's allowance, an attempt keeps only its end. None when it is done."""
+        sql = """SELECT job, attempt, sum(size), max(stop) FROM outputs
+            WHERE (job, attempt) < (:job, :attempt)
+            GROUP BY job, attempt ORDER BY job DESC, attempt DESC LIMIT :limit"""
+        attempts = tx.rows(sql, job=walk.job, attempt=walk.attempt, limit=_ATTEMPTS_PER_STEP)
+        for job, attempt, size, stop in attempts:
+            walk = OutputWalk(job, attempt, walk.size + size)
+            if walk.size > MOST_OUTPUT and size > 2 * _KEPT_PAST_THAT:
+                sql = f"DELETE {OF_ATTEMPT} AND stop < :kept"
+                tx.run(sql, job=job, attempt=attempt, kept=stop - _KEPT_PAST_THAT)
+        return walk if attempts else None
+
     @writes(durable=False)
     def purge_jobs(self, tx: Transaction, settings: EngineSettings) -> bool:
         """One step. True if there may be more."""

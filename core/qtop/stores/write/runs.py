@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from qtop.output import KEPT_END, KEPT_START, Chunk
 from qtop.stores.database import Transaction
+from qtop.stores.read.job import OF_ATTEMPT
 from qtop.stores.states import STOPPING
 
 _ATTEMPTS_WITH_OUTPUT = 20  # The latest, and besides those the first.
@@ -16,12 +17,12 @@ _ADD_RUN = f"""INSERT INTO runs (job, attempt, worker, worker_name, started_at, 
         coalesce(:started_at, CASE WHEN state = {STOPPING} THEN state_at - running_s ELSE state_at END),
         :now, CAST(:exit_code AS integer), CAST(:error AS text)
     FROM jobs WHERE id = :job"""
-_OF_ATTEMPT = "FROM outputs WHERE job = :job AND attempt = :attempt"
+_OLD_ATTEMPTS = "job = :job AND attempt BETWEEN 2 AND :last AND size > 0"
 _ADD_CHUNK = """INSERT INTO outputs (job, attempt, start, stop, size, text)
     VALUES (:job, :attempt, :start, :stop, :size, :text)"""
 
 
-class FailedRun(Struct):
+class UnsuccessfulRun(Struct):
     job: int
     attempt: int
     running_s: float | None
@@ -37,7 +38,7 @@ class Printed(Struct):
     chunks: list[Chunk]
 
 
-def add_runs(tx: Transaction, runs: Sequence[FailedRun]) -> None:
+def add_runs(tx: Transaction, runs: Sequence[UnsuccessfulRun]) -> None:
     """Before their jobs' rows change. The caller then raises `ended_runs`."""
     rows = [
         {
@@ -51,14 +52,17 @@ def add_runs(tx: Transaction, runs: Sequence[FailedRun]) -> None:
     ]
     tx.run_each(_ADD_RUN, rows)
     old = [{"job": run.job, "last": run.attempt - _ATTEMPTS_WITH_OUTPUT} for run in runs]
-    sql = "DELETE FROM outputs WHERE job = :job AND attempt BETWEEN 2 AND :last"
-    tx.run_each(sql, [each for each in old if each["last"] > 1])
+    old = [each for each in old if each["last"] > 1]
+    # The last chunk stays, empty, to say how much was left out.
+    end = "SELECT max(stop) FROM outputs AS own WHERE own.job = :job AND own.attempt = outputs.attempt"
+    tx.run_each(f"DELETE FROM outputs WHERE {_OLD_ATTEMPTS} AND stop < ({end})", old)
+    tx.run_each(f"UPDATE outputs SET start = stop, size = 0, text = '' WHERE {_OLD_ATTEMPTS}", old)
 
 
 def save_output(tx: Transaction, outputs: Sequence[Printed]) -> None:
     outputs = [each for each in outputs if each.chunks]
     starts = [{"job": each.job, "attempt": each.attempt, "start": each.chunks[0].start} for each in outputs]
-    tx.run_each(f"DELETE {_OF_ATTEMPT} AND stop > :start", starts)
+    tx.run_each(f"DELETE {OF_ATTEMPT} AND stop > :start", starts)
     rows = [
         {"job": each.job, "attempt": each.attempt, "start": chunk.start, "stop": chunk.stop}
         | {"size": len(chunk.text), "text": tx.storable(chunk.text)}
@@ -87,9 +91,9 @@ def _drop_middle(tx: Transaction, printed: Printed) -> None:
     """By the size of the text, so that a progress bar, which comes to little, pushes out nothing."""
     attempt = {"job": printed.job, "attempt": printed.attempt, "first": KEPT_START}
     kept = 0
-    sql = f"SELECT start, size {_OF_ATTEMPT} AND start >= :first ORDER BY start DESC"
+    sql = f"SELECT start, size {OF_ATTEMPT} AND start >= :first ORDER BY start DESC"
     for start, size in tx.rows(sql, **attempt):
         if kept >= KEPT_END:
-            tx.run(f"DELETE {_OF_ATTEMPT} AND start BETWEEN :first AND :last", last=start, **attempt)
+            tx.run(f"DELETE {OF_ATTEMPT} AND start BETWEEN :first AND :last", last=start, **attempt)
             return
         kept += max(size, _LEAST_CHUNK_SIZE)
