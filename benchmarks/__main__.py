@@ -9,7 +9,7 @@ from benchmarks.chaos.crash import crash_run
 from benchmarks.chaos.soak import soak
 from benchmarks.report import growth_cells, markdown_row, markdown_table
 from benchmarks.sandbox import STORES, Sandbox
-from benchmarks.suites import engines, history, scale, watching
+from benchmarks.suites import attaching, engines, history, scale, watching
 from benchmarks.wide import commands, routes, screens, sources, workloads
 
 SUITES = {
@@ -22,6 +22,7 @@ SUITES = {
         scale.scale,
         scale.attached,
         history.history,
+        attaching.attaching,
     )
 }
 GROUPS = {

@@ -22,7 +22,7 @@ class CeleryApp:
         self.target = f"celery+{self.url}"
         folder = installed("celery", [sys.executable, "-m", "pip", "install", "--target", ".", *packages])
         self._server, self._processes, self._producer = server, [], None
-        self._environment = os.environ | {
+        self.environment = os.environ | {
             "PYTHONPATH": os.pathsep.join([str(folder), str(Path(__file__).parent)]),
             "SHOP_SETTINGS": json.dumps({"broker_url": self.url, **settings}),
             "C_FORCE_ROOT": "1",
@@ -78,7 +78,7 @@ class CeleryApp:
 
     def _start(self, *module, **streams):
         command = [sys.executable, "-m", *module]
-        self._processes.append(subprocess.Popen(command, env=self._environment, process_group=0, **streams))
+        self._processes.append(subprocess.Popen(command, env=self.environment, process_group=0, **streams))
         return self._processes[-1]
 
 
