@@ -14,7 +14,7 @@ from benchmarks import seeding
 from benchmarks.report import Row
 from benchmarks.rounds import interleaved
 from benchmarks.sandbox import kill, monitor_of
-from tests.support import QTOP, bullmq, celery_app
+from tests.support import QTOP, ROOT, bullmq, celery_app
 from tests.support.dramatiq import Dramatiq
 from tests.support.postgres import Postgres
 from tests.support.sidekiq import Sidekiq
@@ -106,7 +106,8 @@ def _beside_celery_status(sandbox, rounds):
 
         def status_ms():
             command = sys.executable, "-m", "celery", "-A", "celery_tasks", "status"
-            return sandbox.meter(*command, env=app.environment)["seconds"] * 1000
+            paths = {"PYTHONPATH": f"{ROOT}:{app.environment['PYTHONPATH']}"}
+            return sandbox.meter(*command, env=app.environment | paths)["seconds"] * 1000
 
         contenders = {"qtop": partial(_json_ms, sandbox, app.url), "`celery status`": status_ms}
         return Row("`qtop --json` on Celery", "ms", *interleaved(rounds, contenders).of(float))
