@@ -11,6 +11,7 @@ from qtop.model import History, HistoryRow
 from qtop.text import timestamp
 from qtop.times import epoch_s
 from qtop_tui.console.charset import spelling_for
+from qtop_tui.console.charts.axis import mark_lanes
 from qtop_tui.console.charts.figures import FAILED, OUT
 from qtop_tui.console.charts.plot import sparkline
 from qtop_tui.console.charts.scales import COUNTS, PER_SECOND, SECONDS, Scale, time_ticks
@@ -57,6 +58,21 @@ def test_a_lone_spike_shows_at_any_width(rows, width, data):
 def test_the_present_row_is_a_rate_over_the_part_that_has_passed():
     assert timeline_of([120, 30], elapsed_s=15).values(OUT) == [2, 2]
     assert timeline_of([120, 1], elapsed_s=0.1).values(OUT) == [2, None]
+
+
+def test_the_first_row_of_a_trend_does_not_fill_its_chart():
+    dots = Timeline.of_trend([HistoryRow(timestamp(START), 10, failed=4)], START + 8).dots(FAILED, 12)
+    assert dots == [None] * 22 + [4, 4]
+
+
+def test_alerts_that_touch_are_told_apart_and_a_label_is_not_repeated():
+    alerts = [
+        span("slow_task", "warning", None, None, "", (START + 600, START + 660)),
+        span("stuck", "critical", None, None, "", (START + 660, START + 720)),
+    ]
+    timeline = timeline_of([0] * 20, alerts=alerts * 2)
+    (lane,) = mark_lanes(timeline, timeline.marks, 60, 1, None)
+    assert "".join(cell[0] for cell in lane).strip() == "slow task ▲━━✖━━━ stuck"
 
 
 @pytest.mark.parametrize(

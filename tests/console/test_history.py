@@ -4,10 +4,11 @@ import pytest
 from msgspec.structs import replace
 
 from qtop.errors import Unavailable
-from qtop.model import Output, SlowTask
+from qtop.model import Output, Run, SlowTask
+from qtop.text import timestamp
 from qtop.times import epoch_s
-from tests.console.scripted import NOW
-from tests.console.scripted_past import SourceWithPast, at, span
+from tests.console.scripted import NOW, dead_job
+from tests.console.scripted_past import SLOW, STORM, SourceWithPast, at, span
 
 pytestmark = pytest.mark.anyio
 
@@ -87,7 +88,7 @@ async def test_it_refreshes_while_open_and_keeps_the_charts_through_an_outage(co
         await user.press("h")
         await user.sees("charge")
         source.spans.append(span("stuck", "warning", "mail", "send", "mail: stuck", (at("15:55:00"), None)))
-        await user.sees("goes on")
+        await user.sees("ongoing")
         source.fault = Unavailable("The connection was refused.")
         await user.press("r")
         await user.sees("The connection was refused.", "Backlog")
@@ -123,7 +124,65 @@ async def test_an_ended_alert_stays_with_its_span_and_opens_history_there(consol
         await user.press(*"jjjjj")
         await user.sees("15:10:00", "15:16:00")
         await user.press("h")
-        await user.sees("queue billing", "15:10–15:11", "▌▲ failure rate")
+        await user.sees("queue billing", "15:10:00–15:10:10", "▌▲ failure rate")
+        assert source.asked[-1].since < STORM[0] and STORM[1] < source.asked[-1].until < SLOW[1]
+
+
+async def test_a_quiet_headline_points_to_the_alerts_that_ended(console, source):
+    source.stored, source.workers = [], source.workers[:1]
+    source.spans.append(span("stuck", "warning", None, None, "long ago", (at("01:00:00"), at("01:01:40"))))
+    async with console() as user:
+        await user.sees("3 alerts ended, the last 20m ago")
+        await user.click("5 show")
+        await user.sees("0 alerts firing", "long ago")
+        assert "1m40s" in user.line("long ago") and "5 show" not in user.text
+
+
+async def test_an_alert_opens_the_output_of_an_attempt_that_it_was_about(console, source):
+    def job(number, start, running_s, runs=()):
+        times = dict.fromkeys(("created_at", "started_at"), timestamp(start))
+        ran = dead_job(number, state="processed", error=None, attempts=len(runs), runs=list(runs))
+        return replace(ran, running_s=running_s, **times)
+
+    def failed(attempt, end):
+        return Run(attempt=attempt, ended_at=timestamp(end), error="refused")
+
+    runs = failed(1, STORM[0] + 5), failed(2, STORM[0] + 9), failed(3, STORM[1] + 99), Run(attempt=4)
+    source.stored = [
+        job(1, SLOW[1] + 9, 60),
+        job(2, SLOW[0], 1),
+        job(3, SLOW[0], 7),
+        job(4, STORM[0], 1, runs),
+    ]
+    source.stored = [replace(each, queue="billing" if each.runs else "reports") for each in source.stored]
+    source.output = lambda job_id, attempt, *_, **__: Output(
+        lines=[f"job {job_id}, try {attempt}"],
+        attempt=attempt or 1,
+        attempts=4,
+        is_running=False,
+        state="dead",
+    )
+    async with console() as user:
+        await user.press("5", "/", *"render", "enter")
+        await user.sees("1 found", "l output")
+        await user.press("l")
+        await user.sees("job 3, try None")
+        await user.press("q", "1", "h")
+        await user.sees("charge")
+        await user.press(*"jjj", "l")
+        await user.sees("job 4, try 2")
+        source.stored = []
+        await user.press("q", "l")
+        await user.sees("Found no such job of charge")
+
+
+async def test_workers_has_charts_in_the_room_that_its_rows_leave(console, source):
+    async with console((160, 48)) as user:
+        await user.sees("reports-2", "Backlog", "Flow", "┴15:30")
+        source.workers = [replace(source.workers[0], id=f"id{n}", name=f"w{n:02}") for n in range(18)]
+        await user.refresh()
+        await user.sees("w00", "w17")
+        assert "Backlog" not in user.text
 
 
 async def test_a_server_with_no_history_still_shows_its_log_and_says_why_it_has_no_charts(console, source):

@@ -3,7 +3,8 @@
 import pytest
 
 from qtop.model import JobRequest
-from tests.console.scripted_past import SourceWithPast, task
+from qtop.text import timestamp
+from tests.console.scripted_past import SourceWithPast, at, task
 from tests.support import QTOP
 from tests.support.terminal import ENTER, Terminal
 
@@ -26,8 +27,22 @@ async def test_troubled_tasks_come_first_and_are_marked(console):
         await user.sees("Showing 1 of 3 tasks", "Its latest runs took 7.0s")
 
 
-@pytest.mark.parametrize(("key", "text"), [("h", "History  task charge"), ("enter", "task charge")])
-async def test_a_task_leads_to_its_history_and_its_jobs(console, key, text):
+async def test_a_task_that_failed_in_the_night_comes_before_the_healthy(console, source):
+    times = {"last_success_at": timestamp(at("15:58:00")), "next_run_at": timestamp(at("15:59:59"))}
+    source.known_tasks = [
+        task("fine", **times),
+        task("hit", last_failure_at=timestamp(at("09:00:00")), **times),
+    ]
+    async with console() as user:
+        await user.press("6")
+        await user.sees("▌  hit")
+        assert " due " in user.line("fine")
+
+
+@pytest.mark.parametrize(
+    ("key", "text"), [("h", "History  task charge"), ("enter", "task charge"), ("l", "gateway timed out")]
+)
+async def test_a_task_leads_to_its_history_its_jobs_and_its_output(console, key, text):
     async with console() as user:
         await user.press("6")
         await user.sees("3 tasks")

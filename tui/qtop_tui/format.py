@@ -36,6 +36,22 @@ def span(seconds: float | None) -> str:
     return UNKNOWN if seconds is None else duration(seconds)
 
 
+def length(seconds: float | None) -> str:
+    """How long something went on, in up to two units: 42s, 1m40s, 6m, 3h20m."""
+    if seconds is None:
+        return UNKNOWN
+    whole = max(0, int(seconds))
+    for size, unit, part_size, part_unit in (
+        (86400, "d", 3600, "h"),
+        (3600, "h", 60, "m"),
+        (60, "m", 1, "s"),
+    ):
+        if whole >= size:
+            part = whole % size // part_size
+            return f"{whole // size}{unit}" + (f"{part}{part_unit}" if part else "")
+    return f"{whole}s"
+
+
 def ago(seconds: float | None) -> str:
     if seconds is None:
         return UNKNOWN

@@ -60,12 +60,12 @@ def _styled(line: Line) -> str:
 
 def _print_marks(marks: list[Mark], now: float) -> None:
     columns = [
-        Column("BEGAN", lambda mark: mark.began_text(now)),
-        Column("ENDED", Mark.ended_text),
-        Column("FOR", Mark.duration_text, is_number=True),
-        Column("WHAT", lambda mark: clean(mark.what)),
-        Column("TASK", lambda mark: clean(mark.task or "")),
-        Column("MESSAGE", lambda mark: clean(mark.message)),
+        Column("Began", lambda mark: mark.began_text(now)),
+        Column("Ended", Mark.ended_text),
+        Column("For", Mark.duration_text, is_number=True),
+        Column("What", lambda mark: clean(mark.what)),
+        Column("Task", lambda mark: clean(mark.task or "")),
+        Column("Message", lambda mark: clean(mark.message)),
     ]
     shown = sorted(marks[:_MOST_MARKS], key=lambda mark: mark.began)
     print_table(columns, shown, "No alerts or actions in this time.")

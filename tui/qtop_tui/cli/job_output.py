@@ -16,7 +16,6 @@ _POLL_EVERY_S = 0.25
 _RETRY_EVERY_S = 2
 _GIVE_UP_AFTER_S = 300
 _REMEMBERED_LINES = 1000
-_FINAL_STATES = ("processed", "dead", "cancelled")
 
 
 @click.command()
@@ -29,9 +28,9 @@ def output(monitor: Monitor, job_id: str, follow: bool, attempt: int | None, rev
     """Print a job's output, even while it runs."""
     first = monitor.output(job_id, attempt, reveal=reveal)
     if not follow:
-        _print_whole(job_id, first, is_chosen=attempt is not None)
+        _print_whole(monitor, job_id, first, is_chosen=attempt is not None)
         return
-    if not first.attempt and first.state not in _FINAL_STATES:
+    if not first.attempt and not first.is_final:
         _note(f"Job {job_id} is {first.state}. Waiting for it to start.")
     printer, shown = _Printer(), first.attempt
     for change in _changes(monitor, job_id, first, reveal=reveal, is_chosen=attempt is not None):
@@ -46,13 +45,17 @@ def output(monitor: Monitor, job_id: str, follow: bool, attempt: int | None, rev
         _note(f"Job {job_id} is {change.state}.")
 
 
-def _print_whole(job_id: str, found: Output, *, is_chosen: bool) -> None:
+def _print_whole(monitor: Monitor, job_id: str, found: Output, *, is_chosen: bool) -> None:
     if text := "\n".join(map(_shown, found.lines)).removesuffix("\n"):
         click.echo(text)
     elif not found.attempt:
         _note(f"Job {job_id} is {found.state}, and has not run.")
+    elif found.is_running:
+        _note(f"Job {job_id} has printed nothing yet.")
+    elif monitor.job(job_id).runs is None:
+        _note(f"No output was kept for this attempt of job {job_id}.")
     else:
-        _note(f"Job {job_id} {'has printed nothing yet' if found.is_running else 'printed nothing'}.")
+        _note(f"Job {job_id} printed nothing.")
     if found.attempts > 1 and not is_chosen:
         _note(f"That was attempt {found.attempt}. For an earlier one, use --attempt.")
 
@@ -65,7 +68,7 @@ def _changes(
         yield latest
         if latest.is_running:
             attempt, cursor = latest.attempt, latest.cursor
-        elif is_chosen or (latest.attempt == latest.attempts and latest.state in _FINAL_STATES):
+        elif is_chosen or (latest.attempt == latest.attempts and latest.is_final):
             return
         elif latest.attempt < latest.attempts:
             attempt, cursor = latest.attempt + 1, None

@@ -4,8 +4,9 @@ import re
 from collections.abc import Iterator, Sequence
 
 from qtop.model import JudgedSnapshot
-from qtop.text import clean
+from qtop.text import clean, plural
 from qtop_tui import format
+from qtop_tui.console.ended_alerts import MOST_COUNTED
 from qtop_tui.console.keys import Key
 from qtop_tui.console.lines import (
     Line,
@@ -47,18 +48,18 @@ def header(poller: Poller, current: str, width: int) -> list[Line]:
     label = clean(poller.monitor.target.label)
     for tabs in _tab_bars(current):
         room = width - width_of(tabs) - len("   ● Live 59s")  # So that the tabs hold still in any state.
-        if room >= min(len(_shortened(label, _ENOUGH_OF_TARGET)), _ENOUGH_OF_TARGET):
+        if room >= min(len(shortened(label, _ENOUGH_OF_TARGET)), _ENOUGH_OF_TARGET):
             break
-    has_brand = len(f" qtop {_shortened(label, room)}   ✖ Offline 59s") + width_of(tabs) <= width
+    has_brand = len(f" qtop {shortened(label, room)}   ✖ Offline 59s") + width_of(tabs) <= width
     brand = [Span(" qtop ", "accent")] if has_brand else []
     room = min(room, width - width_of([*tabs, indicator]) - 3)
-    target = _shortened(label, room)
+    target = shortened(label, room)
     return [
         spread([*brand, gap(1), *cropped([Span(target, "strong")], room), gap(2), indicator], tabs, width)
     ]
 
 
-def headline(poller: Poller, width: int) -> list[Line]:
+def headline(poller: Poller, ended_ages_s: Sequence[float], width: int) -> list[Line]:
     mode = [badge("read-only", "muted")] if poller.monitor.target.read_only else []
     if poller.latest is None:
         return [spread([], mode, width)]
@@ -66,11 +67,27 @@ def headline(poller: Poller, width: int) -> list[Line]:
     tone = "muted" if poller.error else _headline_tone(snapshot)
     text = f" {SYMBOLS[tone]} {'Last known: ' if poller.error else ''}{snapshot.message}"
     if tone in ("ok", "muted"):
-        return [spread([Span(text, tone)], mode, width)]
+        room = width - width_of([Span(text), *mode])
+        return [spread([Span(text, tone)], [*_ended_note(ended_ages_s, room), *mode], width)]
     more = f"+{len(snapshot.alerts) - 1:,} more  " if len(snapshot.alerts) > 1 else ""
     right = [badge(f"{more}! show", tone, "headline"), *mode]
     bar = fitted([Span(text)], width - width_of(right))
     return [[*(Span(span.text, tone, filled=True, action="headline") for span in bar), *right]]
+
+
+def _ended_note(ages_s: Sequence[float], room: int) -> Line:
+    """All may be well now, and yet someone was paged."""
+    if not ages_s:
+        return []
+    count = f"{MOST_COUNTED}+ alerts" if len(ages_s) == MOST_COUNTED else plural(len(ages_s), "alert")
+    when = f"{', the last' * (len(ages_s) > 1)} {format.ago(min(ages_s))}"
+    action = "open('alerts')"
+    key = [
+        Span(f" {TABS.index('alerts') + 1}", "accent", action=action),
+        Span(" show ", "muted", action=action),
+    ]
+    notes = ([Span(f" {count} ended{each} ", "warning", action=action), *key] for each in (when, ""))
+    return next((note for note in notes if width_of(note) <= room), [])
 
 
 def banner(poller: Poller, width: int) -> list[Line]:
@@ -119,7 +136,7 @@ def _tab_bars(current: str) -> Iterator[Line]:
         yield line
 
 
-def _shortened(target: str, room: int) -> str:
+def shortened(target: str, room: int) -> str:
     """Where the whole does not fit, the part that tells targets apart: a URL's host and a path's file."""
     if len(target) <= room:
         return target

@@ -8,6 +8,9 @@ from msgspec.structs import replace
 from qtop.errors import NotFound
 from qtop.model import Job, JobFilter, Output, Run
 from qtop.monitor import Monitor
+from qtop_tui.console.alert_jobs import AlertJobs
+
+Which = str | JobFilter | AlertJobs  # A job's id, the first job that a filter lists, or an alert's example.
 
 # Following a flood would add up without end. Past this, the output is read afresh, which bounds it.
 _MOST_CHARACTERS = 4 * 1024 * 1024
@@ -22,8 +25,9 @@ class JobOutput(Struct, frozen=True):
     job_read_at: float  # The job is read again only when its state changes.
 
     @classmethod
-    def read(cls, monitor: Monitor, which: str | JobFilter, attempt: int | None, reveal: bool) -> "JobOutput":
-        """Of a job, or of the first that a filter lists."""
+    def read(cls, monitor: Monitor, which: Which, attempt: int | None, reveal: bool) -> "JobOutput":
+        if isinstance(which, AlertJobs):
+            which, attempt = which.example(monitor)
         job_id = _first_id(monitor, which) if isinstance(which, JobFilter) else which
         output = monitor.output(job_id, attempt, reveal=reveal)
         job, now = monitor.job(job_id, reveal=reveal), time.monotonic()
@@ -56,7 +60,7 @@ class JobOutput(Struct, frozen=True):
     @property
     def is_final(self) -> bool:
         """Whether nothing more will happen to the job, unless someone retries it."""
-        return not self.output.is_running and self.output.state in ("processed", "dead", "cancelled")
+        return not self.output.is_running and self.output.is_final
 
     @property
     def run(self) -> Run:

@@ -34,12 +34,12 @@ def cursor_x(timeline: Timeline, cursor: float, width: int) -> int:
 def mark_lanes(
     timeline: Timeline, marks: Iterable[Mark], width: int, most: int, selected: Mark | None
 ) -> list[list[Cell]]:
-    """Marks that overlap take separate lanes, as far as there are any. The gravest is drawn on top."""
+    """Each takes a lane with room for its label, as far as there are any. The gravest is drawn on top."""
     lanes: list[list[tuple[Mark, range]]] = []
     for mark in sorted(marks, key=lambda mark: mark.began):
         ended = timeline.now if mark.ended is None else mark.ended
         place = range(timeline.x_of(mark.began, width), timeline.x_of(ended, width) + 1)
-        free = [lane for lane in lanes if lane[-1][1].stop + len(lane[-1][0].what) + 2 <= place.start]
+        free = [lane for lane in lanes if lane[-1][1].stop + len(_names(lane[-1][0])[0]) + 2 <= place.start]
         if not free and len(lanes) < most:
             lanes.append([])
         lane = free[0] if free else min(lanes, key=lambda lane: lane[-1][1].stop if lane else -1)
@@ -51,16 +51,23 @@ def _lane(marks: list[tuple[Mark, range]], width: int, selected: Mark | None) ->
     cells = [BLANK] * width
     marks = sorted(marks, key=lambda each: (each[0] == selected, each[0].tone == "critical"))
     for mark, place in marks:
-        bar = SYMBOLS["accent"] if mark.is_action else "━" * len(place)
-        write(cells, place.start, bar, mark.tone, filled=mark == selected)
-    for mark, place in reversed(marks):
+        write(cells, place.start, "━" * len(place), mark.tone, filled=mark == selected)
+    for mark, place in marks:  # Last, so that bars which touch can still be told apart.
+        write(cells, place.start, SYMBOLS[mark.tone], mark.tone, filled=mark == selected)
+    on_top = {place.start: (mark, place) for mark, place in marks}
+    for mark, place in sorted(on_top.values(), key=lambda each: each[0] != selected):
         _label(cells, mark, place, mark == selected)
     return cells
 
 
+def _names(mark: Mark) -> list[str]:
+    """The longest first."""
+    return [f"{mark.what}: {mark.task}", mark.what] if mark.task else [mark.what]
+
+
 def _label(cells: list[Cell], mark: Mark, place: range, is_selected: bool) -> None:
     """Inside its bar, else after it, else before it; with its task, if there is room."""
-    for name in (f"{mark.what}: {mark.task}" if mark.task else mark.what, mark.what):
+    for name in _names(mark):
         if not (name.isascii() and name.isprintable()):
             continue
         text, bar = f" {name} ", ("━", mark.tone, is_selected)

@@ -9,7 +9,7 @@ from qtop_tui.console.lines import Tone
 
 
 class Mark(Struct, frozen=True):
-    what: str
+    kind: str  # The alert's rule, or the action.
     tone: Tone
     message: str
     began: float
@@ -21,13 +21,18 @@ class Mark(Struct, frozen=True):
     @classmethod
     def of_span(cls, span: AlertSpan) -> "Mark":
         began, ended = epoch_s(span.started_at), epoch_s(span.ended_at) if span.ended_at else None
-        what = span.rule.replace("_", " ")
-        return cls(what, span.severity, span.message, began, ended, span.duration_s, span.queue, span.task)
+        return cls(
+            span.rule, span.severity, span.message, began, ended, span.duration_s, span.queue, span.task
+        )
 
     @classmethod
     def of_action(cls, event: Event) -> "Mark":
         at = epoch_s(event.at)
-        return cls(event.action.replace("_", " "), "accent", f"{event.actor}: {event.message}", at, at)
+        return cls(event.action, "accent", f"{event.actor}: {event.message}", at, at)
+
+    @property
+    def what(self) -> str:
+        return self.kind.replace("_", " ")
 
     @property
     def is_action(self) -> bool:
@@ -42,11 +47,11 @@ class Mark(Struct, frozen=True):
 
     def ended_text(self) -> str:
         if self.ended is None:
-            return "goes on"
+            return "ongoing"
         return "" if self.is_action else format.brief_clock(self.ended, self.began)
 
     def duration_text(self) -> str:
-        return "" if self.is_action else format.span(self.duration_s)
+        return "" if self.is_action else format.length(self.duration_s)
 
 
 def marks_in(history: History) -> list[Mark]:

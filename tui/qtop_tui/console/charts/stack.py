@@ -61,7 +61,7 @@ class Stack(Struct, frozen=True):
 
     def _lanes(self, timeline: Timeline, selected: Mark | None) -> list[Line]:
         lines = []
-        for title, most in ((" Alerts", max(1, min(4, self.height // 7))), (" Actions", 1)):
+        for title, most in ((" Alerts", max(1, min(6, self.height // 6))), (" Actions", 1)):
             marks = [mark for mark in timeline.marks if mark.is_action == (title == " Actions")]
             for index, lane in enumerate(axis.mark_lanes(timeline, marks, self.plot_width, most, selected)):
                 left = fitted([] if index else [Span(title, "strong")], self.margin - 1)

@@ -24,6 +24,7 @@ _ROW_SPANS_S = (
     *(3600 * hours for hours in (1, 2, 3, 4, 6, 8, 12, 24)),
 )
 _LEAST_FOR_A_RATE_S = 5
+_SHORTEST_TREND_S = 110
 
 
 class Timeline:
@@ -65,10 +66,10 @@ class Timeline:
 
     @classmethod
     def of_trend(cls, rows: Sequence[HistoryRow], now: float) -> "Timeline":
-        """From the first row that was recorded."""
-        first = next((index for index, row in enumerate(rows) if is_recorded(row)), len(rows))
+        """From the first row that was recorded, but never so short that one row fills a chart."""
+        first = next((index for index, row in enumerate(rows) if row.is_recorded), len(rows))
         since = epoch_s(rows[first].at) if first < len(rows) else now
-        return cls(History(list(rows[first:])), since, max(now, since), now)
+        return cls(History(list(rows[first:])), min(since, now - _SHORTEST_TREND_S), max(now, since), now)
 
     @property
     def length_s(self) -> float:
@@ -104,7 +105,7 @@ class Timeline:
 
     def gaps(self, width: int) -> list[int]:
         """The cells, from the first record on, that nobody recorded. Producers count jobs even then."""
-        recorded = [is_recorded(replace(row, enqueued=None)) for row in self.rows]
+        recorded = [replace(row, enqueued=None).is_recorded for row in self.rows]
         cells = [recorded[rows] for rows in self._rows_by_column(width)]
         return [x for x, rows in enumerate(cells) if rows and not any(rows)]
 
@@ -141,7 +142,3 @@ class Timeline:
                 stop = start + 1
             slices.append(slice(max(0, start), max(0, stop)))
         return slices
-
-
-def is_recorded(row: HistoryRow) -> bool:
-    return row != HistoryRow(row.at, row.span_s)

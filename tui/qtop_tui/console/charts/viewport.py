@@ -25,8 +25,10 @@ class Viewport(Struct):
     cursor: float | None = None  # None reads the latest figures.
 
     @classmethod
-    def showing(cls, at: float, now: float) -> "Viewport":
-        viewport = cls(_HOUR if now - at < _MINUTES_KEPT_S - _HOUR else _DAY, cursor=at)
+    def showing(cls, at: float, duration_s: float, now: float) -> "Viewport":
+        """As close as shows all of it, with what came before and after."""
+        least_s = max(2 * duration_s, ZOOMS["15m"] if now - at < _MINUTES_KEPT_S - _HOUR else _DAY)
+        viewport = cls(next((each for each in _LENGTHS_S if each >= least_s), _LENGTHS_S[-1]), cursor=at)
         viewport.zoom_to(viewport.length_s, now)
         return viewport
 

@@ -12,6 +12,7 @@ from textual.screen import Screen
 from qtop.errors import QtopError
 from qtop.model import Ability, JobFilter
 from qtop_tui.console import bars
+from qtop_tui.console.alert_jobs import AlertJobs
 from qtop_tui.console.background import Fetcher
 from qtop_tui.console.charts.figures import CHARTS, Chart
 from qtop_tui.console.charts.mark_list import mark_columns
@@ -23,6 +24,7 @@ from qtop_tui.console.lines import Line, Span, centered, gap, paragraph
 from qtop_tui.console.pacing import Pace
 from qtop_tui.console.poller import Poller
 from qtop_tui.console.screens import history_bars
+from qtop_tui.console.views.base import HistorySubject
 from qtop_tui.console.widgets.canvas import Canvas
 from qtop_tui.console.widgets.table import Table
 
@@ -37,13 +39,13 @@ class HistoryScreen(Screen[None], inherit_bindings=False):
     AUTO_FOCUS = "Table"
     BINDINGS: ClassVar[list[BindingType]] = history_bars.BINDINGS
 
-    def __init__(
-        self, poller: Poller, queue: str | None = None, task: str | None = None, at: float | None = None
-    ) -> None:
+    def __init__(self, poller: Poller, subject: HistorySubject) -> None:
         super().__init__()
         self._poller = poller
-        self._queue, self._task_name = queue, task
-        self._viewport = Viewport() if at is None else Viewport.showing(at, poller.source_time)
+        self._queue, self._task_name = subject.queue, subject.task
+        self._viewport = Viewport()
+        if subject.at is not None:
+            self._viewport = Viewport.showing(subject.at, subject.duration_s, poller.source_time)
         self._is_opening = True
         self._charts: tuple[Chart, ...] = CHARTS
         self._timeline: Timeline | None = None
@@ -127,6 +129,10 @@ class HistoryScreen(Screen[None], inherit_bindings=False):
             self.action_close()
             await cast("ConsoleApp", self.app).main.show_jobs(wanted)
 
+    async def action_output(self) -> None:
+        if jobs := self._output_of_mark():
+            await cast("ConsoleApp", self.app).main.view.show_output(jobs)
+
     def on_table_moved(self) -> None:
         self._redraw()
 
@@ -174,6 +180,10 @@ class HistoryScreen(Screen[None], inherit_bindings=False):
         if (mark := self._table.selected) is None or mark.is_action or not self._can_list("jobs"):
             return None
         return JobFilter(queue=mark.queue, task=mark.task, since=mark.began)
+
+    def _output_of_mark(self) -> AlertJobs | None:
+        mark = self._table.selected
+        return AlertJobs.of(mark.kind, mark.queue, mark.task, mark.began, mark.ended) if mark else None
 
     # Loading.
 
@@ -259,6 +269,7 @@ class HistoryScreen(Screen[None], inherit_bindings=False):
         hints = {
             history_bars.EVENT: self._table.rows,
             history_bars.JOBS: self._jobs_of_mark(),
+            history_bars.OUTPUT: self._output_of_mark(),
             replace(
                 history_bars.NARROW, hint="its task" if narrower and narrower[1] else "its queue"
             ): narrower,

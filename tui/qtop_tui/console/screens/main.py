@@ -13,10 +13,12 @@ from textual.timer import Timer
 
 from qtop.model import Alert, JobFilter, Snapshot
 from qtop_tui.console import bars
+from qtop_tui.console.ended_alerts import EndedAlerts
 from qtop_tui.console.keys import (
     BACK,
     GLOBAL_KEYS,
     HELP,
+    HISTORY,
     MOVING_KEYS,
     PALETTE,
     QUIT,
@@ -68,6 +70,7 @@ class MainScreen(Screen[None], inherit_bindings=False):
         self._views = {tab: view_class(tab)(poller)}
         self._top = Canvas(self._draw_top, id="top")
         self._footer = Canvas(self._draw_footer, "surface", id="footer")
+        self._ended = EndedAlerts(self, poller, self._top.redraw)
         self._switching = asyncio.Lock()
         self._tab_is_chosen = tab != TABS[0]
         self._ticker: Timer | None = None
@@ -211,6 +214,7 @@ class MainScreen(Screen[None], inherit_bindings=False):
         self._schedule_tick()
         self._top.redraw()
         self.view.update()
+        self.call_after_refresh(self._ended.follow)
         if self.poller.latest and not self._tab_is_chosen:
             self.call_next(self._choose_first_tab, self.poller.latest.snapshot)
 
@@ -235,7 +239,7 @@ class MainScreen(Screen[None], inherit_bindings=False):
         poller = self.poller
         return [
             *bars.header(poller, self.tab, width),
-            *bars.headline(poller, width),
+            *bars.headline(poller, [] if self.tab == "alerts" else self._ended.ages_s, width),
             *bars.banner(poller, width),
         ]
 
@@ -246,4 +250,5 @@ class MainScreen(Screen[None], inherit_bindings=False):
             keys = [RESUME_POLLING, *self.view.hints(), REFRESH]
         else:
             keys = [*self.view.hints(), REFRESH, TOGGLE_POLLING]
-        return bars.footer([*keys, *self.view.shared_keys(), SETTINGS], [HELP, QUIT], width)
+        shared = [key for key in self.view.shared_keys() if self.view.table.rows or key is HISTORY]
+        return bars.footer([*keys, *shared, SETTINGS], [HELP, QUIT], width)

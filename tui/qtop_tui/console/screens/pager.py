@@ -11,11 +11,10 @@ from textual.containers import Horizontal
 from textual.screen import Screen
 
 from qtop.errors import NotFound, QtopError, Unsupported
-from qtop.model import JobFilter
 from qtop.text import duration, plural
 from qtop_tui.console import bars, clipboard
 from qtop_tui.console.background import Fetcher
-from qtop_tui.console.job_output import JobOutput
+from qtop_tui.console.job_output import JobOutput, Which
 from qtop_tui.console.keys import HELP, RESUME_POLLING, TYPING_HINTS
 from qtop_tui.console.lines import Line, Span, Tone, paragraph
 from qtop_tui.console.poller import OFFLINE_AFTER_S, Poller
@@ -34,7 +33,7 @@ class PagerScreen(Screen[None], inherit_bindings=False):
     AUTO_FOCUS = ""
     BINDINGS: ClassVar[list[BindingType]] = pager_keys.BINDINGS
 
-    def __init__(self, poller: Poller, which: str | JobFilter) -> None:
+    def __init__(self, poller: Poller, which: Which) -> None:
         super().__init__()
         self._poller = poller
         self._which = which

@@ -75,7 +75,8 @@ def _outcome(read: JobOutput) -> tuple[str, Tone]:
 def _times(started_at: str | None, ended_at: str | None) -> str | None:
     if started_at and ended_at:
         # The run time beside it says on which day it ended.
-        return f"{format.clock(started_at)}-{format.clock(ended_at).rpartition(' ')[2]}"
+        start, end = format.clock(started_at), format.clock(ended_at)
+        return start if start == end else f"{start}-{end.rpartition(' ')[2]}"
     if started_at:
         return f"started {format.clock(started_at)}"
     return ended_at and f"ended {format.clock(ended_at)}"

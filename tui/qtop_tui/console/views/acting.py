@@ -2,12 +2,11 @@
 
 import time
 from collections.abc import Sequence
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 from msgspec.structs import replace
 
 from qtop.actions import ACTIONS
-from qtop.model import JobFilter
 from qtop.text import clean, plural
 from qtop_tui.console import clipboard
 from qtop_tui.console.actions import ActionRun, Selection
@@ -16,6 +15,9 @@ from qtop_tui.console.messages import Notice
 from qtop_tui.console.poller import Poller
 from qtop_tui.console.views.listing import Listing
 from qtop_tui.console.widgets.columns import Row
+
+if TYPE_CHECKING:
+    from qtop_tui.console.job_output import Which
 
 _STRAY_ANSWER_S = 0.6
 
@@ -41,7 +43,7 @@ class ActingListing(Listing[Row]):
         ids = self.identify(row), self.job_of(row)
         return next((each for each in ids if isinstance(each, int | str)), None)
 
-    def job_of(self, row: Row) -> int | str | JobFilter | None:
+    def job_of(self, row: Row) -> "int | Which | None":
         """The job whose output belongs to this row."""
         return None
 
@@ -84,11 +86,10 @@ class ActingListing(Listing[Row]):
 
         await ActionRun(self.screen, self.poller.monitor, action, selection, answered).begin()
 
-    async def show_output(self, job: int | str | JobFilter) -> None:
-        """Of a job, or of the first that a filter lists."""
+    async def show_output(self, job: "int | Which") -> None:
         from qtop_tui.console.screens.pager import PagerScreen
 
-        await self.app.push_screen(PagerScreen(self.poller, job if isinstance(job, JobFilter) else str(job)))
+        await self.app.push_screen(PagerScreen(self.poller, str(job) if isinstance(job, int) else job))
 
     async def action_output(self) -> None:
         row = self.table.selected

@@ -14,7 +14,7 @@ _ENDED_ABOVE_THE_LOG = 8
 class Entry(Struct, kw_only=True):
     identity: Hashable
     who: str
-    what: str
+    kind: str  # The alert's rule, or the log entry's action.
     tone: Tone
     message: str
     began: float | None
@@ -24,6 +24,10 @@ class Entry(Struct, kw_only=True):
     task: str | None = None
     alert: Alert | None = None
     event: Event | None = None
+
+    @property
+    def what(self) -> str:
+        return self.kind.replace("_", " ")
 
     @property
     def is_firing(self) -> bool:
@@ -60,7 +64,7 @@ def _of_alert(alert: Alert, span: AlertSpan | None) -> Entry:
     return Entry(
         identity=(alert.rule, alert.queue),
         who=alert.severity,
-        what=alert.rule.replace("_", " "),
+        kind=alert.rule,
         tone=alert.severity,
         message=alert.message,
         began=epoch_s(since) if since else None,
@@ -75,7 +79,7 @@ def _of_span(span: AlertSpan) -> Entry:
     return Entry(
         identity=(span.rule, span.queue, span.task, span.started_at),
         who="ended" if span.ended_at else span.severity,
-        what=span.rule.replace("_", " "),
+        kind=span.rule,
         tone=span.severity,
         message=span.message,
         began=epoch_s(span.started_at),
@@ -90,7 +94,7 @@ def _of_event(event: Event) -> Entry:
     return Entry(
         identity=(event.at, event.message),
         who=event.actor,
-        what=event.action.replace("_", " "),
+        kind=event.action,
         tone="plain" if event.level == "info" else event.level,
         message=event.message,
         began=epoch_s(event.at),

@@ -8,9 +8,10 @@ from qtop.model import Ability, AlertSpan, Event, JobFilter
 from qtop.monitor import Monitor
 from qtop.text import plural
 from qtop_tui import format
+from qtop_tui.console.alert_jobs import AlertJobs
 from qtop_tui.console.background import Fetcher
 from qtop_tui.console.keys import HISTORY, OUTPUT, Key
-from qtop_tui.console.lines import Line, Span, badge, fields, paragraph
+from qtop_tui.console.lines import Line, Span, badge, cropped, fields, paragraph
 from qtop_tui.console.poller import Poller
 from qtop_tui.console.tones import SYMBOLS
 from qtop_tui.console.views.alert_entries import Entry, entries_of
@@ -24,7 +25,8 @@ _SHOW = Key("enter", "open", "show", "Go to what the alert is about")
 _SEARCH = Key("/", "filter", "search", "Search the alerts and the whole log")
 _MOST_EVENTS = 200
 _SECONDS_FIT = 110
-_LEAST_MESSAGE = 27
+_LEAST_MESSAGE = 24
+_LONGEST_ACTOR = 18
 _BEFORE_THE_MESSAGE = 62
 
 
@@ -32,7 +34,8 @@ def _level_or_actor(entry: Entry) -> Line:
     if entry.is_firing:
         return [badge(f"{entry.tone:<8}", entry.tone)]
     symbol = SYMBOLS[entry.tone] if entry.is_bad else " "
-    return [Span(f"{symbol} ", entry.tone), Span(format.text(entry.who), "muted" if entry.event else "plain")]
+    who = Span(format.text(entry.who), "muted" if entry.event else "plain")
+    return [Span(f"{symbol} ", entry.tone), *cropped([who], _LONGEST_ACTOR)]
 
 
 def _what(entry: Entry) -> Line:
@@ -55,7 +58,10 @@ class AlertsView(View[Entry]):
             Column(" Level/Who", _level_or_actor, shrinks_to=12),
             Column("When", self._when),
             Column(
-                "For", lambda e: cell("" if e.event else format.span(e.duration_s)), numeric=True, optional=1
+                "For",
+                lambda e: cell("" if e.event else format.length(e.duration_s)),
+                numeric=True,
+                optional=1,
             ),
             Column("What", _what, shrinks_to=15),
             Column("Message", self._message, shrinks_to=_LEAST_MESSAGE),
@@ -79,7 +85,7 @@ class AlertsView(View[Entry]):
             self.load()
 
     def searchable(self, row: Entry) -> str:
-        return f"{row.who} {row.what} {row.what.replace(' ', '_')} {row.task or ''} {row.message}"
+        return f"{row.who} {row.what} {row.kind} {row.task or ''} {row.message}"
 
     def filters(self) -> Line:
         if self.rows is None:
@@ -101,10 +107,14 @@ class AlertsView(View[Entry]):
         return DetailsContent(row.what, partial(self._draw_entry, row))
 
     def history_subject(self, row: Entry) -> HistorySubject:
-        return HistorySubject(row.queue, row.task if row.what == "slow task" else None, row.began)
+        return HistorySubject(
+            row.queue, row.task if row.kind == "slow_task" else None, row.began, row.duration_s or 0
+        )
 
-    def job_of(self, row: Entry) -> int | str | None:
-        return row.event.job if row.event else None
+    def job_of(self, row: Entry) -> int | str | AlertJobs | None:
+        if row.event:
+            return row.event.job
+        return AlertJobs.of(row.kind, row.queue, row.task, row.began, row.ended)
 
     def no_match_text(self) -> EmptyText:
         if self._is_searching:
@@ -186,7 +196,7 @@ class AlertsView(View[Entry]):
             facts = {
                 "Began": entry.began and format.brief_clock(entry.began, now),
                 "Ended": entry.ended and format.brief_clock(entry.ended, now),
-                "For": format.span(entry.duration_s),
+                "For": format.length(entry.duration_s),
                 "Queue": entry.queue,
                 "Task": entry.task,
             }

@@ -47,6 +47,7 @@ class HistorySubject(Struct):
     queue: str | None = None
     task: str | None = None
     at: float | None = None  # The moment to open at, in seconds since 1970.
+    duration_s: float = 0  # How much of what follows it should be in view.
 
 
 class View(ActingListing[Row]):
@@ -151,6 +152,10 @@ class View(ActingListing[Row]):
     def navigator(self) -> Navigator:
         return cast(Navigator, self.screen)
 
+    @property
+    def rows_height(self) -> int:
+        return len(self.rows or ()) * (2 if self.table.second_line else 1)
+
     def set_error(self, error: Exception | None) -> None:
         if (text := str(error) if error else None) != self.error:
             self.error = text
@@ -177,7 +182,7 @@ class View(ActingListing[Row]):
 
         row = self.table.selected
         subject = HistorySubject() if row is None else self.history_subject(row)
-        await self.app.push_screen(HistoryScreen(self.poller, subject.queue, subject.task, subject.at))
+        await self.app.push_screen(HistoryScreen(self.poller, subject))
 
     async def action_enter(self) -> None:
         if self.is_filtering:

@@ -16,7 +16,7 @@ from qtop.times import epoch_s
 from qtop_tui import format
 from qtop_tui.console.background import Fetcher
 from qtop_tui.console.charts.figures import FAILURES, FLOW, RUN_TIMES, USUAL_RUN, WAITS
-from qtop_tui.console.keys import FILTER, HISTORY, SORT, Key, bindings
+from qtop_tui.console.keys import FILTER, HISTORY, OUTPUT, SORT, Key, bindings
 from qtop_tui.console.lines import Line, Span, Tone, fields, gap, label, paragraph
 from qtop_tui.console.messages import Acted, Notice
 from qtop_tui.console.pacing import Pace
@@ -29,7 +29,9 @@ from qtop_tui.console.widgets.details import DetailsContent
 from qtop_tui.task_requests import receipt_notes
 
 _QUEUE = Key("n", "queue", "queue it", "Queue the task, with arguments", needs="enqueue")
+_OUTPUT = replace(OUTPUT, help="Read its latest output")
 _FAILED_LATELY_S = 300
+_OVERNIGHT_S = 12 * 3600
 _SPARK_WIDTH = 7
 _WIDE_SPARK_WIDTH = 20
 _WIDE_TERMINAL = 140
@@ -41,13 +43,14 @@ def _is_failing(task: TaskInfo) -> bool:
 
 def _read_tasks(monitor: Monitor, now: float) -> list[TaskInfo]:
     """The troubled first. One that fails now and then stays among them, or it would jump with each run."""
-    lately = timestamp(now - _FAILED_LATELY_S)
+    lately, overnight = timestamp(now - _FAILED_LATELY_S), timestamp(now - _OVERNIGHT_S)
 
     def rank(task: TaskInfo) -> tuple[int, str]:
         groups = (
             _is_failing(task) and (task.last_success_at or "") <= lately,
             (task.last_failure_at or "") > lately,
             task.slow_run_s,
+            (task.last_failure_at or "") > overnight,
             task.last_success_at or task.pending or task.processing or task.scheduled,
         )
         return next((index for index, is_in in enumerate(groups) if is_in), len(groups)), task.name
@@ -80,7 +83,7 @@ def _total_column(title: str, field: str, tone: Tone = "plain") -> Column[TaskIn
 class TasksView(View[TaskInfo]):
     NOUN = "task"
     ABILITY = "tasks"
-    KEYS = (Key("enter", "open", "jobs", "Show the task's jobs"), HISTORY, _QUEUE, FILTER, SORT)
+    KEYS = (Key("enter", "open", "jobs", "Show the task's jobs"), _OUTPUT, HISTORY, _QUEUE, FILTER, SORT)
     BINDINGS: ClassVar[list[BindingType]] = bindings([_QUEUE])
 
     def __init__(self, poller: Poller) -> None:
@@ -130,6 +133,13 @@ class TasksView(View[TaskInfo]):
     def history_subject(self, row: TaskInfo) -> HistorySubject:
         return HistorySubject(task=row.name)
 
+    def job_of(self, row: TaskInfo) -> JobFilter | None:
+        if row.processing:
+            return JobFilter(task=row.name, states=("processing",))
+        if _is_failing(row):
+            return JobFilter(task=row.name, states=("failed", "dead"))
+        return JobFilter(task=row.name, states=("processed",)) if row.last_success_at else None
+
     def describe(self, row: TaskInfo) -> DetailsContent:
         text = partial(self._draw_details, row)
         return DetailsContent(
@@ -145,7 +155,10 @@ class TasksView(View[TaskInfo]):
         return EmptyText("No tasks", "A Python task is known once a worker has loaded it.")
 
     def applies(self, key: Key) -> bool:
-        return key in (FILTER, HISTORY) or self.table.selected is not None
+        task = self.table.selected
+        if key is _OUTPUT:
+            return task is not None and self.job_of(task) is not None
+        return key in (FILTER, HISTORY) or task is not None
 
     async def action_open(self) -> None:
         if task := self.table.selected:
@@ -186,7 +199,9 @@ class TasksView(View[TaskInfo]):
     def _time_column(self, title: str, field: str) -> Column[TaskInfo]:
         def show(task: TaskInfo) -> Line:
             is_bad = field == "last_failure_at" and _is_failing(task)
-            return cell(self._relative(getattr(task, field)), "critical" if is_bad else "plain")
+            age_s = (at := getattr(task, field)) and self.poller.source_time - epoch_s(at)
+            is_due = field == "next_run_at" and at and age_s > -1
+            return cell("due" if is_due else format.ago(age_s), "critical" if is_bad else "plain")
 
         def order(task: TaskInfo) -> float | None:
             """The nearest to now comes first."""
@@ -194,9 +209,6 @@ class TasksView(View[TaskInfo]):
             return at and epoch_s(at) * (-1 if field == "next_run_at" else 1)
 
         return Column(title, show, order, numeric=True)
-
-    def _relative(self, at: str | None) -> str:
-        return format.ago(None if at is None else self.poller.source_time - epoch_s(at))
 
     def _trend(self, task: TaskInfo) -> Line:
         if task.run_p50_s is None:

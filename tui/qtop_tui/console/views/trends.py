@@ -9,8 +9,8 @@ from qtop.model import Series
 from qtop.monitor import Monitor
 from qtop_tui import format
 from qtop_tui.console.background import Fetcher
-from qtop_tui.console.charts.figures import USUAL_RUN, Chart, Figure
-from qtop_tui.console.charts.plot import sparkline
+from qtop_tui.console.charts.figures import BACKLOG, FAILURES, FLOW, RUN_TIMES, USUAL_RUN, Chart, Figure
+from qtop_tui.console.charts.plot import peak, sparkline
 from qtop_tui.console.charts.stack import Stack
 from qtop_tui.console.charts.timeline import Timeline
 from qtop_tui.console.lines import Line, beside, gap
@@ -27,6 +27,9 @@ _ENOUGH_RUNS = 3
 _AROUND_THE_ROWS = 11
 _TALLEST_DETAILS = 32
 _LINES_PER_CHART = 5
+_LEAST_LINES_PER_CHART = 4
+_MOST_LINES_PER_CHART = 9
+_OVERVIEW = (FLOW, BACKLOG, FAILURES, RUN_TIMES)
 _CHARTS_FIT = (120, 36)
 
 
@@ -58,7 +61,7 @@ class Trends:
 
     def sparkline(self, name: str, figure: Figure, width: int) -> Line:
         timeline = self.get(name)
-        return sparkline(timeline.values(figure), width, figure.tone) if timeline else [gap(width)]
+        return sparkline(timeline.dots(figure, width), width, figure.tone) if timeline else [gap(width)]
 
     def length(self, name: str) -> str:
         """How far back its sparklines reach."""
@@ -76,8 +79,7 @@ class Trends:
         view, styles = self._view, self._view.details.styles
         height = None
         if self.charts_fit:
-            rows_height = len(view.rows or ()) * (2 if view.table.second_line else 1)
-            spare = view.app.size.height - _AROUND_THE_ROWS - rows_height
+            spare = view.app.size.height - _AROUND_THE_ROWS - view.rows_height
             height = min(max(spare, view.app.size.height // 3 + 1), _TALLEST_DETAILS)
         styles.height = styles.max_height = height
 
@@ -90,6 +92,15 @@ class Trends:
         left, height = width * 2 // 5, self._view.details.size.height
         charts = charts[: max(1, height // _LINES_PER_CHART)]
         return beside(text(left - 2), left, self._draw_charts(Stack(width - left, height, charts), timeline))
+
+    def overview(self, width: int, height: int) -> list[Line]:
+        """Charts of the whole target, of those figures that its source has."""
+        if (timeline := self.get(WHOLE_TARGET)) is None:
+            return []
+        known = [chart for chart in _OVERVIEW if peak(timeline.values(chart.figures[-1])) is not None]
+        charts = tuple(known[: (height - 1) // _LEAST_LINES_PER_CHART])
+        height = min(height, _MOST_LINES_PER_CHART * len(charts))
+        return self._draw_charts(Stack(width, height, charts), timeline) if charts else []
 
     def _show(self, result: dict[str, Timeline] | QtopError) -> None:
         # An error costs only the sparklines. The History screen says what it is.

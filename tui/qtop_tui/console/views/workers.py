@@ -2,9 +2,10 @@
 
 from collections.abc import Callable, Sequence
 from operator import attrgetter
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 from msgspec.structs import replace
+from textual.app import ComposeResult
 from textual.binding import BindingType
 
 from qtop.model import RunningJob, Summary, Worker
@@ -15,15 +16,21 @@ from qtop_tui.console.lines import Line, Span, badge, cropped, elided, fields, g
 from qtop_tui.console.messages import Notice
 from qtop_tui.console.poller import Poller
 from qtop_tui.console.views.base import EmptyText, View
+from qtop_tui.console.widgets.canvas import Canvas
 from qtop_tui.console.widgets.cards import Card
 from qtop_tui.console.widgets.columns import Column, Order, cell, count_column
 from qtop_tui.console.widgets.details import DetailsContent
+
+if TYPE_CHECKING:
+    from qtop_tui.console.views.trends import Trends
 
 _UNREGISTER = Key("u", "act('unregister')", "unregister", "Unregister the worker", needs="unregister")
 _QUIET = Key("Q", "act('quiet')", "quiet", "Have the worker take no more jobs", needs="quiet")
 _CLEAR_STALE = Key("U", "clear_stale", "clear stale", "Unregister every stale worker", needs="unregister")
 _OUTPUT = replace(OUTPUT, help="Read its running job's output")
 _WIDE_TERMINAL = 130
+_AROUND_THE_ROWS = 10
+_LEAST_FOR_CHARTS = 13
 _ENGINES = ("sqlite", "postgres")
 
 
@@ -69,6 +76,8 @@ class WorkersView(View[Worker]):
 
     def __init__(self, poller: Poller) -> None:
         super().__init__(poller)
+        self._trends: Trends | None = None
+        self._charts = Canvas(self._draw_charts)
         self._ids_differ = False
         self._knows_jobs = False
         self._job_columns: list[Column[Worker]] = [
@@ -96,6 +105,17 @@ class WorkersView(View[Worker]):
             Column("Uptime", lambda w: cell(format.span(w.uptime_s)), numeric=True, optional=2),
             Column("Actions", _actions),
         ]
+
+    def compose(self) -> ComposeResult:
+        yield from super().compose()
+        yield self._charts
+
+    def show_details(self) -> None:
+        super().show_details()
+        self._charts.dimmed = self.table.dimmed
+        self._charts.redraw()
+        if self._room_for_charts:
+            self.call_after_refresh(self._follow_trends)
 
     def identify(self, row: Worker) -> str:
         return row.id
@@ -221,6 +241,22 @@ class WorkersView(View[Worker]):
 
         choices = [Choice(str(job.id), f"{job.task} #{job.id}", self._time(job).text) for job in jobs]
         await self.app.push_screen(Chooser("Read the output of", choices), choose)
+
+    def _follow_trends(self) -> None:
+        """The charts' code loads only once the workers are on screen."""
+        from qtop_tui.console.views.trends import WHOLE_TARGET, Trends
+
+        self._trends = self._trends or Trends(self, "queue")
+        self._trends.follow([WHOLE_TARGET])
+
+    def _draw_charts(self, width: int) -> list[Line]:
+        height = self._room_for_charts
+        return self._trends.overview(width, height) if self._trends and height else []
+
+    @property
+    def _room_for_charts(self) -> int:
+        spare = self.app.size.height - _AROUND_THE_ROWS - self.rows_height
+        return spare if self.rows and spare >= _LEAST_FOR_CHARTS and not self.wants_details else 0
 
     @property
     def _is_wide(self) -> bool:
