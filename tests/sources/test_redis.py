@@ -143,11 +143,12 @@ def test_detection_finds_custom_prefixes_passes_over_lookalikes_and_never_picks_
 
 
 def test_a_scan_finds_only_what_fits_and_notices_changes(redis_server):
-    redis_server.client.mset(dict.fromkeys(["a[1]:x:meta", "a[1]:y:id", "a[1]:x:1", "a1:x:meta"], 1))
-    scan = KeyScan(Redis(target(redis_server.url)), "a[1]:*:meta", "a[1]:*:id")
-    assert (scan.keys(), scan.is_complete) == ({"a[1]:x:meta", "a[1]:y:id"}, True)
-    redis_server.client.delete("a[1]:y:id")
-    eventually(lambda: scan.keys() == {"a[1]:x:meta"})
+    keys = ["a[1]*:x:meta", "a[1]*:y:id", "a[1]*:x:1", "a1:x:meta", "a[1]b:x:meta"]
+    redis_server.client.mset(dict.fromkeys(keys, 1))
+    scan = KeyScan(Redis(target(redis_server.url)), "*:meta", "*:id", prefix="a[1]*:")
+    assert (scan.keys(), scan.is_complete) == (set(keys[:2]), True)
+    redis_server.client.delete(keys[1])
+    eventually(lambda: scan.keys() == {keys[0]})
 
 
 def test_a_redis_that_is_full_or_evicts_is_named(redis_server, watch):

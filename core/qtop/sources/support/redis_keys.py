@@ -17,16 +17,15 @@ _QUICK_S = 0.01  # A scan that takes no longer is repeated at every poll.
 
 
 class KeyScan:
-    """In a pattern, "*" is any text. Safe across threads."""
+    """In a pattern, "*" is any text. `prefix` goes before each, and is literal. Safe across threads."""
 
-    def __init__(self, redis: Redis, *patterns: str) -> None:
+    def __init__(self, redis: Redis, *patterns: str, prefix: str = "") -> None:
         self.is_complete = False  # Whether it has been through the whole database yet.
         self._redis, self._lock = redis, threading.Lock()
         start, end = _shared_start(patterns), _shared_start([each[::-1] for each in patterns])[::-1]
-        self._glob = f"{_escaped(start)}*{_escaped(end)}"
-        self._wanted = re.compile(
-            "|".join(".*".join(map(re.escape, each.split("*"))) for each in patterns), re.S
-        )
+        self._glob = starting_with(prefix + start) + escaped(end)
+        endings = "|".join(".*".join(map(re.escape, each.split("*"))) for each in patterns)
+        self._wanted = re.compile(f"{re.escape(prefix)}(?:{endings})", re.S)
         self._known: set[str] = set()  # By the last whole scan,
         self._found: set[str] = set()  # and by the one under way.
         self._cursor, self._took_s, self._next_at = "0", 0.0, 0.0
@@ -55,6 +54,15 @@ class KeyScan:
             self._known, self._found, self._took_s, self.is_complete = self._found, set(), 0, True
 
 
+def escaped(text: str) -> str:
+    """A Redis pattern that fits only this text."""
+    return re.sub(r"[*?\[\]\\]", r"\\\g<0>", text)
+
+
+def starting_with(text: str) -> str:
+    return f"{escaped(text)}*"
+
+
 def scan_pages(redis: Redis, glob: str, cursor: str = "0") -> Iterator[tuple[str, list[str]]]:
     """Each with the cursor that follows it."""
     while True:
@@ -67,7 +75,3 @@ def scan_pages(redis: Redis, glob: str, cursor: str = "0") -> Iterator[tuple[str
 def _shared_start(patterns: Sequence[str]) -> str:
     """Of their text before any wildcard. One with none gives nothing, so start and end cannot overlap."""
     return commonprefix([each.partition("*")[0] if "*" in each else "" for each in patterns])  # noqa: RUF071
-
-
-def _escaped(text: str) -> str:
-    return re.sub(r"[?\[\]\\]", r"\\\g<0>", text)

@@ -44,7 +44,7 @@ class BullSource(ListingSource):
         self._redis = Redis(target, prefix="bull")
         self._prefix = self._redis.options["prefix"].removesuffix(":")
         # Bull has no `meta` until it is paused, and neither has an `id` until its first job.
-        self._scan = KeyScan(self._redis, f"{self._prefix}:*:meta", f"{self._prefix}:*:id")
+        self._scan = KeyScan(self._redis, "*:meta", "*:id", prefix=f"{self._prefix}:")
         self._reader = QueueReader(self._redis)
         self._seen: set[str] = set()  # A queue outlives its workers, and the next scan may be far off.
         self._lists_workers = True

@@ -39,7 +39,7 @@ class DramatiqSource(ListingSource):
         self._label = target.label
         self._redis = redis = Redis(target, prefix="dramatiq")
         self._keys = keys = Keys(redis.options["prefix"].removesuffix(":"))
-        self._scan = KeyScan(redis, keys.bodies("*"))
+        self._scan = KeyScan(redis, "*.msgs", prefix=keys.ids(""))
         self._names: frozenset[str] = frozenset()  # An empty queue has no keys, so all that were seen.
         delayed = Delayed(redis, keys)
         self._queues, self._jobs = Queues(redis, keys, delayed), Jobs(redis, keys, delayed)

@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 
 from qtop.model import Job, State
-from qtop.sources.support import parsing
+from qtop.sources.support import active_job, parsing
 from qtop.sources.support.job_times import dated
 
 UNKNOWN_QUEUE = "?"  # Sidekiq moves a payload that it cannot parse to the dead set, as it is.
@@ -17,9 +17,6 @@ _FIRST_TIME_IN_MS = 1e11  # In seconds it would be the year 5138.
 _USUAL_RETRIES = 25
 _LONGEST_BACKTRACE = 2**20
 _SHOWN_OF_UNREADABLE = 2000
-_DEEPEST_ARGUMENT = 50
-_MAIL_JOBS = "ActionMailer::DeliveryJob", "ActionMailer::MailDeliveryJob"
-_KEYWORD_MARKS = "_aj_ruby2_keywords", "_aj_symbol_keys"
 
 
 class Envelope(msgspec.Struct, gc=False):
@@ -107,32 +104,12 @@ def _add_call(job: Job, fields: dict[str, Any]) -> None:
     first = parsing.record(args[0]) if args else {}
     task = parsing.text(fields.get("class")) or "?"
     if task.endswith("Wrapper") and "job_class" in first:
-        task = parsing.text(first["job_class"]) or task
-        args = parsing.items(first.get("arguments"))
-        if task in _MAIL_JOBS and len(args) >= 3:  # The mailer, its method, and how it is delivered.
-            task, args = "#".join(parsing.text(each) or "?" for each in args[:2]), args[3:]
-        if args and any(parsing.record(args[-1]).get(mark) for mark in _KEYWORD_MARKS):
-            job.kwargs = parsing.record(_plain(args.pop()))
-        args = _plain(args)
+        wrapped, args, job.kwargs = active_job.read_call(first)
+        task = wrapped or task
     elif fields.get("encrypt") and args:
         args[-1] = "[encrypted data]"
     job.task = parsing.text(fields.get("display_class")) or task
     job.args = args
-
-
-def _plain(value: Any, depth: int = 0) -> Any:
-    """An argument without Active Job's marks. A record becomes its global id."""
-    if depth > _DEEPEST_ARGUMENT:
-        return value
-    if isinstance(value, list):
-        return [_plain(each, depth + 1) for each in value]
-    if not isinstance(value, dict):
-        return value
-    if value.keys() == {"_aj_globalid"}:
-        return value["_aj_globalid"]
-    if value.keys() == {"_aj_serialized", "value"}:
-        return value["value"]
-    return {key: _plain(each, depth + 1) for key, each in value.items() if not key.startswith("_aj_")}
 
 
 def _add_failure(job: Job, fields: dict[str, Any]) -> None:
