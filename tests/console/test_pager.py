@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from qtop.errors import Unavailable
 from qtop.model import Run, RunningJob
 from qtop.output import Chunk, Cursor, chosen_attempt, output_of
+from qtop_tui.cli.job_output import _print_whole
 from qtop_tui.console import job_output
 from qtop_tui.console.screens import pager
 from qtop_tui.console.wrapped_text import WrappedText
@@ -177,7 +178,7 @@ async def test_one_very_long_line_can_be_read_searched_and_copied(console, print
         assert len(base64.b64encode(user.app.clipboard.encode())) < 1 << 20
 
 
-async def test_a_failure_group_shows_the_traceback_of_a_system_that_keeps_no_attempts(console):
+async def test_a_failure_group_shows_the_traceback_of_a_system_that_keeps_no_attempts(console, capsys):
     async with console() as user:
         await user.press("4")
         await user.sees("Will retry")
@@ -185,6 +186,9 @@ async def test_a_failure_group_shows_the_traceback_of_a_system_that_keeps_no_att
         await user.sees("Job 1 charge", "Attempt 4 of 4 · failed", "gateway.charge(order, api_token)")
         await user.press("[")
         await user.sees("Nothing was kept of this attempt")
+    monitor = user.app.main.poller.monitor
+    _print_whole(monitor, "1", monitor.output("1", 3), is_chosen=True)
+    assert capsys.readouterr().err == "No output was kept for this attempt of job 1.\n"
 
 
 async def test_a_worker_leads_to_its_running_job(console, source, printed):

@@ -48,7 +48,7 @@ class AlertJobs(Struct, frozen=True):
         wanted = JobFilter(queue=self.queue, task=self.task, since=self.began)
         for each in (replace(wanted, states=("failed", "dead")), wanted):
             # A retry by hand starts the count of attempts again, so any job may have failed.
-            jobs = sorted(self._listed(monitor, each), key=lambda job: not job.error and job.attempts == 1)
+            jobs = sorted(self._listed(monitor, each), key=lambda job: (not job.error, -(job.attempts or 0)))
             for job in islice(jobs, _MOST_READ_IN_FULL):
                 if (runs := monitor.job(str(job.id)).runs) is None and job.error:
                     return str(job.id), None

@@ -14,6 +14,7 @@ from qtop.monitor import Monitor
 from qtop.text import plural, timestamp
 from qtop.times import epoch_s
 from qtop_tui import format
+from qtop_tui.console.alert_jobs import AlertJobs
 from qtop_tui.console.background import Fetcher
 from qtop_tui.console.charts.figures import FAILURES, FLOW, RUN_TIMES, USUAL_RUN, WAITS
 from qtop_tui.console.keys import FILTER, HISTORY, OUTPUT, SORT, Key, bindings
@@ -133,11 +134,11 @@ class TasksView(View[TaskInfo]):
     def history_subject(self, row: TaskInfo) -> HistorySubject:
         return HistorySubject(task=row.name)
 
-    def job_of(self, row: TaskInfo) -> JobFilter | None:
+    def job_of(self, row: TaskInfo) -> JobFilter | AlertJobs | None:
         if row.processing:
             return JobFilter(task=row.name, states=("processing",))
-        if _is_failing(row):
-            return JobFilter(task=row.name, states=("failed", "dead"))
+        if row.last_failure_at and _is_failing(row):
+            return AlertJobs.of("failure_rate", None, row.name, epoch_s(row.last_failure_at), None)
         return JobFilter(task=row.name, states=("processed",)) if row.last_success_at else None
 
     def describe(self, row: TaskInfo) -> DetailsContent:
