@@ -1,5 +1,6 @@
 """What all systems on Redis share: the ways to reach it, detection, scanning and the server's own trouble."""
 
+import socket
 import subprocess
 from contextlib import suppress
 
@@ -9,6 +10,7 @@ import redis
 from qtop.config import Settings
 from qtop.errors import BadInput, Unavailable, Unsupported
 from qtop.sources.support.redis import Redis
+from qtop.sources.support.redis_health import server_info
 from qtop.sources.support.redis_keys import KeyScan
 from qtop.sources.support.redis_urls import RedisUrl
 from qtop.targets import resolve_target
@@ -18,6 +20,10 @@ from tests.support.redis_server import RedisServer
 
 def add_queue(client, prefix="rq"):
     client.sadd(f"{prefix}:queues", f"{prefix}:queue:mail")
+
+
+def choices(raised, server):
+    return set(str(raised.value).partition("one: ")[2].replace(server.url, "").split(", "))
 
 
 def target(address):
@@ -92,8 +98,15 @@ def test_sentinel_leads_to_the_master_also_after_a_failover(stack, tmp_path, wat
     eventually(lambda: succeeds(sentinel.ping))
     monitor = watch(f"sentinel://:pw@127.0.0.1:{free_port()}/0;sentinel://:pw@127.0.0.1:{ports[2]}/0")
     assert monitor.poll().queues[0].name == "mail"
-    eventually(lambda: succeeds(lambda: sentinel.execute_command("SENTINEL", "FAILOVER", "main")))
-    eventually(lambda: second.info()["role"] == "master")
+
+    def has_failed_over():
+        """On a busy machine Sentinel may give a failover up, so it is asked again."""
+        if sentinel.sentinel_get_master_addr_by_name("main")[1] == ports[1]:
+            return second.info()["role"] == "master"
+        sentinel.execute_command("SENTINEL", "FAILOVER", "main")
+        return False
+
+    eventually(lambda: second.exists("rq:queues") and succeeds(has_failed_over), 60)
     master.kill()
     second.rpush("rq:queue:mail", "a")
     eventually(lambda: succeeds(lambda: monitor.poll().queues[0].pending == 1))
@@ -111,6 +124,8 @@ def test_a_cluster_names_the_remedy(stack, tmp_path, watch):
         watch(server.target).poll()
     with pytest.raises(Unavailable, match="hash tag"):
         watch(server.url).poll()
+    with pytest.raises(Unavailable, match="No such file"):
+        watch(f"rq+unix://{tmp_path}/cluster.sock").poll()
 
 
 def test_detection_finds_custom_prefixes_passes_over_lookalikes_and_never_picks_one_of_several(
@@ -132,7 +147,7 @@ def test_detection_finds_custom_prefixes_passes_over_lookalikes_and_never_picks_
     client.lpush("ns:queue:mail", '{"jid": "1"}')
     with pytest.raises(BadInput) as raised:
         watch(redis_server.url).poll()
-    assert set(str(raised.value).partition("one: ")[2].replace(redis_server.url, "").split(", ")) == {
+    assert choices(raised, redis_server) == {
         "dramatiq+",
         "celery+?prefix=app-",
         "sidekiq+?prefix=ns",
@@ -140,6 +155,50 @@ def test_detection_finds_custom_prefixes_passes_over_lookalikes_and_never_picks_
         "rq+?prefix=shop:jobs",
     }
     assert watch(f"{redis_server.url}?prefix=shop:jobs").poll().kind == "rq"
+    client.sadd("eu:_kombu.binding.celery", "celery\x06\x16\x06\x16celery")
+    assert watch(f"{redis_server.url}?prefix=eu&socket_timeout=5").poll().queues[0].name == "celery"
+    with pytest.raises(Unavailable, match=r"Check the prefix: .*RQ has \?prefix=shop:jobs"):
+        watch(f"{redis_server.url}?prefix=shop").poll()
+
+
+def test_a_large_database_is_scanned_once_and_hides_no_second_system(redis_server, watch, monkeypatch):
+    monkeypatch.setattr("qtop.sources.systems.any_redis.search._ALWAYS_SCANNED_KEYS", 0)
+    monkeypatch.setattr("qtop.sources.support.redis_keys._QUICK_S", 0)
+    monkeypatch.setattr("qtop.sources.support.redis_keys._SHARE_OF_TIME", 1e-9)
+    client = redis_server.client
+    client.mset({f"cache:{number}": "" for number in range(5000)})
+    client.hset("bull:mail:meta", "opts.maxLenEvents", 10)
+    assert watch(redis_server.url).poll().queues[0].name == "mail"
+    assert client.info("commandstats")["cmdstat_scan"]["calls"] == 3
+
+    add_queue(client)
+    client.set("shop:pay:stalled-check", 1)
+    client.client_setname("shop:cGF5:w:one")
+    with pytest.raises(BadInput) as raised:
+        watch(redis_server.url).poll()
+    assert choices(raised, redis_server) == {"rq+", "bullmq+", "bullmq+?prefix=shop"}
+
+    monkeypatch.setattr("qtop.sources.systems.any_redis.search.SCAN_LIMIT_S", 0)
+    client.delete("bull:mail:meta", "shop:pay:stalled-check")
+    assert watch(redis_server.url).poll().message.startswith("gave up searching this large database")
+    assert watch(redis_server.target).poll().status == "ok"
+    client.delete("rq:queues")
+    with pytest.raises(Unavailable, match="gave up"):
+        watch(redis_server.url).poll()
+
+
+def test_a_refusal_is_remembered_but_a_busy_server_is_asked_again(redis_server):
+    client, address = redis_server.client, redis_server.reader(redis_server.url)
+    reader, admin = Redis(target(address)), Redis(target(redis_server.url))
+    assert [reader.run_optional(("CLIENT", "LIST")) for _ in range(3)] == [None] * 3
+    assert [entry["count"] for entry in client.acl_log()] == [1]
+
+    admin.run([("CONFIG", "SET", "lua-time-limit", 1)])
+    with socket.create_connection(("127.0.0.1", redis_server.port)) as script:
+        script.sendall(b'EVAL "while true do end" 0\r\n')
+        eventually(lambda: not server_info(admin))
+        client.script_kill()
+        eventually(lambda: server_info(admin))
 
 
 def test_a_scan_finds_only_what_fits_and_notices_changes(redis_server):

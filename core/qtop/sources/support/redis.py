@@ -1,6 +1,7 @@
 """Sends Redis many commands at once, and says in plain words why that failed."""
 
 import threading
+import time
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import islice
@@ -19,6 +20,8 @@ Command = tuple[str | bytes | int | float, ...]
 Key = TypeVar("Key", bound=Hashable)
 
 _COMMANDS_PER_TRIP = 2000
+_ASK_AGAIN_AFTER_S = 600  # Each refusal is an entry in the server's security log.
+_PASSING_ERRORS = "BUSY", "TRYAGAIN", "MASTERDOWN"
 IS_CLUSTER = (
     "is a node of a Redis Cluster, and qtop reads only one node. Where the keys share a hash tag, "
     "give the node that holds them, with that prefix: ?prefix={bull}."
@@ -30,9 +33,10 @@ class Redis:
 
     def __init__(self, target: Target, **defaults: str) -> None:
         """`defaults` are the options that the URL's query may set. Their values are then in `options`."""
-        self._target = target
+        self.target = target
         self._pool: redis.ConnectionPool | None = None
         self._opening = threading.Lock()
+        self._refused_until: dict[Command, float] = {}
         self._url = RedisUrl.of(target, defaults)
         self.options, self.db = self._url.options, self._url.db
 
@@ -49,6 +53,18 @@ class Redis:
             return []
         with self.connection() as connection:
             return _exchange(connection, commands, as_bytes, tolerant)
+
+    def run_optional(self, command: Command) -> Any:
+        """For a command that a server may withhold: None if it does. After a refusal it is seldom sent."""
+        if time.monotonic() < self._refused_until.get(command, 0):
+            return None
+        with self.connection() as connection:
+            try:
+                return _exchange(connection, [command], as_bytes=False, tolerant=False)[0]
+            except redis.ResponseError as error:
+                if not str(error).startswith(_PASSING_ERRORS):
+                    self._refused_until[command] = time.monotonic() + _ASK_AGAIN_AFTER_S
+                return None
 
     @contextmanager
     def connection(self) -> Iterator[Any]:
@@ -77,30 +93,32 @@ class Redis:
     def _open(self) -> redis.ConnectionPool:
         with self._opening:
             if self._pool is None:
-                self._pool = new_pool(self._url, self._url.password or self._target.token())
+                self._pool = new_pool(self._url, self._url.password or self.target.token())
             return self._pool
 
     def _explain(self, error: Exception) -> QtopError:
-        where, reason = f"Redis at {self._target.label}", cut(str(error).rstrip("."), 200)
+        where, reason = f"Redis at {self.target.label}", cut(str(error).rstrip("."), 200)
         if isinstance(error, redis.AuthenticationError) or reason.startswith("AUTH"):
             # Not Redis's own words: those of a server that knows no AUTH repeat the password.
             return Refused(f"{where} refused the login. Check the user, and --token-file or QTOP_TOKEN.")
         if isinstance(error, redis.exceptions.NoPermissionError):
-            return Refused(f"{where} refused: {reason}. Watching needs the ACL rules +@read +time +select.")
-        if (
-            isinstance(error, redis.exceptions.AskError | redis.exceptions.ClusterError)
-            or "cluster" in reason
+            return Refused(
+                f"{where} refused: {reason}. Watching needs the ACL rules +@read +time +select, "
+                "and actions also +eval +@write."
+            )
+        if isinstance(error, redis.exceptions.AskError | redis.exceptions.ClusterError) or (
+            isinstance(error, redis.ResponseError) and "cluster" in reason
         ):
             return Unsupported(f"{where} {IS_CLUSTER}")
         if isinstance(error, redis.ReadOnlyError) or "read only replica" in reason:
             return Refused(f"{where} is a read-only replica.")
         if isinstance(error, redis.TimeoutError):
-            scheme = self._target.scheme
+            scheme = self.target.scheme
             hint = f" If it needs TLS, use {scheme}s://." if scheme.endswith("redis") else ""
             return Unavailable(f"{where} did not answer in {TIMEOUT_S}s.{hint}")
         if isinstance(error, redis.InvalidResponse) or reason.startswith("unknown command"):
             return Unavailable(
-                f"{self._target.label} does not answer as Redis 5 or later does. Check the port. "
+                f"{self.target.label} does not answer as Redis 5 or later does. Check the port. "
                 "For Sentinel, the scheme is sentinel://."
             )
         return Unavailable(f"Cannot use {where}: {reason}.")

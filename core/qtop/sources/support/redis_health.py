@@ -1,21 +1,17 @@
 """Trouble in a Redis server itself, by which it would lose or refuse jobs."""
 
-from weakref import WeakSet
-
 from qtop.model import Alert
 from qtop.sources.support import parsing
 from qtop.sources.support.redis import Redis
+from qtop.sources.support.redis_keys import detection_scan
 
 _NEARLY_FULL = 0.9
 _FULL = 0.99
-_refused: WeakSet[Redis] = WeakSet()  # Each refusal is an entry in the server's security log.
 
 
 def server_info(redis: Redis) -> dict[str, str]:
     """Empty for a user who may not ask."""
-    [text] = [None] if redis in _refused else redis.run([("INFO",)], tolerant=True)
-    if text is None:
-        _refused.add(redis)
+    text = redis.run_optional(("INFO",))
     lines = (line.partition(":") for line in text.splitlines()) if isinstance(text, str) else ()
     return {name: value for name, _, value in lines}
 
@@ -42,4 +38,8 @@ def server_alerts(redis: Redis) -> list[Alert]:
         alerts.append(
             Alert("store", "warning", None, "this is one node of a cluster; others' queues are not shown")
         )
+    if (scan := detection_scan(redis)) and not scan.is_complete:
+        explicit = f"{redis.target.kind}+ before the target"
+        message = f"gave up searching this large database for other queue systems; put {explicit}"
+        alerts.append(Alert("store", "warning", None, message))
     return alerts

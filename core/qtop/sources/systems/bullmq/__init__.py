@@ -7,6 +7,7 @@ from msgspec import Struct
 from qtop.config import Settings
 from qtop.errors import NotFound, Refused, Unavailable, require_names
 from qtop.model import Ability, Capabilities, Job, Snapshot, Summary
+from qtop.sources.support import parsing
 from qtop.sources.support.job_ranges import JobRange
 from qtop.sources.support.paging import ListingSource
 from qtop.sources.support.redis import Redis
@@ -110,12 +111,12 @@ class BullSource(ListingSource):
         scanned = {key[start:].rpartition(":")[0] for key in self._scan.keys()}  # noqa: SIM118 - not a dict.
         # A job's deduplication id or scheduler may itself be called "id".
         names = self._seen | {name for name in scanned if not name.endswith((":de", ":repeat"))}
-        [clients] = self._redis.run([("CLIENT", "LIST")], tolerant=True)
+        clients = self._redis.run_optional(("CLIENT", "LIST"))
         connections = worker_connections(clients, self._prefix, self._redis.db, names)
         self._lists_workers = connections is not None
-        [(seconds, microseconds)] = self._redis.run([("TIME",)])
+        [clock] = self._redis.run([("TIME",)])
         names |= {each.queue for each in connections or ()}
-        return _Overview(int(seconds) + int(microseconds) / 1e6, names, connections)
+        return _Overview(parsing.redis_time(clock), names, connections)
 
     def _queues(self, overview: _Overview) -> list[Counts]:
         served = {each.queue for each in overview.connections or ()}

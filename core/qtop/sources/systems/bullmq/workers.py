@@ -39,7 +39,7 @@ def worker_connections(
         client = dict(_FIELD.findall(line))
         label, _, name = client["name"].removeprefix(f"{prefix}:").partition(":w:")
         is_plain = label in known
-        queue = label if is_plain else _decoded(label)
+        queue = label if is_plain else decoded(label)
         if queue is None or client.get("db") != str(db):
             continue
         connection = Connection(
@@ -58,7 +58,7 @@ def worker_connections(
     return found
 
 
-def _decoded(label: str) -> str | None:
+def decoded(label: str) -> str | None:
     """Node's client spells the queue in base64. Listeners add ":qe" or ":qs", which is not base64."""
     rest_of_prefix, colon, encoded = label.rpartition(":")
     try:
