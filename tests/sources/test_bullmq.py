@@ -4,12 +4,13 @@ import json
 import signal
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
 
 from qtop.errors import NotFound, Refused, Unavailable
 from qtop.model import JobFilter
-from tests.sources.systems import fields, named
+from tests.sources.systems import act, fields, named, polled_until
 from tests.support import eventually
 from tests.support.bullmq import RELEASES, Bull, age, target_of
 from tests.support.installing import installed
@@ -30,27 +31,21 @@ def monitor(redis_server, watch):
 
 @pytest.fixture
 def once(redis_server, watch):
-    """A queue as a one-shot command sees it, with no earlier poll."""
-    return lambda name: named(watch(target_of(redis_server)).poll())[name]
+    """A queue as a one-shot command sees it, with no earlier poll, once it has these fields."""
+    one_shot = SimpleNamespace(poll=lambda: watch(target_of(redis_server)).poll())
+
+    def queue(name, **wanted):
+        values = tuple(wanted.values())
+        return named(
+            polled_until(one_shot, lambda snapshot: fields(named(snapshot)[name], *wanted) == values)
+        )[name]
+
+    return queue
 
 
 def as_user(server, *rules):
     server.client.execute_command("ACL", "SETUSER", "qtop", "reset", "on", ">secret", *rules)
     return target_of(server).replace("//", "//qtop:secret@")
-
-
-def act(monitor, action, *ids):
-    return monitor.perform(monitor.plan(action, ids)).done
-
-
-def until(look, name, **wanted):
-    """The queue, once it has these fields."""
-
-    def check():
-        queue = look(name)
-        return fields(queue, *wanted) == tuple(wanted.values()) and queue
-
-    return eventually(check, what=f"{name} to have {wanted}")
 
 
 @pytest.mark.parametrize("release", RELEASES)
@@ -92,7 +87,7 @@ def test_counts_jobs_and_verdicts(redis_server, start, monitor, once, watch, rel
     bull.work("storm")
     for number in range(8):
         dead = bull.add("storm", {"fail": f"no user {number}", "log": "looking"}, {"attempts": 2})
-    queue = until(once, "storm", dead=8, verdict="failing")
+    queue = once("storm", dead=8, verdict="failing")
     assert queue.recent.failed == (8 if release == "bull" else 16)
     assert queue.newest_dead_s < 60
     assert [(group.task, group.count) for group in monitor.failures()] == [("send", 8)]
@@ -103,7 +98,7 @@ def test_counts_jobs_and_verdicts(redis_server, start, monitor, once, watch, rel
 
     bull.work("retrying")
     bull.add("retrying", {"fail": "down"}, {"attempts": 3, "backoff": 3600_000}, 6)
-    queue = until(once, "retrying", scheduled=6, verdict="failing")
+    queue = once("retrying", scheduled=6, verdict="failing")
     assert (queue.top_failure.error, queue.dead) == ("down", 0)
 
     doomed = start(release)
@@ -117,7 +112,7 @@ def test_counts_jobs_and_verdicts(redis_server, start, monitor, once, watch, rel
     assert (worker.active_jobs, worker.jobs[0].id, monitor.job(hung).state) == (1, hung, "processing")
     doomed.kill()
     redis_server.client.delete(f"bull:{hung}:lock")  # As its expiry would.
-    assert "was left running by a lost one" in until(once, "hung", verdict="no_workers").evidence
+    assert "was left running by a lost one" in once("hung", verdict="no_workers").evidence
 
     bull.kill()
     watcher = watch(as_user(redis_server, *WATCHER, "+client|list"))
@@ -135,53 +130,53 @@ def test_actions_leave_what_real_workers_expect(redis_server, start, monitor, on
     data = [{"fail": "down", "to": f"é{number}", "log": "hi", "big": 2**53 - 1} for number in range(5)]
     ids = [bull.add("mail", each) for each in data]
     bull.add("other", data[0])  # It has the same number.
-    until(once, "mail", dead=5)
-    until(once, "other", dead=1)
+    once("mail", dead=5)
+    once("other", dead=1)
     bull.mend()
 
-    assert act(monitor, "retry", ids[0], "mail:99", "mail:meta", "absent:1") == 1
+    assert act(monitor, "retry", [ids[0], "mail:99", "mail:meta", "absent:1"]) == 1
     assert eventually(bull.ran) == [data[0]]
-    until(once, "mail", processed=1)
-    assert act(monitor, "retry", ids[0]) == 0
-    assert act(monitor, "discard", ids[0], ids[1]) == 1
+    once("mail", processed=1)
+    assert act(monitor, "retry", [ids[0]]) == 0
+    assert act(monitor, "discard", [ids[0], ids[1]]) == 1
     assert client.keys(f"bull:{ids[1]}*") == []
     assert (monitor.job(ids[0]).state, once("mail").dead, once("other").dead) == ("processed", 3, 1)
 
-    assert (act(monitor, "pause", "mail"), act(monitor, "pause", "mail")) == (1, 0)
+    assert (act(monitor, "pause", ["mail"]), act(monitor, "pause", ["mail"])) == (1, 0)
     assert bull.queue("mail", "isPaused") is True
-    assert act(monitor, "retry", ids[2]) == 1
+    assert act(monitor, "retry", [ids[2]]) == 1
     with pytest.raises(Refused, match="is pending"):
-        act(monitor, "discard", ids[2])
+        act(monitor, "discard", [ids[2]])
     bull.add("mail", {"n": 1})
     bull.add("mail", {"n": 2}, {"priority": 1})
     bull.add("other", {"n": 3})
     assert eventually(bull.ran) == [{"n": 3}]
     assert fields(once("mail"), "verdict", "pending") == ("paused", 3)
     bull.queue("mail", "resume")
-    until(once, "mail", processed=4)
+    once("mail", processed=4)
     assert sorted(bull.ran(), key=str) == [data[2], {"n": 1}, {"n": 2}]
 
     bull.queue("mail", "pause")
     bull.add("mail", {"n": 4})
-    assert act(monitor, "retry", ids[3]) == 1
-    assert (act(monitor, "resume", "mail"), act(monitor, "resume", "mail")) == (1, 0)
-    until(once, "mail", processed=6)
+    assert act(monitor, "retry", [ids[3]]) == 1
+    assert (act(monitor, "resume", ["mail"]), act(monitor, "resume", ["mail"])) == (1, 0)
+    once("mail", processed=6)
     assert bull.ran() == [{"n": 4}, data[3]]
 
-    act(monitor, "pause", "mail")
+    act(monitor, "pause", ["mail"])
     bull.add("mail", {"n": 5}, {"priority": 1})
     bull.add("mail", {"n": 6}, {"delay": 1})
-    act(monitor, "resume", "mail")
-    until(once, "mail", processed=8, pending=0, dead=1)
+    act(monitor, "resume", ["mail"])
+    once("mail", processed=8, pending=0, dead=1)
 
     bull.add("backlog", {}, {}, 3)
-    act(monitor, "pause", "backlog")
+    act(monitor, "pause", ["backlog"])
     bull.work("backlog")
-    until(once, "backlog", workers=1, pending=3)
-    act(monitor, "resume", "backlog")
-    until(once, "backlog", processed=3)
+    once("backlog", workers=1, pending=3)
+    act(monitor, "resume", ["backlog"])
+    once("backlog", processed=3)
     with pytest.raises(NotFound, match="Did you mean"):
-        act(monitor, "pause", "mial")
+        act(monitor, "pause", ["mial"])
     assert client.keys("bull:mial*") == []
 
 
@@ -190,9 +185,9 @@ def test_resuming_keeps_the_order_of_both_lists(redis_server, monitor, before, a
     client, ids = redis_server.client, [str(number) for number in range(1, before + after + 1)]
     client.hset("bull:mail:meta", "opts.maxLenEvents", 10)
     client.lpush("bull:mail:wait", *ids[:before])
-    act(monitor, "pause", "mail")
+    act(monitor, "pause", ["mail"])
     client.lpush("bull:mail:wait", *ids[before:])  # As version 6 does.
-    act(monitor, "resume", "mail")
+    act(monitor, "resume", ["mail"])
     assert (client.lrange("bull:mail:wait", 0, -1), client.exists("bull:mail:paused")) == (ids[::-1], 0)
 
 
@@ -204,49 +199,50 @@ def test_limits_flows_and_events(redis_server, start, monitor, once, watch):
     for name, data in {"capped": {"hang": True}, "limited": {}}.items():
         bull.add(name, data, {}, 2)
         age(redis_server, f"{name}:2", "timestamp", 100)
-    assert "held by its concurrency limit of 1" in until(once, "capped", pending=1, verdict="ok").evidence
-    assert "held by a rate limit" in until(once, "limited", processed=1, pending=1, verdict="ok").evidence
+    assert "held by its concurrency limit of 1" in once("capped", pending=1, verdict="ok").evidence
+    assert "held by a rate limit" in once("limited", processed=1, pending=1, verdict="ok").evidence
 
     bull.add("full", {"hang": True}, {}, 3)
     bull.work("full")
     bull.work("full")
     age(redis_server, "full:3", "timestamp", 100)
-    until(once, "full", workers=2, processing=2, idle_workers=0, verdict="ok")
+    once("full", workers=2, processing=2, idle_workers=0, verdict="ok")
 
     bull.work("flow")
     child = bull.flow("flow", {"fail": "no"})
-    assert until(once, "flow", dead=1).other_states == {"waiting-children": 1}
+    assert once("flow", dead=1).other_states == {"waiting-children": 1}
+    assert [job.task for job in monitor.jobs(JobFilter(("scheduled",), "flow")).jobs] == ["whole"]
     for action in ("retry", "discard"):
         with pytest.raises(Refused, match="part of a flow"):
-            act(monitor, action, child)
+            act(monitor, action, [child])
 
     bull.listen("steps")
     bull.work("steps", {"name": "stepper"})
     bull.add("steps", {"putOff": True}, {}, 10)
-    queue = until(once, "steps", scheduled=10, processing=0)
+    queue = once("steps", scheduled=10, processing=0)
     assert (queue.verdict, queue.recent.failed, queue.workers) == ("ok", 0, 1)
     assert "stepper" in [worker.name for worker in monitor.poll().workers]
 
     bull.work("tidy", {"concurrency": 10})
     bull.work("counted", {"metrics": {"maxDataPoints": 10}})
     bull.add("tidy", {}, {"removeOnComplete": True})
-    until(once, "tidy", pending=0, processing=0)
+    once("tidy", pending=0, processing=0)
     assert named(monitor.poll())["tidy"].processed_total is None
     bull.add("tidy", {}, {"removeOnComplete": True}, 200)
     bull.add("counted", {}, {}, 3)
-    until(once, "tidy", pending=0, processing=0)
+    once("tidy", pending=0, processing=0)
     assert fields(named(monitor.poll())["tidy"], "processed", "processed_total", "failed_total") == (
         0,
         200,
         0,
     )
-    until(once, "counted", processed_total=3)
+    once("counted", processed_total=3)
 
     bull.work("denied")
     dead = bull.add("denied", {"fail": "no"})
-    until(once, "denied", dead=1)
+    once("denied", dead=1)
     with pytest.raises(Refused, match="ZREM"):
-        act(watch(as_user(redis_server, *WATCHER, "+eval", "+lpush")), "retry", dead)
+        act(watch(as_user(redis_server, *WATCHER, "+eval", "+lpush")), "retry", [dead])
     assert fields(once("denied"), "dead", "pending") == (1, 0)
 
 
@@ -257,7 +253,7 @@ def test_a_frozen_worker_and_one_that_cannot_be_listed(redis_server, start, once
     first = bull.add("mail", {}, {"delay": 3600_000})
     bull.process.send_signal(signal.SIGSTOP)
     client.zadd("bull:mail:delayed", {"1": (client.time()[0] - 100) * 4096_000})
-    queue = until(once, "mail", verdict="not_consuming", pending=1, scheduled=0, workers=1)
+    queue = once("mail", verdict="not_consuming", pending=1, scheduled=0, workers=1)
     assert queue.oldest_wait_s >= 100
 
     blind = as_user(redis_server, *WATCHER)
@@ -314,4 +310,4 @@ asyncio.run(main())"""
     worker = stack.enter_context(subprocess.Popen([sys.executable, "-c", program], cwd=home))
     stack.callback(worker.kill)
     start().add("mail", {})
-    assert until(once, "mail", processed=1).workers == 1
+    assert once("mail", processed=1).workers == 1

@@ -166,6 +166,30 @@ def test_one_look_at_an_old_fetched_message_cannot_call_it_healthy(redis_server)
         assert fields(monitor.poll().queues[0], "processing", "verdict") == (1, "unknown")
 
 
+def test_retries_that_a_dead_worker_holds_are_stuck_and_blame_no_scheduler(redis_server, watch):
+    client, now_ms = redis_server.client, time.time() * 1000
+    client.zadd(HEARTBEATS, {"dead": now_ms - 600_000, "new": now_ms})
+    client.hset("dramatiq:a.DQ.msgs", "c", json.dumps(BODY))
+    client.sadd("dramatiq:__acks__.dead.a.DQ", "c")
+    snapshot = watch(redis_server.url).poll()
+    assert (snapshot.queues[0].verdict, snapshot.message[:21]) == ("stuck", "a: 1 message stranded")
+
+
+def test_the_default_queue_shows_between_scans_and_listing_the_dead_reads_no_delayed(
+    redis_server, monkeypatch
+):
+    monkeypatch.setattr("qtop.sources.support.redis_keys._QUICK_S", 0)
+    monkeypatch.setattr("qtop.sources.support.redis_keys._SHARE_OF_TIME", 1e-9)
+    client = redis_server.client
+    with written(redis_server, json.dumps(BODY)) as monitor:
+        assert [job.id for job in monitor.jobs(JobFilter(("dead",))).jobs] == ["d"]
+        assert "cmdstat_hscan" not in client.info("commandstats")
+        client.delete(HEARTBEATS)
+        client.rpush("dramatiq:default", "e")
+        client.hset("dramatiq:default.msgs", "e", "{}")
+        assert named(monitor.poll())["default"].verdict == "no_workers"
+
+
 def test_undamaged_keys_are_shown_in_full(redis_server):
     assert_shows_everything(
         written(redis_server, json.dumps(BODY)), "a", {"pending", "processing", "failed", "dead"}

@@ -48,7 +48,7 @@ def test_counts_failures_and_actions(sidekiq, redis_server, watch):
     [odd] = reader.jobs(JobFilter(search="9007199254740993")).jobs
     assert "hunter2" not in str(odd)
     assert "sidekiq_jobs.rb" in reader.job(odd.id).output
-    with pytest.raises(Refused):
+    with pytest.raises(Refused, match="actions also"):
         act(reader, "retry", [odd.id])
     assert client.zcard("dead") == 3
 
@@ -66,11 +66,7 @@ def test_counts_failures_and_actions(sidekiq, redis_server, watch):
         ["kept"],
     ]
     with pytest.raises(Refused, match="is pending"):
-        act(
-            monitor,
-            "discard",
-            JobFilter(queue="unserved", search=monitor.job_ids(JobFilter(("pending",)))[0]),
-        )
+        act(monitor, "discard", JobFilter(queue="unserved"))
 
 
 def test_a_quiet_process_serves_no_queue_and_a_killed_one_loses_its_jobs(sidekiq, watch, qtop):
@@ -122,6 +118,7 @@ def test_a_busy_process_is_healthy_until_its_jobs_fail_without_a_trace(sidekiq, 
     eventually(lambda: client.llen("queue:mail") and int(client.get("stat:processed") or 0))
     assert monitor.poll().alerts == []
     age_polls(monitor, 30)
+    client.ltrim("queue:mail", 10, -1)  # Or the jobs that each thread has in hand could pass for growth.
     snapshot = polled_until(monitor, lambda snapshot: snapshot.totals.processed > 300)
     assert (snapshot.alerts, named(snapshot)["mail"].verdict) == ([], "ok")
     assert snapshot.totals.rate_out > 0

@@ -2,13 +2,13 @@
 
 import json
 import time
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 import pytest
 from hypothesis import given, settings
 
 from qtop.errors import Refused
-from qtop.model import HistoryFilter, JobFilter
+from qtop.model import UNKNOWN_QUEUE, HistoryFilter, JobFilter
 from tests.sources.systems import act, age_polls, fields, monitor_of, named, rules
 from tests.sources.test_fuzzing import assert_shows_everything, assert_shows_or_explains, damaged, fuzz
 from tests.support.sidekiq import payload, push, write_process
@@ -134,10 +134,11 @@ def test_overdue_scheduled_jobs_count_as_waiting(client, monitor):
 def test_one_poll_finds_a_failing_class_among_healthy_ones(client, monitor, info, key):
     write_process(client, info)
     minute = {"Note|p": 6000, "Note|f": 9, "Note|ms": 77, "Sync|p": 8, "Sync|f": 8}
-    client.hset(datetime.now(UTC).strftime(key), mapping=minute)
+    for minutes in (-1, 0, 1):  # A poll reads the last minute and this one, which may end meanwhile.
+        client.hset((datetime.now(UTC) + timedelta(minutes=minutes)).strftime(key), mapping=minute)
     snapshot = monitor.poll()
-    assert snapshot.message.startswith("Sync: 100% failing, 8 in ")
-    assert snapshot.totals.rate_out * snapshot.totals.recent.window_s == pytest.approx(5991, abs=1)
+    assert snapshot.message.startswith("Sync: 100% failing, 16 in ")
+    assert snapshot.totals.rate_out * snapshot.totals.recent.window_s == pytest.approx(2 * 5991, abs=1)
 
 
 def test_rates_leave_out_failures_and_wait_for_enough_beats(client, target, stack):
@@ -175,10 +176,48 @@ def test_a_large_set_is_divided_by_a_sample_and_any_job_in_it_is_found(client, m
     assert sum(queue.scheduled for queue in monitor.poll().queues) == 11_998
 
 
+def test_a_queue_that_a_sample_misses_is_unknown_until_a_later_one_finds_it(client, monitor, monkeypatch):
+    monkeypatch.setattr("qtop.sources.systems.sidekiq.sets._BUDGET_S", 0)
+    monkeypatch.setattr("qtop.sources.support.samples._LONGEST_KEPT_S", 0)
+    client.sadd("queues", "mail", "pay")
+    late = time.time() + 9000
+    client.zadd(
+        "retry", {payload(str(n), "pay" if 110 <= n < 190 else "mail"): late - n for n in range(4000)}
+    )
+    assert named(monitor.poll())["pay"].failed is None
+    assert named(monitor.poll())["pay"].verdict == "no_workers"
+
+
+def test_a_pause_is_believed_only_while_a_process_heeds_it(client, monitor):
+    client.sadd("paused", "mail")
+    push(client, "mail", payload("a"), payload("b"))
+    assert rules(monitor.poll()) == ["no_workers"]
+    write_process(client, SIX)
+    assert named(monitor.poll())["mail"].verdict == "paused"
+    client.rpop("queue:mail")
+    assert named(monitor.poll())["mail"].paused is False
+
+
+def test_a_cause_that_is_going_on_leads_and_otherwise_the_commoner(client, target, watch):
+    def add(key, count, error, ago_s):
+        at = time.time() - ago_s
+        client.delete(key)
+        jobs = (payload(f"{error}{n}", error_class=error, failed_at=at) for n in range(count))
+        client.zadd(key, dict.fromkeys(jobs, at if key == "dead" else at + 9000))
+        return watch(target).poll().queues[0].top_failure.error
+
+    add("dead", 30, "Old", 900)
+    assert (add("retry", 2, "New", 1), add("dead", 30, "Many", 5), add("retry", 40, "More", 9)) == (
+        "New",
+        "Many",
+        "More",
+    )
+
+
 def test_a_payload_that_is_not_json_can_only_be_discarded(client, monitor):
     client.zadd("dead", {b"\xff{oops": time.time()})
     [job] = monitor.jobs(JobFilter()).jobs
-    assert (job.task, named(monitor.poll())["?"].dead) == ("(unreadable)", 1)
+    assert (job.task, named(monitor.poll())[UNKNOWN_QUEUE].dead) == ("(unreadable)", 1)
     with pytest.raises(Refused, match="unreadable"):
         act(monitor, "retry", [job.id])
     assert (act(monitor, "discard", [job.id]), client.zcard("dead")) == (1, 0)

@@ -5,8 +5,8 @@ from collections.abc import Collection, Sequence
 from msgspec import Struct
 
 from qtop.config import Settings
-from qtop.errors import NotFound, Refused, Unavailable, require_names
-from qtop.model import Ability, Capabilities, Job, Snapshot, Summary
+from qtop.errors import NotFound, Unavailable, require_names
+from qtop.model import STATES, Ability, Capabilities, Job, Snapshot, Summary
 from qtop.sources.support import parsing
 from qtop.sources.support.job_ranges import JobRange
 from qtop.sources.support.paging import ListingSource
@@ -97,10 +97,8 @@ class BullSource(ListingSource):
             done = run_script(self._redis, action, jobs, overview.now)
         finally:
             self._all_failures.forget()
-        if action == "discard" and not done and len(ids) == len(jobs) == 1:
-            [(counts, own_id)] = jobs
-            if job := read_job(self._redis, counts, own_id, overview.now):
-                raise Refused(f"Job {cut(ids[0], 200)} is {job.state}. Only a dead job can be discarded.")
+        if action == "discard" and not done:
+            self.refuse_lone_job(ids[:1], STATES, "On BullMQ, only dead jobs can be discarded.")
         return done
 
     def close(self) -> None:

@@ -4,10 +4,9 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
-from qtop.model import Activity
+from qtop.model import RECENT_S, Activity
 from qtop.sources.support import parsing
 from qtop.sources.support.redis import Command, Redis
-from qtop.sources.systems.bullmq.events import RECENT_S
 from qtop.sources.systems.bullmq.keys import Counts
 
 # Workers that keep metrics move their timestamp on at the first job of each minute.
@@ -32,20 +31,21 @@ def read_endings(redis: Redis, queues: Sequence[Counts]) -> dict[str, Endings]:
     for counts in queues:
         metrics, *ends = replies[counts.keys.queue]
         counted, counted_at = metrics or (None, None)
-        times = [parsing.moment(end[1], 1000) if end else None for end in ends]
-        endings = Endings(counted=parsing.count(counted), counted_at=parsing.moment(counted_at, 1000))
-        if counts.failed:
-            endings.last_death_at = times.pop(0)
-        if counts.completed:
-            endings.oldest_success_at, endings.last_success_at = times
-        found[counts.keys.queue] = endings
+        last_death_at, oldest_success_at, last_success_at = (
+            parsing.moment(end[1], 1000) if end else None for end in ends
+        )
+        found[counts.keys.queue] = Endings(
+            last_success_at,
+            last_death_at,
+            oldest_success_at,
+            parsing.count(counted),
+            parsing.moment(counted_at, 1000),
+        )
     return found
 
 
 def _commands(counts: Counts) -> list[Command]:
-    ranks = [("failed", -1)] * bool(counts.failed) + [("completed", 0), ("completed", -1)] * bool(
-        counts.completed
-    )
+    ranks = ("failed", -1), ("completed", 0), ("completed", -1)
     return [
         ("HMGET", counts.keys("metrics:completed"), "count", "prevTS"),
         *(("ZRANGE", counts.keys(name), rank, rank, "WITHSCORES") for name, rank in ranks),

@@ -8,11 +8,10 @@ from typing import Any
 
 from msgspec import Struct
 
-from qtop.model import Activity
+from qtop.model import RECENT_S, Activity
 from qtop.sources.support.redis import Command, Redis
 from qtop.sources.systems.bullmq.keys import Keys
 
-RECENT_S = 60
 _PAGE = 250
 _MOST_AT_FIRST = 2000
 _MOST_PER_POLL = 20_000

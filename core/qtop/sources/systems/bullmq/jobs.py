@@ -138,6 +138,7 @@ def job_ranges(redis: Redis, counts: Counts, now: float) -> list[JobRange]:
         _set_range(redis, keys, "prioritized", "pending", range(counts.prioritized), now),
         _set_range(redis, keys, "delayed", "pending", range(counts.late), now),
         _set_range(redis, keys, "delayed", "scheduled", range(counts.late, counts.delayed), now),
+        _set_range(redis, keys, "waiting-children", "scheduled", range(counts.waiting_children), now),
         dead_range(redis, counts, now),
         _set_range(redis, keys, "completed", "processed", range(counts.completed), now),
     ]

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from qtop.config import Settings
 from qtop.errors import NotFound, Unavailable
-from qtop.model import Capabilities, Job, Snapshot, Summary
+from qtop.model import Capabilities, Job, JobFilter, Snapshot, Summary
 from qtop.sources.support.failures import TopFailures
 from qtop.sources.support.job_ranges import JobRange
 from qtop.sources.support.paging import ListingSource
@@ -13,9 +13,9 @@ from qtop.sources.support.redis import Redis
 from qtop.sources.support.redis_health import server_alerts
 from qtop.sources.support.redis_keys import KeyScan
 from qtop.sources.systems.dramatiq.actions import act_on_dead
-from qtop.sources.systems.dramatiq.delayed import Delayed
+from qtop.sources.systems.dramatiq.delayed import DelayedMessages
 from qtop.sources.systems.dramatiq.jobs import Jobs
-from qtop.sources.systems.dramatiq.keys import Keys
+from qtop.sources.systems.dramatiq.keys import DEFAULT_QUEUE, Keys, dead, delayed
 from qtop.sources.systems.dramatiq.queues import Queues, stranded_alerts
 from qtop.sources.systems.dramatiq.reading import Reading, take_reading
 from qtop.sources.systems.dramatiq.workers import Workers
@@ -41,7 +41,7 @@ class DramatiqSource(ListingSource):
         self._keys = keys = Keys(redis.options["prefix"].removesuffix(":"))
         self._scan = KeyScan(redis, "*.msgs", prefix=keys.ids(""))
         self._names: frozenset[str] = frozenset()  # An empty queue has no keys, so all that were seen.
-        delayed = Delayed(redis, keys)
+        delayed = DelayedMessages(redis, keys)
         self._queues, self._jobs = Queues(redis, keys, delayed), Jobs(redis, keys, delayed)
         self._workers, self._top_failures = Workers(), TopFailures()
         self._polling = threading.Lock()
@@ -52,7 +52,8 @@ class DramatiqSource(ListingSource):
     def poll(self) -> Snapshot:
         with self._polling:
             reading = self._read()
-            while self._queues.note_heads(reading):
+            while backlogs := self._queues.note_heads(reading):
+                self._queues.await_moves(backlogs, reading)
                 reading = take_reading(self._redis, self._keys, reading.queues)
             now, workers = reading.now, self._workers.read(reading)
             queues = self._queues.read(reading, workers)
@@ -73,7 +74,8 @@ class DramatiqSource(ListingSource):
         )
 
     def job_ranges(self, queue: str | None) -> list[JobRange]:
-        return self._jobs.ranges(self._read(queue))
+        reading = self._read(queue)
+        return self._jobs.ranges(reading) + self._jobs.delayed_ranges(reading)
 
     def job(self, job_id: str, *, reveal: bool = False) -> Job:
         if job := self._jobs.find(job_id, self._read()):
@@ -92,16 +94,29 @@ class DramatiqSource(ListingSource):
         if not done:
             why = "On Dramatiq, only dead messages can be changed: workers hold others in memory."
             self.refuse_lone_job(
-                ids, ("failed",) if action == "retry" else ("failed", "scheduled", "pending"), why
+                ids[:1], ("failed",) if action == "retry" else ("failed", "scheduled", "pending"), why
             )
         return done
 
     def close(self) -> None:
         self._redis.close()
 
+    def _ranges_for(self, wanted: JobFilter) -> list[JobRange]:
+        if not wanted.states or {"scheduled", "failed"}.intersection(wanted.states):
+            return super()._ranges_for(wanted)
+        return [each for each in self._jobs.ranges(self._read(wanted.queue)) if each.state in wanted.states]
+
+    def _find_queues(self) -> set[str]:
+        """The default one is looked for at every poll, since on a large database scans are far apart."""
+        usual = [
+            self._keys.bodies(each) for each in (DEFAULT_QUEUE, delayed(DEFAULT_QUEUE), dead(DEFAULT_QUEUE))
+        ]
+        [exists] = self._redis.run([("EXISTS", *usual)])
+        return set(filter(None, map(self._keys.queue_of, [*self._scan.keys(), *(usual if exists else ())])))
+
     def _read(self, queue: str | None = None) -> Reading:
         if queue is None:
-            self._names |= set(filter(None, map(self._keys.queue_of, self._scan.keys())))
+            self._names |= self._find_queues()
         reading = take_reading(self._redis, self._keys, self._names if queue is None else [queue])
         if not (reading.beats or self._names):
             raise Unavailable(

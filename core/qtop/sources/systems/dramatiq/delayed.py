@@ -9,7 +9,7 @@ from itertools import islice
 from msgspec import Struct
 
 from qtop.errors import TooLarge
-from qtop.model import State
+from qtop.model import RECENT_S, State
 from qtop.sources.support import parsing
 from qtop.sources.support.redis import Redis
 from qtop.sources.support.retries import SAMPLED_SCHEDULED
@@ -17,14 +17,13 @@ from qtop.sources.support.samples import Readings, scaled
 from qtop.sources.systems.dramatiq.keys import Keys, delayed
 from qtop.sources.systems.dramatiq.messages import Message, parse_message
 
-RECENT_S = 60
 _SCANNED_PER_CALL = 200
 _SAMPLED_IN_ALL = 5000
 _LISTING_LIMIT_S = 30
 _LATE_AFTER_S = 10
 
 
-class Delays(Struct):
+class DelayedCounts(Struct):
     """What a queue's delayed messages come to."""
 
     scheduled: int = 0
@@ -41,13 +40,13 @@ class _Sample(Struct):
     last_failed: list[Message]
 
 
-class Delayed:
+class DelayedMessages:
     def __init__(self, redis: Redis, keys: Keys) -> None:
         self._redis, self._keys = redis, keys
         self._samples: Readings[_Sample] = Readings()
         self._listings: Readings[dict[State, list[str]]] = Readings()
 
-    def read(self, sizes: dict[str, int], now: float) -> dict[str, Delays]:
+    def read(self, sizes: dict[str, int], now: float) -> dict[str, DelayedCounts]:
         sizes = {queue: size for queue, size in sizes.items() if size}
         most = max(_SCANNED_PER_CALL, _SAMPLED_IN_ALL // (len(sizes) or 1))
         return {queue: self._delays(queue, size, most, now) for queue, size in sizes.items()}
@@ -65,12 +64,12 @@ class Delayed:
 
         return self._listings.get(queue, size, read) if size else {}
 
-    def _delays(self, queue: str, size: int, most: int, now: float) -> Delays:
+    def _delays(self, queue: str, size: int, most: int, now: float) -> DelayedCounts:
         sample = self._samples.get(queue, min(size, most), lambda: self._sample(queue, most, now))
         scale = size / (sample.counts.total() or 1)
         counts = scaled(sample.counts, scale)
         recent = round(scale * sum(at > now - RECENT_S for at in sample.failure_times))
-        return Delays(
+        return DelayedCounts(
             counts.get("scheduled", 0), counts.get("failed", 0), recent, sample.overdue_s, sample.last_failed
         )
 

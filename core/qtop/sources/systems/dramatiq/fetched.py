@@ -4,16 +4,15 @@ from collections import defaultdict
 
 from msgspec import Struct
 
-from qtop.model import RunningJob, Worker
+from qtop.model import RunningJob, Worker, greatest
 from qtop.sources.support import parsing
-from qtop.sources.support.job_times import warn_after_s
+from qtop.sources.support.job_times import longest_running, warn_after_s
 from qtop.sources.support.redis import Redis
-from qtop.sources.systems.dramatiq.keys import Keys
+from qtop.sources.systems.dramatiq.keys import Keys, delayed
 from qtop.sources.systems.dramatiq.messages import Message, read_messages
 from qtop.sources.systems.dramatiq.reading import Reading
 
 _MOST_OF_A_SET = 1000
-_NAMED_JOBS = 5
 
 
 class Fetched(Struct):
@@ -45,15 +44,20 @@ class FetchedMessages:
             if known := [each for each in ids if each in self._known]:
                 firsts.append((min(known, key=self._order), workers[worker_id], queue))
                 times = [self._known[each][1].earliest_queued_at for each in known]
-                found[queue].latest_queued_at = max(
-                    filter(None, [found[queue].latest_queued_at, *times]), default=None
-                )
+                found[queue].latest_queued_at = greatest(found[queue].latest_queued_at, *times)
         for message_id, worker, queue in sorted(firsts, key=lambda first: self._order(first[0])):
             job = _running_job(self._known[message_id][1], worker, reading.now)
             worker.jobs = (*(worker.jobs or ()), job)
-            if job.orphaned or len(found[queue].oldest) < _NAMED_JOBS:
-                found[queue].oldest.append(job)
+            found[queue].oldest.append(job)
+        for each in found.values():
+            each.oldest = longest_running(each.oldest) or []
         return found
+
+    def one_delayed(self, queue: str, worker: Worker, now: float) -> list[RunningJob]:
+        """One of the delayed messages that it holds, if any is left."""
+        [ids] = self._redis.run([("SRANDMEMBER", self._keys.fetched(worker.id, delayed(queue)), 1)])
+        messages = read_messages(self._redis, {self._keys.bodies(delayed(queue)): ids or ()})
+        return [_running_job(each, worker, now) for each in messages.values()]
 
     def _learn(self, held: dict[tuple[str, str], list[str]], now: float) -> None:
         new: dict[str, list[str]] = defaultdict(list)

@@ -7,7 +7,7 @@ from qtop.model import Job, State
 from qtop.sources.support import parsing
 from qtop.sources.support.job_ranges import JobRange
 from qtop.sources.support.redis import Redis
-from qtop.sources.systems.dramatiq.delayed import Delayed
+from qtop.sources.systems.dramatiq.delayed import DelayedMessages
 from qtop.sources.systems.dramatiq.fetched import read_ids
 from qtop.sources.systems.dramatiq.keys import Keys, dead, delayed
 from qtop.sources.systems.dramatiq.messages import read_messages
@@ -16,10 +16,11 @@ from qtop.sources.systems.dramatiq.workers import name_of
 
 
 class Jobs:
-    def __init__(self, redis: Redis, keys: Keys, delays: Delayed) -> None:
+    def __init__(self, redis: Redis, keys: Keys, delays: DelayedMessages) -> None:
         self._redis, self._keys, self._delayed = redis, keys, delays
 
     def ranges(self, reading: Reading) -> list[JobRange]:
+        """Of all but the delayed messages."""
         now, ranges = reading.now, []
         for (worker, name), ids in read_ids(self._redis, self._keys, reading).items():
             ranges.append(
@@ -28,6 +29,12 @@ class Jobs:
         for name, own in reading.queues.items():
             ranges.append(JobRange("pending", name, own.ready.waiting, partial(self._pending, name, now)))
             ranges.append(self.dead_range(name, own.dead, now))
+        return ranges
+
+    def delayed_ranges(self, reading: Reading) -> list[JobRange]:
+        """Even their sizes mean reading every delayed message."""
+        now, ranges = reading.now, []
+        for name, own in reading.queues.items():
             for state, ids in self._delayed.ids(name, own.delayed.stored).items():
                 ranges.append(JobRange(state, name, len(ids), partial(self._delays, name, state, ids, now)))
         return ranges
@@ -37,16 +44,18 @@ class Jobs:
 
     def find(self, job_id: str, reading: Reading) -> Job | None:
         keys, now = self._keys, reading.now
-        places = [(name, line) for name in reading.queues for line in (name, delayed(name), dead(name))]
-        has_it = self._redis.run([("HEXISTS", keys.bodies(line), job_id) for _, line in places])
-        name, line = next((place for place, has in zip(places, has_it, strict=True) if has), ("", ""))
-        message = read_messages(self._redis, {keys.bodies(line): [job_id]}).get(job_id) if name else None
+        places = [
+            (name, list_name) for name in reading.queues for list_name in (name, delayed(name), dead(name))
+        ]
+        has_it = self._redis.run([("HEXISTS", keys.bodies(list_name), job_id) for _, list_name in places])
+        name, list_name = next((place for place, has in zip(places, has_it, strict=True) if has), ("", ""))
+        message = read_messages(self._redis, {keys.bodies(list_name): [job_id]}).get(job_id) if name else None
         if message is None:
             return None
-        if line == dead(name):
-            [score] = self._redis.run([("ZSCORE", keys.ids(line), job_id)])
+        if list_name == dead(name):
+            [score] = self._redis.run([("ZSCORE", keys.ids(list_name), job_id)])
             return message.job(name, "dead", now, parsing.moment(score, 1000))
-        if line == delayed(name):
+        if list_name == delayed(name):
             return message.job(name, message.delayed_state, now)
         workers = list(reading.queues[name].ready.fetched)
         holds = self._redis.run([("SISMEMBER", keys.fetched(each, name), job_id) for each in workers])
@@ -54,8 +63,10 @@ class Jobs:
             return _held_by(message.job(name, "processing", now), workers[holds.index(1)], reading)
         return message.job(name, "pending", now)
 
-    def _read(self, queue: str, line: str, state: State, ids: Sequence[str], now: float) -> list[Job | None]:
-        found = read_messages(self._redis, {self._keys.bodies(line): ids})
+    def _read(
+        self, queue: str, list_name: str, state: State, ids: Sequence[str], now: float
+    ) -> list[Job | None]:
+        found = read_messages(self._redis, {self._keys.bodies(list_name): ids})
         return [found[each].job(queue, state, now) if each in found else None for each in ids]
 
     def _fetched(

@@ -2,6 +2,8 @@
 
 from msgspec import Struct
 
+DEFAULT_QUEUE = "default"
+
 
 def delayed(queue: str) -> str:
     return f"{queue}.DQ"

@@ -5,9 +5,9 @@ from itertools import islice
 
 from msgspec import Struct
 
+from qtop.model import RECENT_S
 from qtop.sources.support import parsing
 from qtop.sources.support.redis import Redis
-from qtop.sources.systems.dramatiq.delayed import RECENT_S
 from qtop.sources.systems.dramatiq.keys import Keys, dead, delayed
 
 STALE_AFTER_S = 60  # As Dramatiq itself judges.
@@ -15,7 +15,7 @@ _MOST_HEARTBEATS = 5000
 _MOST_SETS_TRIED = 20_000
 
 
-class Line(Struct):
+class ListCounts(Struct):
     """A queue, or its delay queue."""
 
     waiting: int
@@ -24,24 +24,24 @@ class Line(Struct):
     fetched: dict[str, int] = {}  # By worker.
 
 
-class Contents(Struct):
-    ready: Line
-    delayed: Line
+class QueueCounts(Struct):
+    ready: ListCounts
+    delayed: ListCounts
     dead: int
     recently_dead: int
     last_death_at: float | None
 
-    def lines(self, name: str) -> dict[str, Line]:
+    def lists(self, name: str) -> dict[str, ListCounts]:
         return {name: self.ready, delayed(name): self.delayed}
 
 
 class Reading(Struct):
     now: float
     beats: dict[str, float]  # Of workers and producers alike, each on its own clock. Latest first.
-    queues: dict[str, Contents]
+    queues: dict[str, QueueCounts]
 
-    def lines(self) -> dict[str, Line]:
-        return {key: line for name, queue in self.queues.items() for key, line in queue.lines(name).items()}
+    def lists(self) -> dict[str, ListCounts]:
+        return {key: each for name, queue in self.queues.items() for key, each in queue.lists(name).items()}
 
 
 def take_reading(redis: Redis, keys: Keys, names: Iterable[str]) -> Reading:
@@ -54,11 +54,11 @@ def take_reading(redis: Redis, keys: Keys, names: Iterable[str]) -> Reading:
             name: [
                 *(
                     command
-                    for line in (name, delayed(name))
+                    for each in (name, delayed(name))
                     for command in (
-                        ("LLEN", keys.ids(line)),
-                        ("HLEN", keys.bodies(line)),
-                        ("LINDEX", keys.ids(line), 0),
+                        ("LLEN", keys.ids(each)),
+                        ("HLEN", keys.bodies(each)),
+                        ("LINDEX", keys.ids(each), 0),
                     )
                 ),
                 ("ZCARD", keys.ids(dead(name))),
@@ -79,11 +79,11 @@ def take_reading(redis: Redis, keys: Keys, names: Iterable[str]) -> Reading:
     return reading
 
 
-def _queue(*replies: object) -> Contents:
+def _queue(*replies: object) -> QueueCounts:
     waiting, stored, head, delays_waiting, delays_stored, delays_head, deaths, recent, last = replies
-    return Contents(
-        Line(_count(waiting), _count(stored), parsing.text(head)),
-        Line(_count(delays_waiting), _count(delays_stored), parsing.text(delays_head)),
+    return QueueCounts(
+        ListCounts(_count(waiting), _count(stored), parsing.text(head)),
+        ListCounts(_count(delays_waiting), _count(delays_stored), parsing.text(delays_head)),
         _count(deaths),
         _count(recent),
         parsing.moment(parsing.items(last)[1], 1000) if last else None,
@@ -96,14 +96,14 @@ def _count(reply: object) -> int:
 
 def _find_fetched(redis: Redis, keys: Keys, reading: Reading, clients: list[str]) -> None:
     """No key lists a worker's sets, so each is tried, for the queues that have messages unaccounted for."""
-    lines = {
-        name: line
-        for name, line in reading.lines().items()
-        if line.stored > line.waiting + sum(line.fetched.values())
+    lists = {
+        name: counts
+        for name, counts in reading.lists().items()
+        if counts.stored > counts.waiting + sum(counts.fetched.values())
     }
-    pairs = list(islice(((client, name) for client in clients for name in lines), _MOST_SETS_TRIED))
+    pairs = list(islice(((client, name) for client in clients for name in lists), _MOST_SETS_TRIED))
     for (client, name), count in zip(
         pairs, redis.run([("SCARD", keys.fetched(*pair)) for pair in pairs]), strict=True
     ):
         if count:
-            lines[name].fetched[client] = count
+            lists[name].fetched[client] = count

@@ -104,7 +104,7 @@ class SidekiqSource(ListingSource):
         self._all_failures.forget()
         if action == "discard" and not done:
             self.refuse_lone_job(
-                ids, ("pending",), "On Sidekiq, only scheduled, failed and dead jobs can be discarded."
+                ids[:1], ("pending",), "On Sidekiq, only scheduled, failed and dead jobs can be discarded."
             )
         elif entries and not done:
             self.refuse_lone_job(

@@ -29,7 +29,7 @@ class Overview(Struct):
     now: float
     queues: set[str]  # Those that ever had a job. Processes may listen to others.
     processes: list[str]
-    paused: set[str]  # By Sidekiq Pro.
+    paused: set[str]  # Only Sidekiq Pro heeds it.
     sizes: dict[State, int]  # Of the sorted sets.
 
     @property

@@ -8,11 +8,10 @@ from typing import Any
 
 import msgspec
 
-from qtop.model import Job, State
+from qtop.model import UNKNOWN_QUEUE, Job, State
 from qtop.sources.support import active_job, parsing
 from qtop.sources.support.job_times import dated
 
-UNKNOWN_QUEUE = "?"  # Sidekiq moves a payload that it cannot parse to the dead set, as it is.
 _FIRST_TIME_IN_MS = 1e11  # In seconds it would be the year 5138.
 _USUAL_RETRIES = 25
 _LONGEST_BACKTRACE = 2**20

@@ -1,7 +1,6 @@
 """Sidekiq's processes: which are alive, what they run, and which have threads to spare."""
 
 from collections import Counter
-from heapq import nlargest
 from typing import Any
 
 from msgspec import Struct
@@ -9,14 +8,14 @@ from msgspec.structs import replace
 
 from qtop.model import Job, RunningJob, Worker
 from qtop.sources.support import parsing
+from qtop.sources.support.job_times import longest_running
 from qtop.sources.support.redis import Redis
 from qtop.sources.systems.sidekiq.keys import Keys, Overview
 from qtop.sources.systems.sidekiq.payloads import parse_job
 
 _HASH_LIFE_S = 60
 _STALE_AFTER_S = 30
-_STARTING_S = 2  # Its first beat comes before its threads have fetched anything.
-_NAMED_JOBS = 5
+_FIRST_BEAT_WITHIN_S = 2  # That beat comes before its threads have fetched anything.
 
 
 class Capsule(Struct):
@@ -45,7 +44,7 @@ class Process(Struct):
     def idle_capsules(self) -> list[Capsule]:
         """Those that are known to have had a thread to spare."""
         worker = self.worker
-        if (worker.uptime_s or 0) - (worker.last_seen_s or 0) < _STARTING_S:
+        if (worker.uptime_s or 0) - (worker.last_seen_s or 0) < _FIRST_BEAT_WITHIN_S:
             return []
         if (worker.active_jobs or 0) >= (worker.concurrency or 1):
             return []
@@ -130,7 +129,7 @@ def _expired(identity: str, last: Process | None, now: float) -> Process:
 
 
 def _with_named_jobs(process: Process) -> Process:
-    process.worker.jobs = tuple(nlargest(_NAMED_JOBS, process.running(), key=lambda job: job.running_s))
+    process.worker.jobs = tuple(longest_running(process.running()) or ())
     return process
 
 

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from heapq import nlargest
 
-from qtop.model import Activity, Alert, Queue, RunningJob, least
+from qtop.model import RECENT_S, Activity, Alert, Queue, RunningJob, greatest, least
 from qtop.sources.support import parsing
 from qtop.sources.support.failures import TopFailures
 from qtop.sources.support.heads import Heads
@@ -14,7 +14,7 @@ from qtop.sources.support.retries import SAMPLED_SCHEDULED, name_top_retry
 from qtop.sources.systems.sidekiq.keys import SETS, Keys, Overview
 from qtop.sources.systems.sidekiq.payloads import envelope, epoch, parse_job
 from qtop.sources.systems.sidekiq.processes import Process
-from qtop.sources.systems.sidekiq.sets import RECENT_S, Sets, Share
+from qtop.sources.systems.sidekiq.sets import Sets, Share
 from qtop.text import cut, duration, plural
 
 _NOTABLE_WAIT_S = 5
@@ -31,7 +31,7 @@ class Queues:
 
     def read(self, overview: Overview, processes: list[Process]) -> list[Queue]:
         now, overdue = overview.now, self._sets.overdue(overview)
-        shares = {state: defaultdict(Share, self._sets.shares(state, overview)) for state in SETS}
+        shares = {state: self._sets.shares(state, overview) for state in SETS}
         serving = [each for each in processes if each.worker.condition == "active"]
         workers = Counter(name for each in serving for name in each.worker.queues)
         running: dict[str, list[RunningJob]] = defaultdict(list)
@@ -48,14 +48,13 @@ class Queues:
             lost = len(running[name]) - len(live)
             return Queue(
                 name,
-                paused=name in overview.paused,
                 pending=pending,
                 scheduled=shares["scheduled"][name].count,
                 processing=len(live),
                 failed=failed.count,
                 dead=dead.count,
                 other_states={"lost": lost} if lost else {},
-                oldest_wait_s=_longest(waits[name], parsing.since(overdue.get(name), now)),
+                oldest_wait_s=greatest(waits[name], parsing.since(overdue.get(name), now)),
                 claimable_wait_s=waits[name],
                 last_start_s=least(self._heads.moved_s(name), *(job.running_s for job in live)),
                 newest_dead_s=parsing.since(dead.last_failed_at, now),
@@ -65,6 +64,9 @@ class Queues:
             )
 
         queues = list(map(queue, names, sizes))
+        for each in queues:
+            # The free edition ignores that set, so a name that is left in it must excuse nothing.
+            each.paused = each.name in overview.paused and bool(each.workers) and not _is_moving(each)
         _count_idle(queues, serving)
         self._explain_failures(queues, shares["failed"], shares["dead"], now)
         return queues
@@ -124,17 +126,13 @@ def lost_job_alerts(processes: list[Process]) -> list[Alert]:
     return alerts
 
 
-def _longest(*waits: float | None) -> float | None:
-    return max((each for each in waits if each is not None), default=None)
+def _is_moving(queue: Queue) -> bool:
+    return queue.last_start_s is not None and queue.last_start_s <= _MOVING_WITHIN_S
 
 
 def _count_idle(queues: list[Queue], serving: list[Process]) -> None:
     """A thread that looks spare beside a backlog that moves was only between two jobs."""
-    moving = {
-        queue.name
-        for queue in queues
-        if queue.pending and queue.last_start_s is not None and queue.last_start_s <= _MOVING_WITHIN_S
-    }
+    moving = {queue.name for queue in queues if queue.pending and _is_moving(queue)}
     idle: Counter[str] = Counter()
     for process in serving:
         idle.update(

@@ -3,21 +3,18 @@
 import time
 from collections import defaultdict
 from collections.abc import Iterator
-from itertools import islice
 
 from msgspec import Struct
 
-from qtop.model import State
+from qtop.model import RECENT_S, UNKNOWN_QUEUE, State
 from qtop.sources.support import parsing
 from qtop.sources.support.redis import Command, Redis
 from qtop.sources.support.samples import Readings, scaled
 from qtop.sources.systems.sidekiq.keys import Keys, Overview
-from qtop.sources.systems.sidekiq.payloads import UNKNOWN_QUEUE, Envelope, envelope, epoch
+from qtop.sources.systems.sidekiq.payloads import Envelope, envelope, epoch
 
 SLICE = 100  # Members to a command, so that none is slow even where jobs are large.
-RECENT_S = 60
 _SLICES_PER_TRIP = 20
-_MOST_SLICES = 100  # All of a dead set, at its usual limit.
 _BUDGET_S = 0.3
 _KEPT_MEMBERS = 100
 _QUEUES_WITH_MEMBERS = 50
@@ -28,7 +25,7 @@ Member = tuple[bytes, float | None]  # A payload and its score.
 
 
 class Share(Struct):
-    count: int = 0
+    count: int | None = 0
     recently_failed: int = 0
     last_failed_at: float | None = None
     newest: list[Member] = []  # The last few to fail.
@@ -45,13 +42,17 @@ class Sets:
     def __init__(self, redis: Redis, keys: Keys) -> None:
         self._redis, self._keys = redis, keys
         self.readings: Readings[_Sample] = Readings()
+        self._next_trip: dict[str, int] = {}  # By key, for the sets that were last read only in part.
 
-    def shares(self, state: State, overview: Overview) -> dict[str, Share]:
+    def shares(self, state: State, overview: Overview) -> defaultdict[str, Share]:
+        """A queue that is missing from a part of the set may yet have jobs in the rest."""
         key, size = self._keys.set_of(state), overview.sizes[state]
         if not size:
-            return {}
+            return defaultdict(Share)
         ends = self._redis.run([("ZRANGE", key, end, end) for end in (0, -1)], as_bytes=True)
-        sample = self.readings.get(state, size, lambda: self._sample(state, size), ends)
+        sample = self.readings.get(
+            state, size, lambda: self._sample(state, size), None if key in self._next_trip else ends
+        )
         scale, shares = size / (sample.size or 1), {}
         for queue, count in scaled(sample.counts, scale).items():
             times = sample.failure_times.get(queue, [])
@@ -59,7 +60,7 @@ class Sets:
             shares[queue] = Share(
                 count, round(recent * scale), max(times, default=None), sample.newest.get(queue, [])
             )
-        return shares
+        return defaultdict(lambda: Share(None if key in self._next_trip else 0), shares)
 
     def overdue(self, overview: Overview) -> dict[str, float]:
         """By queue, the due time of the earliest job that a process should have moved to it by now."""
@@ -97,20 +98,19 @@ class Sets:
         )
 
     def _spread_members(self, key: str, size: int) -> Iterator[Member]:
-        """Every trip spans the whole set, so that the sample is even wherever time runs out."""
-        slices = range(0, size, SLICE)
-        taken = min(len(slices), _MOST_SLICES)
-        starts = [slices[step * len(slices) // taken] for step in range(taken)]
-        trips, deadline = -(-taken // _SLICES_PER_TRIP), time.monotonic() + _BUDGET_S
-        for trip in range(trips):
+        """Every trip spans the whole set, so a sample is even. The next goes on where time ran out."""
+        starts, deadline = range(0, size, SLICE), time.monotonic() + _BUDGET_S
+        trips, first = -(-len(starts) // _SLICES_PER_TRIP), self._next_trip.pop(key, 0)
+        for trip in range(first, first + trips):
+            if trip > first and time.monotonic() > deadline:
+                self._next_trip[key] = trip % trips
+                return
             commands: list[Command] = [
                 ("ZREVRANGE", key, start, start + SLICE - 1, "WITHSCORES")
-                for start in islice(starts, trip, None, trips)
+                for start in starts[trip % trips :: trips]
             ]
             for reply in self._redis.run(commands, as_bytes=True):
                 yield from members_in(reply)
-            if time.monotonic() > deadline:
-                return
 
 
 def members_in(reply: list[bytes] | None) -> list[Member]:
