@@ -1,7 +1,9 @@
 """Finding a SQL queue in a database, and what happens when that database is wrong, slow or restarted."""
 
+import os
 import re
 import sqlite3
+import time
 from contextlib import closing
 
 import httpx
@@ -9,7 +11,7 @@ import pytest
 
 from qtop.config import Settings
 from qtop.errors import BadInput, NotFound, Refused, Unavailable
-from qtop.model import JobRequest
+from qtop.model import JobFilter, JobRequest
 from qtop.sources.systems.sql import cache
 from qtop.sources.systems.sql.database import TimedOut
 from qtop.sources.systems.sql.postgres import Postgres as Reader
@@ -18,7 +20,7 @@ from qtop.targets import resolve_target
 from tests.sources.systems import named, rules
 from tests.support.postgres import Postgres
 from tests.support.server import ServerProcess
-from tests.support.sql_queues import Schema, reader_of, schema_of
+from tests.support.sql_queues import Schema, ago, reader_of, schema_of
 
 # Just what qtop reads, so that these tests need no sample data.
 _OBAN = """
@@ -49,7 +51,9 @@ def test_a_system_is_found_in_any_schema_and_under_any_prefix(postgres, watch):
         monitor.poll()
     prefixed = schema_of("solidqueue").replace("solid_queue_", "shop_solid_queue_")
     Postgres.sql(url, f'CREATE SCHEMA "Back office"; SET search_path = "Back office"; {prefixed}')
-    assert monitor.poll().kind == "solidqueue"
+    assert monitor.poll().kind == watch(f"{url}?schema=public").poll().kind == "solidqueue"
+    with pytest.raises(NotFound, match=r"schema 'typo'.* It is at solidqueue.*Back%20office"):
+        watch(f"{url}?schema=typo").poll()
 
     Schema("solidqueue", url).add("pending")
     Schema("river", url)
@@ -62,6 +66,7 @@ def test_a_system_is_found_in_any_schema_and_under_any_prefix(postgres, watch):
         ("solidqueue", 0),
         ("solidqueue", 1),
     ]
+    assert watch(f"{url}?prefix=shop_").poll().queues == []
     with pytest.raises(BadInput, match="several"):
         watch(f"solidqueue+{url}").poll()
 
@@ -92,6 +97,46 @@ def test_a_sqlite_file_is_recognised_and_left_as_it_was(tmp_path, watch):
         open_store(resolve_target(str(path), Settings()), Settings().engine, create=True)
 
 
+@pytest.fixture
+def host_zone():
+    with pytest.MonkeyPatch.context() as patch:
+        yield lambda zone: (patch.setenv("TZ", zone), time.tzset())
+    time.tzset()
+
+
+@pytest.mark.parametrize(
+    ("host", "hours", "waited_s", "written_s", "alerts"),
+    [
+        ("UTC0", -5, 0, 0, []),
+        ("UTC0", 2, 3600, 3600, ["wait"]),
+        ("UTC0", 5.75, 600, 600, ["wait"]),
+        ("EET-2", 2, 3600, 0, ["wait"]),  # Another table has been written since.
+        ("EET-2", 0, 1800, 0, ["wait"]),
+        ("EST5", 0, 0, 0, []),
+        ("UTC0", 2, 1000, 0, ["store"]),
+    ],
+)
+def test_the_zone_of_djangos_times_in_sqlite_is_worked_out(
+    tmp_path, watch, host_zone, host, hours, waited_s, written_s, alerts
+):
+    host_zone(host)
+    table, path = "django_tasks_database_dbtaskresult", tmp_path / "db.sqlite3"
+    columns = "id, status, queue_name, task_path, args_kwargs, traceback, return_value, priority, run_after"
+    tables = Schema("django", path, f"CREATE TABLE {table} ({columns}, enqueued_at, started_at, finished_at)")
+    row = {"id": "1" * 32, "status": "READY", "queue_name": "mail", "run_after": "9999-01-01"}
+    written_at = time.time() - written_s
+    tables.insert(table, **row, enqueued_at=ago(waited_s - hours * 3600))
+    os.utime(path, (written_at, written_at))
+    monitor = watch(path)
+    snapshot = monitor.poll()
+    assert rules(snapshot) == alerts
+    if alerts != ["store"]:
+        [job] = watch(path).jobs(JobFilter()).jobs
+        assert (named(snapshot)["mail"].oldest_wait_s, job.age_s) == pytest.approx((waited_s,) * 2, abs=60)
+    tables.insert(table, **row | {"id": "2" * 32}, enqueued_at=ago(-hours * 3600))
+    assert named(monitor.poll())["mail"].oldest_wait_s == pytest.approx(waited_s, abs=60)
+
+
 def test_a_wrong_sqlite_file_names_the_cause(tmp_path, watch):
     with closing(sqlite3.connect(tmp_path / "app.db")) as connection:
         connection.execute("CREATE TABLE users (name)")
@@ -112,7 +157,7 @@ def test_a_wrong_database_schema_or_permission_names_the_cause(oban, watch):
     reader = reader_of(oban.place)
     with pytest.raises(Unavailable, match='_typo" does not exist'):
         watch(f"{oban.target}_typo").poll()
-    with pytest.raises(NotFound, match=r"Found no River .* river_job"):
+    with pytest.raises(NotFound, match=r"Found no River .* river_job.* It found oban\+"):
         watch(f"river+{oban.place}").poll()
     with pytest.raises(
         NotFound, match=r"schema 'jobs'.* It is at oban\+postgresql:.*schema=public"
@@ -120,11 +165,13 @@ def test_a_wrong_database_schema_or_permission_names_the_cause(oban, watch):
         watch(f"oban+{reader}?schema=jobs").poll()
     assert "only-reads" not in str(raised.value)
     oban.sql("ALTER TABLE oban_jobs ENABLE ROW LEVEL SECURITY")
-    with pytest.raises(Refused, match="row-level security"):
+    with pytest.raises(Refused, match=r"row-level security(?!.*GRANT)"):
         watch(reader).poll()
     oban.sql("ALTER TABLE oban_jobs DISABLE ROW LEVEL SECURITY; REVOKE ALL ON oban_jobs FROM sql_reader")
-    with pytest.raises(Refused, match="permission denied for table oban_jobs"):
+    with pytest.raises(Refused, match="permission denied for table oban_jobs") as raised:
         watch(reader).poll()
+    oban.sql(str(raised.value).partition("To watch Oban: ")[2])
+    assert named(watch(reader).poll())["mail"].pending == 1
 
 
 def test_queries_are_read_only_and_limited_and_outlive_their_connection(oban):

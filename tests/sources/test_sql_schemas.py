@@ -33,7 +33,7 @@ on_rails = on("solidqueue", "solidqueue on sqlite", "goodjob")
 
 
 @on_all
-def test_jobs_in_every_state_are_counted_listed_and_grouped(tables, monitor):
+def test_jobs_in_every_state_are_counted_listed_and_grouped(tables, monitor, monkeypatch):
     ages_s = {
         "pending": 600,
         "scheduled": -600,
@@ -61,6 +61,10 @@ def test_jobs_in_every_state_are_counted_listed_and_grouped(tables, monitor):
 
     largest, *others = monitor.failures()
     assert (largest.count, largest.queues, sum(group.count for group in others)) == (3, ["sync"], 2)
+    monkeypatch.setattr("qtop.sources.systems.sql.failures._KEPT_EXAMPLE_CHARACTERS", 0)
+    assert [fields(group, "cause", "error", "count") for group in monitor.failures()] == [
+        fields(group, "cause", "error", "count") for group in (largest, *others)
+    ]
     assert len(monitor.job_ids(JobFilter(cause=largest.cause))) == 3
     assert len(monitor.job_ids(JobFilter(search="task:Se* state:dead since:5m TIMEOUT"))) == 3
     assert monitor.capabilities().actions == {}
@@ -121,6 +125,17 @@ def test_workers_serve_the_queues_that_their_patterns_name(tables, monitor):
     for name in ("web1:7", worker.id):
         [job] = monitor.jobs(JobFilter(worker=name)).jobs
         assert (job.id, monitor.job(str(job.id)).worker_name) == (worker.jobs[0].id, "web1:7")
+
+
+@on_rails
+def test_successes_are_unknown_until_one_is_seen_to_be_kept(tables, monitor):
+    user = {"user": {"_aj_globalid": "gid://shop/User/7"}, "_aj_ruby2_keywords": ["user"]}
+    jobs = [tables.add("failed", user, age_s=-600) for _ in range(3)]
+    assert monitor.job(str(jobs[0])).kwargs == {"user": "gid://shop/User/7"}
+    snapshot = monitor.poll()
+    assert named(snapshot)["mail"].recent.processed is None and "failure_rate" not in rules(snapshot)
+    tables.add("processed", age_s=600)
+    assert "every recent attempt failed" in named(monitor.poll())["mail"].evidence
 
 
 @on_rails

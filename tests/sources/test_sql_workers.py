@@ -5,9 +5,9 @@ from contextlib import closing
 import apsw
 import pytest
 
-from qtop.errors import Refused, Unsupported
+from qtop.errors import BadInput, Refused, Unsupported
 from qtop.model import JobFilter
-from tests.sources.systems import fields, named, rules
+from tests.sources.systems import fields, named, polled_until, rules
 from tests.support import eventually
 from tests.support.postgres import Postgres
 from tests.support.sql_apps import REAL_SYSTEMS, App
@@ -76,12 +76,8 @@ class Scene:
 
     def until(self, check, queue="mail"):
         """The first snapshot in which the queue passes the check, and that queue."""
-
-        def look():
-            found = named(snapshot := self.monitor.poll()).get(queue)
-            return found and check(found) and (snapshot, found)
-
-        return eventually(look, timeout=60, what=check.__code__)
+        snapshot = polled_until(self.monitor, lambda each: queue in named(each) and check(named(each)[queue]))
+        return snapshot, named(snapshot)[queue]
 
 
 @pytest.mark.parametrize("kind", [*REAL_SYSTEMS, "django on sqlite"])
@@ -94,6 +90,7 @@ def test_incidents(kind, request, stack, watch, tmp_path):
     a_retried_job_runs(scene)
     if kind == "pgboss":
         a_pause_holds_jobs_back(scene)
+        queues_may_share_an_id(scene)
     if kind == "pgqueuer":
         a_deleted_failure_is_still_dead(scene)
     an_unserved_queue_is_never_ok(scene)
@@ -102,6 +99,9 @@ def test_incidents(kind, request, stack, watch, tmp_path):
         scene.app.do("pause")
         scene.until(lambda mail: mail.paused)
     a_killed_worker_is_never_ok(scene)
+    if kind == "procrastinate":
+        a_lost_workers_job_is_retried(scene, stack)
+        an_older_procrastinate_is_read(scene, watch)
 
 
 def healthy_work_raises_nothing(scene):
@@ -144,6 +144,7 @@ def an_error_storm_is_named(scene):
     group = scene.owner.failures()[0]
     dead = scene.owner.jobs(JobFilter(("dead",), cause=group.cause)).jobs
     job = scene.owner.job(str(dead[0].id))
+    assert job.attempts == 1
     assert (group.dead, len(dead), job.state) == (8, 8, "dead") and job.age_s < 60
     assert PASSWORD not in repr((group, dead, job, scene.owner.poll()))
     assert scene.owner.jobs(JobFilter(search=PASSWORD)).jobs == []
@@ -161,7 +162,7 @@ def a_retried_job_runs(scene):
         return
     scene.app.fix()
     [chosen] = scene.owner.jobs(JobFilter(search="é3")).jobs
-    with pytest.raises(Refused):
+    with pytest.raises(Refused, match="application's role"):
         scene.monitor.perform(scene.monitor.plan("retry", [str(chosen.id)]))
     [later] = scene.owner.job_ids(JobFilter(("scheduled",)))
     assert scene.owner.perform(scene.owner.plan("retry", [str(chosen.id), later, "x'y"])).done == 1
@@ -179,6 +180,28 @@ def a_pause_holds_jobs_back(scene):
     assert fields(mail, "verdict", "pending") == ("paused", 1)
     assert scene.owner.perform(scene.owner.plan("resume", ["mail"])).done == 1
     eventually(lambda: {"item": "held"} in scene.app.ran())
+
+
+def queues_may_share_an_id(scene):
+    shared, owner = "00000000-0000-4000-8000-000000000001", scene.owner
+    for queue in ("a", "b", "c"):
+        scene.app.add({}, queue=queue)
+    scene.sql(
+        f"""UPDATE pgboss.job SET id = '{shared}', state = 'failed', completed_on = now()
+        WHERE name IN ('a', 'b', 'c')"""
+    )
+    pages = [owner.jobs(JobFilter(("dead",)), 1)]
+    while pages[-1].cursor:
+        pages.append(owner.jobs(JobFilter(("dead",)), 1, pages[-1].cursor))
+    assert [job.id for page in pages for job in page.jobs] == [f"{queue}:{shared}" for queue in "cba"]
+    assert owner.job(f"b:{shared}").queue == "b"
+    with pytest.raises(BadInput, match=f"Choose one: a:{shared}, b:"):
+        owner.perform(owner.plan("retry", [shared]))
+    assert owner.perform(owner.plan("retry", JobFilter(queue="a"))).done == 1
+    assert [named(owner.poll())[queue].dead for queue in "abc"] == [0, 1, 1]
+    scene.sql("DELETE FROM pgboss.job WHERE name IN ('a', 'b')")
+    assert owner.perform(owner.plan("retry", [shared])).done == 1
+    scene.sql("DELETE FROM pgboss.job WHERE name = 'c'")
 
 
 def a_deleted_failure_is_still_dead(scene):
@@ -207,6 +230,7 @@ def a_hung_job_is_stuck(scene):
         assert [fields(worker, "status", "active_jobs", "jobs") for worker in snapshot.workers] == [
             ("active", 1, tuple(mail.running))
         ]
+        assert scene.owner.perform(scene.owner.plan("retry", [str(mail.running[0].id)])).done == 0
     scene.sql(AGEING[scene.kind][1])
     _, mail = scene.until(lambda mail: mail.verdict == "stuck")
     assert f"job {scene.monitor.job_ids(JobFilter(('processing',)))[0]} " in mail.evidence
@@ -220,3 +244,24 @@ def a_killed_worker_is_never_ok(scene):
     snapshot, mail = scene.until(lambda mail: mail.processing == 1)
     assert mail.verdict in ("stuck", "no_workers") and bool(mail.running[0].orphaned) == bool(ageing)
     assert snapshot.workers is None or [worker.status for worker in snapshot.workers] == ["stale"]
+
+
+def a_lost_workers_job_is_retried(scene, stack):
+    lost = scene.owner.job_ids(JobFilter(("processing",)))
+    assert scene.owner.perform(scene.owner.plan("retry", lost)).done == 1
+    app = stack.enter_context(App(scene.kind, scene.app.url, scene.app.folder))
+    app.do("work")
+    eventually(lambda: app.ran().count({"hang": True}) == 2)
+    app.kill()
+
+
+def an_older_procrastinate_is_read(scene, watch):
+    scene.sql("DROP FUNCTION procrastinate_retry_job_v2")  # As in 3.3.
+    assert watch(scene.app.url).capabilities().actions == {}
+    scene.sql(  # As in 2.
+        """DROP TABLE procrastinate_workers CASCADE;
+        ALTER TABLE procrastinate_jobs DROP worker_id CASCADE, DROP abort_requested CASCADE;
+        UPDATE procrastinate_jobs SET status = 'aborting' WHERE status = 'doing'"""
+    )
+    snapshot = watch(scene.app.url).poll()
+    assert (snapshot.workers, *fields(named(snapshot)["mail"], "processing", "cancelled")) == (None, 1, 0)

@@ -1,5 +1,6 @@
 """A target that names only a database. It means qtop's store if there is one, and else the system there."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -41,19 +42,24 @@ class BareDatabase(EngineSource):
             return super().failures()
 
     def _detect(self) -> Source | None:
+        if self._target.kind == "postgres" and re.search(r"[?&](schema|prefix)=", self._target.address):
+            return self._other_system()  # A store has neither option.
         try:
             if not self._store_exists():
                 return None
             self._store.snapshots.paused_queues()  # On the connection that the next call would open anyway.
         except (NoStore, ForeignDatabase):
-            from qtop.sources.systems import sql
-
-            if found := sql.detect(self._target):
-                self.close()
-            return found
+            return self._other_system()
         except (BadInput, NotFound, Unsupported, OSError):  # The call that follows explains it.
             return None
         return self
+
+    def _other_system(self) -> Source | None:
+        from qtop.sources.systems import sql
+
+        if found := sql.detect(self._target):
+            self.close()
+        return found
 
     @contextmanager
     def _saying_what_was_sought(self) -> Iterator[None]:
@@ -62,7 +68,5 @@ class BareDatabase(EngineSource):
         except (NoStore, ForeignDatabase) as error:
             from qtop.sources.systems import sql
 
-            *others, last = sql.names_looked_for(self._target)
-            raise type(error)(
-                f"{error} Nor does it hold the tables of {', '.join(others)} or {last}."
-            ) from None
+            names = sql.names_looked_for(self._target)
+            raise type(error)(f"{error} Nor does it hold the tables of {names}.") from None

@@ -36,7 +36,8 @@ async def counts():
 
 async def main():
     async with app.open_async():
-        await app.schema_manager.apply_schema_async()
+        if not await app.check_connection_async():
+            await app.schema_manager.apply_schema_async()
         await obey(add=add, work=work, counts=counts)
 
 

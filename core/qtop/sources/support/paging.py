@@ -4,7 +4,7 @@ import re
 import time
 from abc import abstractmethod
 from collections import defaultdict
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
 
@@ -31,6 +31,11 @@ LIST_ORDER: tuple[State, ...] = (
 _SEARCH_BUDGET_S = 5
 
 
+class BadCursor(BadInput):
+    def __init__(self) -> None:
+        super().__init__("That cursor does not come from this list. Start again from the first page.")
+
+
 class ListingSource(Source):
     """A source that gets its job list and failure groups by describing its job ranges."""
 
@@ -39,22 +44,14 @@ class ListingSource(Source):
         """Those of this queue, or of all. Others may be among them. Ended jobs come newest first."""
 
     def jobs(self, wanted: JobFilter, limit: int, cursor: str | None) -> JobPage:
-        """A search that takes long ends its page early, with a cursor."""
         ranges = self._ranges_for(wanted)
         is_filtered = wanted != JobFilter(wanted.states, wanted.queue) or any(
             wanted.queue is not None and job_range.queue is None for job_range in ranges
         )
-        page = JobPage([], total=None if is_filtered else sum(job_range.size for job_range in ranges))
-        deadline = time.monotonic() + _SEARCH_BUDGET_S
         batch = BATCH if is_filtered else min(BATCH, limit + 1)
         position = _Position.of(cursor)
-        for scanned, job in enumerate(_scan(ranges, position, batch)):
-            is_wanted = job is not None and matches(job, wanted)
-            if (is_wanted and len(page.jobs) >= limit) or (scanned and time.monotonic() > deadline):
-                page.cursor = position.cursor()
-                break
-            if job and is_wanted:
-                page.jobs.append(job)
+        page = page_of(_scan(ranges, position, batch), wanted, limit, position.cursor)
+        page.total = None if is_filtered else sum(job_range.size for job_range in ranges)
         return page
 
     def failures(self) -> list[FailureGroup]:
@@ -94,7 +91,7 @@ class _Position(Struct):
     def of(cls, cursor: str | None) -> "_Position":
         parts = re.fullmatch(r"(?s)([0-9]):([0-9]{1,15}):(.*)", cursor or "0:0:")
         if not parts:
-            raise BadInput("That cursor does not come from this list. Start again from the first page.")
+            raise BadCursor
         return cls(state_rank=int(parts[1]), offset=int(parts[2]), queue=parts[3])
 
     def cursor(self) -> str:
@@ -116,6 +113,19 @@ def _scan(ranges: list[JobRange], position: _Position, batch: int) -> Iterator[J
                 yield job
                 position.offset += 1
             before += job_range.size
+
+
+def page_of(jobs: Iterable[Job | None], wanted: JobFilter, limit: int, cursor: Callable[[], str]) -> JobPage:
+    """`cursor` leads to the job last yielded. A search that takes long ends its page early."""
+    page, deadline = JobPage([]), time.monotonic() + _SEARCH_BUDGET_S
+    for scanned, job in enumerate(jobs):
+        is_wanted = job is not None and matches(job, wanted)
+        if (is_wanted and len(page.jobs) >= limit) or (scanned and time.monotonic() > deadline):
+            page.cursor = cursor()
+            break
+        if job and is_wanted:
+            page.jobs.append(job)
+    return page
 
 
 def matches(job: Job, wanted: JobFilter) -> bool:

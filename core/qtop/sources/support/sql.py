@@ -28,6 +28,9 @@ class QueryFailed(QtopError):
         super().__init__(*self.reason.args)
         self.table_is_missing = isinstance(error, psycopg.errors.UndefinedTable)
         self.timed_out = isinstance(error, psycopg.errors.QueryCanceled)
+        self.is_denied = isinstance(error, psycopg.errors.InsufficientPrivilege)
+        # Row security has the same code, and no grant would help with it.
+        self.lacks_grant = self.is_denied and error.diag.source_function != "check_enable_rls"
         self.breaks_uniqueness = isinstance(error, psycopg.errors.UniqueViolation)
 
 

@@ -4,10 +4,9 @@ import os
 
 from qtop.config import Settings
 from qtop.errors import BadInput
-from qtop.sources.support.detection import several_found
 from qtop.sources.systems.sql.database import Database
 from qtop.sources.systems.sql.descriptions import SYSTEMS
-from qtop.sources.systems.sql.finding import addresses, find
+from qtop.sources.systems.sql.finding import choose, find, not_found
 from qtop.sources.systems.sql.options import split_options
 from qtop.sources.systems.sql.source import SqlSource
 from qtop.targets import Target
@@ -24,19 +23,25 @@ def open_source(target: Target, settings: Settings) -> SqlSource:
 
 
 def detect(target: Target) -> SqlSource | None:
-    """The system in a database that is named as a qtop store would be."""
-    database = _database(target, target.address)
+    """The system in a database that is named as a qtop store would be. With options, there must be one."""
+    address, options = split_options(target.address) if target.kind == "postgres" else (target.address, {})
+    database = _database(target, address)
     try:
         found = find(database, SYSTEMS)
     finally:
         database.close()
-    if len(found) > 1:
-        raise several_found(target, addresses(database, found))
-    return SqlSource(target, database, found[0].system, found[0].options) if found else None
+    chosen = choose(target, database, found, options)
+    if options == {"schema": "public"}:  # Prisma ends its URLs so, wherever the queue's tables are.
+        chosen = chosen or choose(target, database, found, {})
+    if options and not chosen:
+        sought = f"qtop looked for the tables of {names_looked_for(target)}."
+        raise not_found(database, "queue system", options, found, sought)
+    return SqlSource(target, database, chosen.system, chosen.options) if chosen else None
 
 
-def names_looked_for(target: Target) -> list[str]:
-    return [system.name for system in SYSTEMS if target.kind != "sqlite" or "sqlite" in system.databases]
+def names_looked_for(target: Target) -> str:
+    *others, last = (each.name for each in SYSTEMS if target.kind != "sqlite" or "sqlite" in each.databases)
+    return f"{', '.join(others)} or {last}"
 
 
 def _database(target: Target, address: str) -> Database:

@@ -2,13 +2,12 @@
 
 from collections import Counter
 
-from qtop.model import Activity, Queue, least
+from qtop.model import RECENT_S, Activity, Queue, least
 from qtop.sources.support import parsing
 from qtop.sources.systems.sql.cache import Cache, Result
 from qtop.sources.systems.sql.database import Database
 from qtop.sources.systems.sql.layout import NULL, Layout, Rows
 
-_RECENT_S = 60
 # A row is stamped a little before it is committed, so the totals stop short of the present.
 _COMMIT_LAG_S = 1
 _LONGEST_GAP_S = 600
@@ -24,6 +23,7 @@ class RecentActivity:
         self._counted_to: float | None = None
         self._last: Result | None = None
         self._has_totals = False
+        self._seen_to_keep_successes: set[str] = set()
 
     def read(self, layout: Layout, now: float) -> set[str]:
         """Returns the queues in which something happened."""
@@ -43,11 +43,14 @@ class RecentActivity:
         if self._last is None or self._last.rows is None:
             return
         found, now = {row.queue: row for row in self._last.rows}, self._last.now
-        keeps_successes = any(rows.stage == "processed" for rows in layout.rows)
+        has_successes = any(rows.stage == "processed" for rows in layout.rows)
         for queue in queues:
             row = found.get(queue.name)
             created, succeeded, failed = (getattr(row, name, 0) for name in _COUNTED)
-            queue.recent = Activity(_RECENT_S, failed=failed)
+            if succeeded or queue.processed != 0 or not layout.may_delete_successes:
+                self._seen_to_keep_successes.add(queue.name)
+            keeps_successes = has_successes and queue.name in self._seen_to_keep_successes
+            queue.recent = Activity(RECENT_S, failed=failed)
             if keeps_successes:
                 queue.recent.enqueued, queue.recent.processed = created, succeeded
             if self._has_totals:
@@ -64,14 +67,14 @@ class RecentActivity:
 
     def _query(self, layout: Layout, now: float, start: float, end: float) -> str:
         database = self._database
-        at, since = database.at, database.at(min(now - _RECENT_S, start))
+        at, since = database.at, database.at(min(now - RECENT_S, start))
         if layout.events:
             events = layout.events(since)
         else:
             stages = (_events(rows, since) for rows in layout.rows if rows.stage not in ("held", "cancelled"))
             events = " UNION ALL ".join(stages)
         columns = [
-            *(f"count(*) FILTER (WHERE {name} > {at(now - _RECENT_S)}) AS {name}" for name in _COUNTED),
+            *(f"count(*) FILTER (WHERE {name} > {at(now - RECENT_S)}) AS {name}" for name in _COUNTED),
             *(
                 f"count(*) FILTER (WHERE {name} > {at(start)} AND {name} <= {at(end)}) AS new_{name}"
                 for name in _COUNTED

@@ -2,11 +2,10 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
-from typing import TypeGuard
 
 from msgspec import Struct
 
-from qtop.model import STATES, Alert, Queue, RunningJob, State, least
+from qtop.model import STATES, Alert, Queue, RunningJob, State, greatest, least
 from qtop.sources.support import parsing
 from qtop.sources.support.job_times import longest_running, warn_after_s
 from qtop.sources.systems.sql.cache import OFTEN, SELDOM, Cache, Result
@@ -58,7 +57,7 @@ class Counts:
         queue = Queue(
             name,
             other_states={word: count for word, count in tally.counts.items() if word not in STATES},
-            oldest_wait_s=max(filter(_is_known, (tally.ready_wait_s, tally.unmoved_wait_s)), default=None),
+            oldest_wait_s=greatest(tally.ready_wait_s, tally.unmoved_wait_s),
             last_start_s=tally.last_start_s,
             last_end_s=tally.last_end_s,
             newest_dead_s=tally.newest_dead_s,
@@ -133,7 +132,7 @@ class Counts:
             tally.last_start_s = least(tally.last_start_s, running_s)
             tally.running.append(
                 RunningJob(
-                    job_id(self._layout, row.id),
+                    job_id(self._layout, row),
                     row.task or "",
                     running_s,
                     warn_after_s(parsing.number(row.timeout_s)),
@@ -161,7 +160,3 @@ def states_of(rows: Rows) -> tuple[State, ...]:
     if rows.stage == "waiting":
         return ("pending", "scheduled") if rows.is_retry == "false" else ("pending", "scheduled", "failed")
     return () if rows.stage == "held" else (rows.stage,)
-
-
-def _is_known(age_s: float | None) -> TypeGuard[float]:
-    return age_s is not None

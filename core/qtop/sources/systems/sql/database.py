@@ -7,7 +7,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from qtop.errors import BadInput, Unavailable
+from qtop.errors import BadInput, Refused, Unavailable
 
 USUAL_LIMIT_S = 15
 
@@ -18,7 +18,14 @@ class TimedOut(Unavailable):
 
 
 class Duplicate(BadInput):
-    """A change that a unique index forbids."""
+    def __init__(self) -> None:
+        super().__init__("Another job with the same unique key is waiting or running.")
+
+
+class NotGranted(Refused):
+    def __init__(self, message: str, role: str) -> None:
+        super().__init__(message)
+        self.role = role
 
 
 class Table(Struct, frozen=True):
@@ -46,6 +53,13 @@ class Database(ABC):
     @abstractmethod
     def tables(self, endings: Collection[str]) -> list[Table]:
         """The tables and views whose names end in one of these."""
+
+    def has_function(self, schema: str, name: str) -> bool:
+        return False
+
+    def learn_zone(self, newest_time: str) -> bool:
+        """Given a query for the `time` last written. False if times are in a zone that it cannot tell."""
+        return True
 
     @abstractmethod
     def address(self, system: str, options: dict[str, str]) -> str:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from heapq import nlargest
 from types import SimpleNamespace
+from typing import Any
 
 from qtop.errors import TooLarge
 from qtop.model import FailureGroup, Job, Queue
@@ -13,11 +14,14 @@ from qtop.sources.support.retries import SAMPLED_SCHEDULED, Retries, add_retry_e
 from qtop.sources.systems.sql.cache import Cache
 from qtop.sources.systems.sql.counts import Tally
 from qtop.sources.systems.sql.database import Database, TimedOut
-from qtop.sources.systems.sql.jobs import Selection, bare_job, selections, shortened
+from qtop.sources.systems.sql.jobs import Selection, bare_job, selections, shortened, stored_id
 from qtop.sources.systems.sql.layout import Layout
 
 _MOST_GROUPS = 50_000
 _SAMPLED_QUEUES = 5
+# The examples of the largest groups come with their counts. The rest are read a few at a time, and not kept.
+_KEPT_EXAMPLE_CHARACTERS = 2**23
+_EXAMPLES_AT_ONCE = 200
 _SEPARATOR = "\x1f"  # JSON escapes it, so no payload holds one.
 
 
@@ -75,25 +79,47 @@ class Failures:
         return sorted(jobs, key=lambda job: job.age_s or 0)[:most]
 
     def _alike(self, layout: Layout, selection: Selection, now: float) -> Iterator[Alike]:
-        database, rows = self._database, selection.rows
+        database, rows, text = self._database, selection.rows, self._database.text
         error, payload = (f"coalesce({shortened(each)}, '')" for each in (rows.error, rows.payload))
         # An example's error and payload stay together, because the one is masked by the other.
-        query = f"""SELECT {database.text("task")} AS task, {database.text("queue")} AS queue,
-                count(*) AS jobs, {database.text(f"max(error || '{_SEPARATOR}' || payload)")} AS example,
-                min(failed_at) AS earliest, max(failed_at) AS latest
-            FROM (SELECT {rows.task} AS task, {rows.queue} AS queue, {error} AS error, {payload} AS payload,
-                    {database.epoch(selection.failed_at)} AS failed_at
-                FROM {rows.table} WHERE {selection.where}) AS failures
-            GROUP BY failures.task, failures.queue, {database.without_ids("error")}
-            ORDER BY latest DESC NULLS LAST LIMIT {_MOST_GROUPS + 1}"""
+        example = f"{error} || '{_SEPARATOR}' || {payload}"
+        query = f"""SELECT {text("task")} AS task, {text("queue")} AS queue, jobs, earliest, latest, id,
+                CASE WHEN sum(length(example)) OVER (ORDER BY jobs DESC ROWS UNBOUNDED PRECEDING)
+                    <= {_KEPT_EXAMPLE_CHARACTERS} THEN {text("example")} END AS example
+            FROM (SELECT task, queue, count(*) AS jobs, max(example) AS example, max(id) AS id,
+                    min(failed_at) AS earliest, max(failed_at) AS latest
+                FROM (SELECT {rows.task} AS task, {rows.queue} AS queue, {error} AS error,
+                        {example} AS example, {text(rows.id)} AS id,
+                        {database.epoch(selection.failed_at)} AS failed_at
+                    FROM {rows.table} WHERE {selection.where}) AS failures
+                GROUP BY failures.task, failures.queue, {database.without_ids("error")}
+                LIMIT {_MOST_GROUPS + 1}) AS alike
+            ORDER BY latest DESC NULLS LAST"""
         found = self._cache.read(selection, query, now).rows or []
         if len(found) > _MOST_GROUPS:
             raise _too_many()
-        for row in found:
-            error, _, payload = row.example.rpartition(_SEPARATOR)
-            example = SimpleNamespace(task=row.task, queue=row.queue, error=error, payload=payload)
-            ages_s = (parsing.since(parsing.moment(at), now) for at in (row.earliest, row.latest))
-            yield Alike(bare_job(layout, example, selection.state), row.jobs, *ages_s)
+        for start in range(0, len(found), _EXAMPLES_AT_ONCE):
+            groups = found[start : start + _EXAMPLES_AT_ONCE]
+            read = self._examples(layout, selection, example, [row for row in groups if row.example is None])
+            for row in groups:
+                if both := row.example or read.get((row.queue, row.id)):  # Or it has just been retried.
+                    error, _, payload = both.rpartition(_SEPARATOR)
+                    job = SimpleNamespace(task=row.task, queue=row.queue, error=error, payload=payload)
+                    ages_s = (parsing.since(parsing.moment(at), now) for at in (row.earliest, row.latest))
+                    yield Alike(bare_job(layout, job, selection.state), row.jobs, *ages_s)
+
+    def _examples(
+        self, layout: Layout, selection: Selection, example: str, groups: list[Any]
+    ) -> dict[tuple[str, str], str]:
+        """By queue and id."""
+        if not (ids := [stored for row in groups if (stored := stored_id(layout, row.id or ""))]):
+            return {}
+        rows, text = selection.rows, self._database.text
+        found = self._database.select(
+            f"""SELECT {text(rows.queue)} AS queue, {text(rows.id)} AS id, {text(example)} AS example
+            FROM {rows.table} WHERE ({rows.where}) AND {rows.id} IN ({", ".join(ids)})"""
+        )
+        return {(row.queue, row.id): row.example for row in found}
 
 
 def _too_many() -> TooLarge:

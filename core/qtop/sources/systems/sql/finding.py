@@ -7,6 +7,7 @@ from msgspec import Struct
 from qtop.errors import NotFound
 from qtop.sources.support.detection import several_found
 from qtop.sources.systems.sql.database import Database
+from qtop.sources.systems.sql.descriptions import SYSTEMS
 from qtop.sources.systems.sql.layout import System, Tables
 from qtop.targets import Target
 from qtop.text import cut
@@ -19,6 +20,9 @@ class Installation(Struct):
     @property
     def options(self) -> dict[str, str]:
         return {"schema": self.tables.schema, "prefix": self.tables.prefix}
+
+    def fits(self, options: dict[str, str]) -> bool:
+        return options.items() <= self.options.items()
 
 
 def find(database: Database, systems: Sequence[System]) -> list[Installation]:
@@ -34,19 +38,31 @@ def find(database: Database, systems: Sequence[System]) -> list[Installation]:
 
 def find_one(target: Target, database: Database, system: System, options: dict[str, str]) -> Installation:
     found = find(database, [system])
-    fitting = [each for each in found if options.items() <= each.options.items()]
+    if chosen := choose(target, database, found, options):
+        return chosen
+    if found:
+        raise not_found(database, system.name, options, found)
+    sought = f"qtop looked for the table {system.table}, with {', '.join(system.columns)}. "
+    if others := find(database, SYSTEMS):
+        sought += f"It found {' and '.join(addresses(database, others[:5]))}"
+    raise not_found(database, system.name, options, [], sought if others else f"{sought}Check the database.")
+
+
+def choose(
+    target: Target, database: Database, found: list[Installation], options: dict[str, str]
+) -> Installation | None:
+    fitting = [each for each in found if each.fits(options)]
     if len(fitting) > 1:
         raise several_found(target, addresses(database, fitting))
-    if fitting:
-        return fitting[0]
+    return fitting[0] if fitting else None
+
+
+def not_found(
+    database: Database, name: str, options: dict[str, str], elsewhere: list[Installation], sought: str = ""
+) -> NotFound:
     where = "".join(f" with the {key} '{cut(value, 100)}'" for key, value in options.items())
-    if found:
-        remedy = f"It is at {' and '.join(addresses(database, found[:5]))}"
-    else:
-        remedy = (
-            f"qtop looked for the table {system.table}, with {', '.join(system.columns)}. Check the database."
-        )
-    raise NotFound(f"Found no {system.name}{where} in {database.label}. {remedy}")
+    remedy = f"It is at {' and '.join(addresses(database, elsewhere[:5]))}" if elsewhere else sought
+    return NotFound(f"Found no {name}{where} in {database.label}. {remedy}")
 
 
 def addresses(database: Database, found: Sequence[Installation]) -> list[str]:

@@ -7,12 +7,14 @@ from uuid import UUID
 
 from msgspec import Struct
 
+from qtop.errors import BadInput
 from qtop.model import Job, State
 from qtop.sources.support import parsing
 from qtop.sources.support.job_times import dated
 from qtop.sources.support.paging import LIST_ORDER
 from qtop.sources.systems.sql.database import Database, selected
 from qtop.sources.systems.sql.layout import NULL, Layout, Rows
+from qtop.text import cut
 
 _LONGEST_TEXT = 2**20
 _TEXTS = "id", "queue", "task", "worker", "lock", "attempts", "max_attempts", "priority"
@@ -65,7 +67,7 @@ def shortened(value: str) -> str:
 
 def job_of(layout: Layout, row: Any, now: float) -> Job:
     job = bare_job(layout, row, row.state)
-    job.id, job.worker, job.lock = job_id(layout, row.id), row.worker, row.lock
+    job.id, job.worker, job.lock = job_id(layout, row), row.worker, row.lock
     job.attempts, job.max_attempts = parsing.count(row.attempts), parsing.count(row.max_attempts)
     job.priority = _integer(row.priority)
     job.output = row.trace or job.output
@@ -84,10 +86,12 @@ def bare_job(layout: Layout, row: Any, state: State) -> Job:
     return job
 
 
-def job_id(layout: Layout, stored: str) -> int | str:
+def job_id(layout: Layout, row: Any) -> int | str:
+    if layout.has_ids_per_queue:
+        return f"{row.queue}:{row.id}"
     with suppress(ValueError, TypeError):
-        return int(stored) if layout.id_type == "integer" else str(UUID(stored))
-    return stored or ""
+        return int(row.id) if layout.id_type == "integer" else str(UUID(row.id))
+    return str(row.id or "")
 
 
 def stored_id(layout: Layout, typed: str) -> str | None:
@@ -99,17 +103,36 @@ def stored_id(layout: Layout, typed: str) -> str | None:
     return None
 
 
+def stored_key(database: Database, layout: Layout, typed: str) -> str | None:
+    """What an action is given for this job, as SQL. None if there can be no such job."""
+    if not layout.has_ids_per_queue:
+        return stored_id(layout, typed)
+    if ":" not in typed and (job := read_job(database, layout, typed)):
+        typed = str(job.id)
+    queue, stored = _queue_and_id(database, layout, typed)
+    return queue and stored and f"({queue}, CAST({stored} AS {layout.id_type}))"
+
+
 def read_job(database: Database, layout: Layout, typed_id: str) -> Job | None:
-    if (wanted := stored_id(layout, typed_id)) is None:
+    queue, wanted = _queue_and_id(database, layout, typed_id)
+    if wanted is None:
         return None
     # In one statement, or a job that moved on between two would be missed.
     query = " UNION ALL ".join(
-        f"""SELECT {job_columns(database, each, whole=True)} FROM {each.rows.table}
-        WHERE ({each.where}) AND {each.rows.id} = {wanted}"""
+        f"""SELECT {job_columns(database, each, whole=True)} FROM {each.rows.table} WHERE ({each.where})
+        AND {each.rows.id} = {wanted} AND {f"{each.rows.queue} = {queue}" if queue else "true"}"""
         for each in selections(database, layout)
     )
     rows = database.select(query)
+    if layout.has_ids_per_queue and len(rows) > 1:
+        choices = ", ".join(sorted(str(job_id(layout, row)) for row in rows))
+        raise BadInput(f"Several queues have a job with that id. Choose one: {cut(choices, 400)}")
     return job_of(layout, rows[0], database.clock()) if rows else None
+
+
+def _queue_and_id(database: Database, layout: Layout, typed: str) -> tuple[str | None, str | None]:
+    queue, _, bare = typed.rpartition(":") if layout.has_ids_per_queue else ("", "", typed)
+    return database.literal(queue) if queue else None, stored_id(layout, bare)
 
 
 def _integer(text: str | None) -> int | None:

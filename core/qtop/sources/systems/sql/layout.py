@@ -94,6 +94,10 @@ class Layout(Struct, frozen=True, kw_only=True):
 
     rows: list[Rows]
     id_type: Literal["integer", "uuid", "hex"] = "integer"  # The last is a UUID without its dashes.
+    # If so, a job's id is shown after its queue, as "mail:ID", and an action is given (queue, id) pairs.
+    has_ids_per_queue: bool = False
+    may_delete_successes: bool = False  # At once, if the application is set to.
+    newest_time: str | None = None  # Where times may be in the application's zone: the `time` last written.
     call: Callable[[str], Call] = plain_call
     failure: Callable[[str], tuple[str, str | None]] = lambda text: (exception_in(text), text)
 
@@ -127,6 +131,9 @@ class Tables:
 
     def type_of(self, name: str, column: str) -> str | None:
         return self._tables[self.prefix + name].columns.get(column)
+
+    def has_function(self, name: str) -> bool:
+        return self.database.has_function(self.schema, self.prefix + name)
 
     def may_read(self, name: str) -> bool:
         return self.has(name) and self._tables[self.prefix + name].is_readable

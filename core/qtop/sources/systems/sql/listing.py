@@ -1,23 +1,22 @@
 """Pages through jobs. SQL narrows them down, and what is left is tested as masking would show it."""
 
 import re
-import time
 from collections.abc import Iterator
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
-from qtop.errors import BadInput
 from qtop.job_filters import is_named
 from qtop.model import Job, JobFilter, JobPage
-from qtop.sources.support.paging import matches
+from qtop.sources.support.paging import BadCursor, matches, page_of
 from qtop.sources.systems.sql.database import Database
 from qtop.sources.systems.sql.jobs import Selection, job_columns, job_of, selections, stored_id
-from qtop.sources.systems.sql.layout import Layout
+from qtop.sources.systems.sql.layout import NULL, Layout
 from qtop.sources.systems.sql.workers import worker_names
 
 _BATCH = 500
-_SEARCH_BUDGET_S = 5
+_ID_BATCH = 10_000
 _YEAR_9999 = 253_370_764_800
 
 
@@ -27,6 +26,10 @@ class _Position(Struct, array_like=True):
     selection: int
     key: str | None = None
     id: str | None = None
+    queue: str | None = None
+
+    def cursor(self) -> str:
+        return msgspec.json.encode(self).hex()
 
 
 def wanted_selections(database: Database, layout: Layout, wanted: JobFilter) -> dict[int, Selection]:
@@ -38,47 +41,46 @@ def wanted_selections(database: Database, layout: Layout, wanted: JobFilter) -> 
 def read_page(
     database: Database, layout: Layout, wanted: JobFilter, limit: int, cursor: str | None
 ) -> JobPage:
-    """A search that takes long ends its page early, with a cursor."""
-    page, deadline = JobPage([]), time.monotonic() + _SEARCH_BUDGET_S
-    is_exact = wanted == JobFilter(wanted.states, wanted.queue)
-    passed = start = _position(cursor)
-    for position, job in _scan(database, layout, wanted, start, limit + 1 if is_exact else _BATCH):
-        is_wanted = is_exact or matches(job, wanted)
-        if (is_wanted and len(page.jobs) >= limit) or (passed is not start and time.monotonic() > deadline):
-            page.cursor = msgspec.json.encode(passed).hex()
-            break
-        passed = position
-        if is_wanted:
-            page.jobs.append(job)
-    return page
+    position, batch = _position(cursor), limit + 1 if is_exact(wanted) else _BATCH
+    return page_of(_scan(database, layout, wanted, position, batch), wanted, limit, position.cursor)
 
 
 def read_ids(database: Database, layout: Layout, wanted: JobFilter) -> list[str]:
-    jobs = _scan(database, layout, wanted, _Position(0), 20 * _BATCH)
-    return [str(job.id) for _, job in jobs if matches(job, wanted)]
+    needs_text = bool(wanted.search or wanted.cause)
+    if not needs_text:
+        layout = replace(layout, rows=[replace(rows, payload=NULL, error=NULL) for rows in layout.rows])
+    jobs = _scan(database, layout, wanted, _Position(0), _BATCH if needs_text else _ID_BATCH)
+    return [str(job.id) for job in jobs if matches(job, wanted)]
+
+
+def is_exact(wanted: JobFilter) -> bool:
+    """Whether SQL alone finds just these jobs."""
+    return wanted == JobFilter(wanted.states, wanted.queue)
 
 
 def _position(cursor: str | None) -> _Position:
     try:
         return msgspec.json.decode(bytes.fromhex(cursor), type=_Position) if cursor else _Position(0)
     except (ValueError, msgspec.DecodeError):
-        raise BadInput("That cursor does not come from this list. Start again from the first page.") from None
+        raise BadCursor from None
 
 
 def _scan(
-    database: Database, layout: Layout, wanted: JobFilter, start: _Position, batch: int
-) -> Iterator[tuple[_Position, Job]]:
+    database: Database, layout: Layout, wanted: JobFilter, position: _Position, batch: int
+) -> Iterator[Job]:
+    """`position` is moved along, to be always just before the job that was yielded."""
     now, names = database.clock(), worker_names(database, layout)
     for number, selection in wanted_selections(database, layout, wanted).items():
-        position = start if number == start.selection else _Position(number)
+        if number > position.selection:
+            position.selection, position.key, position.id = number, None, None
         conditions = [selection.where, *_narrowing(database, selection, wanted, names)]
-        while number >= start.selection:
+        while number == position.selection:
             rows = database.select(_query(database, layout, selection, conditions, position, batch))
             for row in rows:
-                position = _Position(number, row.sort_key, row.id)
                 job = job_of(layout, row, now)
                 job.worker_name = names.get(row.worker)
-                yield position, job
+                yield job
+                position.key, position.id, position.queue = row.sort_key, row.id, row.queue
             if len(rows) < batch:
                 break
 
@@ -98,25 +100,26 @@ def _query(
     )
     direction, beyond = ("DESC", "<") if has_ended else ("ASC", ">")
     conditions = list(narrowing)
+    unique = [rows.id, rows.queue] if layout.has_ids_per_queue else [rows.id]
     if after.id is not None:
         last_id = stored_id(layout, after.id) or database.literal(after.id)
+        row, last = ", ".join(unique), last_id
+        if layout.has_ids_per_queue:
+            last += f", {database.literal(after.queue or '')}"
         if after.key is None:
-            conditions.append(f"{key} IS NOT NULL OR {rows.id} {beyond} {last_id}")
+            conditions.append(f"{key} IS NOT NULL OR ({row}) {beyond} ({last})")
         else:
             last_key = last_id if key == rows.id else database.literal(after.key)
-            conditions.append(
-                f"{key} {beyond}= {last_key} AND ({key}, {rows.id}) {beyond} ({last_key}, {last_id})"
-            )
-    order = (
-        f"{rows.id} {direction}"
-        if key == rows.id
-        else f"{key} {direction} NULLS FIRST, {rows.id} {direction}"
-    )
-    ids = f"""SELECT {rows.id} FROM {rows.table} WHERE ({") AND (".join(conditions)})
-        ORDER BY {order} LIMIT {batch}"""
+            conditions.append(f"{key} {beyond}= {last_key} AND ({key}, {row}) {beyond} ({last_key}, {last})")
+    order = ", ".join(f"{column} {direction}" for column in unique)
+    if key != rows.id:
+        order = f"{key} {direction} NULLS FIRST, {order}"
+    where = f"({') AND ('.join(conditions)})"
+    ids = f"SELECT {rows.id} FROM {rows.table} WHERE {where} ORDER BY {order} LIMIT {batch}"
     # The page's ids come first, or every column would be worked out for every row that is sorted.
     return f"""SELECT {job_columns(database, selection, whole=False)}, {database.text(key)} AS sort_key
-        FROM {rows.table} WHERE ({selection.where}) AND {rows.id} {database.among(ids)} ORDER BY {order}"""
+        FROM {rows.table} WHERE ({where if layout.has_ids_per_queue else selection.where})
+        AND {rows.id} {database.among(ids)} ORDER BY {order} LIMIT {batch}"""
 
 
 def _narrowing(

@@ -3,6 +3,7 @@
 from typing import Any
 
 from qtop.sources.support import parsing
+from qtop.sources.support.active_job import read_call
 
 Call = tuple[list[Any], dict[str, Any]]
 
@@ -17,4 +18,6 @@ def plain_call(payload: str) -> Call:
 
 
 def active_job_call(payload: str) -> Call:
-    return parsing.items(plain_call(payload)[1].get("arguments")), {}
+    # Without its class, a mail's mailer and method stay among the arguments. The task here is the row's.
+    call = read_call({"arguments": plain_call(payload)[1].get("arguments")})
+    return call.args, call.kwargs

@@ -3,7 +3,7 @@
 import threading
 from typing import Any
 
-from qtop.model import Queue, Snapshot, Summary, total
+from qtop.model import Alert, Queue, Snapshot, Summary, total
 from qtop.sources.support import parsing
 from qtop.sources.systems.sql.activity import RecentActivity
 from qtop.sources.systems.sql.cache import Cache
@@ -16,6 +16,9 @@ from qtop.text import timestamp
 
 # A queue that is only a name on its jobs would come and go as it drains.
 _EMPTY_QUEUE_SHOWN_S = 3600
+_UNKNOWN_ZONE = (
+    "job times are ahead of the clock, so waits may be longer; set TZ to the application's time zone"
+)
 
 
 class Poller:
@@ -27,7 +30,11 @@ class Poller:
 
     def poll(self, layout: Layout) -> Snapshot:
         with self._lock:
-            return self._poll(self._database, layout, self._database.clock())
+            knows_zone = not layout.newest_time or self._database.learn_zone(layout.newest_time)
+            snapshot = self._poll(self._database, layout, self._database.clock())
+        if not knows_zone:
+            snapshot.alerts.append(Alert("store", "warning", None, _UNKNOWN_ZONE))
+        return snapshot
 
     def _poll(self, database: Database, layout: Layout, now: float) -> Snapshot:
         counts = Counts(database, layout, self._cache, now, layout.rows)

@@ -5,8 +5,9 @@ from contextlib import suppress
 from typing import Any
 from urllib.parse import quote, urlencode
 
+from qtop.errors import Refused
 from qtop.sources.support.sql import QueryFailed, open_connection, run_query
-from qtop.sources.systems.sql.database import USUAL_LIMIT_S, Database, Duplicate, Table, TimedOut
+from qtop.sources.systems.sql.database import USUAL_LIMIT_S, Database, Duplicate, NotGranted, Table, TimedOut
 from qtop.sources.systems.sql.options import split_options
 from qtop.stores.postgres.connecting import Connection, translated
 from qtop.targets import Target
@@ -48,6 +49,8 @@ class Postgres(Database):
         try:
             return run_query(connection, self._target, query, limit_s)
         except QueryFailed as failed:
+            if failed.lacks_grant:
+                raise NotGranted(str(failed), connection.info.user) from None
             raise TimedOut(self.label, limit_s) if failed.timed_out else failed.reason from None
         except psycopg.OperationalError as error:
             raise _Dropped if was_idle and "no reply" not in str(error) else error from None
@@ -62,11 +65,24 @@ class Postgres(Database):
             try:
                 return len(run_query(connection, self._target, statement, USUAL_LIMIT_S, writes=True))
             except QueryFailed as failed:
-                raise Duplicate(*failed.args) if failed.breaks_uniqueness else failed.reason from None
+                if failed.is_denied:
+                    raise Refused(
+                        f"{failed} To change anything, connect as the application's role."
+                    ) from None
+                raise Duplicate() if failed.breaks_uniqueness else failed.reason from None
 
     def tables(self, endings: Collection[str]) -> list[Table]:
         rows = self.select(_TABLES.format(self.literal(f"({'|'.join(endings)})$")))
         return [Table(row.nspname, row.relname, row.columns or {}, row.is_readable) for row in rows]
+
+    def has_function(self, schema: str, name: str) -> bool:
+        return bool(
+            self.select(
+                f"""SELECT 1 AS found FROM pg_catalog.pg_proc
+                JOIN pg_catalog.pg_namespace n ON n.oid = pronamespace
+                WHERE nspname = {self.literal(schema)} AND proname = {self.literal(name)}"""
+            )
+        )
 
     def address(self, system: str, options: dict[str, str]) -> str:
         url = f"{system}+postgresql:{split_options(self.label)[0].partition(':')[2]}"

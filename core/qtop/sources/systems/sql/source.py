@@ -5,17 +5,17 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from qtop.actions import ACTIONS
-from qtop.errors import BadInput, NotFound, QtopError, Unsupported, require_names
+from qtop.errors import NotFound, QtopError, Refused, Unsupported, require_names
 from qtop.model import Ability, Capabilities, FailureGroup, Job, JobFilter, JobPage, Snapshot
 from qtop.sources.base import Source
 from qtop.sources.systems.sql.cache import Cache
 from qtop.sources.systems.sql.counts import Counts
-from qtop.sources.systems.sql.database import Database, Duplicate
+from qtop.sources.systems.sql.database import Database, Duplicate, NotGranted, identifier
 from qtop.sources.systems.sql.failures import Failures
 from qtop.sources.systems.sql.finding import find_one
-from qtop.sources.systems.sql.jobs import read_job, stored_id
+from qtop.sources.systems.sql.jobs import read_job, stored_key
 from qtop.sources.systems.sql.layout import Change, Layout, System
-from qtop.sources.systems.sql.listing import read_ids, read_page, wanted_selections
+from qtop.sources.systems.sql.listing import is_exact, read_ids, read_page, wanted_selections
 from qtop.sources.systems.sql.polling import Poller
 from qtop.sources.systems.sql.workers import worker_names
 from qtop.targets import Target
@@ -46,6 +46,12 @@ class SqlSource(Source):
         try:
             is_due = time.monotonic() >= self._probe_at
             return self._poller.poll(self._probe() if is_due else self._layout())
+        except NotGranted as error:
+            schema, role = identifier(self._options.get("schema", "")), identifier(error.role)
+            raise Refused(
+                f"{error} To watch {self.name}: GRANT USAGE ON SCHEMA {schema} TO {role}; "
+                f"GRANT SELECT ON ALL TABLES IN SCHEMA {schema} TO {role};"
+            ) from None
         except QtopError:
             self._probe_at = 0  # A migration may have changed the tables.
             raise
@@ -54,7 +60,7 @@ class SqlSource(Source):
         page = read_page(self._database, self._layout(), wanted, limit, cursor)
         if not cursor and not page.cursor:
             page.total = len(page.jobs)
-        elif wanted == JobFilter(wanted.states, wanted.queue):
+        elif is_exact(wanted):
             page.total = self._count(wanted)
         for job in page.jobs:
             job.output = None
@@ -82,7 +88,8 @@ class SqlSource(Source):
             if ACTIONS[action].subject == "queue":
                 require_names("queue", ids, {row.name for row in self._database.select(layout.queues or "")})
                 return self._apply(change, list(map(self._database.literal, ids)))
-            done = self._apply(change, [stored for each in ids if (stored := stored_id(layout, each))])
+            keys = [key for each in ids if (key := stored_key(self._database, layout, each))]
+            done = self._apply(change, keys)
         finally:
             self._cache.forget()
         if not done and len(ids) == 1:
@@ -100,6 +107,8 @@ class SqlSource(Source):
     def _probe(self) -> Layout:
         found = find_one(self._target, self._database, self._system, self._options)
         self._known, self._options = self._system.describe(found.tables), found.options
+        if self._known.newest_time:
+            self._database.learn_zone(self._known.newest_time)
         self._probe_at = time.monotonic() + _PROBE_EVERY_S
         return self._known
 
@@ -119,9 +128,9 @@ class SqlSource(Source):
             return self._database.change(change.statement(", ".join(values))) if values else 0
         except Duplicate:
             if len(values) == 1:
-                raise BadInput("Another job with the same unique key is waiting or running.") from None
+                raise
         done = 0
         for half in (values[: len(values) // 2], values[len(values) // 2 :]):
-            with suppress(BadInput):
+            with suppress(Duplicate):
                 done += self._apply(change, half)
         return done

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Collection
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -12,6 +12,7 @@ import apsw
 
 from qtop.errors import BadInput, NotFound, Refused, Unavailable
 from qtop.sources.systems.sql.database import USUAL_LIMIT_S, Database, Table, TimedOut
+from qtop.sources.systems.sql.zone import Zone
 
 # Without a write-ahead log a reader holds up writers, and Django's and Rails's give up after 5 s.
 _LONGEST_HOLD_S = 3
@@ -25,11 +26,12 @@ _COLUMNS = """
 
 class Sqlite(Database):
     kind = "sqlite"
-    now = "datetime('now', 'subsec')"
+    now = "datetime('now', zone(), 'subsec')"
 
     def __init__(self, path: str) -> None:
         self._path = Path(path).absolute()
         self.label = path
+        self._zone = Zone()
 
     def select(self, query: str, limit_s: float = USUAL_LIMIT_S) -> list[Any]:
         try:
@@ -41,6 +43,9 @@ class Sqlite(Database):
                     limit_s = min(limit_s, _LONGEST_HOLD_S)
                 deadline = time.monotonic() + limit_s
                 connection.set_progress_handler(lambda: time.monotonic() > deadline, _STEPS_BETWEEN_CHECKS)
+                connection.create_scalar_function(
+                    "zone", lambda *_: f"{self._zone.offset_s} seconds", 0, deterministic=True
+                )
                 connection.row_trace = _named
                 return connection.execute(query).fetchall()
         except apsw.InterruptError:
@@ -58,14 +63,28 @@ class Sqlite(Database):
             found.setdefault(row.owner, Table("", row.owner, {})).columns[row.name] = row.type
         return list(found.values())
 
+    def learn_zone(self, newest_time: str) -> bool:
+        [row] = self.select(f"SELECT unixepoch(time, 'subsec') AS newest FROM ({newest_time})")
+        written_at = []
+        for ending in ("", "-wal"):
+            with suppress(OSError):
+                if (status := Path(f"{self._path.resolve()}{ending}").stat()).st_size:
+                    written_at.append(status.st_mtime)
+        if written_at:
+            self._zone.learn(row.newest, max(written_at))
+        return self._zone.is_known
+
     def address(self, system: str, options: dict[str, str]) -> str:
         return f"{system}+sqlite:{self.label}{'?' if options else ''}{urlencode(options, quote_via=quote)}"
 
     def ago(self, seconds: float) -> str:
-        return f"datetime('now', '-{seconds} seconds', 'subsec')"
+        return f"datetime('now', zone(), '-{seconds} seconds', 'subsec')"
 
     def epoch(self, time: str) -> str:
-        return f"unixepoch({time}, 'subsec')"
+        return f"(unixepoch({time}, 'subsec') - ({self._zone.offset_s}))"
+
+    def at(self, epoch_s: float) -> str:
+        return super().at(epoch_s + self._zone.offset_s)
 
     def text(self, value: str) -> str:
         return f"CAST({value} AS blob)"  # SQLite keeps text that is not UTF-8, and apsw would refuse it.

@@ -7,14 +7,20 @@ from qtop.sources.systems.sql.payloads import Call, plain_call
 _TABLE = "django_tasks_database_dbtaskresult"
 # "No delay" is the first day of 9999, shifted by the time zone, or null in older versions.
 _IS_DELAYED = "run_after < '9998-01-01'"
+_LATEST_ROWS = 5000
 _SUCCEEDED = "status IN ('SUCCESSFUL', 'SUCCEEDED', 'COMPLETE')"
 
 
 def _describe(tables: Tables) -> Layout:
     table, is_sqlite = tables[_TABLE], tables.database.kind == "sqlite"
-    last_worker = "worker_ids->>-1"
+    last_worker, attempts = "worker_ids->>-1", "jsonb_array_length(worker_ids)"
+    is_list = "json_valid(worker_ids)" if is_sqlite else "jsonb_typeof(worker_ids) = 'array'"
     if is_sqlite:
-        last_worker = "CASE WHEN json_valid(worker_ids) THEN worker_ids->>'$[#-1]' END"
+        last_worker, attempts = "worker_ids->>'$[#-1]'", "json_array_length(worker_ids)"
+
+    def from_workers(value: str) -> str:
+        return f"CASE WHEN {is_list} THEN {value} END" if tables.has(_TABLE, "worker_ids") else NULL
+
     jobs = Rows(
         table=f"{table} j",
         queue="queue_name",
@@ -22,7 +28,8 @@ def _describe(tables: Tables) -> Layout:
         payload="args_kwargs",
         error="traceback",
         result="return_value",
-        worker=last_worker if tables.has(_TABLE, "worker_ids") else NULL,
+        attempts=from_workers(attempts),
+        worker=from_workers(last_worker),
         created="enqueued_at",
         due=f"CASE WHEN {_IS_DELAYED} AND run_after > enqueued_at THEN run_after ELSE enqueued_at END",
         is_later=f"{_IS_DELAYED} AND run_after > {tables.database.now}",
@@ -37,6 +44,11 @@ def _describe(tables: Tables) -> Layout:
             jobs.at("processed", _SUCCEEDED),
         ],
         id_type="hex" if is_sqlite else "uuid",
+        # With USE_TZ = False, SQLite holds the times of TIME_ZONE.
+        newest_time=f"""SELECT max(coalesce(finished_at, started_at, enqueued_at)) AS time
+            FROM (SELECT * FROM {table} ORDER BY rowid DESC LIMIT {_LATEST_ROWS})"""
+        if is_sqlite
+        else None,
         call=_call,
         # No index helps here, so the table is read once and not for each state.
         events=lambda since: (

@@ -39,6 +39,7 @@ def _describe(tables: Tables) -> Layout:
             jobs.at("processed", "finished_at IS NOT NULL AND j.error IS NULL"),
         ],
         id_type="uuid",
+        may_delete_successes=True,
         call=active_job_call,
         workers=Pools(
             table=f"{processes} p, jsonb_path_query(state, '$.schedulers[*]') AS pool",

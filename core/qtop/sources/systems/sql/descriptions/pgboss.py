@@ -44,6 +44,7 @@ def _describe(tables: Tables) -> Layout:
             jobs.at("cancelled", f"{shown} AND j.state = 'cancelled'"),
         ],
         id_type="uuid",
+        has_ids_per_queue=True,
         workers=_workers(tables) if lists_workers else None,
         queues=f"""SELECT name, paused_at IS NOT NULL AS is_paused, paused_at
             FROM (SELECT name, {tables.column("queue", "paused_on")}::timestamptz AS paused_at
@@ -85,10 +86,10 @@ def _is_orphan(tables: Tables) -> str:
 def _retry(tables: Tables, shown: str) -> Change:
     return Change(
         "Dead jobs become pending now, with one more attempt. A copy in a dead letter queue stays there.",
-        lambda ids: (
+        lambda keys: (
             f"""UPDATE {tables["job"]} j SET state = 'retry', retry_limit = retry_limit + 1,
                 completed_on = NULL, start_after = now(), keep_until = now() + (keep_until - start_after)
-            WHERE {shown} AND id IN ({ids}) AND state = 'failed' RETURNING 1"""
+            WHERE {shown} AND (name, id) IN (VALUES {keys}) AND state = 'failed' RETURNING 1"""
         ),
     )
 

@@ -3,6 +3,7 @@
 from qtop.sources.systems.sql.database import identifier
 from qtop.sources.systems.sql.layout import NULL, Change, Layout, Pools, Rows, System, Tables
 
+_RETRY = "procrastinate_retry_job_v2"
 _STALE_AFTER = "now() - interval '30 seconds'"
 
 
@@ -37,16 +38,20 @@ def _describe(tables: Tables) -> Layout:
         f"EXISTS (SELECT FROM {workers} w WHERE w.id = worker_id AND last_heartbeat > {_STALE_AFTER})"
     )
     # The statuses after "failed", which older versions lack, are those of cancelling and aborting.
+    # Since version 3, a job that is being aborted stays "doing".
+    is_aborting = (
+        "false" if tables.has("procrastinate_jobs", "abort_requested") else "status::text = 'aborting'"
+    )
+    is_orphan = f"NOT {has_worker}" if lists_workers else NULL
     return Layout(
         rows=[
             jobs.at("waiting", "status = 'todo'"),
-            jobs.at(
-                "processing", "status = 'doing'", is_orphan=f"NOT {has_worker}" if lists_workers else NULL
-            ),
+            jobs.at("processing", f"status = 'doing' OR {is_aborting}", is_orphan=is_orphan),
             jobs.at("dead", "status = 'failed'"),
             jobs.at("processed", "status = 'succeeded'", latest_end=last("'succeeded'", "max(j.id)")),
-            jobs.at("cancelled", "status > 'failed'"),
+            jobs.at("cancelled", f"status > 'failed' AND NOT {is_aborting}"),
         ],
+        may_delete_successes=True,
         workers=Pools(
             table=workers,
             name="'worker ' || id",
@@ -56,7 +61,7 @@ def _describe(tables: Tables) -> Layout:
         if lists_workers
         else None,
         events=lambda since: _events(table, events, since),
-        actions={"retry": _retry(tables)} if lists_workers else {},
+        actions={"retry": _retry(tables, is_orphan)} if tables.has_function(_RETRY) else {},
     )
 
 
@@ -75,16 +80,18 @@ def _events(jobs: str, events: str, since: str) -> str:
             WHERE older.at < {since})"""
 
 
-def _retry(tables: Tables) -> Change:
-    # The function would also take a running job, so rows are checked and locked first. It names no schema.
+def _retry(tables: Tables, is_orphan: str) -> Change:
+    # The function would also take a live worker's job, so rows are checked and locked first.
+    # It names no schema.
     schema = tables.database.literal(identifier(tables.schema))
     return Change(
-        "Dead jobs become pending now. Their count of attempts goes on.",
+        "Dead jobs, and those left running by a lost worker, become pending now. Their attempts count on.",
         lambda ids: (
             f"""WITH dead AS MATERIALIZED (
-                SELECT id FROM {tables["procrastinate_jobs"]} WHERE id IN ({ids}) AND status = 'failed'
+                SELECT id FROM {tables["procrastinate_jobs"]} WHERE id IN ({ids})
+                AND (status = 'failed' OR (status = 'doing' AND {is_orphan} AND NOT abort_requested))
                 FOR UPDATE)
-            SELECT {tables["procrastinate_retry_job_v2"]}(id, now(), NULL, NULL, NULL)::text AS done FROM dead
+            SELECT {tables[_RETRY]}(id, now(), NULL, NULL, NULL)::text AS done FROM dead
             WHERE set_config('search_path', {schema}, true) <> ''"""
         ),
     )

@@ -48,6 +48,7 @@ def _describe(tables: Tables) -> Layout:
             executions("dead", "failed", queue=queue, error="e.error", ended="e.created_at"),
             jobs.at("processed", "finished_at IS NOT NULL", ended="finished_at"),
         ],
+        may_delete_successes=True,
         call=active_job_call,
         failure=_failure,
         workers=Pools(
