@@ -23,6 +23,7 @@ from tests.support.rabbitmq_server import RabbitServer, kill_tree
 from tests.support.rabbitmq_stand_in import RabbitStandIn, queue_row, replies_with, reply_to
 
 APPS = "tests.support.rabbitmq_apps"
+FORWARDS = {"x-dead-letter-exchange": ""}
 BREAK_IT = """
 vm_memory_monitor:set_vm_memory_high_watermark(0.000001),
 rabbit_disk_monitor:set_disk_free_limit(1000000000000000),
@@ -92,7 +93,7 @@ def test_a_real_broker_with_celery_and_dramatiq(tmp_path, stack, qtop):
     eventually(lambda: named(once(target))["mail"].recent.processed, timeout=60, pause_s=0.5)
     snapshot = once(target)
     assert named(snapshot).keys() == {"celery", "mail", "limited", "shop/orders"}
-    workers = {worker.queues: worker.name for worker in snapshot.workers}
+    workers = {worker.queues: worker.id for worker in snapshot.workers}
     assert (len(snapshot.workers), workers["celery",]) == (2, "w1@box.example")
     assert workers["mail",].startswith("guest@127.0.0.1:")
 
@@ -106,7 +107,7 @@ def test_a_real_broker_with_celery_and_dramatiq(tmp_path, stack, qtop):
     assert "failure_rate" in rules(once(target))
     hasty = {"stuck": 1, "not_consuming": 1, "wait": 1}
     until(target, "mail", hasty, verdict="stuck")
-    until(target, "celery", hasty, verdict="unknown", idle_workers=0)
+    until(target, "celery", hasty, verdict="unknown", workers=1)
 
     # Killed workers. What they held goes back.
     kill_tree(celery)
@@ -157,10 +158,16 @@ def test_a_real_broker_with_celery_and_dramatiq(tmp_path, stack, qtop):
             [],
         ),
         (partial(queue_row, "q", state="down"), "unknown", ["store"]),
-        (partial(queue_row, "celery", 0, 40, 1, 999), "ok", []),
+        (partial(queue_row, "celery", 0, 40, 1, 999), "unknown", []),
+        (partial(queue_row, "celery", 0, 40, 1, 100), "ok", []),
+        (partial(queue_row, "celery", 0, 40, 1, 999, {"deliver": 1, "ack": 1}), "ok", []),
+        (partial(queue_row, "celery", 90, 40, 1, 45, {"publish": 2}), "unknown", []),
+        (partial(queue_row, "payment.failed", 50, per_second={"deliver": 1}), "no_workers", ["no_workers"]),
         (partial(queue_row, "celery", 5, 40, 1, 999), "unknown", ["wait"]),
         (partial(queue_row, "orders.dlq", 5), "failing", ["dead_jobs"]),
-        (partial(queue_row, "orders.retry", 5, arguments={"x-dead-letter-exchange": ""}), "ok", []),
+        (partial(queue_row, "orders.retry", 5, arguments=FORWARDS | {"x-message-ttl": 9000}), "ok", []),
+        (partial(queue_row, "orders.retry", 5, 0, 0, 999, {"publish": 1}, arguments=FORWARDS), "ok", []),
+        (partial(queue_row, "orders.retry", 5000, 0, 0, 999, arguments=FORWARDS), "unknown", ["wait"]),
         (partial(queue_row, "orders.retry", 5), "no_workers", ["no_workers"]),
         (partial(queue_row, "celeryev.1", 5000, auto_delete=True), "no_workers", ["no_workers"]),
     ],
@@ -179,6 +186,13 @@ def test_a_stall_is_timed_beyond_the_brokers_samples(stack, watch, monkeypatch):
     monkeypatch.setattr("time.time", lambda: later)
     broker.replies = replies_with(queue_row("q", 0, 1, 1, 999))
     assert monitor.poll().queues[0].unchanged_s > 3900
+
+
+def test_an_error_in_place_of_samples_is_reported(stack):
+    broker = stack.enter_context(RabbitStandIn(queue_row("q", 5, 2, 2, 999)))
+    del broker.replies["samples"]
+    with pytest.raises(Unavailable, match="404"):
+        once(broker.target)
 
 
 def test_private_queues_streams_and_celerys_delay_levels(stack):

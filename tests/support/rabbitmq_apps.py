@@ -6,7 +6,7 @@ import time
 
 URL = os.environ["AMQP_URL"]
 
-if "celery" in sys.argv[0] or sys.argv[1] == "celery":
+if sys.argv[0].endswith("celery/__main__.py") or sys.argv[1] == "celery":
     from celery import Celery
 
     app = Celery(broker=URL)

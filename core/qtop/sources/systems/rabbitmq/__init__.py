@@ -16,7 +16,7 @@ from qtop.sources.systems.rabbitmq.api import Api, Row, split_address
 from qtop.sources.systems.rabbitmq.consumers import read_connections, worker_rows
 from qtop.sources.systems.rabbitmq.listing import Listed, Place, listed_queues, place_of
 from qtop.sources.systems.rabbitmq.queues import Shown, shown_queues
-from qtop.sources.systems.rabbitmq.samples import DONE, Samples, add_rates, add_samples
+from qtop.sources.systems.rabbitmq.samples import DONE, Samples, add_rates, add_samples, doubt_celery_workers
 from qtop.targets import Target
 from qtop.text import timestamp
 
@@ -33,7 +33,7 @@ class RabbitSource(Source):
 
     def __init__(self, api: Api, settings: Settings) -> None:
         self._api = api
-        limits = settings.alerts
+        limits = self._limits = settings.alerts
         self._longest_limit_s = max(limits.not_consuming, limits.stuck, limits.wait)
         self._overview: Row = {}
         self._polling = threading.Lock()
@@ -115,8 +115,13 @@ class RabbitSource(Source):
                 each.queue.newest_dead_s = dead.ready.last_rise_s()
             if each.work is None or each.queue.pending is None:
                 continue
-            if (own := samples.get(each.work.place)) and own.span_s:
+            own = samples.get(each.work.place)
+            if own and each.work.role == "possible delay" and own.is_draining:
+                each.queue.pending, each.queue.scheduled = 0, each.queue.pending
+            elif own and own.span_s:
                 add_samples(each.queue, own, dead, self._longest_limit_s)
+                if each.is_celery:
+                    doubt_celery_workers(each.queue, own, self._limits)
             elif each.queue.workers and each.work.rate(*DONE):
                 add_rates(each.queue, each.work)
         self._time_long_stalls([each.queue for each in shown], now)

@@ -84,6 +84,8 @@ class Api:
         for kind in ("lengths", "msg_rates"):
             query |= {f"{kind}_age": age_s, f"{kind}_incr": SAMPLE_SPACING_S}
         reply = self._get(f"/api/queues{self._in_vhost}", query)
+        if not reply.is_success:
+            raise reply.unexpected()
         return _records(parsing.record(parsing.document(reply.body)).get("items"))
 
     def consumers(self) -> list[Row]:

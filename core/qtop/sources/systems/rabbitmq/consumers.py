@@ -1,6 +1,6 @@
 """Workers, from consumers: one for each connection. A Celery worker's control queue gives its name."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping
 
 from msgspec import Struct
@@ -46,12 +46,13 @@ def worker_rows(
     connections: list[Connection], names: Mapping[Place, str], listed: Mapping[Place, Listed]
 ) -> list[Worker]:
     """`names` are those of the queues that are shown. A connection that consumes none is no worker."""
-    rows = []
+    rows, namesakes = [], Counter(each.name for each in connections)
     for each in connections:
         if served := [place for place in dict.fromkeys(each.queues) if place in names]:
             queues = tuple(names[place] for place in served)
             held = _held(each, [listed[place] for place in served])
-            rows.append(Worker(each.id, each.name, queues, "active", active_jobs=held, hostname=each.host))
+            worker_id = each.name if namesakes[each.name] == 1 else each.id
+            rows.append(Worker(worker_id, each.name, queues, "active", active_jobs=held, hostname=each.host))
     return rows
 
 

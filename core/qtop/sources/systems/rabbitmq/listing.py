@@ -8,7 +8,7 @@ from msgspec import Struct
 from qtop.sources.support import parsing
 from qtop.sources.systems.rabbitmq.api import Row
 
-Role = Literal["work", "dead letters", "delay", "celery delay", "private", "stream"]
+Role = Literal["work", "dead letters", "delay", "possible delay", "celery delay", "private", "stream"]
 Place = tuple[str, str]  # A vhost and a name.
 
 _UUID = "[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"
@@ -64,16 +64,16 @@ class Listed(Struct):
         is_temporary = self.row.get("auto_delete") is True or self._setting("expires") is not None
         if self.row.get("exclusive") is True or (is_temporary and _PRIVATE.fullmatch(self.name)):
             return "private"
-        if self.consumers or self.is_dramatiq:
+        # One that has been consumed is a work queue that has lost its consumers, whatever its name.
+        if self.consumers or self.is_dramatiq or self.counter("deliver", "deliver_no_ack"):
             return "work"
         if _DEAD.search(self.name):
             return "dead letters"
-        # One that has been consumed is a work queue that has lost its consumers, whatever its name.
-        is_forwarded = self._setting("dead-letter-exchange") is not None and not self.counter("deliver")
-        is_named_so = _DELAY.search(self.name) or (
-            self._setting("message-ttl") and _DELAY_IF_EXPIRING.search(self.name)
-        )
-        return "delay" if is_forwarded and is_named_so else "work"
+        if self._setting("dead-letter-exchange") is None:
+            return "work"
+        if self._setting("message-ttl") is None:  # Each message may have its own, which the API hides.
+            return "possible delay" if _DELAY.search(self.name) else "work"
+        return "delay" if _DELAY.search(self.name) or _DELAY_IF_EXPIRING.search(self.name) else "work"
 
     def counter(self, *names: str) -> int:
         """Their sum. The broker leaves out a counter until its first use."""

@@ -19,6 +19,7 @@ class Shown(Struct):
     queue: Queue
     work: Listed | None = None
     dead: Listed | None = None
+    is_celery: bool = False
 
 
 def shown_name(place: Place, only_vhost: str | None) -> str:
@@ -43,6 +44,8 @@ def shown_queues(
             shown.append(Shown(Queue(name, pending=0, dead=each.ready), dead=each))
         elif role == "delay":
             shown.append(Shown(Queue(name, pending=0, scheduled=each.ready)))
+        elif role == "possible delay":
+            shown.append(Shown(Queue(name, pending=each.ready), work=each))
         elif role == "celery delay":
             celery_delays[each.vhost].append(each)
     for vhost, levels in celery_delays.items():
@@ -71,7 +74,7 @@ def _work(
         queue.idle_workers = 0
     if own.place in of_celery or own.name == "celery":
         # Its running tasks are acknowledged already. These are prefetched, or wait for their ETA.
-        queue.processing = None
+        queue.processing, shown.is_celery = None, True
         queue.other_states = {"reserved": own.unacknowledged} if own.unacknowledged else {}
     if own.is_dramatiq:
         delayed, shown.dead = (listed.get((own.vhost, own.name + suffix)) for suffix in (".DQ", ".XQ"))

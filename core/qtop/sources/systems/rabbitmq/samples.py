@@ -7,7 +7,8 @@ from typing import Any
 
 from msgspec import Struct
 
-from qtop.model import Activity, Queue, least
+from qtop.config import AlertSettings
+from qtop.model import RECENT_S, Activity, Queue, least
 from qtop.sources.support import parsing
 from qtop.sources.systems.rabbitmq.api import SAMPLE_SPACING_S, Row
 from qtop.sources.systems.rabbitmq.listing import Listed
@@ -15,8 +16,8 @@ from qtop.sources.systems.rabbitmq.listing import Listed
 DONE = "ack", "deliver_no_ack", "get_no_ack"
 _FETCHED = "get", "get_no_ack"
 _DELIVERED = "deliver", "deliver_no_ack", *_FETCHED
-_RECENT_S = 60
 _LATEST_S = 10
+_SURELY_SAMPLED_S = 540
 # A restart redelivers what its workers held, once. Redeliveries in this many samples are a loop.
 _LOOPING_SAMPLES = 4
 
@@ -68,11 +69,20 @@ class Samples:
     def span_s(self) -> float:
         return max(0, self.ready.points[-1][0]) if self.ready.points else 0
 
+    @property
+    def is_draining(self) -> bool:
+        """Whether some messages have left, even if as many have come."""
+        has_fallen = any(newer < older for (_, newer), (_, older) in pairwise(self.ready.points))
+        published = self._counter("publish")
+        # Lengths and counters are reported at different moments, so one sample's worth proves nothing.
+        slack = max(published.rises(self.span_s), default=0)
+        return has_fallen or published.change(self.span_s) > self.ready.change(self.span_s) + 2 * slack
+
     def last_rise_s(self, counters: Iterable[str]) -> float | None:
         return least(*(self._counter(name).last_rise_s() for name in counters))
 
     def activity(self, window_s: float, dead: "Samples | None") -> Activity:
-        is_looping = len(self._counter("redeliver").rises(_RECENT_S)) >= _LOOPING_SAMPLES
+        is_looping = len(self._counter("redeliver").rises(RECENT_S)) >= _LOOPING_SAMPLES
         failed = sum(self._counter("redeliver").rises(window_s)) if is_looping else 0
         return Activity(
             window_s,
@@ -88,7 +98,7 @@ class Samples:
 
 def add_samples(queue: Queue, samples: Samples, dead: Samples | None, longest_limit_s: float) -> None:
     """A stall that outlasts the samples but not the alerts' limits is left for later polls to time."""
-    queue.recent = samples.activity(_RECENT_S, dead)
+    queue.recent = samples.activity(RECENT_S, dead)
     if queue.workers == 0:  # Then only a client that polls with basic.get can still be there.
         queue.last_start_s = samples.last_rise_s(_FETCHED)
     else:
@@ -105,6 +115,15 @@ def add_samples(queue: Queue, samples: Samples, dead: Samples | None, longest_li
     if unchanged_s < samples.span_s or unchanged_s > longest_limit_s:
         queue.latest = samples.activity(_LATEST_S, dead)
         queue.unchanged_s, queue.watched_s = unchanged_s, samples.span_s
+
+
+def doubt_celery_workers(queue: Queue, samples: Samples, limits: AlertSettings) -> None:
+    """A Celery worker that has hung looks like one with long tasks, or with tasks that await their ETA."""
+    unmoved_s = least(samples.unacknowledged.occupied_s(), queue.last_end_s) or 0
+    if queue.pending and unmoved_s > limits.not_consuming:
+        queue.idle_workers = None
+    elif queue.pending == 0 and unmoved_s >= min(limits.stuck, _SURELY_SAMPLED_S):
+        queue.pending = None
 
 
 def add_rates(queue: Queue, listed: Listed) -> None:
