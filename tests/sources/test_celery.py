@@ -61,7 +61,7 @@ def age_held_tasks(client, seconds):
 
 
 def test_a_worker_with_events(celery, redis_server, watch, tmp_path, monkeypatch):
-    app, client = celery(task_routes={"shop.[cf]*": {"queue": "celery"}}), redis_server.client
+    app, client = celery(task_routes={"shop.post": {"queue": "mail"}}), redis_server.client
     worker = app.start_worker(
         "one", "-E", "-c", "2", "-Q", "celery,mail", "--prefetch-multiplier", "2", *BEATS
     )

@@ -4,6 +4,7 @@ import json
 import os
 import pickle
 import time
+import tracemalloc
 from collections import Counter
 from datetime import UTC, datetime, timedelta
 
@@ -12,16 +13,17 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from qtop.errors import BadInput
+from qtop.errors import BadInput, Unsupported
 from qtop.model import JobFilter, Queue
 from qtop.sources.support.redis import Redis
-from qtop.sources.systems.celery import failures, fleet, held, observer
+from qtop.sources.systems.celery import failures, fleet, held, observer, results
+from qtop.sources.systems.celery.application import Application
 from qtop.sources.systems.celery.backlog import Backlogs
 from qtop.sources.systems.celery.control import Control, Replies
 from qtop.sources.systems.celery.keys import Bindings
 from qtop.sources.systems.celery.messages import Task, decoded
 from qtop.sources.systems.celery.totals import Totals
-from tests.sources.systems import fields, monitor_of, named, rules
+from tests.sources.systems import fields, monitor_of, named, polled_until, rules
 from tests.sources.test_fuzzing import assert_shows_everything, assert_shows_or_explains, damaged, fuzz
 from tests.support import eventually
 from tests.support.celery_app import SEPARATOR, bind, envelope, hold, message, push, push_items
@@ -105,9 +107,8 @@ def test_a_backend_on_another_server_gets_no_credential(redis_server, target, wa
         watch(f"{target}?backend=redis://:secret@127.0.0.1:1/0")
 
 
-def test_events_take_bounded_memory_and_name_no_queue_by_guessing(redis_server, target, watch, monkeypatch):
+def test_the_latest_failures_are_kept_and_name_no_queue_by_guessing(redis_server, target, watch, monkeypatch):
     monkeypatch.setattr(failures, "MOST_FAILURES", 20)
-    monkeypatch.setattr(fleet, "_MOST_TASKS", 30)
     client, monitor = redis_server.client, watch(target)
     bind(client, "mail")
     bind(client, "reports")
@@ -118,11 +119,102 @@ def test_events_take_bounded_memory_and_name_no_queue_by_guessing(redis_server, 
         for kind in ("task-received", "task-started", "task-failed")
     ]
     client.publish("/0.celeryev/task.multi", envelope(events))
-    eventually(monitor.failures)
+    eventually(lambda: monitor.jobs(JobFilter(("dead",))).jobs)
     snapshot = monitor.poll()
     assert (named(snapshot)["(unknown queue)"].failed_total, rules(snapshot)) == (100, ["failure_rate"])
     assert [job.id for job in monitor.jobs(JobFilter(("dead",))).jobs] == [str(n) for n in range(80, 100)]
-    assert len(monitor.source._observer.fleet._tasks) == 30
+
+
+def test_events_take_bounded_memory(monkeypatch):
+    monkeypatch.setattr(failures, "MOST_FAILURES", 50)
+    monkeypatch.setattr(fleet, "_MOST_TASKS", 50)
+    heard, sizes = fleet.Fleet(Bindings("")), []
+    tracemalloc.start()
+    try:
+        for batch in range(4):
+            for number in range(500):
+                ending = ("succeeded", "failed", "retried", "lost")[number % 4]
+                task = _EVENT | {"uuid": f"{batch}-{number}", "traceback": "line\n" * 50}
+                kinds = "received", "started", ending
+                heard.hear(envelope([task | {"type": f"task-{kind}"} for kind in kinds]).encode())
+            sizes.append(tracemalloc.get_traced_memory()[0])
+    finally:
+        tracemalloc.stop()
+    assert sizes[-1] - sizes[1] < 20_000
+
+
+def store(client, *stored):
+    client.mset({f"celery-task-meta-{each['task_id']}": json.dumps(each) for each in stored})
+
+
+def test_every_stored_failure_is_counted_and_the_newest_are_listed(redis_server, target, watch, monkeypatch):
+    monkeypatch.setattr(failures, "MOST_FAILURES", 10)
+    for name, value in {"_KEYS_PER_CALL": 20, "_SOONEST_RESCAN_S": 0, "_SHARE_OF_TIME": 1e9}.items():
+        monkeypatch.setattr(results, name, value)
+    client, monitor = redis_server.client, watch(target)
+    bind(client, "mail")
+    store(client, *(failed_result(f"old{n}", 90_000) for n in range(200)), failed_result("new", 1))
+    for _ in range(2):
+        snapshot = monitor.poll()
+        assert (snapshot.status, snapshot.queues[0].dead) == ("critical", 201)
+    assert monitor.jobs(JobFilter(("dead",))).jobs[0].id == "new"
+    client.delete(*(f"celery-task-meta-old{n}" for n in range(200)))
+    polled_until(monitor, lambda snapshot: snapshot.queues[0].dead == 1)
+
+
+def test_a_backend_is_not_ok_until_it_has_been_scanned(redis_server, target, watch, monkeypatch):
+    monkeypatch.setattr(results, "_KEYS_PER_CALL", 1)
+    monkeypatch.setattr(results, "_FIRST_BUDGET_S", 0)
+    bind(redis_server.client, "mail")
+    redis_server.client.mset({f"other{n}": "" for n in range(100)})
+    monitor = watch(f"{target}?backend=0")
+    snapshot = monitor.poll()
+    assert ("still scanning the result backend" in snapshot.message, snapshot.queues[0].dead) == (True, None)
+    assert polled_until(monitor, lambda snapshot: snapshot.status == "ok").queues[0].dead == 0
+    assert monitor.failures() == []
+
+
+def test_successes_push_out_no_failure(redis_server, target, watch, monkeypatch):
+    monkeypatch.setattr(results, "MOST_FAILURES", 5)
+    backend = results.Backend(Redis(watch(target).target), "")
+    ended = [failed_result("bad"), *({"status": "SUCCESS", "task_id": str(n)} for n in range(20))]
+    store(redis_server.client, *ended)
+    for each in ended:
+        backend._hear(json.dumps(each).encode())
+    assert [each.task.id for each in backend.heard() if each.failure] == ["bad"]
+
+
+def test_without_events_or_a_backend_failures_are_unknown(redis_server, target, watch):
+    client, monitor, ended = redis_server.client, watch(target, read_only=True), iter(range(10**6))
+    bind(client, "mail")
+
+    def is_finishing(snapshot):
+        beat = {"type": "worker-heartbeat", "hostname": "w", "active": 0, "processed": next(ended)}
+        client.publish("/0.celeryev/worker.heartbeat", envelope(beat))
+        return snapshot.queues[0].rate_out
+
+    [queue] = polled_until(monitor, is_finishing).queues
+    assert (queue.recent.failed, queue.latest.failed, queue.dead) == (None, None, None)
+    assert "failures unknown without task events (-E)" in queue.evidence
+    with pytest.raises(Unsupported, match="Failures are unknown"):
+        monitor.failures()
+
+
+@pytest.mark.parametrize(
+    ("settings", "served", "expected"),
+    [
+        ({"task_routes": {"send": "mail"}}, ["celery", "mail"], "celery"),
+        ({"task_routes": {"send": "mail"}, "CELERY_TASK_DEFAULT_QUEUE": "main"}, ["main", "mail"], "main"),
+        ({"task_routes": {"send": "mail"}}, ["celery", "mail", "chosen_by_callers"], None),
+        ({"task_routes": ["shop.route"]}, ["celery"], None),
+        (None, ["celery"], None),
+    ],
+)
+def test_an_unrouted_task_goes_to_the_default_queue(settings, served, expected):
+    application = Application()
+    application.take_settings(settings)
+    application.take_tasks(["send", "charge"])
+    assert application.queue_of("charge", served) == expected
 
 
 def test_a_worker_that_is_bound_and_unheard_is_unknown_without_asking(

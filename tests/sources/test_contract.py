@@ -75,7 +75,7 @@ def on_rabbitmq(stack):
 def on_celery(redis_server):
     celery_app.push_items(redis_server.client, "mail", PENDING)
     target = f"celery+{redis_server.url}"
-    return System(target, "mail", f"{target}?prefix=typo", {"processed", "dead", "cancelled"})
+    return System(f"{target}?backend=0", "mail", f"{target}?prefix=typo", {"processed", "cancelled"})
 
 
 @pytest.fixture

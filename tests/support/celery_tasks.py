@@ -18,6 +18,11 @@ def touch(path=None, **_):
         Path(path).touch()
 
 
+@app.task(name="shop.post")
+def post():
+    touch()
+
+
 @app.task(name="shop.wait")
 def wait(path):
     while not Path(path).exists():

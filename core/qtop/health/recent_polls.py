@@ -197,6 +197,8 @@ def _activity(samples: list[Sample], window_s: float) -> Activity:
     failed = _rise(window, "failed_total")
     if failed is None and (last.failed is not None or last.dead is not None):
         failed = (_rise(window, "failed") or 0) + (_rise(window, "dead") or 0)
+        if not failed and last.dead is None:
+            failed = None  # Jobs may have failed for good, unseen.
     growth = None if last.pending is None or first.pending is None else last.pending - first.pending
     enqueued, processed = _rise(window, "enqueued_total"), _rise(window, "processed_total")
     return Activity(round(last.at - first.at, 3), enqueued, processed, failed, growth)

@@ -255,6 +255,13 @@ def _seen_moving_s(queue: JudgedQueue) -> float | None:
     return least(unchanged_s, queue.last_start_s, queue.last_end_s)
 
 
+def hides_failures(queue: JudgedQueue) -> bool:
+    """Whether jobs are run, and only those that will be retried are seen to fail. Celery's can be."""
+    sees_only_retries = queue.failed is not None and queue.dead is None and queue.failed_total is None
+    is_worked = least(queue.last_start_s, queue.last_end_s) is not None
+    return sees_only_retries and is_worked and queue.recent is not None and queue.recent.failed != 0
+
+
 def _all_is_well(queue: JudgedQueue, limits: AlertSettings) -> str:
     parts = [backlog(queue) + hold(queue)] if queue.pending else ["nothing waiting"]
     if _has_unlisted_worker(queue, limits):
@@ -263,6 +270,8 @@ def _all_is_well(queue: JudgedQueue, limits: AlertSettings) -> str:
         parts.append(f"clears in {duration(queue.drain_s)}")
     if queue.rate_out:
         parts.append(f"finishing {rate(queue.rate_out)}")
+    if hides_failures(queue):
+        parts.append("failures unknown without task events (-E) or a result backend")
     longest = max(queue.running or (), key=lambda job: job.running_s, default=None)
     if longest and longest.running_s >= _LONG_RUN_S:
         parts.append(_has_run(longest))

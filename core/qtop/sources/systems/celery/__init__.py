@@ -5,8 +5,8 @@ import time
 from collections.abc import Collection, Sequence
 
 from qtop.config import Settings
-from qtop.errors import NotFound, Refused, TooLarge, Unavailable
-from qtop.model import Alert, Capabilities, Job, Snapshot, Summary
+from qtop.errors import NotFound, Refused, TooLarge, Unavailable, Unsupported
+from qtop.model import Alert, Capabilities, FailureGroup, Job, Snapshot, Summary
 from qtop.sources.support.job_ranges import JobRange
 from qtop.sources.support.paging import ListingSource
 from qtop.sources.support.redis import Redis
@@ -44,7 +44,7 @@ class CelerySource(ListingSource):
             reading = self._observer.read()
             fleet = reading.fleet
             with fleet.lock:
-                workers, queues, alerts = reading.workers(), reading.queues(), reading.alerts()
+                workers, queues, alerts = reading.workers(), reading.poll_queues(), reading.alerts()
                 knows_queues = reading.knows_worker_queues
             summary = Summary.of(workers)
             return Snapshot(
@@ -61,6 +61,19 @@ class CelerySource(ListingSource):
 
     def job_ranges(self, queue: str | None) -> list[JobRange]:
         return self._listing().ranges()
+
+    def failures(self) -> list[FailureGroup]:
+        if groups := super().failures():
+            return groups
+        with self._reading:
+            reading = self._observer.read()
+            with reading.fleet.lock:
+                if reading.knows_failures:
+                    return []
+        raise Unsupported(
+            "Failures are unknown. Celery tells of them in a Redis result backend, "
+            "or as they happen if its workers run with -E."
+        )
 
     def job(self, job_id: str, *, reveal: bool = False) -> Job:
         listing, backend = self._listing(), self._observer.backend
@@ -82,7 +95,8 @@ class CelerySource(ListingSource):
         if not waiting:
             if any(job.state == "processing" for job in jobs):
                 raise Refused(
-                    "Celery stops a running task by killing its process, which may by then run another."
+                    "A running task cannot be cancelled: "
+                    "Celery would kill its process, which may by then run another."
                 )
             return 0
         observer = self._observer
@@ -113,6 +127,9 @@ class CelerySource(ListingSource):
             messages.append(f"workers are unknown: Redis refuses PSUBSCRIBE {observer.events.pattern}")
         if observer.backend_fault and self._redis.options["backend"]:
             messages.append(f"the result backend cannot be read: {observer.backend_fault}")
+        backend = None if observer.backend_fault else observer.backend
+        if backend and backend.is_certain and not backend.is_scanned:
+            messages.append("still scanning the result backend, so some failures may be missing")
         return [*observer.bindings.scan.alerts(), *(Alert("store", "warning", None, m) for m in messages)]
 
 

@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Iterable
 from fnmatch import fnmatchcase
 from typing import Any
 from urllib.parse import urlsplit
@@ -31,6 +32,8 @@ class Application:
         self.backend_url: str | None = None
         self._by_function: defaultdict[str, set[str]] = defaultdict(set)
         self._results_prefix = ""
+        self._default_queue: str | None = None  # None unless the routes are understood.
+        self._unrouted: set[str] = set()
         self._routes: dict[str, str | None] = {}
 
     def take_settings(self, settings: Any) -> None:
@@ -39,10 +42,14 @@ class Application:
         self.backend_url = parsing.text(named.get("result_backend"))
         options = parsing.record(named.get("result_backend_transport_options"))
         self._results_prefix = parsing.text(options.get("global_keyprefix")) or ""
+        routes = named.get("task_routes") or named.get("routes") or {}
         self._routes = {
             str(pattern): parsing.text(parsing.record(route).get("queue") or route)
-            for pattern, route in parsing.record(named.get("task_routes") or named.get("routes")).items()
+            for pattern, route in parsing.record(routes).items()
         }
+        if isinstance(settings, dict) and isinstance(routes, dict) and all(self._routes.values()):
+            default = named.get("task_default_queue") or named.get("default_queue")
+            self._default_queue = parsing.text(default) or "celery"
 
     def take_report(self, report: Any) -> None:
         """Only this tells of a backend that is named in the environment."""
@@ -59,10 +66,19 @@ class Application:
             routed = (queue for pattern, queue in self._routes.items() if fnmatchcase(name, pattern))
             if queue := options["queue"] or self._routes.get(name) or next(routed, None):
                 self.queues[name] = queue
+            else:
+                self._unrouted.add(name)
             if limit_s := parsing.number(options["time_limit"]):
                 self.time_limits[name] = limit_s
             if options["rate_limit"]:
                 self.rate_limited.add(name)
+
+    def queue_of(self, name: str, served: Iterable[str]) -> str | None:
+        """A served queue that no task is routed to shows that callers choose queues: no default holds."""
+        if name in self.queues:
+            return self.queues[name]
+        is_explained = {*served} <= {self._default_queue, *self.queues.values()}
+        return self._default_queue if name in self._unrouted and is_explained else None
 
     def task_in(self, traceback: str | None) -> str | None:
         """By its function's name. Only with `result_extended` does a result name its task."""

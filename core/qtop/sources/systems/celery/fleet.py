@@ -13,7 +13,7 @@ from qtop.sources.systems.celery.control import Replies
 from qtop.sources.systems.celery.failures import Failure, Failures, Witness
 from qtop.sources.systems.celery.keys import Bindings, is_private
 from qtop.sources.systems.celery.messages import Task, arguments, body_of
-from qtop.sources.systems.celery.results import Result
+from qtop.sources.systems.celery.results import Page, Result
 from qtop.sources.systems.celery.totals import Totals
 from qtop.sources.systems.celery.workers import Running, Workers, WorkerState
 
@@ -78,20 +78,27 @@ class Fleet:
             self._take_stats(worker, stats, now)
         self.workers.asked(replies.connected, answered, self.bindings.workers, now)
 
-    def take_result(self, result: Result, witness: Witness) -> None:
-        task = result.task
-        if result.failure:
-            known = self._tasks.get(task.id)
-            task = result.failure.task = known if known and known.name else task
-            worker = self.workers.by_name.get(result.failure.worker or "")
-            task.name = task.name or self.application.task_in(result.failure.traceback)
-            task.queue = self._queue_of(task, worker)
-            if witness != "stored":
-                result.failure.ended_at = result.failure.ended_at or self.now()
-            self._add_failure(result.failure, witness)
+    def take_result(self, result: Result) -> None:
+        """One that was published just now."""
+        if failure := result.failure:
+            failure.ended_at = failure.ended_at or self.now()
+            self._add_failure(self._identified(failure), "result")
         elif result.status == "SUCCESS":
-            self.failures.by_id.pop(task.id, None)
-            self.note([task] if task.name else [])
+            self.failures.by_id.pop(result.task.id, None)
+            self.note([result.task] if result.task.name else [])
+
+    def take_stored(self, page: Page) -> None:
+        self.failures.add_stored(map(self._identified, page.failures), page.scan_began_at)
+        if page.is_last:
+            self.failures.end_scan(page.scan_began_at)
+
+    def _identified(self, failure: Failure) -> Failure:
+        """With the task and the queue that its result may leave out."""
+        known = self._tasks.get(failure.task.id)
+        task = failure.task = known if known and known.name else failure.task
+        task.name = task.name or self.application.task_in(failure.traceback)
+        task.queue = self._queue_of(task, self.workers.by_name.get(failure.worker or ""))
+        return failure
 
     def _on_event(self, event: dict[str, Any], now: float) -> None:
         kind, name = parsing.text(event.get("type")), parsing.text(event.get("hostname"))
@@ -211,11 +218,12 @@ class Fleet:
 
     def _queue_of(self, task: Task, worker: WorkerState | None) -> str | None:
         """Few events name a queue. The last resort is where its namesake was last seen, or is routed."""
-        only = self._only_queue_of(worker) if worker else self._only_queue()
-        usual = self._queue_by_name.get(task.name or "") or self.application.queues.get(task.name or "")
-        return (
-            task.queue or only or (None if worker and worker.queues and usual not in worker.queues else usual)
-        )
+        if queue := task.queue or (self._only_queue_of(worker) if worker else self._only_queue()):
+            return queue
+        own = worker.queues if worker else None
+        served = own or (name for each in self.workers.live for name in each.queues or ())
+        usual = self._queue_by_name.get(task.name or "") or self.application.queue_of(task.name or "", served)
+        return None if own and usual not in own else usual
 
     def _only_queue_of(self, worker: WorkerState) -> str | None:
         if worker.queues is None:

@@ -6,14 +6,14 @@ from functools import partial
 
 from msgspec import Struct
 
-from qtop.model import Job, State
+from qtop.model import UNKNOWN_QUEUE, Job, State
 from qtop.sources.support import parsing
 from qtop.sources.support.job_ranges import JobRange
 from qtop.sources.support.job_times import dated
 from qtop.sources.support.redis import Redis
 from qtop.sources.systems.celery.failures import Failure
 from qtop.sources.systems.celery.held import Held, HeldTasks, Unacked
-from qtop.sources.systems.celery.messages import UNKNOWN_QUEUE, Task, task_in
+from qtop.sources.systems.celery.messages import Task, task_in
 from qtop.sources.systems.celery.queues import Reading
 from qtop.sources.systems.celery.results import Result
 

@@ -5,7 +5,7 @@ import re
 from msgspec import Struct
 
 from qtop.sources.support.redis import Redis
-from qtop.sources.support.redis_keys import KeyScan
+from qtop.sources.support.redis_keys import KeyScan, starting_with
 
 PRIORITIES = range(10)
 _USUAL_SEPARATOR = "\x06\x16"
@@ -95,11 +95,6 @@ class BindingsReader:
 def is_private(queue: str) -> bool:
     """One that a single worker makes for itself, to hear broadcast tasks."""
     return queue.startswith("bcast.")
-
-
-def starting_with(text: str) -> str:
-    """As a pattern for Redis."""
-    return re.sub(r"[*?\[\]\\]", r"\\\g<0>", text) + "*"
 
 
 def _is_internal(exchange: str) -> bool:

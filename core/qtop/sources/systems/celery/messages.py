@@ -9,10 +9,9 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from qtop.model import Job, State
+from qtop.model import UNKNOWN_QUEUE, Job, State
 from qtop.sources.support import parsing
 
-UNKNOWN_QUEUE = "(unknown queue)"
 PICKLE = "application/x-python-serialize"
 _LONGEST_ARGUMENTS = 2048  # Celery cuts them at 1,024, unless told otherwise.
 

@@ -41,8 +41,7 @@ class Observer:
 
     def read(self) -> Reading:
         fleet = self.fleet
-        [(seconds, microseconds)] = self._redis.run([("TIME",)])
-        fleet.clock_offset_s = int(seconds) + int(microseconds) / 1e6 - time.time()
+        fleet.clock_offset_s = parsing.redis_time(*self._redis.run([("TIME",)])) - time.time()
         bindings = fleet.bindings = self.bindings.read()
         if bindings.is_empty and bindings.is_complete and not fleet.workers.live:
             under = f" under the prefix '{bindings.prefix}'" if bindings.prefix else ""
@@ -111,7 +110,10 @@ class Observer:
             return
         try:
             self.backend.listen()
-            scanned, heard = self.backend.scan(self.fleet.now()), self.backend.heard()
+            for page in self.backend.scan(self.fleet.now()):
+                with self.fleet.lock:
+                    self.fleet.take_stored(page)
+            heard = self.backend.heard()
             self.backend.listen()
         except QtopError as fault:
             self.backend_fault = fault  # The queues can be judged without it.
@@ -119,8 +121,4 @@ class Observer:
         self.backend_fault = None
         with self.fleet.lock:
             for result in heard:
-                self.fleet.take_result(result, "result")
-            for result in scanned.results:
-                self.fleet.take_result(result, "stored")
-            if scanned.every_id is not None:
-                self.fleet.failures.keep_stored(scanned.every_id, scanned.began_at)
+                self.fleet.take_result(result)

@@ -6,7 +6,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from qtop.health.workers import is_idle
-from qtop.model import Alert, Queue, RunningJob, Worker, least
+from qtop.model import RECENT_S, UNKNOWN_QUEUE, Alert, Queue, RunningJob, Worker, greatest, least
 from qtop.sources.support import parsing
 from qtop.sources.support.failures import group_by_cause
 from qtop.sources.support.job_times import longest_running, warn_after_s
@@ -15,13 +15,11 @@ from qtop.sources.systems.celery.failures import Failure
 from qtop.sources.systems.celery.fleet import Fleet
 from qtop.sources.systems.celery.held import Held
 from qtop.sources.systems.celery.inspection import Inspector
-from qtop.sources.systems.celery.messages import UNKNOWN_QUEUE
 from qtop.sources.systems.celery.results import Backend
 from qtop.sources.systems.celery.workers import WorkerState
 from qtop.text import plural
 
 _SAMPLED_FAILURES = 50
-_RECENT_S = 60
 
 
 class Reading(Struct, kw_only=True):
@@ -43,6 +41,15 @@ class Reading(Struct, kw_only=True):
             fleet.queues_of(worker) is not None for worker in fleet.workers.live
         )
 
+    @property
+    def knows_failures(self) -> bool:
+        """Whether to have found none says anything."""
+        workers, backend = self.fleet.workers.live, self.backend
+        has_events = any(each.sends_task_events for each in workers) and all(
+            each.sends_task_events or not each.starts for each in workers
+        )
+        return has_events or bool(backend and backend.is_certain and backend.is_scanned)
+
     def workers(self) -> list[Worker]:
         rows = []
         for _, worker in sorted(self.fleet.workers.by_name.items()):
@@ -53,7 +60,8 @@ class Reading(Struct, kw_only=True):
             rows.append(row)
         return rows
 
-    def queues(self) -> list[Queue]:
+    def poll_queues(self) -> list[Queue]:
+        """Once for each poll, since it adds a sample to each queue's totals."""
         fleet, now = self.fleet, self.now
         failures, held, serving = fleet.failures.by_queue(now), defaultdict(list), defaultdict(list)
         running_ids = {task_id for worker in fleet.workers.live for task_id in worker.running}
@@ -64,7 +72,7 @@ class Reading(Struct, kw_only=True):
             served = fleet.queues_of(worker)
             for name in {*(served or ()), *(each.task.queue for each in worker.running.values())}:
                 serving[name].append(worker)
-        names = {*self.backlogs, *held, *failures}
+        names = {*self.backlogs, *held, *failures, *+fleet.failures.unlisted_dead}
         if fleet.totals.has_unplaced(now):
             names.add(UNKNOWN_QUEUE)
         has_unplaced_dead = any(each.is_final for each in failures.get(UNKNOWN_QUEUE, ()))
@@ -148,27 +156,29 @@ class Reading(Struct, kw_only=True):
             counts[each.state(now)] += each.weight
         queue.pending = backlog.size + round(counts["pending"])
         queue.scheduled, queue.failed = round(counts["scheduled"]), round(counts["failed"])
-        queue.claimable, queue.held_by = backlog.size, "the workers that fetched them"
+        queue.claimable, queue.held_by = backlog.size, "workers (prefetched)"
         queue.last_start_s = least(queue.last_start_s, parsing.since(backlog.taken_at, now))
         due = [each.due_at for each in held if each.due_at and each.state(now) == "pending"]
         # Where the running tasks are unknown, a held one may be running, to be acknowledged late.
         held_s = parsing.since(min(due, default=None), now) if queue.running is not None else None
-        waited_s = max((each for each in (held_s, backlog.waited_s) if each is not None), default=None)
+        waited_s = greatest(held_s, backlog.waited_s)
         if not backlog.predates_watching or (waited_s or 0) > self.trusted_wait_s:
             queue.oldest_wait_s = waited_s
 
     def _add_failures(self, queue: Queue, failures: list[Failure], *, has_unplaced_dead: bool) -> None:
         now, backend = self.now, self.backend
-        dead = [each for each in failures if each.is_final and each.is_stored]
-        if dead:
-            queue.dead, queue.newest_dead_s = len(dead), parsing.since(dead[0].ended_at, now)
+        dead, kept = [each for each in failures if each.is_dead], self.fleet.failures
+        if count := len(dead) + kept.unlisted_dead[queue.name]:
+            # Those that are not listed are older than any that is.
+            newest = next(iter(dead or kept.by_id.values()), None)
+            queue.dead, queue.newest_dead_s = count, parsing.since(newest.ended_at if newest else None, now)
         elif backend and backend.is_certain and backend.is_scanned and not has_unplaced_dead:
             queue.dead = 0
         waiting = {each.task.id for each in self.held if each.task.retries} if failures else set()
         current = [
             each
             for each in failures
-            if each.is_final or each.task.id in waiting or now - (each.ended_at or 0) < _RECENT_S
+            if each.is_final or each.task.id in waiting or now - (each.ended_at or 0) < RECENT_S
         ]
         groups = group_by_cause(each.as_job(now) for each in current[:_SAMPLED_FAILURES])
         for group in groups if current[_SAMPLED_FAILURES:] else ():

@@ -3,7 +3,7 @@
 import re
 import time
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from reprlib import Repr
 from typing import Any
 
@@ -13,16 +13,18 @@ from qtop.errors import BadInput
 from qtop.masking import mask_url
 from qtop.sources.support import parsing
 from qtop.sources.support.redis import Command, Redis
+from qtop.sources.support.redis_keys import starting_with
 from qtop.sources.support.tracebacks import exception_in
 from qtop.sources.systems.celery.failures import MOST_FAILURES, Failure
-from qtop.sources.systems.celery.keys import starting_with
 from qtop.sources.systems.celery.messages import Task, arguments, decoded, epoch
 from qtop.sources.systems.celery.subscription import Subscription
 from qtop.targets import Target
 
 _KEY = "celery-task-meta-"
 _KEYS_PER_CALL = 1000
-_FIRST_BUDGET_S = 0.15
+_FIRST_BUDGET_S = 3
+_SEARCH_BUDGET_S = 0.15  # While there is no sign that results are kept here.
+_UNFINISHED_BUDGET_S = 0.5
 _LATER_BUDGET_S = 0.05
 _SHARE_OF_TIME = 0.005
 _SOONEST_RESCAN_S = 10
@@ -37,10 +39,12 @@ class Result(Struct):
     failure: Failure | None
 
 
-class Scanned(Struct):
-    results: list[Result] = []
-    every_id: set[str] | None = None  # Of the failed, once it has been through the whole database,
-    began_at: float = 0  # which it began then.
+class Page(Struct):
+    """Of a scan of the stored results."""
+
+    failures: list[Failure]
+    scan_began_at: float
+    is_last: bool
 
 
 class _Anonymous(Target, frozen=True):
@@ -56,10 +60,12 @@ class Backend:
         self.is_scanned = False
         self._redis, self._db = redis, None if db == redis.db else db
         self._start = (prefix + "_" if prefix and prefix[-1] not in ":_-." else prefix) + _KEY
-        self._heard: deque[Result] = deque(maxlen=MOST_FAILURES)
+        # Apart, so that a flood of successes pushes out no failure.
+        self._heard_failures: deque[Result] = deque(maxlen=MOST_FAILURES)
+        self._heard_others: deque[Result] = deque(maxlen=MOST_FAILURES)
         self._subscription = Subscription(redis, starting_with(self._start), self._hear)
         self._cursor, self._took_s, self._scan_at, self._began_at = b"0", 0.0, 0.0, 0.0
-        self._failed_ids: set[str] = set()
+        self._owns_redis = False
 
     @classmethod
     def named(cls, given: str, broker: Redis, target: Target) -> "Backend":
@@ -76,7 +82,9 @@ class Backend:
             token_file=target.token_file,
             ca_file=target.ca_file,
         )
-        return cls(Redis(other), prefix, is_certain=True)
+        backend = cls(Redis(other), prefix, is_certain=True)
+        backend._owns_redis = True
+        return backend
 
     @property
     def is_heard(self) -> bool:
@@ -88,50 +96,55 @@ class Backend:
 
     def heard(self) -> list[Result]:
         """Since the last call. All of a server's databases share its channels, so each is looked up."""
-        results = [self._heard.popleft() for _ in range(len(self._heard))]
+        heard = self._heard_failures, self._heard_others
+        results = [each.popleft() for each in heard for _ in range(len(each))]
+        results.sort(key=lambda result: result.ended_at or 0)
         stored = self._run([("EXISTS", self._start + result.task.id) for result in results])
         return [result for result, exists in zip(results, stored, strict=True) if exists]
 
-    def scan(self, now: float) -> Scanned:
+    def scan(self, now: float) -> Iterator[Page]:
         """The next failures among the stored results, found within a small share of the time."""
-        began, scanned = time.monotonic(), Scanned()
+        began = time.monotonic()
         if began < self._scan_at:
-            return scanned
-        budget_s = _LATER_BUDGET_S if self._took_s or self.is_scanned else _FIRST_BUDGET_S
-        self._began_at = self._began_at if self._took_s else now
+            return
+        is_first = not (self._took_s or self.is_scanned)
+        self._began_at = now if self._cursor == b"0" else self._began_at
         while True:
             pattern, cursor = starting_with(self._start), self._cursor.decode()
-            [(self._cursor, keys)] = self._run([("SCAN", cursor, "MATCH", pattern, "COUNT", _KEYS_PER_CALL)])
+            [(following, keys)] = self._run([("SCAN", cursor, "MATCH", pattern, "COUNT", _KEYS_PER_CALL)])
             self.is_certain |= bool(keys)
-            if len(self._failed_ids) < MOST_FAILURES:
-                found = self._failed_among([key.decode(errors="replace") for key in keys])
-                self._failed_ids.update(result.task.id for result in found)
-                scanned.results += found
-            if self._cursor == b"0" or time.monotonic() > began + budget_s:
+            failures = self._failed_among([key.decode(errors="replace") for key in keys])
+            self._cursor = following  # Only now, so that a fault skips no key.
+            yield Page(failures, self._began_at, is_last=following == b"0")
+            if following == b"0" or time.monotonic() > began + self._budget_s(is_first=is_first):
                 break
         self._took_s += time.monotonic() - began
         if self._cursor == b"0":
-            scanned.every_id, scanned.began_at = self._failed_ids, self._began_at
             self._scan_at = began + max(_SOONEST_RESCAN_S, self._took_s / _SHARE_OF_TIME)
-            self._failed_ids, self._took_s, self.is_scanned = set(), 0, True
-        return scanned
+            self._took_s, self.is_scanned = 0, True
 
     def result(self, task_id: str) -> Result | None:
         return _result(self._run([("GET", self._start + task_id)])[0])
 
     def close(self) -> None:
         self._subscription.close()
-        self._redis.close()
+        if self._owns_redis:
+            self._redis.close()
 
-    def _failed_among(self, keys: list[str]) -> list[Result]:
+    def _budget_s(self, *, is_first: bool) -> float:
+        if is_first:
+            return _FIRST_BUDGET_S if self.is_certain else _SEARCH_BUDGET_S
+        return _UNFINISHED_BUDGET_S if self.is_certain and not self.is_scanned else _LATER_BUDGET_S
+
+    def _failed_among(self, keys: list[str]) -> list[Failure]:
         heads = self._run([("GETRANGE", key, 0, _HEAD_BYTES) for key in keys])
         failed = [key for key, head in zip(keys, heads, strict=True) if _FAILED.search(head or b"")]
         results = map(_result, self._run([("GET", key) for key in failed]))
-        return [result for result in results if result and result.failure]
+        return [result.failure for result in results if result and result.failure]
 
     def _hear(self, published: bytes) -> None:
         if result := _result(published):
-            self._heard.append(result)
+            (self._heard_failures if result.failure else self._heard_others).append(result)
 
     def _run(self, commands: Sequence[Command]) -> list[Any]:
         if self._db is None or not commands:

@@ -5,10 +5,8 @@ from collections.abc import Iterable
 
 from msgspec import Struct, field
 
-from qtop.model import Activity, Queue
-from qtop.sources.systems.celery.messages import UNKNOWN_QUEUE
+from qtop.model import RECENT_S, UNKNOWN_QUEUE, Activity, Queue
 
-_RECENT_S = 60
 _SAMPLE_SPACING_S = 1
 
 
@@ -55,7 +53,7 @@ class Totals:
         counts = self._queues[queue or UNKNOWN_QUEUE]
         counts.ended, counts.ended_at = counts.ended + count, now
         if over_s > 0:
-            counts.batches.append(_Batch(now, min(over_s, _RECENT_S), count))
+            counts.batches.append(_Batch(now, min(over_s, RECENT_S), count))
         for name in () if queue else candidates:
             self._queues[name].doubted_at = now
 
@@ -66,7 +64,7 @@ class Totals:
     def has_unplaced(self, now: float) -> bool:
         """Whether a task of no known queue has ended lately."""
         ended_at = self._queues[UNKNOWN_QUEUE].ended_at
-        return ended_at is not None and now - ended_at < _RECENT_S
+        return ended_at is not None and now - ended_at < RECENT_S
 
     def fill_in(
         self, queue: Queue, now: float, listened_s: float, *, counts_ends: bool, hears_failures: bool
@@ -81,7 +79,7 @@ class Totals:
             samples.append(_Sample(self._polled_at or now - listened_s, 0, 0))
         if now - samples[-1].at >= _SAMPLE_SPACING_S:
             samples.append(_Sample(now, counts.ended, counts.failed))
-        while len(samples) > 1 and now - samples[1].at >= _RECENT_S:
+        while len(samples) > 1 and now - samples[1].at >= RECENT_S:
             samples.popleft()
         first = samples[0]
         if self._polled_at is None and listened_s < _SAMPLE_SPACING_S:
@@ -93,7 +91,7 @@ class Totals:
         queue.recent = Activity(round(now - first.at, 3))
         if hears_failures or counts.failed:
             queue.failed_total, queue.recent.failed = counts.failed, failed
-        if counts_ends and (counts.doubted_at is None or now - counts.doubted_at > _RECENT_S):
+        if counts_ends and (counts.doubted_at is None or now - counts.doubted_at > RECENT_S):
             queue.processed_total = counts.processed
             queue.recent.processed = max(0, counts.ended - first.ended - failed)
         # Totals that began anew with each `qtop check` would make a false history.
