@@ -98,8 +98,12 @@ def test_counts_jobs_and_verdicts(redis_server, start, monitor, once, watch, rel
 
     bull.work("retrying")
     bull.add("retrying", {"fail": "down"}, {"attempts": 3, "backoff": 3600_000}, 6)
-    queue = once("retrying", scheduled=6, verdict="failing")
+    queue = once("retrying", failed=6, scheduled=0, verdict="failing")
     assert (queue.top_failure.error, queue.dead) == ("down", 0)
+    retry, *others = monitor.jobs(JobFilter(("failed",))).jobs
+    assert (len(others), monitor.job(retry.id).state, retry.age_s < -3500) == (5, "failed", True)
+    [group] = (each for each in monitor.failures() if each.error == "down")
+    assert (group.count, group.dead, 0 <= group.last_seen_s < 600) == (6, 0, True)
 
     doomed = start(release)
     hung = bull.add("hung", {"hang": True})
@@ -117,7 +121,7 @@ def test_counts_jobs_and_verdicts(redis_server, start, monitor, once, watch, rel
     bull.kill()
     watcher = watch(as_user(redis_server, *WATCHER, "+client|list"))
     assert len(watcher.poll().queues) == 5
-    assert (len(watcher.jobs(JobFilter(), 1000).jobs), len(watcher.failures())) == (322, 1)
+    assert (len(watcher.jobs(JobFilter(), 1000).jobs), len(watcher.failures())) == (322, 2)
     assert watcher.job(dead).output
     assert redis_server.client.acl_log() == []
 
@@ -132,7 +136,15 @@ def test_actions_leave_what_real_workers_expect(redis_server, start, monitor, on
     bull.add("other", data[0])  # It has the same number.
     once("mail", dead=5)
     once("other", dead=1)
+    bull.work("later")
+    backing_off = bull.add("later", {"fail": "down"}, {"attempts": 2, "backoff": 3600_000})
+    scheduled = bull.add("later", {}, {"delay": 3600_000})
+    once("later", failed=1, scheduled=1)
     bull.mend()
+
+    assert act(monitor, "retry", [backing_off, scheduled]) == 1
+    once("later", processed=1, failed=0, scheduled=1)
+    assert bull.ran() == [{"fail": "down"}]
 
     assert act(monitor, "retry", [ids[0], "mail:99", "mail:meta", "absent:1"]) == 1
     assert eventually(bull.ran) == [data[0]]

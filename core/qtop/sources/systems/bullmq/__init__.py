@@ -22,8 +22,8 @@ from qtop.targets import Target
 from qtop.text import cut, timestamp
 
 _ACTIONS = {
-    "retry": "Each dead job goes to the back of its queue and runs once more; its attempts stay spent. "
-    "Jobs in a flow are refused.",
+    "retry": "Each job goes to the back of its queue now. A dead one runs once more; its attempts stay "
+    "spent. Jobs in a flow are refused.",
     "discard": "Each dead job is deleted for good, with its log. Jobs in other states are left alone, "
     "and those in a flow are refused.",
     "pause": "No worker takes a job from it until it is resumed. Running jobs finish.",
@@ -97,6 +97,7 @@ class BullSource(ListingSource):
             done = run_script(self._redis, action, jobs, overview.now)
         finally:
             self._all_failures.forget()
+            self._reader.retry_counts.readings.forget()
         if action == "discard" and not done:
             self.refuse_lone_job(ids[:1], STATES, "On BullMQ, only dead jobs can be discarded.")
         return done

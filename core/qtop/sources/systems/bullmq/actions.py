@@ -39,24 +39,28 @@ local function commit(channel, message)
 end
 """
 
-_ONLY_IF_DEAD = """
-if not redis.call('ZSCORE', base .. 'failed', id) or not exists(job) then return 0 end
-"""
-
 # Up to version 5 a paused queue's jobs are in `paused`, which resuming renames over `wait`.
 # Version 6 leaves them in `wait`. So the job joins the others, wherever they are.
 _RETRY = """
+local from = redis.call('ZSCORE', base .. 'failed', id) and 'failed' or 'delayed'
+if not redis.call('ZSCORE', base .. from, id) or not exists(job) then return 0 end
+if from == 'delayed' and redis.call('HEXISTS', job, 'failedReason') == 0 then return 0 end
 local is_held = is_paused()
 write('LPUSH', is_held and not exists(wait) and paused or wait, id)
-write('ZREM', base .. 'failed', id)
-write('HDEL', job, 'finishedOn', 'processedOn', 'failedReason')
-if is_bull then write('HSET', job, 'retriedOn', ARGV[4]) end
+write('ZREM', base .. from, id)
+if from == 'delayed' then
+  write('HSET', job, 'delay', 0)
+else
+  write('HDEL', job, 'finishedOn', 'processedOn', 'failedReason')
+  if is_bull then write('HSET', job, 'retriedOn', ARGV[4]) end
+end
 if not is_held then wake_workers() end
-emit('waiting', 'jobId', id, 'prev', 'failed')
+emit('waiting', 'jobId', id, 'prev', from)
 return commit('waiting@null', id)
 """
 
 _DISCARD = """
+if not redis.call('ZSCORE', base .. 'failed', id) or not exists(job) then return 0 end
 write('ZREM', base .. 'failed', id)
 local dedupe_id = redis.call('HGET', job, 'deid')
 if dedupe_id and redis.call('GET', base .. 'de:' .. dedupe_id) == id then
@@ -108,8 +112,8 @@ return commit('resumed', 'resumed')
 """
 
 _SCRIPTS = {
-    "retry": _PRELUDE + _ONLY_IF_DEAD + _RETRY,
-    "discard": _PRELUDE + _ONLY_IF_DEAD + _DISCARD,
+    "retry": _PRELUDE + _RETRY,
+    "discard": _PRELUDE + _DISCARD,
     "pause": _PRELUDE + _GATHER + _PAUSE,
     "resume": _PRELUDE + _GATHER + _RESUME,
 }

@@ -1,6 +1,8 @@
 """Jobs, from their hashes, and the lists and sets that hold them in each state."""
 
+from collections import defaultdict
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from msgspec import Struct
@@ -10,6 +12,7 @@ from qtop.sources.support import parsing
 from qtop.sources.support.job_ranges import JobRange
 from qtop.sources.support.job_times import dated
 from qtop.sources.support.redis import Redis
+from qtop.sources.systems.bullmq.delayed import MOST_TOLD_APART, DelayedJob, read_delayed
 from qtop.sources.systems.bullmq.keys import DELAYED_SCORE_PER_S, Counts, Keys, WaitList, is_marker
 
 _BRIEF_FIELDS = (
@@ -78,6 +81,8 @@ class JobHash(Struct):
         # Nothing records when a job that has run came back to wait.
         due = due or (None if self.has_run and state == "pending" else self.first_due)
         started, ended = self.moment("processedOn"), self.moment("finishedOn")
+        if state == "failed":
+            ended = started  # The nearest that a hash has to the time of a failure that will be retried.
         return dated(job, now, created=self.moment("timestamp"), due=due, started=started, ended=ended)
 
     def _attempts(self, state: State) -> int | None:
@@ -123,6 +128,8 @@ def read_job(redis: Redis, counts: Counts, job_id: str, now: float) -> Job | Non
     held_in = {name: score for name, score in zip(_SETS, scores, strict=True) if score is not None}
     state = next((_SETS[name] for name in held_in), "processing" if job_id in (active or ()) else "pending")
     due = parsing.moment(held_in.get("delayed"), DELAYED_SCORE_PER_S)
+    if due and "failedReason" in found.fields:
+        state = "failed"
     job = found.job("pending" if due and due < now and counts.late else state, now, due)
     traces = [trace for trace in parsing.items(found.decoded("stacktrace")) if isinstance(trace, str)]
     job.output = "\n".join([*(log or ()), *traces[-1:]]) or None
@@ -137,7 +144,7 @@ def job_ranges(redis: Redis, counts: Counts, now: float) -> list[JobRange]:
         *(_list_range(redis, keys, each, "pending", now) for each in counts.lists),
         _set_range(redis, keys, "prioritized", "pending", range(counts.prioritized), now),
         _set_range(redis, keys, "delayed", "pending", range(counts.late), now),
-        _set_range(redis, keys, "delayed", "scheduled", range(counts.late, counts.delayed), now),
+        *_delayed_ranges(redis, counts, now),
         _set_range(redis, keys, "waiting-children", "scheduled", range(counts.waiting_children), now),
         dead_range(redis, counts, now),
         _set_range(redis, keys, "completed", "processed", range(counts.completed), now),
@@ -146,6 +153,24 @@ def job_ranges(redis: Redis, counts: Counts, now: float) -> list[JobRange]:
 
 def dead_range(redis: Redis, counts: Counts, now: float) -> JobRange:
     return _set_range(redis, counts.keys, "failed", "dead", range(counts.failed), now)
+
+
+def _delayed_ranges(redis: Redis, counts: Counts, now: float) -> list[JobRange]:
+    keys = counts.keys
+    if not 0 < counts.not_due <= MOST_TOLD_APART:
+        return [_set_range(redis, keys, "delayed", "scheduled", range(counts.late, counts.delayed), now)]
+
+    def read(jobs: list[DelayedJob], start: int, count: int) -> list[Job | None]:
+        page = jobs[start : start + count]
+        found = read_listed(redis, [(keys, job.id) for job in page])
+        return [
+            each.job(job.state, now, job.due) if each else None for each, job in zip(found, page, strict=True)
+        ]
+
+    by_state = defaultdict(list)
+    for job in read_delayed(redis, [counts]).get(keys.queue, ()):
+        by_state[job.state].append(job)
+    return [JobRange(state, keys.queue, len(jobs), partial(read, jobs)) for state, jobs in by_state.items()]
 
 
 def _list_range(redis: Redis, keys: Keys, held_in: WaitList, state: State, now: float) -> JobRange:

@@ -66,6 +66,10 @@ class Counts(Struct, kw_only=True):
     def pending(self) -> int:
         return sum(each.jobs for each in self.lists) + self.prioritized + self.late
 
+    @property
+    def not_due(self) -> int:
+        return self.delayed - self.late
+
 
 def is_marker(job_id: str) -> bool:
     """Version 4 wakes its workers with entries that are not jobs."""

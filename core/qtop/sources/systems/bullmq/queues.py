@@ -10,6 +10,7 @@ from qtop.sources.support.job_times import longest_running
 from qtop.sources.support.redis import Redis
 from qtop.sources.support.retries import add_retry_evidence
 from qtop.sources.systems.bullmq.activity import Endings, read_endings, read_kept_activity
+from qtop.sources.systems.bullmq.delayed import RetryCounts
 from qtop.sources.systems.bullmq.events import Events, Tally
 from qtop.sources.systems.bullmq.jobs import dead_range
 from qtop.sources.systems.bullmq.keys import Counts
@@ -27,6 +28,7 @@ class QueueReader:
         self._redis = redis
         self._events = Events(redis)
         self._top_failures = TopFailures()
+        self.retry_counts = RetryCounts(redis)
 
     def read(
         self, found: Sequence[Counts], connections: Sequence[Connection] | None, now: float
@@ -36,7 +38,11 @@ class QueueReader:
         tallies = self._events.read([counts.keys for counts in found if not counts.is_bull], now)
         endings = read_endings(redis, found)
         kept = read_kept_activity(redis, [counts for counts in found if counts.is_bull], endings, now)
-        queues = [_queue(counts, running[name], waits.get(name)) for name, counts in by_name.items()]
+        failed = self.retry_counts.read(found)
+        queues = [
+            _queue(counts, running[name], waits.get(name), failed.get(name))
+            for name, counts in by_name.items()
+        ]
         workers = None if connections is None else _workers(queues, connections, running)
         add_limits(redis, list(zip(queues, found, strict=True)))
         for queue in queues:
@@ -85,14 +91,15 @@ def _silent_s(queue: Queue) -> float:
     return least(queue.oldest_wait_s, queue.last_start_s, queue.last_end_s) or 0
 
 
-def _queue(counts: Counts, running: Running, wait_s: float | None) -> Queue:
+def _queue(counts: Counts, running: Running, wait_s: float | None, failed: int | None) -> Queue:
     return Queue(
         counts.keys.queue,
         paused=counts.is_paused,
         pending=counts.pending,
-        scheduled=counts.delayed - counts.late,
+        scheduled=counts.not_due - (failed or 0),
         processing=max(0, counts.active - running.markers),
         processed=counts.completed,
+        failed=failed,
         dead=counts.failed,
         other_states={"waiting-children": counts.waiting_children} if counts.waiting_children else {},
         oldest_wait_s=wait_s,

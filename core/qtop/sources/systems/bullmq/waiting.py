@@ -89,7 +89,7 @@ def read_retries(redis: Redis, queues: Sequence[Counts], now: float) -> dict[str
 
 
 def _retries(hashes: list[JobHash], now: float) -> Retries:
-    # The start of the last attempt is the nearest that a hash has to the time of its failure.
+    # So that each one's age is the time since its last attempt.
     jobs = [job.job("failed", now, job.moment("processedOn")) for job in hashes]
     is_removed = any(_is_removed(job.options.get("removeOnComplete", False)) for job in hashes)
     return Retries(jobs, keeps_successes=not is_removed, last_success_s=None)
