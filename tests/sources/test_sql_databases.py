@@ -186,6 +186,26 @@ def test_queries_are_read_only_and_limited_and_outlive_their_connection(oban):
         assert database.select("SELECT count(*) AS jobs FROM oban_jobs")[0].jobs == 1
 
 
+def test_choosing_ids_and_grouping_hold_little_of_large_payloads(oban, watch, monkeypatch):
+    monkeypatch.setattr("qtop.sources.systems.sql.failures._KEPT_EXAMPLE_CHARACTERS", 10**5)
+    monkeypatch.setattr("qtop.sources.systems.sql.failures._EXAMPLES_AT_ONCE", 5)
+    oban.sql(
+        """INSERT INTO oban_jobs (state, queue, worker, args)
+        SELECT 'discarded', 'mail', 'Send' || n, to_jsonb(repeat('x ', 50000))
+        FROM generate_series(1, 100) n"""
+    )
+    select, characters = Reader.select, []
+
+    def measured(*arguments):
+        characters.append(len(repr(rows := select(*arguments))))
+        return rows
+
+    monkeypatch.setattr(Reader, "select", measured)
+    monitor = watch(oban.target)
+    assert len(monitor.job_ids(JobFilter(("dead",)))) == len(monitor.failures()) == 100
+    assert max(characters) < 10**6
+
+
 def test_only_a_large_table_has_its_costly_counts_kept(oban, watch, monkeypatch):
     monkeypatch.setattr(cache, "_COSTLY_S", 0)
     monkeypatch.setattr("qtop.sources.systems.sql.counts.SELDOM", 10**6)

@@ -104,6 +104,26 @@ def test_incidents(kind, request, stack, watch, tmp_path):
         an_older_procrastinate_is_read(scene, watch)
 
 
+@pytest.mark.parametrize(
+    ("kind", "package"),
+    [("pgboss", "pg-boss@10.4.2"), ("pgboss", "pg-boss@11.1.2"), ("graphile", "graphile-worker@0.16.6")],
+)
+def test_an_older_version_is_read_and_its_job_retried(kind, package, postgres, stack, watch, tmp_path):
+    app = stack.enter_context(App(kind, postgres.new_database(), tmp_path, package))
+    failing = {"item": 1, "fail": True, "password": PASSWORD}
+    app.add(failing)
+    app.add({"item": "later"}, delay=3600)
+    owner, monitor = watch(app.url), watch(reader_of(app.url))
+    assert fields(named(monitor.poll())["mail"], "pending", "scheduled") == (1, 1)
+    app.do("work")
+    mail = named(polled_until(monitor, lambda each: named(each)["mail"].dead))["mail"]
+    assert mail.verdict == "failing" and "no invoice" in mail.top_failure.error
+    assert list(owner.capabilities().actions) == ["retry"]
+    app.fix()
+    assert owner.perform(owner.plan("retry", JobFilter(("dead",)))).done == 1
+    eventually(lambda: app.ran() == [failing])
+
+
 def healthy_work_raises_nothing(scene):
     snapshot = scene.monitor.poll()
     assert (snapshot.kind, named(snapshot)["mail"].pending) == (scene.kind, 10)
@@ -244,6 +264,9 @@ def a_killed_worker_is_never_ok(scene):
     snapshot, mail = scene.until(lambda mail: mail.processing == 1)
     assert mail.verdict in ("stuck", "no_workers") and bool(mail.running[0].orphaned) == bool(ageing)
     assert snapshot.workers is None or [worker.status for worker in snapshot.workers] == ["stale"]
+    if scene.kind == "pgboss":
+        scene.sql("""UPDATE pgboss.instance SET workers = '[{"queue": "mail", "active": 5}]'""")
+        assert [worker.active_jobs for worker in scene.monitor.poll().workers] == [1]
 
 
 def a_lost_workers_job_is_retried(scene, stack):

@@ -69,4 +69,6 @@ class BareDatabase(EngineSource):
             from qtop.sources.systems import sql
 
             names = sql.names_looked_for(self._target)
-            raise type(error)(f"{error} Nor does it hold the tables of {names}.") from None
+            raise type(error)(
+                f"{error} Nor does it hold the tables of {names}. Is it the right database?"
+            ) from None

@@ -25,9 +25,9 @@ REAL_SYSTEMS = list(_PACKAGES)
 
 
 class App:
-    def __init__(self, kind, url, folder):
+    def __init__(self, kind, url, folder, package=None):
         self.kind, self.url, self.folder = kind, str(url), folder
-        command, environment = _command(kind)
+        command, environment = _command(kind, [package] if package else _PACKAGES[kind])
         with (folder / "log").open("w") as log:
             self._process = subprocess.Popen(
                 command,
@@ -68,7 +68,7 @@ class App:
         (self.folder / "fixed").touch()
 
 
-def _command(kind):
+def _command(kind, packages):
     if (script := _HERE / f"{kind}_app.mjs").exists():
         install = [
             program("npm"),
@@ -76,12 +76,12 @@ def _command(kind):
             "--no-package-lock",
             "--no-audit",
             "--no-fund",
-            *_PACKAGES[kind],
+            *packages,
         ]
         files = {path.name: path.read_text() for path in (script, _HERE / "common.mjs")}
         return [program("node"), installed(kind, install, files | {"package.json": "{}"}) / script.name], {}
     python = _python_for_oban() if kind == "oban" else sys.executable
-    home = installed(kind, [python, "-m", "pip", "install", "--target", "packages", *_PACKAGES[kind]])
+    home = installed(kind, [python, "-m", "pip", "install", "--target", "packages", *packages])
     return [python, _HERE / f"{kind}_app.py"], {"PYTHONPATH": str(home / "packages")}
 
 

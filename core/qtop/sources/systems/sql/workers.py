@@ -111,6 +111,9 @@ class Workers:
         if self._jobs_name_workers:
             worker.active_jobs = len(jobs)
             worker.jobs = tuple(sorted(jobs, key=lambda job: -job.running_s)[:_NAMED_JOBS])
+        elif worker.active_jobs:  # Its own count is as old as its heartbeat.
+            running = sum(queue.processing or 0 for queue in queues if queue.name in worker.queues)
+            worker.active_jobs = min(worker.active_jobs, running)
         return worker
 
     def _age(self, at: Any) -> float | None:
