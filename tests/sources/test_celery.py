@@ -10,8 +10,7 @@ import pytest
 from qtop.errors import Refused
 from qtop.model import JobFilter
 from qtop.sources.systems.celery import control, inspection, observer, workers
-from tests.sources.systems import fields, monitor_of, named, rules
-from tests.support import eventually
+from tests.sources.systems import fields, monitor_of, named, polled_until, rules
 from tests.support.celery_app import CeleryApp
 
 BEATS = ("--heartbeat-interval", "1")
@@ -31,17 +30,7 @@ def celery(stack, redis_server):
 
 def until(monitor, check, queue="celery"):
     """The first snapshot in which the queue passes the check."""
-    last = []
-
-    def passing():
-        last[:] = [monitor.poll()]
-        return queue in named(last[0]) and check(named(last[0])[queue])
-
-    try:
-        eventually(passing, 40)
-    except AssertionError:
-        pytest.fail(f"gave up at {last[0]}")
-    return last[0]
+    return polled_until(monitor, lambda snapshot: queue in named(snapshot) and check(named(snapshot)[queue]))
 
 
 def once(target, check, queue="celery", **options):

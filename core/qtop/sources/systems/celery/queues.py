@@ -75,7 +75,9 @@ class Reading(Struct, kw_only=True):
         names = {*self.backlogs, *held, *failures, *+fleet.failures.unlisted_dead}
         if fleet.totals.has_unplaced(now):
             names.add(UNKNOWN_QUEUE)
-        has_unplaced_dead = any(each.is_final for each in failures.get(UNKNOWN_QUEUE, ()))
+        has_unplaced_dead = bool(fleet.failures.unlisted_dead[UNKNOWN_QUEUE]) or any(
+            each.is_final for each in failures.get(UNKNOWN_QUEUE, ())
+        )
         queues, is_placed = [Queue(name) for name in sorted(names)], self.knows_worker_queues
         for queue in queues:
             workers = serving[queue.name]
