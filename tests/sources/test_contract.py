@@ -62,7 +62,7 @@ def on_rq(redis_server):
 @pytest.fixture
 def on_bullmq(redis_server):
     target = bullmq.with_pending(redis_server, PENDING)
-    return System(target, "mail", f"{target}?prefix=typo", {"failed", "cancelled"})
+    return System(target, "mail", f"{target}?prefix=typo", {"cancelled"})
 
 
 @pytest.fixture
