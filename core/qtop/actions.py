@@ -97,10 +97,8 @@ def operator() -> str:
 def _why_skipped(action: Action, state: State | None) -> str:
     if state in action.states:
         return "still busy; try again in a moment"
-    if state == "processing":
-        return "running; only cancel applies to it"
     if state:
-        return state
+        return "running" if state == "processing" else state
     if action.states:
         *others, last = action.states
         return f"gone, or not {', '.join(others)}{' or ' if others else ''}{last}"

@@ -16,6 +16,7 @@ from qtop.model import (
     Snapshot,
     Summary,
     TaskShare,
+    Totals,
     Worker,
 )
 
@@ -311,3 +312,29 @@ def test_trouble_that_is_going_on_leads_the_headline(newest_s, headline_queue):
     result = judge(snapshot([worker()], old, growing), AlertSettings())
     assert (result.status, result.headline_queue) == ("critical", headline_queue)
     assert "dead job" in result.message
+
+
+def test_an_ok_headline_says_when_failures_cannot_be_seen():
+    result = judged([worker()], pending=0, failed=0, last_end_s=1, recent=Activity(60, processed=40))
+    assert result.status == "ok" and "failures unknown" in result.message
+
+
+def test_overdue_retries_with_no_worker_are_critical():
+    assert judged([], pending=0, scheduled=0, failed=4, oldest_wait_s=180).status == "critical"
+
+
+def test_a_job_or_two_between_close_polls_are_no_trend():
+    polls, limits = RecentPolls(), AlertSettings()
+    for now, pending in ((100, 50), (101, 52)):
+        facts = snapshot([worker()], Queue("q", pending=pending, recent=Activity(60, failed=0)))
+        result = judge(polls.with_activity(facts, now), limits)
+        polls.record(result, now)
+    assert result.queues[0].trend == "steady"
+
+
+def test_a_storm_that_a_queue_shows_is_not_told_again_for_the_totals():
+    storm = Activity(60, processed=0, failed=50)
+    for seen, named in ((storm, "q"), (Activity(60, failed=0), None)):
+        facts = snapshot([worker()], Queue("q", pending=0, recent=seen))
+        facts.totals = Totals(processed=0, failed=50, lag_s=5, recent=storm)
+        assert [alert.queue for alert in judge(facts, AlertSettings()).alerts] == [named]

@@ -116,7 +116,7 @@ def test_counts_jobs_and_verdicts(redis_server, start, monitor, once, watch, rel
     assert (worker.active_jobs, worker.jobs[0].id, monitor.job(hung).state) == (1, hung, "processing")
     doomed.kill()
     redis_server.client.delete(f"bull:{hung}:lock")  # As its expiry would.
-    assert "was left running by a lost one" in once("hung", verdict="no_workers").evidence
+    assert "was left running by a lost worker" in once("hung", verdict="no_workers").evidence
 
     bull.kill()
     watcher = watch(as_user(redis_server, *WATCHER, "+client|list"))

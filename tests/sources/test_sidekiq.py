@@ -85,7 +85,7 @@ def test_a_quiet_process_serves_no_queue_and_a_killed_one_loses_its_jobs(sidekiq
     process.kill()
     process.wait()
     push(client, "mail", payload())
-    assert monitor.poll().message.startswith("mail: no workers but 1 quiet one, 1 pending")
+    assert monitor.poll().message.startswith("mail: no workers (1 quiet), 1 pending")
 
     client.delete("queue:mail")
     client.expire(identity, 20)  # As after 40 s of silence.

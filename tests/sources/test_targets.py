@@ -83,3 +83,8 @@ def test_an_odd_but_real_path_is_a_path(tmp_path, monkeypatch, path):
     (tmp_path / path).parent.mkdir(exist_ok=True)
     target = resolve_target(path, Settings())
     assert (target.kind, target.address) == ("sqlite", str(tmp_path / path))
+
+
+def test_an_option_that_postgresql_does_not_know_is_named(qtop):
+    result = qtop("queues", "--target", "postgresql://app:hunter2@127.0.0.1:1/app?pool=5")
+    assert "no option 'pool'" in result.stderr and "hunter2" not in result.stderr

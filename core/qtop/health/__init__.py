@@ -5,10 +5,17 @@ from collections.abc import Collection
 from msgspec.structs import asdict, astuple, replace
 
 from qtop.config import AlertSettings
-from qtop.health.alerts import queue_alerts, target_alerts
+from qtop.health.alerts import queue_alerts, target_alerts, totals_alerts
 from qtop.health.rates import set_rates
 from qtop.health.totals import bound_successes, with_rate
-from qtop.health.verdicts import diagnose, has_stopped_dying, retrying, slowness
+from qtop.health.verdicts import (
+    FAILURES_UNKNOWN,
+    diagnose,
+    has_stopped_dying,
+    hides_failures,
+    retrying,
+    slowness,
+)
 from qtop.health.workers import set_workers
 from qtop.model import RULES, VERDICTS, Alert, JudgedQueue, JudgedSnapshot, Snapshot, total
 from qtop.text import plural, rate
@@ -34,6 +41,7 @@ def judge(facts: Snapshot, limits: AlertSettings) -> JudgedSnapshot:
         queue.evidence += slowness(queue)
         raised = {alert.rule for alert in facts.alerts if alert.queue == queue.name}
         alerts += (alert for alert in queue_alerts(queue, findings, limits) if alert.rule not in raised)
+    alerts += totals_alerts(facts, limits, alerts)
     alerts = _without(limits.ignore, alerts, facts)
     critical = {alert.queue for alert in alerts if alert.severity == "critical"}
     queues.sort(
@@ -127,6 +135,8 @@ def _progress(snapshot: JudgedSnapshot) -> str:
     rates = [each.rate_out or 0 for each in ([snapshot.totals] if snapshot.totals else snapshot.queues)]
     if finishing := sum(rates):
         parts.append(f"finishing {rate(finishing)}")
+    if any(map(hides_failures, snapshot.queues)):
+        parts.append(FAILURES_UNKNOWN)
     if wait_for_totals_s(snapshot):
         parts.append("not yet seen whether jobs fail")
     return ", ".join(parts)

@@ -21,8 +21,14 @@ def target_alerts(snapshot: Snapshot, limits: AlertSettings) -> Iterator[Alert]:
     if stale is not None and stale >= limits.stale_workers:
         silences = [each.last_seen_s or 0 for each in snapshot.workers or () if each.status == "stale"]
         yield _alert("stale_workers", None, plural(stale, "stale worker"), max(silences, default=None))
-    if snapshot.totals and (surge := overall_surge(snapshot.totals, limits)):
-        yield _alert("failure_rate", None, surge)
+
+
+def totals_alerts(snapshot: Snapshot, limits: AlertSettings, raised: list[Alert]) -> list[Alert]:
+    """For jobs that fail and leave no record in their queue. A storm that a queue shows is told once."""
+    if snapshot.totals is None or any(alert.rule == "failure_rate" for alert in raised):
+        return []
+    surge = overall_surge(snapshot.totals, limits)
+    return [_alert("failure_rate", None, surge)] if surge else []
 
 
 def queue_alerts(queue: JudgedQueue, findings: dict[Verdict, str], limits: AlertSettings) -> list[Alert]:

@@ -5,7 +5,7 @@ from qtop.model import Activity, JudgedQueue
 # With fewer events than this, the short window's rate is mostly noise.
 _ENOUGH_EVENTS = 20
 # A backlog that changes by no more than this many jobs, or this share of the traffic, is steady.
-_NOISE_JOBS = 2
+NOISE_JOBS = 2
 _NOISE_SHARE = 0.02
 # A burst is over once the short window lacks this many events that its rate predicts, or after this long.
 _MISSED_EVENTS = 3
@@ -29,7 +29,7 @@ def set_rates(queue: JudgedQueue) -> None:
     # The long window still holds a burst that has ended, so prefer the short one then.
     if growth > 0 and queue.latest and queue.latest.growth is not None and queue.latest.growth <= 0:
         window, growth = queue.latest, queue.latest.growth
-    if not queue.pending or abs(growth) <= max(_NOISE_JOBS, _NOISE_SHARE * _events(window)):
+    if not queue.pending or abs(growth) <= max(NOISE_JOBS, _NOISE_SHARE * _events(window)):
         queue.trend = "steady"
     elif growth > 0:
         queue.trend = "growing"

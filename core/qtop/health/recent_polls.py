@@ -6,6 +6,7 @@ from itertools import pairwise
 from msgspec import Struct
 from msgspec.structs import asdict, replace
 
+from qtop.health.rates import NOISE_JOBS
 from qtop.model import (
     ALL_QUEUES,
     RECENT_S,
@@ -213,6 +214,8 @@ def _completed(given: Activity | None, seen: Activity) -> Activity:
         for name, count in asdict(seen).items()
         if count is not None and getattr(given, name) is None
     }
+    if "growth" in counts and abs(seen.growth or 0) <= NOISE_JOBS:
+        counts["growth"] = seen.growth or 0  # Scaled up, it would pass for a trend.
     return replace(given, **counts)
 
 

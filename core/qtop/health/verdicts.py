@@ -12,6 +12,7 @@ _SATURATED_WAIT_S = 3
 _LONG_RUN_S = 10
 _SAME_MOMENT_S = 0.01
 _OVER_AFTER_S = 300
+FAILURES_UNKNOWN = "failures unknown without task events (-E) or a result backend"
 
 
 def diagnose(queue: JudgedQueue, limits: AlertSettings) -> dict[Verdict, str]:
@@ -121,21 +122,21 @@ def unserved_due_jobs(queue: JudgedQueue, limits: AlertSettings) -> str | None:
         return None
     orphan = next((job for job in queue.running or () if job.orphaned), None)
     if orphan and queue.workers == 0 and (queue.paused or not queue.pending):
-        return f"no workers, and job {orphan.id} ({orphan.task}) was left running by a lost one"
+        return f"no workers, and job {orphan.id} ({orphan.task}) was left running by a lost worker"
     if queue.paused:
         return None
     if queue.workers == 0 and queue.pending:
-        return f"no workers{_but_quiet(queue)}, {backlog(queue)}"
-    if queue.workers == 0 and queue.scheduled and queue.oldest_wait_s:
-        return f"no workers{_but_quiet(queue)}, and {overdue(queue)}"
+        return f"no workers{_quiet_ones(queue)}, {backlog(queue)}"
+    if queue.workers == 0 and (queue.scheduled or queue.failed) and queue.oldest_wait_s:
+        return f"no workers{_quiet_ones(queue)}, and {overdue(queue)}"
     for share in queue.tasks or ():
         if share.served is False and share.pending:
             return f"no worker knows task '{share.task}', {share.pending:,} pending"
     return None
 
 
-def _but_quiet(queue: JudgedQueue) -> str:
-    return f" but {plural(queue.quiet_workers, 'quiet one')}" if queue.quiet_workers else ""
+def _quiet_ones(queue: JudgedQueue) -> str:
+    return f" ({queue.quiet_workers:,} quiet)" if queue.quiet_workers else ""
 
 
 def _unserved_future_jobs(queue: JudgedQueue, limits: AlertSettings) -> str | None:
@@ -215,6 +216,8 @@ def _saturated(queue: JudgedQueue, limits: AlertSettings) -> str | None:
 
 def _unknown(queue: JudgedQueue, limits: AlertSettings) -> str | None:
     """No rule has found trouble, but there is no evidence that work is being done, either."""
+    if queue.pending is None and (reserved := queue.other_states.get("reserved")):
+        return f"{reserved:,} reserved, and none acknowledged lately: they await an ETA, or a worker hangs"
     if queue.pending is None:
         return "the source does not say how many jobs wait"
     wait_s = queue.oldest_wait_s
@@ -271,7 +274,7 @@ def _all_is_well(queue: JudgedQueue, limits: AlertSettings) -> str:
     if queue.rate_out:
         parts.append(f"finishing {rate(queue.rate_out)}")
     if hides_failures(queue):
-        parts.append("failures unknown without task events (-E) or a result backend")
+        parts.append(FAILURES_UNKNOWN)
     longest = max(queue.running or (), key=lambda job: job.running_s, default=None)
     if longest and longest.running_s >= _LONG_RUN_S:
         parts.append(_has_run(longest))

@@ -49,8 +49,11 @@ def connect(target: Target, url: str, *, writes: bool = False) -> Connection:
     """An autocommit connection. The target's token is the password, unless the URL holds one."""
     try:
         given = psycopg.conninfo.conninfo_to_dict(url)
-    except (psycopg.Error, UnicodeError):
-        # libpq's message quotes the URL, password and all.
+    except (psycopg.Error, UnicodeError) as error:
+        # libpq's message may quote the URL, password and all.
+        option = re.search(r'invalid URI query parameter: "(\w+)"', str(error))
+        if option and re.search(rf"[?&]{option[1]}=[^@]*$", url):
+            raise BadInput(f"A PostgreSQL URL has no option '{option[1]}'. Leave it out.") from None
         raise BadInput(
             f"{target.label} is not a valid PostgreSQL URL. Percent-encode any %, / or @ in a password."
         ) from None

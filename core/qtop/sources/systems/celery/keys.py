@@ -61,7 +61,7 @@ class Bindings(Struct):
 class BindingsReader:
     def __init__(self, redis: Redis, keys: Keys) -> None:
         self._redis, self._keys = redis, keys
-        self.scan = KeyScan(redis, keys.bindings("*"))
+        self.scan = KeyScan(redis, keys.bindings("*").removeprefix(keys.prefix), prefix=keys.prefix)
 
     def read(self) -> Bindings:
         start = self._keys.bindings("")
