@@ -12,7 +12,7 @@ from qtop.text import timestamp
 from qtop.times import epoch_s
 from qtop_tui.console.charset import spelling_for
 from qtop_tui.console.charts.axis import mark_lanes
-from qtop_tui.console.charts.figures import FAILED, OUT
+from qtop_tui.console.charts.figures import FAILED, OUT, PENDING
 from qtop_tui.console.charts.plot import sparkline
 from qtop_tui.console.charts.scales import COUNTS, PER_SECOND, SECONDS, Scale, time_ticks
 from qtop_tui.console.charts.stack import Stack
@@ -58,6 +58,12 @@ def test_a_lone_spike_shows_at_any_width(rows, width, data):
 def test_the_present_row_is_a_rate_over_the_part_that_has_passed():
     assert timeline_of([120, 30], elapsed_s=15).values(OUT) == [2, 2]
     assert timeline_of([120, 1], elapsed_s=0.1).values(OUT) == [2, None]
+
+
+def test_a_row_that_has_just_begun_gives_the_backlog_but_not_yet_a_count():
+    timeline = timeline_of([36, 70], elapsed_s=1)
+    assert [timeline.value_at(figure, None) for figure in (PENDING, FAILED)] == [70, 36]
+    assert timeline_of([36, None], elapsed_s=1).value_at(PENDING, None) == 36
 
 
 def test_the_first_row_of_a_trend_does_not_fill_its_chart():

@@ -71,7 +71,7 @@ def _label(cells: list[Cell], mark: Mark, place: range, is_selected: bool) -> No
         if not (name.isascii() and name.isprintable()):
             continue
         text, bar = f" {name} ", ("━", mark.tone, is_selected)
-        for x, under in ((place.start + 1, bar), (place.stop, BLANK), (place.start - len(text), BLANK)):
+        for x, under in ((place.start + 2, bar), (place.stop, BLANK), (place.start - len(text), BLANK)):
             fits = under is BLANK or x + len(text) < place.stop
             if fits and x >= 0 and cells[x : x + len(text)] == [under] * len(text):
                 write(cells, x, text, mark.tone, filled=is_selected and under is bar)

@@ -14,6 +14,7 @@ class Figure(Struct, frozen=True):
     tone: Tone
     label: str = ""
     is_rate: bool = False
+    is_level: bool = False  # It is sampled, not added up, so it holds in a row that has just begun.
 
 
 class Chart(Struct, frozen=True):
@@ -30,7 +31,7 @@ def _count(value: float | None) -> str:
     return format.count(None if value is None else round(value))
 
 
-PENDING = Figure("pending", "accent")
+PENDING = Figure("pending", "accent", is_level=True)
 IN = Figure("enqueued", "accent", "in", is_rate=True)
 OUT = Figure("processed", "ok", "out", is_rate=True)
 FAILED = Figure("failed", "critical")
@@ -43,6 +44,8 @@ FLOW = Chart("Flow", "jobs", (IN, OUT), PER_SECOND, format.speed)
 FAILURES = Chart("Failures", "attempts per {}", (FAILED,), COUNTS, _count, is_area=True)
 WAITS = Chart("Wait", "until a job starts", (WAIT,), SECONDS, format.running_time, is_area=True)
 RUN_TIMES = Chart("Run time", "of an attempt", (LONG_RUN, USUAL_RUN), SECONDS, format.running_time)
-WORKERS = Chart("Workers", "live", (Figure("workers", "plain"),), COUNTS, _count, is_minor=True)
+WORKERS = Chart(
+    "Workers", "live", (Figure("workers", "plain", is_level=True),), COUNTS, _count, is_minor=True
+)
 
 CHARTS = (BACKLOG, FLOW, FAILURES, WAITS, RUN_TIMES, WORKERS)

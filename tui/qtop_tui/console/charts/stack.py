@@ -46,13 +46,13 @@ class Stack(Struct, frozen=True):
         self, timeline: Timeline, cursor: float | None = None, selected: Mark | None = None
     ) -> list[Line]:
         """The legends give the figures at the cursor, or else the latest."""
-        width, row = self.plot_width, timeline.row_at(cursor)
+        width = self.plot_width
         lanes = self._lanes(timeline, selected)
         backdrop = self._backdrop(timeline, selected)
         x = None if cursor is None else axis.cursor_x(timeline, cursor, width)
         lines = []
         for chart, height in self._heights(timeline, self.height - len(lanes) - 1).items():
-            lines += self._chart(timeline, chart, height, row, backdrop, x)
+            lines += self._chart(timeline, chart, height, cursor, backdrop, x)
         zone = [Span(f" {time.strftime('%Z', time.localtime(timeline.until))}", "muted")]
         if _GAP in backdrop and not self._is_titled:
             zone += [gap(2), Span(_GAP[0] * 2, "border"), Span(" not recorded", "muted")]
@@ -95,7 +95,7 @@ class Stack(Struct, frozen=True):
         timeline: Timeline,
         chart: Chart,
         height: int,
-        row: int | None,
+        cursor: float | None,
         backdrop: list[Cell],
         x: int | None,
     ) -> list[Line]:
@@ -103,7 +103,7 @@ class Stack(Struct, frozen=True):
         if (top := _peak(timeline, chart)) is None:
             edge = [Span("│", "border")] if not self._is_titled else []
             return [[*fitted(title, max(10, self.margin - 1)), *edge, Span(" nothing recorded", "muted")]]
-        readouts = [_readout(timeline, chart, figure, row) for figure in chart.figures]
+        readouts = [_readout(timeline, chart, figure, cursor) for figure in chart.figures]
         unit = [Span(f" {chart.unit.format(format.period(timeline.span_s))}", "muted")]
         lines: list[Line] = []
         if self._is_titled:
@@ -148,8 +148,8 @@ def _legend_beside(title: Line, unit: Line, readouts: list[Line]) -> list[Line]:
     return [spread(title, first, width), *([spread([], each, width) for each in others] or [unit])]
 
 
-def _readout(timeline: Timeline, chart: Chart, figure: Figure, row: int | None) -> Line:
-    value = None if row is None else timeline.values(figure)[row]
+def _readout(timeline: Timeline, chart: Chart, figure: Figure, cursor: float | None) -> Line:
+    value = timeline.value_at(figure, cursor)
     key = [Span(f"{SYMBOLS['ok']}{figure.label} ", figure.tone)] if figure.label else []
     return [
         *key,

@@ -40,6 +40,7 @@ class Timeline:
         self.until = (until // self.span_s + 1) * self.span_s
         self._values: dict[Figure, Values] = {}
         self._dots: dict[tuple[Figure, int], Values] = {}
+        self._slices: dict[int, list[slice]] = {}
 
     @classmethod
     def read(
@@ -109,13 +110,15 @@ class Timeline:
         cells = [recorded[rows] for rows in self._rows_by_column(width)]
         return [x for x, rows in enumerate(cells) if rows and not any(rows)]
 
-    def row_at(self, at: float | None) -> int | None:
-        """For None, the latest with settled figures."""
-        if at is None:
-            last = len(self.rows) - 1
-            return None if last < 0 else last - (last > 0 and self._has_just_begun(last))
-        index = bisect_right(self.starts, at) - 1
-        return index if index >= 0 and at < self.starts[index] + self.span_s else None
+    def value_at(self, figure: Figure, at: float | None) -> float | None:
+        """For None, the latest that is settled."""
+        values = self.values(figure)
+        if at is not None:
+            index = bisect_right(self.starts, at) - 1
+            return values[index] if index >= 0 and at < self.starts[index] + self.span_s else None
+        if len(values) > 1 and self._has_just_begun(-1) and not (figure.is_level and values[-1] is not None):
+            return values[-2]
+        return values[-1] if values else None
 
     def x_of(self, at: float, width: int) -> int:
         return max(0, min(width - 1, int((at - self.since) / self.length_s * width)))
@@ -131,10 +134,12 @@ class Timeline:
         return self.now - self.starts[index] < _LEAST_FOR_A_RATE_S
 
     def _rows_by_column(self, columns: int) -> list[slice]:
+        if columns in self._slices:
+            return self._slices[columns]
         first = self.starts[0] if self.starts else 0
         edges = [(self.since + self.length_s * x / columns - first) / self.span_s for x in range(columns + 1)]
         # A row goes to the column that holds its middle. A column with none has the row under its own middle.
-        slices = []
+        slices = self._slices[columns] = []
         for left, right in pairwise(edges):
             start, stop = math.ceil(left - 0.5), math.ceil(right - 0.5)
             if start == stop:
