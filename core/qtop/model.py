@@ -374,7 +374,7 @@ class AlertSpan(Struct, kw_only=True):
     severity: Literal["warning", "critical"]
     queue: str | None
     task: str | None  # The one that it hit most, where that is known.
-    message: str  # As it stood at the start.
+    message: str  # As it stood at the start; for a failure rate, at its last failure.
     started_at: str
     ended_at: str | None  # None while it goes on.
     duration_s: float

@@ -99,6 +99,15 @@ def test_an_alert_that_ended_unseen_ends_when_it_was_last_seen(driver, clock, ga
     assert span.duration_s == lasted_s and said in messages[-1]
 
 
+def test_a_storm_ends_at_its_last_failure_and_is_described_as_it_stood_then(driver, clock):
+    for step_s, failed, lately in ((0, 10, 10), (45, 90, 20), (55, 10, 0), (5, 0, 0)):
+        clock.now += step_s
+        recent, latest = Activity(60, processed=10, failed=failed), Activity(5, failed=lately)
+        sample(driver, judged(Queue("mail", recent=recent, latest=latest)))
+    [span] = driver.store.history.alert_spans(10)
+    assert (span.duration_s, span.message) == (40, "mail: 90% failing, 90 in 1m")
+
+
 def test_an_hour_keeps_the_fewest_workers_of_a_queue_that_was_idle_then(driver, clock):
     began = clock.now = clock.now // 3600 * 3600
     for pending, workers in ((0, 0), (7, 3)):

@@ -115,10 +115,11 @@ def health(snapshot: JudgedSnapshot) -> str:
 
 def drain(queue: JudgedQueue) -> str:
     """When the backlog clears, or why it will not."""
+    is_waiting = queue.pending or queue.oldest_wait_s  # Scheduled jobs may be overdue.
+    if is_waiting and queue.verdict in ("no_workers", "not_consuming", "paused"):
+        return NEVER
     if queue.pending == 0:
         return "clear"
-    if queue.pending and queue.verdict in ("no_workers", "not_consuming", "paused"):
-        return NEVER
     return span(queue.drain_s) if queue.drain_s is not None else text(queue.trend)
 
 

@@ -14,6 +14,7 @@ from qtop_tui.cli.options import with_monitor
 
 _POLL_EVERY_S = 0.25
 _RETRY_EVERY_S = 2
+_REST_FACTOR, _LONGEST_REST_S = 5, 1  # A long output is masked whole at each read.
 _GIVE_UP_AFTER_S = 300
 _REMEMBERED_LINES = 1000
 
@@ -64,6 +65,7 @@ def _changes(
     monitor: Monitor, job_id: str, latest: Output, *, reveal: bool, is_chosen: bool
 ) -> Iterator[Output]:
     """Until the job ends, or the chosen attempt does."""
+    took_s = 0.0
     while True:
         yield latest
         if latest.is_running:
@@ -74,8 +76,10 @@ def _changes(
             attempt, cursor = latest.attempt + 1, None
         else:
             attempt, cursor = latest.attempt, latest.cursor if latest.attempt else None
-        time.sleep(_POLL_EVERY_S)
+        time.sleep(min(max(_POLL_EVERY_S, _REST_FACTOR * took_s), _LONGEST_REST_S))
+        began = time.monotonic()
         latest = _read_patiently(monitor, job_id, attempt, cursor, reveal=reveal)
+        took_s = time.monotonic() - began
 
 
 def _read_patiently(

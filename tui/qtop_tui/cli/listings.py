@@ -53,15 +53,17 @@ def status(monitor: Monitor, as_json: bool) -> None:
         print_json(figures)
         return
     health = fmt.health(snapshot)
-    _print_fields(
-        {
-            "Health": f"{coloured(health, health)}: {clean(snapshot.message)}",
-            "Tasks": fmt.count(figures.tasks),
-            "Future tasks": fmt.count(figures.future_tasks),
-            "Workers": f"{fmt.count(figures.workers)} of {fmt.count(figures.max_workers)}",
-            "Worker lifetime": fmt.text(figures.worker_lifetime),
-        }
-    )
+    fields = {
+        "Health": f"{coloured(health, health)}: {clean(snapshot.message)}",
+        "Tasks": fmt.count(figures.tasks),
+        "Future tasks": fmt.count(figures.future_tasks),
+        "Workers": fmt.count(figures.workers),
+    }
+    if figures.max_workers is not None:
+        fields["Workers"] += f" of {figures.max_workers:,}"
+    if figures.worker_lifetime:
+        fields["Worker lifetime"] = fmt.text(figures.worker_lifetime)
+    _print_fields(fields)
 
 
 @click.command()

@@ -61,7 +61,8 @@ def _running_job(worker: Worker) -> str:
     if not worker.jobs:
         return fmt.UNKNOWN
     job = worker.jobs[0]
-    return clean(f"{job.id} {job.task}, {fmt.span(job.running_s)}")
+    is_timed = job.running_s or job.held_at_most_s is None  # One look cannot tell when it was fetched.
+    return clean(f"{job.id} {job.task}, {fmt.span(job.running_s if is_timed else None)}")
 
 
 def print_queues(queues: Sequence[JudgedQueue]) -> None:

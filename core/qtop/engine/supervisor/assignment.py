@@ -10,7 +10,7 @@ from qtop.engine.supervisor import retry_policy
 from qtop.engine.supervisor.logs import log
 from qtop.model import Level
 from qtop.stores.records import AttemptResult, Claim, ClaimedJob, JobOptions, LogEntry, Report, Timing
-from qtop.text import cut
+from qtop.text import cut, short_duration
 
 # No batched job starts later than this after its claim, so a pause or a cancel soon takes effect.
 _BATCH_WINDOW_S = 0.05
@@ -178,7 +178,8 @@ class Assignment:
             return
         error = outcome.logged_error if result.error == outcome.error else result.error
         state = "stopped" if result.state == "pending" else result.state
-        line = f"job {job.id} ({outcome.logged_call or options.task}) {state} after {outcome.running_s:.1f}s"
+        took = short_duration(outcome.running_s)
+        line = f"job {job.id} ({outcome.logged_call or options.task}) {state} after {took}"
         line += f": {error}" if error else ""
         if outcome.ended_leftovers:
             line += f"; ended what it left running: {cut(', '.join(outcome.ended_leftovers), 200)}"

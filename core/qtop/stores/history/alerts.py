@@ -1,12 +1,13 @@
 """Each alert from its start to its end, with a line in the log for both."""
 
+import re
 from collections.abc import Iterator
 from typing import Literal
 
 import msgspec
 from msgspec import Struct
 
-from qtop.model import AlertSpan, JudgedSnapshot
+from qtop.model import AlertSpan, JudgedSnapshot, least
 from qtop.stores.database import Transaction, columns
 from qtop.stores.history.periods import HOUR, KEPT_S, LONGEST_GAP_BRIDGED_S
 from qtop.stores.records import LogEntry, SupervisorStatus
@@ -28,6 +29,7 @@ class Trouble(Struct):
     task: str | None
     message: str
     age_s: float = 0
+    last_failure_s: float | None = None  # For a failure rate that is still rising.
 
     @classmethod
     def of_lost(cls, supervisor: SupervisorStatus) -> "Trouble":
@@ -44,6 +46,7 @@ class _SpanRow(Struct):
     task: str | None
     message: str
     started_at: float
+    last_failure_at: float | None
     ended_at: float | None
 
 
@@ -65,8 +68,13 @@ def _troubles_in(snapshot: JudgedSnapshot) -> Iterator[Trouble]:
                 "stuck": queue.running[0] if queue.running else None,
             }
             task = culprit.task if (culprit := by_rule.get(alert.rule)) else None
-        age_s = alert.firing_s or 0
-        yield Trouble(alert.rule, alert.queue or "", alert.severity, alert.queue, task, alert.message, age_s)
+        message = re.sub(r" \(first \w+ ago\)$", "", alert.message)  # It will be read much later.
+        trouble = Trouble(alert.rule, alert.queue or "", alert.severity, alert.queue, task, message)
+        trouble.age_s = alert.firing_s or 0
+        if alert.rule == "failure_rate" and queue and queue.latest and queue.latest.failed:
+            top = queue.top_failure
+            trouble.last_failure_s = least(queue.latest.window_s, top.last_seen_s if top else None)
+        yield trouble
     for queue in snapshot.queues:
         for slow in queue.slow_tasks or ():
             subject, message = f"{queue.name}\n{slow.task}", f"{queue.name}: {slow.evidence}"
@@ -91,6 +99,9 @@ def track(tx: Transaction, snapshot: JudgedSnapshot, previous_at: float, *, may_
         elif (known.severity, trouble.severity) == ("warning", "critical"):
             sql = "UPDATE alerts SET severity = 'critical', message = :message WHERE id = :id"
             tx.run(sql, message=_stored(tx, trouble.message), id=known.id)
+        elif trouble.last_failure_s is not None:
+            sql = "UPDATE alerts SET last_failure_at = :at, message = :message WHERE id = :id"
+            tx.run(sql, at=tx.now - trouble.last_failure_s, message=_stored(tx, trouble.message), id=known.id)
 
 
 def open_span(tx: Transaction, trouble: Trouble) -> None:
@@ -142,7 +153,8 @@ def purge_spans(tx: Transaction) -> None:
 def _close_span(tx: Transaction, row: _SpanRow, last_seen_at: float) -> None:
     gap_s = tx.now - last_seen_at
     is_end_known = gap_s <= LONGEST_GAP_BRIDGED_S or row.rule == _SUPERVISOR_DOWN
-    ended_at = max(row.started_at, tx.now if is_end_known else last_seen_at)
+    # A failure rate covers a minute, so it goes on firing after the last failure.
+    ended_at = max(row.started_at, (row.last_failure_at or tx.now) if is_end_known else last_seen_at)
     tx.run("UPDATE alerts SET ended_at = :at WHERE id = :id", at=ended_at, id=row.id)
     unseen = "" if is_end_known else f" or more, in the {duration(gap_s)} that nobody recorded"
     message = f"{row.rule} ended after {duration(ended_at - row.started_at)}{unseen}. It was: {row.message}"

@@ -191,6 +191,7 @@ CREATE TABLE alerts (
     task text,
     message text NOT NULL,
     started_at float8 NOT NULL,
+    last_failure_at float8,
     ended_at float8
 );
 CREATE INDEX alerts_by_end ON alerts (ended_at);

@@ -179,6 +179,7 @@ CREATE TABLE alerts (
     task TEXT,
     message TEXT NOT NULL,
     started_at REAL NOT NULL,
+    last_failure_at REAL,
     ended_at REAL
 );
 CREATE INDEX alerts_by_end ON alerts (ended_at);
