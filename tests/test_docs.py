@@ -9,7 +9,7 @@ import click
 import msgspec
 import pytest
 
-from qtop.config import Settings, load_settings
+from qtop.config import Receiver, Settings, load_settings
 from qtop.engine.tasks import command_specs
 from qtop.model import JudgedSnapshot
 from qtop_tui.cli import MODULE_OF
@@ -28,7 +28,9 @@ def blocks(language, *, holding=""):
     ]
 
 
-@pytest.mark.parametrize("block", blocks("toml", holding=r"^\[(tasks|engine|contexts|server|alerts|console)"))
+@pytest.mark.parametrize(
+    "block", blocks("toml", holding=r"^\[(tasks|engine|contexts|notify|server|alerts|console)")
+)
 def test_settings_examples_load(block, home):
     (home / "config.toml").write_text(block)
     settings = load_settings()
@@ -76,6 +78,6 @@ def test_options_exist(page):
 
 def test_every_command_and_setting_is_documented():
     manual = "".join(PAGES.values())
-    sections = (Settings().engine, Settings().console, Settings().alerts, Settings().server)
+    sections = (Settings().engine, Settings().console, Settings().alerts, Settings().server, Receiver())
     names = [*MODULE_OF, *(key for section in sections for key in section.__struct_fields__)]
     assert [name for name in names if not re.search(rf"[` .]{name}\b", manual)] == []

@@ -15,6 +15,14 @@ class TooLarge(BadInput):
     """Input past a stated limit."""
 
 
+class SeveralSystems(BadInput):
+    """A target that names only a place holds more than one queue system."""
+
+    def __init__(self, message: str, addresses: Iterable[str]) -> None:
+        super().__init__(message)
+        self.addresses = list(addresses)  # A target for each. They may hold a password.
+
+
 class NotFound(QtopError):
     """The job, worker, queue or task does not exist."""
 

@@ -1,6 +1,7 @@
 """The history of a system that keeps none for qtop, in a private file that all of this user's qtops share."""
 
 import os
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from hashlib import blake2b
@@ -12,7 +13,17 @@ from qtop.config import EngineSettings, writable_state_folder
 from qtop.errors import QtopError
 from qtop.health import needs_second_poll
 from qtop.health.recent_polls import RecentPolls, Sample
-from qtop.model import AlertSpan, Event, EventFilter, History, HistoryFilter, HistoryRow, JudgedSnapshot
+from qtop.model import (
+    Acknowledgement,
+    AckRequest,
+    AlertSpan,
+    Event,
+    EventFilter,
+    History,
+    HistoryFilter,
+    HistoryRow,
+    JudgedSnapshot,
+)
 from qtop.stores import open_store
 from qtop.stores.history.polls import Polls
 from qtop.stores.records import LogEntry
@@ -28,8 +39,10 @@ _RECENT_POLLS = "recent"
 class HistoryFile:
     """It has a store's schema, and no jobs. A failure to write it costs only the history."""
 
-    def __init__(self, watched: Target) -> None:
-        name = blake2b(os.fsencode(watched.address_without_password), digest_size=8).hexdigest()
+    def __init__(self, watched: Target, system: str) -> None:
+        # A target that names its system and one that does not share a file.
+        place = re.sub(rf"^{re.escape(watched.kind)}\+(sqlite:)?", "", watched.address_without_password)
+        name = blake2b(os.fsencode(f"{system} {place}"), digest_size=8).hexdigest()
         path = str(writable_state_folder() / "history" / f"{name}.db")
         file = Target(kind="sqlite", address=path, label=path, is_default=True)
         self._store = open_store(file, EngineSettings(sync="normal"), lock_timeout_s=_LOCK_TIMEOUT_S)
@@ -77,6 +90,12 @@ class HistoryFile:
         subject = plan.subject or "1 worker"
         with suppress(QtopError):
             self._store.admin.log(LogEntry(actor, plan.action.name, subject))
+
+    def acknowledgements(self) -> list[Acknowledgement]:
+        return self._store.acknowledgements.current()
+
+    def acknowledge(self, request: AckRequest, snapshot: JudgedSnapshot) -> None:
+        self._store.acknowledgements.add(request, snapshot)
 
     def history(self, wanted: HistoryFilter) -> History:
         return self._store.history.history(wanted)

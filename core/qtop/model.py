@@ -28,7 +28,7 @@ RECENT_S = 60  # What the health rules count as recent.
 
 Trend = Literal["growing", "draining", "steady"]
 Status = Literal["ok", "warning", "critical"]
-Ability = Literal["workers", "jobs", "failures", "log", "tasks", "history", "enqueue", "register"]
+Ability = Literal["workers", "jobs", "failures", "log", "tasks", "history", "enqueue", "register", "ack"]
 Series = Literal["queue", "task"]
 Level = Literal["info", "ok", "warning", "critical"]
 
@@ -204,6 +204,29 @@ class Alert(Struct):
     message: str
     since: str | None = None
     firing_s: float | None = None
+    acknowledged_by: str | None = None
+    acknowledged_until: str | None = None
+
+
+class AckRequest(Struct, forbid_unknown_fields=True):
+    """To keep a rule's alerts out of the status for so long. 0 s withdraws that."""
+
+    rule: str
+    queue: str | None = None  # None is any. "" is only the alert that is about no queue.
+    for_s: float = 4 * 3600
+    actor: str | None = None
+
+    def covers(self, alert: Alert) -> bool:
+        return alert.rule == self.rule and self.queue in (None, alert.queue or "")
+
+
+class Acknowledgement(Struct):
+    rule: str
+    queue: str  # "" for an alert that is about no queue.
+    actor: str
+    age_s: float
+    until: str
+    dead: int  # How many dead jobs the queue had then.
 
 
 class Snapshot(Struct, kw_only=True):
@@ -230,9 +253,14 @@ class JudgedSnapshot(Snapshot, kw_only=True):
     """What every view shows: the facts, with verdicts, alerts and a headline."""
 
     queues: list[JudgedQueue]  # type: ignore[assignment]  # Nothing adds a plain Queue to it.
-    status: Status = "ok"  # That of the worst alert.
+    status: Status = "ok"  # That of the worst alert that nobody has acknowledged.
     message: str = ""  # The headline.
     headline_queue: str | None = None  # The queue that it is about.
+    context: str | None = None  # The name that the target has in the settings.
+
+    @property
+    def unacknowledged(self) -> list[Alert]:
+        return [alert for alert in self.alerts if alert.acknowledged_by is None]
 
 
 class QueueStatus(Struct, rename="camel"):

@@ -22,11 +22,14 @@ from qtop.errors import (
     require_names,
     suggestion,
 )
-from qtop.health import judge
+from qtop.health import judge, needs_second_poll, wait_for_totals_s, with_acknowledgements
 from qtop.health.recent_polls import RecentPolls
 from qtop.job_filters import with_terms_read
 from qtop.masking import mask_group, mask_job, mask_listed_job, mask_text, mask_top_failures
 from qtop.model import (
+    Acknowledgement,
+    AckRequest,
+    Alert,
     AlertSpan,
     Capabilities,
     Event,
@@ -49,7 +52,7 @@ from qtop.model import (
 from qtop.sources import open_source
 from qtop.sources.base import Source
 from qtop.targets import Target
-from qtop.text import cut, plural
+from qtop.text import LONGEST_DURATION_S, cut, plural
 
 if TYPE_CHECKING:
     from qtop.history_file import HistoryFile
@@ -60,6 +63,9 @@ MOST_EVENTS = 100_000
 LONGEST_SEARCH = 500
 _IDS_PER_STEP = 2000
 _MOST_DATED = 2000
+# A second poll follows after this long, or this share of the time that is left.
+_SECOND_POLL_AFTER_S = 1.5
+_SECOND_POLL_SHARE = 0.25
 
 
 class Monitor:
@@ -73,7 +79,7 @@ class Monitor:
         self.settings = settings
         self.source = source or open_source(target, settings)
         self.recent_polls = RecentPolls()
-        self._records, self._has_polled = records, False
+        self.records, self._has_polled = records, False
         self._history_file: HistoryFile | None = None
         self._polling = threading.Lock()
 
@@ -85,7 +91,7 @@ class Monitor:
 
     def close(self) -> None:
         if self._history_file:
-            if self._records and self._has_polled:
+            if self.records and self._has_polled:
                 self._history_file.save_recent_polls(self.recent_polls)
             self._history_file.close()
         self.source.close()
@@ -96,11 +102,16 @@ class Monitor:
         chosen = next(choice for choice in choices if choice is not None)
         return max(MIN_INTERVAL_MS, min(chosen, MAX_INTERVAL_MS))
 
+    def rest_s(self, took_s: float, asked_ms: int | None = None) -> float:
+        """Until the next poll. A slow source gets as long to rest as it took, up to the interval."""
+        interval_s = self.interval_ms(asked_ms) / 1000
+        return max(interval_s - took_s, min(took_s, interval_s))
+
     def poll(self) -> JudgedSnapshot:
         with self._polling:
             began_at = time.time()
             snapshot = self._identified().poll()
-            file = self._file_to_write() if self._records else None
+            file = self._usable_file() if self.records else None
             if file and not self._has_polled:
                 self.recent_polls = file.recent_polls()
             now, self._has_polled = time.time(), True
@@ -109,14 +120,37 @@ class Monitor:
                 mask_top_failures(snapshot)
                 snapshot = judge(self.recent_polls.with_activity(snapshot, now), self.settings.alerts)
                 self._date_new_alerts(snapshot)
+                if snapshot.alerts and (acknowledgements := self._acknowledgements()):
+                    snapshot = with_acknowledgements(snapshot, acknowledgements)
+            snapshot.context = self.target.context
             self.recent_polls.record(snapshot, now)
             if file:
                 file.record(snapshot, self.recent_polls, began_at)
             return snapshot
 
+    def settled_poll(self, timeout_s: float) -> JudgedSnapshot:
+        """For a single look. Where one poll is not evidence enough and there is time, it takes a second."""
+        began = time.monotonic()
+        snapshot = self.poll()
+        took_s = time.monotonic() - began
+        left_s = timeout_s - took_s
+        if took_s >= left_s * _SECOND_POLL_SHARE:
+            return snapshot
+        if 0 < (lag_s := wait_for_totals_s(snapshot)) < left_s * (1 - _SECOND_POLL_SHARE):
+            time.sleep(lag_s)
+        elif not self.source.keeps_history and needs_second_poll(snapshot):
+            time.sleep(min(_SECOND_POLL_AFTER_S, left_s * _SECOND_POLL_SHARE))
+        else:
+            return snapshot
+        return self.poll()
+
     def capabilities(self) -> Capabilities:
         own = self._identified().capabilities()
-        return own if self._keeps_history() else replace(own, abilities=own.abilities | {"history", "log"})
+        return (
+            own
+            if self._keeps_history()
+            else replace(own, abilities=own.abilities | {"history", "log", "ack"})
+        )
 
     def jobs(self, wanted: JobFilter, limit: int = 100, cursor: str | None = None) -> JobPage:
         _check_search(wanted.search)
@@ -185,6 +219,30 @@ class Monitor:
         keeper = self.source if self._keeps_history() else self._file()
         return list(map(_masked, keeper.alert_spans(limit)))
 
+    def require_acknowledge(self) -> None:
+        """An error that says why, if no alert can be acknowledged here."""
+        self._require_writable("acknowledge an alert")
+        if "ack" not in self.capabilities().abilities:
+            raise self.source.lacks("acknowledge an alert")
+
+    def acknowledge(self, request: AckRequest) -> list[Alert]:
+        """Returns the alerts that it covers, which must be firing."""
+        self.require_acknowledge()
+        if not 0 <= request.for_s <= LONGEST_DURATION_S:
+            raise BadInput("An acknowledgement lasts from 0 seconds to 100 years.")
+        snapshot = self.poll()
+        if not snapshot.store_exists:
+            raise NotFound(f"There is no store at {self.target.label} to keep an acknowledgement in.")
+        if not (covered := list(filter(request.covers, snapshot.alerts))):
+            where = f" in '{cut(request.queue, 200)}'" if request.queue else ""
+            firing = ", ".join(" in ".join(filter(None, (a.rule, a.queue))) for a in snapshot.alerts)
+            raise NotFound(
+                f"No {cut(request.rule, 60)} alert is firing{where}. Firing: {cut(firing, 300) or 'none'}."
+            )
+        keeper = self.source if self._keeps_history() else self._file()
+        keeper.acknowledge(replace(request, actor=request.actor or operator()), snapshot)
+        return covered
+
     def tasks(self) -> list[TaskInfo]:
         return self._identified().tasks()
 
@@ -237,7 +295,7 @@ class Monitor:
         """Carry out a plan in short steps, telling `progress` how many ids are dealt with so far."""
         actor = actor or operator()
         outcome = self._perform(plan, progress, actor)
-        if outcome.done and not self._keeps_log() and (file := self._file_to_write()):
+        if outcome.done and not self._keeps_log() and (file := self._usable_file()):
             file.log_action(plan, actor)
         return outcome
 
@@ -273,13 +331,19 @@ class Monitor:
         if self._history_file is None:
             from qtop.history_file import HistoryFile
 
-            self._history_file = HistoryFile(self.target)
+            self._history_file = HistoryFile(self.target, self.source.name)
         return self._history_file
 
-    def _file_to_write(self) -> "HistoryFile | None":
+    def _usable_file(self) -> "HistoryFile | None":
         with suppress(QtopError):
             return None if self._keeps_history() else self._file()
         return None
+
+    def _acknowledgements(self) -> list[Acknowledgement]:
+        keeper = self.source if self._keeps_history() else self._usable_file()
+        with suppress(QtopError):  # The alerts then count, which is the safe side.
+            return keeper.acknowledgements() if keeper else []
+        return []
 
     def _date_new_alerts(self, snapshot: JudgedSnapshot) -> None:
         """By the source's history, where one poll cannot show when they began."""

@@ -32,18 +32,27 @@ class Target(Struct, frozen=True, kw_only=True):
     kind: str  # "sqlite", "postgres", or else the scheme up to any "+", with "http" for "https".
     address: str  # An absolute path or a URL. It may hold a password: show `label` in its place.
     label: str
+    context: str | None = None  # Its name in the settings.
+    system: str | None = None  # Which of several that were found in one place.
     is_default: bool = False
     token_file: str | None = None
     ca_file: str | None = None
     read_only: bool = False
     allow_http: bool = False
     credential: str | None = None  # For a worker, whose environment holds none.
+    takes_environment_token: bool = True  # QTOP_TOKEN is meant for one target.
 
     def token(self) -> str | None:
         """The credential, read anew at each call because it may rotate."""
         if self.token_file:
             return read_token(self.token_file)
-        return self.credential or os.environ.get("QTOP_TOKEN", "").strip() or None
+        shared = os.environ.get("QTOP_TOKEN", "").strip() if self.takes_environment_token else ""
+        return self.credential or shared or None
+
+    @property
+    def name(self) -> str:
+        """What people call it."""
+        return " ".join(filter(None, (f"@{self.context}", self.system))) if self.context else self.label
 
     @property
     def is_store(self) -> bool:
@@ -73,6 +82,7 @@ def resolve_target(
     ca_file: str | None = None,
     read_only: bool = False,
     allow_http: bool = False,
+    takes_environment_token: bool = True,
 ) -> Target:
     """The first of: `given`, QTOP_TARGET, the settings' target, the embedded store."""
     if given is not None and not given.strip():
@@ -85,24 +95,26 @@ def resolve_target(
         kind=kind,
         address=address,
         label=mask_url(context.target or address),
+        context=text[1:] if text.startswith("@") else None,
         is_default=kind == "sqlite" and address == str(data_folder() / "jobs.db"),
         token_file=token_file or context.token_file,
         ca_file=ca_file or context.ca_file,
         read_only=read_only or context.read_only,
         allow_http=allow_http or context.allow_http,
+        takes_environment_token=takes_environment_token,
     )
 
 
-def read_token(path: str) -> str:
+def read_token(path: str, kind: str = "token") -> str:
     try:
         with Path(path).expanduser().open(encoding="utf-8-sig") as file:
             token = file.read(_LONGEST_TOKEN + 1).strip()
     except OSError as error:
-        raise BadInput(f"Cannot read the token file {path}: {error.strerror}.") from None
+        raise BadInput(f"Cannot read the {kind} file {path}: {error.strerror}.") from None
     except UnicodeDecodeError:
-        raise BadInput(f"The token file {path} is not UTF-8 text.") from None
+        raise BadInput(f"The {kind} file {path} is not UTF-8 text.") from None
     if not token or len(token) > _LONGEST_TOKEN or not token.isprintable():
-        raise BadInput(f"The token file {path} must hold the token alone, on one line.")
+        raise BadInput(f"The {kind} file {path} must hold the {kind} alone, on one line.")
     return token
 
 

@@ -17,7 +17,7 @@ from qtop_tui.console.themes import Themes
 def console_app(source, *, target="jobs.db", read_only=False, theme=None, interval_ms=None):
     settings = load_settings()
     monitor = Monitor(resolve_target(target, settings, read_only=read_only), settings, source)
-    return ConsoleApp(Poller(monitor, interval_ms), Themes(), theme)
+    return ConsoleApp([Poller(monitor, interval_ms)], Themes(), theme)
 
 
 class User:

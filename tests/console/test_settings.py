@@ -75,7 +75,7 @@ async def test_switching_context_keeps_read_only_and_can_come_back(console, home
         await user.press("@", *"bad", "enter")
         await user.sees("For SQLite", "mailer-1")
         await user.press("@", *"prod", "enter")
-        await user.sees("prod.db", "prod-1", "read-only")
+        await user.sees("@prod", "prod-1", "read-only")
         await user.press("u")
         await user.sees("Cannot unregister")
         await user.press("@", "enter")

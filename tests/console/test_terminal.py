@@ -22,7 +22,7 @@ from tests.console.scripted import ScriptedSource, worker
 
 source, settings = ScriptedSource(), load_settings()
 {}
-run_console(Monitor(resolve_target("jobs.db", settings), settings, source), interval_ms=500)
+run_console([Monitor(resolve_target("jobs.db", settings), settings, source)], interval_ms=500)
 """
 
 

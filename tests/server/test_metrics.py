@@ -1,7 +1,7 @@
 from prometheus_client.parser import text_string_to_metric_families
 
 from qtop.errors import Unavailable
-from qtop.model import Queue
+from qtop.model import AckRequest, Queue
 
 
 def scrape(server):
@@ -40,3 +40,14 @@ def test_known_values_are_exported_and_unknown_ones_left_out(server):
 def test_a_source_that_is_down_gives_only_up_0(server):
     server.source.fault = Unavailable("Down.")
     assert scrape(server) == {("qtop_up",): 0}
+
+
+def test_an_alert_that_the_full_token_acknowledges_moves_to_its_own_metric(server):
+    server.source.queues.append(Queue("bulk", dead=3))
+    assert server.call("POST", "/api/v1/ack", "read", json={"rule": "dead_jobs"}).status_code == 403
+    with server.attach() as remote:
+        remote.acknowledge(AckRequest("dead_jobs", "bulk", 60, "ana"))
+        assert remote.poll().alerts[-1].acknowledged_by.startswith("ana (")
+    found = scrape(server)
+    assert found["qtop_alert_acknowledged", "bulk", "dead_jobs", "critical"] == 1
+    assert ("qtop_alert", "bulk", "dead_jobs", "critical") not in found

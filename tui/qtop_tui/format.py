@@ -6,7 +6,7 @@ from contextlib import suppress
 import msgspec
 
 from qtop.health import lacking_evidence
-from qtop.model import Job, JudgedQueue, JudgedSnapshot, Run
+from qtop.model import Alert, Job, JudgedQueue, JudgedSnapshot, Run
 from qtop.text import clean, duration, rate, short_duration
 from qtop.times import epoch_s, local_time
 
@@ -111,6 +111,13 @@ def names(values: tuple[str, ...] | list[str]) -> str:
 
 def health(snapshot: JudgedSnapshot) -> str:
     return "unknown" if snapshot.status == "ok" and lacking_evidence(snapshot) else snapshot.status
+
+
+def acknowledgement(alert: Alert) -> str:
+    """Empty if there is none."""
+    if alert.acknowledged_by is None:
+        return ""
+    return f"(acknowledged by {alert.acknowledged_by} until {short_clock(alert.acknowledged_until)})"
 
 
 def drain(queue: JudgedQueue) -> str:

@@ -11,6 +11,7 @@ from qtop.config.settings import (
     ConsoleSettings,
     Context,
     EngineSettings,
+    Receiver,
     ServerSettings,
     Settings,
 )
@@ -24,6 +25,7 @@ __all__ = [
     "ConsoleSettings",
     "Context",
     "EngineSettings",
+    "Receiver",
     "ServerSettings",
     "Settings",
     "config_folder",

@@ -81,6 +81,9 @@ def _settings_from(tables: dict[Path, dict[str, Any]]) -> Settings:
         for name, entry in merged.get(section, {}).items():
             if needed not in entry:
                 raise BadInput(f"{where}: [{section}.{name}] needs a '{needed}'.")
+    for name, entry in merged.get("notify", {}).items():
+        if len(entry.keys() & {"url", "url_file", "command"}) != 1:
+            raise BadInput(f"{where}: [notify.{name}] needs exactly one of 'url', 'url_file' and 'command'.")
     for task in merged.get("tasks", {}).values():
         for option in merged.get("engine", {}).keys() & TaskDefaults.__struct_fields__:
             task.setdefault(option, merged["engine"][option])

@@ -55,7 +55,8 @@ def checked(table: dict[str, Any], path: Path) -> dict[str, Any]:
 
 def _check(value: Any, kind: inspect.Type, keys: tuple[str, ...], path: Path) -> Any:
     if not isinstance(value, dict):
-        raise BadInput(f"{path}: {'.'.join(keys)} must be a table, such as [{'.'.join(keys)}].")
+        example = f"{keys[0]}.NAME" if keys[1:] or isinstance(kind, inspect.DictType) else keys[0]
+        raise BadInput(f"{path}: {'.'.join(keys)} must be a table, such as [{example}].")
     if isinstance(kind, inspect.DictType):
         return {name: _check(item, kind.value_type, (*keys, name), path) for name, item in value.items()}
     assert isinstance(kind, inspect.StructType)
@@ -85,6 +86,8 @@ def _respell(value: Any, kind: inspect.Type, path: Path) -> Any:
     form = (kind.extra_json_schema or {}).get("description") if isinstance(kind, inspect.Metadata) else None
     if form == "duration":
         return parse_duration(value)
+    if form == "secret" and not isinstance(value, str):
+        raise BadInput("it must be one URL, in quotes.")  # Any other message would show the value.
     if form == "command" and isinstance(value, list):
         return [str(word) if type(word) is int else word for word in value]
     if not isinstance(value, str):

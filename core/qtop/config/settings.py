@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct, field
 
 from qtop.config.task_options import TaskDefaults, TaskOptions
-from qtop.config.types import Count, Duration, FilePath, Period, TargetText, Threshold, Words
+from qtop.config.types import Count, Duration, FilePath, Period, Secret, TargetText, Threshold, Words
 from qtop.model import Rule
 
 MIN_INTERVAL_MS = 500
@@ -73,6 +73,17 @@ class Context(Struct, kw_only=True):
     allow_http: bool = False
 
 
+class Receiver(Struct, kw_only=True):
+    """A [notify] table. It has one of the first three."""
+
+    url: Secret | None = None
+    url_file: FilePath | None = None
+    command: Annotated[list[str], Meta(description="command", min_length=1)] | None = None
+    severity: Literal["warning", "critical"] = "warning"
+    after: Duration = 60
+    repeat: Period | None = None
+
+
 class Settings(Struct, kw_only=True):
     target: TargetText | None = None
     engine: EngineSettings = field(default_factory=EngineSettings)
@@ -81,4 +92,5 @@ class Settings(Struct, kw_only=True):
     server: ServerSettings = field(default_factory=ServerSettings)
     tasks: dict[str, CommandTask] = {}
     contexts: dict[str, Context] = {}
+    notify: dict[str, Receiver] = {}
     files: list[Path] = []  # Where these came from; not a setting.

@@ -1,6 +1,6 @@
 """Health rules: pure functions from a snapshot's facts to verdicts, alerts and a headline."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 from msgspec.structs import asdict, astuple, replace
 
@@ -17,11 +17,12 @@ from qtop.health.verdicts import (
     slowness,
 )
 from qtop.health.workers import set_workers
-from qtop.model import RULES, VERDICTS, Alert, JudgedQueue, JudgedSnapshot, Snapshot, total
+from qtop.model import RULES, VERDICTS, Acknowledgement, Alert, JudgedQueue, JudgedSnapshot, Snapshot, total
 from qtop.text import plural, rate
 
 # Shorter waits do not affect the order, or queues would swap places at every poll.
 _NOTABLE_WAIT_S = 5
+_SAME_MOMENT_S = 2  # A poll's ages and an acknowledgement's are read one after the other.
 _LONG_ENOUGH_TO_HEAR_S = 1.5
 _VERDICTS_THAT_ALERT = "no_workers", "not_consuming", "stuck", "failing"
 
@@ -66,10 +67,28 @@ def narrow(snapshot: JudgedSnapshot, queues: Collection[str], ignore: Collection
     return _summed_up(replace(snapshot, queues=kept, alerts=alerts))
 
 
+def with_acknowledgements(snapshot: JudgedSnapshot, given: Sequence[Acknowledgement]) -> JudgedSnapshot:
+    """Its acknowledged alerts stay listed, last, and count for neither the status nor the headline."""
+    by_alert, queues = {(each.rule, each.queue): each for each in given}, {q.name: q for q in snapshot.queues}
+    for alert in snapshot.alerts:
+        known = by_alert.get((alert.rule, alert.queue or ""))
+        if known and not (alert.rule == "dead_jobs" and _has_new_dead(queues[known.queue], known)):
+            alert.acknowledged_by, alert.acknowledged_until = known.actor, known.until
+    alerts = sorted(snapshot.alerts, key=lambda alert: alert.acknowledged_by is not None)
+    return _summed_up(replace(snapshot, alerts=alerts))
+
+
+def _has_new_dead(queue: JudgedQueue, since: Acknowledgement) -> bool:
+    """A capped list stays at one count."""
+    is_newer = queue.newest_dead_s is not None and queue.newest_dead_s + _SAME_MOMENT_S < since.age_s
+    return is_newer or (queue.dead or 0) > since.dead
+
+
 def lacking_evidence(snapshot: JudgedSnapshot, ignore: Collection[str] = ()) -> JudgedQueue | None:
     """A queue that cannot be called OK, though it raises no alert. Ignoring `wait` excuses a backlog."""
     unknown = (queue for queue in snapshot.queues if queue.verdict == "unknown")
-    return next((queue for queue in unknown if not (queue.pending and "wait" in ignore)), None)
+    excused = {alert.queue for alert in snapshot.alerts if alert.rule == "wait" and alert.acknowledged_by}
+    return next((q for q in unknown if not (q.pending and ("wait" in ignore or q.name in excused))), None)
 
 
 def needs_second_poll(snapshot: JudgedSnapshot) -> bool:
@@ -105,10 +124,12 @@ def _notable_wait_s(queue: JudgedQueue) -> float:
 
 def _summed_up(snapshot: JudgedSnapshot) -> JudgedSnapshot:
     """With its status and headline: the worst alert, else the worst queue, else how work is going."""
-    if snapshot.alerts:
+    if snapshot.unacknowledged:
         return _with_worst_alert(snapshot)
-    notable = [queue for queue in snapshot.queues if queue.verdict != "ok"]
-    notable += [queue for queue in snapshot.queues if retrying(queue) or queue.slow_tasks]
+    acknowledged = {alert.queue for alert in snapshot.alerts}
+    queues = [queue for queue in snapshot.queues if queue.name not in acknowledged]
+    notable = [queue for queue in queues if queue.verdict != "ok"]
+    notable += [queue for queue in queues if retrying(queue) or queue.slow_tasks]
     if not notable:
         return replace(snapshot, status="ok", message=_progress(snapshot), headline_queue=None)
     queue = notable[0]
@@ -119,8 +140,9 @@ def _summed_up(snapshot: JudgedSnapshot) -> JudgedSnapshot:
 def _with_worst_alert(snapshot: JudgedSnapshot) -> JudgedSnapshot:
     """Dead jobs from trouble that is over count for the status, but lead only where nothing else is wrong."""
     over = {queue.name for queue in snapshot.queues if has_stopped_dying(queue)}
-    worst = snapshot.alerts[0]
-    going_on = [(a.queue, a.message) for a in snapshot.alerts if a.rule != "dead_jobs" or a.queue not in over]
+    alerts = snapshot.unacknowledged
+    worst = alerts[0]
+    going_on = [(a.queue, a.message) for a in alerts if a.rule != "dead_jobs" or a.queue not in over]
     going_on += [(q.name, f"{q.name}: {q.evidence}") for q in snapshot.queues if q.verdict == "saturated"]
     queue, message = going_on[0] if going_on else (worst.queue, worst.message)
     if message != worst.message:
@@ -139,4 +161,6 @@ def _progress(snapshot: JudgedSnapshot) -> str:
         parts.append(FAILURES_UNKNOWN)
     if wait_for_totals_s(snapshot):
         parts.append("not yet seen whether jobs fail")
+    if snapshot.alerts:
+        parts.append(f"{plural(len(snapshot.alerts), 'alert')} acknowledged")
     return ", ".join(parts)

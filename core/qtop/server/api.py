@@ -4,11 +4,12 @@ import re
 from typing import Annotated
 
 from msgspec import Meta, Struct
+from msgspec.structs import replace
 
 from qtop.actions import Action
 from qtop.errors import BadInput, Refused
 from qtop.job_filters import state_named
-from qtop.model import Capabilities, HistoryFilter, JobFilter, JobRequest, Series
+from qtop.model import AckRequest, Capabilities, HistoryFilter, JobFilter, JobRequest, Series
 from qtop.monitor import MOST_EVENTS
 from qtop.server.reply import Reply
 from qtop.server.request import ApiRequest, PageSize
@@ -100,7 +101,7 @@ def offer(request: ApiRequest) -> Reply:
     offered, source = request.monitor.capabilities(), request.monitor.source
     system = source.name
     if request.monitor.target.read_only or not request.caller.may("change"):
-        offered = Capabilities(offered.abilities - {"enqueue", "register"})
+        offered = Capabilities(offered.abilities - {"enqueue", "register", "ack"})
         system += " served read-only" if request.monitor.target.read_only else " with a read-only token"
     return Reply.json(
         ServedCapabilities(offered.abilities, offered.actions, system, source.default_interval_ms)
@@ -176,6 +177,12 @@ def enqueue(request: ApiRequest) -> Reply:
             if job.queue is not None:
                 raise Refused("This token may not choose a job's queue.")
     return Reply.json(request.monitor.enqueue(jobs))
+
+
+def ack(request: ApiRequest) -> Reply:
+    request.refuse_query()
+    asked = request.body(AckRequest)
+    return Reply.json(request.monitor.acknowledge(replace(asked, actor=request.caller.actor(asked.actor))))
 
 
 def act(action: Action, request: ApiRequest) -> Reply:

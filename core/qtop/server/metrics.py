@@ -7,7 +7,7 @@ from prometheus_client import Metric, generate_latest
 from prometheus_client.registry import Collector
 
 from qtop.errors import QtopError
-from qtop.model import ALL_QUEUES, STATES, JudgedSnapshot, Queue
+from qtop.model import ALL_QUEUES, STATES, Alert, JudgedSnapshot, Queue
 from qtop.server.reply import Reply
 from qtop.server.request import ApiRequest
 
@@ -32,7 +32,7 @@ def _exposition(snapshot: JudgedSnapshot) -> Reply:
 
 
 def _metrics(snapshot: JudgedSnapshot) -> Iterator[Metric]:
-    summary, queues, alerts = snapshot.summary, snapshot.queues, snapshot.alerts
+    summary, queues, alerts = snapshot.summary, snapshot.queues, snapshot.unacknowledged
 
     def per_queue(name: str, meaning: str, *, field: str, together: int | None = None) -> Metric:
         samples = [Sample({"queue": each.name}, getattr(each, field)) for each in queues]
@@ -64,11 +64,15 @@ def _metrics(snapshot: JudgedSnapshot) -> Iterator[Metric]:
     severities = [alert.severity for alert in alerts]
     counts = (Sample({"severity": each}, severities.count(each)) for each in ("warning", "critical"))
     yield _metric("alerts", "How many alerts are firing.", counts)
-    firing = dict.fromkeys((alert.rule, alert.severity, alert.queue or "") for alert in alerts)
-    labelled = (
-        Sample({"rule": rule, "severity": severity, "queue": queue}, 1) for rule, severity, queue in firing
-    )
-    yield _metric("alert", "1 for each alert that is firing.", labelled)
+    yield _metric("alert", "1 for each alert that is firing, unless it is acknowledged.", _labelled(alerts))
+    acknowledged = [alert for alert in snapshot.alerts if alert.acknowledged_by is not None]
+    yield _metric("alert_acknowledged", "1 for each alert that is acknowledged.", _labelled(acknowledged))
+
+
+def _labelled(alerts: list[Alert]) -> Iterator[Sample]:
+    distinct = dict.fromkeys((alert.rule, alert.severity, alert.queue or "") for alert in alerts)
+    for rule, severity, queue in distinct:
+        yield Sample({"rule": rule, "severity": severity, "queue": queue}, 1)
 
 
 def _by_state(queue: Queue) -> Iterator[Sample]:

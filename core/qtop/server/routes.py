@@ -38,6 +38,7 @@ ROUTES = (
     Route("GET", f"{API}/alerts", "read", api.alerts),
     Route("GET", f"{API}/tasks", "read", api.tasks),
     Route("POST", f"{API}/jobs", "enqueue", api.enqueue),
+    Route("POST", f"{API}/ack", "change", api.ack),
     *(Route("POST", f"{API}/actions/{name}", "change", partial(api.act, ACTIONS[name])) for name in ACTIONS),
     Route("GET", "/workers", "read", bunqueue_api.workers),
     Route("POST", "/workers", "change", bunqueue_api.register),

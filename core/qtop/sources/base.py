@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from qtop.config import USUAL_INTERVAL_MS
 from qtop.errors import Unsupported
 from qtop.model import (
+    Acknowledgement,
+    AckRequest,
     AlertSpan,
     Capabilities,
     Event,
@@ -18,6 +20,7 @@ from qtop.model import (
     JobFilter,
     JobPage,
     JobRequest,
+    JudgedSnapshot,
     Output,
     Receipt,
     Series,
@@ -87,7 +90,7 @@ class Source(ABC):
         raise self.lacks("show a log")
 
     def history(self, wanted: HistoryFilter) -> History:
-        """This and the next two are for a source that `keeps_history`."""
+        """This and the next four are for a source that `keeps_history`."""
         raise self.lacks("show history")
 
     def trends(self, by: Series, names: Sequence[str], span_s: int, rows: int) -> dict[str, list[HistoryRow]]:
@@ -96,6 +99,12 @@ class Source(ABC):
     def alert_spans(self, limit: int) -> list[AlertSpan]:
         """Those that go on, and then the latest to end."""
         raise self.lacks("show history")
+
+    def acknowledgements(self) -> list[Acknowledgement]:
+        return []
+
+    def acknowledge(self, request: AckRequest, snapshot: JudgedSnapshot) -> None:
+        raise self.lacks("acknowledge an alert")
 
     def tasks(self) -> list[TaskInfo]:
         raise self.lacks("list its tasks")

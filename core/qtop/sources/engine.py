@@ -12,6 +12,8 @@ from qtop.engine.tasks import known_tasks, new_jobs, refuse_ambiguous
 from qtop.errors import BadInput, NotFound, TooLarge, require_names
 from qtop.job_filters import with_task_resolved
 from qtop.model import (
+    Acknowledgement,
+    AckRequest,
     Alert,
     AlertSpan,
     Capabilities,
@@ -25,6 +27,7 @@ from qtop.model import (
     JobFilter,
     JobPage,
     JobRequest,
+    JudgedSnapshot,
     Output,
     Receipt,
     Series,
@@ -42,7 +45,7 @@ from qtop.text import cut
 T = TypeVar("T")
 
 _CAPABILITIES = Capabilities(
-    frozenset(("workers", "jobs", "failures", "log", "tasks", "history", "enqueue", "register")),
+    frozenset(("workers", "jobs", "failures", "log", "tasks", "history", "enqueue", "register", "ack")),
     {
         "unregister": "This only hides its row. A live worker keeps its job and is back at its next "
         "heartbeat; a dead one's job still returns to the queue.",
@@ -115,6 +118,12 @@ class EngineSource(Source):
 
     def alert_spans(self, limit: int) -> list[AlertSpan]:
         return self._store.history.alert_spans(limit)
+
+    def acknowledgements(self) -> list[Acknowledgement]:
+        return self._store.acknowledgements.current()
+
+    def acknowledge(self, request: AckRequest, snapshot: JudgedSnapshot) -> None:
+        self._store.acknowledgements.add(request, snapshot)
 
     def tasks(self) -> list[TaskInfo]:
         is_configured = self._store.database.target.address == self._settings.target

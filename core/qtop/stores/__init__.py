@@ -3,6 +3,7 @@
 from qtop.config import EngineSettings
 from qtop.errors import Unsupported
 from qtop.stores.database import Database
+from qtop.stores.history.acknowledgements import Acknowledgements
 from qtop.stores.history.reader import HistoryReader
 from qtop.stores.history.recorder import Recorder
 from qtop.stores.read.events import Events
@@ -40,6 +41,7 @@ class Store:
         self.tasks = Tasks(database)
         self.events = Events(database)
         self.history = HistoryReader(database)
+        self.acknowledgements = Acknowledgements(database)
         self.admin = Admin(database)
 
     def migrate_if_old(self) -> None:

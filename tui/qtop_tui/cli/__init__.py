@@ -18,6 +18,7 @@ _COMMANDS: dict[str, dict[str, tuple[str, ...]]] = {
         "job_output": ("output",),
         "history": ("history",),
         "check": ("check",),
+        "watch": ("watch",),
         "demo": ("demo",),
     },
     "Act": {
@@ -26,6 +27,7 @@ _COMMANDS: dict[str, dict[str, tuple[str, ...]]] = {
             *("retry", "run-now", "cancel", "discard", "pause", "resume"),
             *("quiet", "unregister", "start-worker"),
         ),
+        "ack": ("ack",),
     },
     "Run": {"work": ("work", "run", "backup", "migrate"), "serve": ("serve",)},
     "Set up": {"setup": ("config", "completion", "help")},
@@ -56,15 +58,15 @@ def _keep_repeats(option: click.Option) -> None:
 
 
 class Commands(click.Group):
-    """With no subcommand, the arguments go to `watch`: the console, or its headless forms."""
+    """With no subcommand, the arguments go to `console`: the console, or its headless forms."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(MODULE_OF)
 
     def get_command(self, ctx: click.Context, name: str) -> click.Command | None:
-        if name not in MODULE_OF and name != "watch":
+        if name not in MODULE_OF and name != "console":
             return None
-        module = import_module(f"qtop_tui.cli.{MODULE_OF.get(name, 'watch')}")
+        module = import_module(f"qtop_tui.cli.{MODULE_OF.get(name, 'console')}")
         command: click.Command = getattr(module, name.replace("-", "_"))
         for option in command.params:
             if isinstance(option, click.Option) and not (option.multiple or option.is_flag):
@@ -80,7 +82,7 @@ class Commands(click.Group):
                 break
             takes_value = word in _OPTIONS_WITH_VALUES
         own = [word for word in args if word in ("-h", "--help", "--version")]
-        return super().parse_args(ctx, args if ctx.resilient_parsing else own or ["watch", *args])
+        return super().parse_args(ctx, args if ctx.resilient_parsing else own or ["console", *args])
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         from qtop.sources.registry import Registry
@@ -89,10 +91,10 @@ class Commands(click.Group):
             stores = [("FILE", "qtop's engine, on SQLite"), ("postgresql://host/database", "on PostgreSQL")]
             sources = [(entry.example, entry.name) for entry in Registry()]
             formatter.write_dl([*stores, *sources, ("@NAME", "a context from the settings")])
-        watch = self.get_command(ctx, "watch")
-        assert watch
+        console = self.get_command(ctx, "console")
+        assert console
         with formatter.section("Options"):
-            records = [each.get_help_record(ctx) for each in (*watch.params[1:], *self.get_params(ctx))]
+            records = [each.get_help_record(ctx) for each in (*console.params[1:], *self.get_params(ctx))]
             formatter.write_dl([record for record in records if record])
         for title, modules in _COMMANDS.items():
             commands = {name: self.get_command(ctx, name) for names in modules.values() for name in names}
@@ -104,7 +106,7 @@ class Commands(click.Group):
 
 @click.group(
     cls=Commands,
-    options_metavar="[TARGET] [OPTIONS]\n       qtop",
+    options_metavar="[TARGET]... [OPTIONS]\n       qtop",
     subcommand_metavar="COMMAND [--target TARGET] ...",
     context_settings={"help_option_names": ["-h", "--help"]},
 )
@@ -113,7 +115,7 @@ def qtop() -> None:
     """top for job queues. With no command, it opens the console.
 
     TARGET is one of those below. The default is QTOP_TARGET, then `target` in the settings, then your own
-    embedded store.
+    embedded store. Several open as a fleet.
     """
 
 

@@ -2,26 +2,21 @@
 
 import os
 import sys
-import threading
 import time
 from collections.abc import Sequence
 from typing import Any
 
 import click
+from msgspec.structs import replace
 
 from qtop.config import load_settings
 from qtop.errors import BadInput, QtopError, Unsupported, suggestion
-from qtop.health import lacking_evidence, narrow, needs_second_poll, wait_for_totals_s
-from qtop.masking import mask_url
-from qtop.model import RULES
+from qtop.fleet import Fleet, open_monitors, outcome_of
+from qtop.health import lacking_evidence, narrow, wait_for_totals_s
+from qtop.model import RULES, JudgedSnapshot
 from qtop.monitor import Monitor
-from qtop.targets import resolve_target
 from qtop_tui.cli.nagios import Result, report
-from qtop_tui.cli.options import Choices, access_options, as_json, flattened
-
-# Where one poll is not evidence enough, a second follows after this long, or this share of the time left.
-_SECOND_POLL_AFTER_S = 1.5
-_SECOND_POLL_SHARE = 0.25
+from qtop_tui.cli.options import Choices, as_json, flattened, fleet_options, timeout
 
 
 class Plugin(click.Command):
@@ -50,85 +45,48 @@ class Plugin(click.Command):
     callback=flattened,
     help="Leave a rule out. May be repeated.",
 )
-@click.option(
-    "-t", "--timeout", default=10.0, type=click.FloatRange(0.01, 86400), metavar="SECONDS", help="[10]"
-)
+@timeout(10)
 @as_json
-@click.option(
-    "--target",
-    "targets",
-    multiple=True,
-    metavar="TARGET",
-    help="A SQLite file, a URL or @context. May be repeated.",
-)
-@access_options
+@fleet_options
 def check(
     targets: tuple[str, ...],
     queues: tuple[str, ...],
     ignore: tuple[str, ...],
     timeout: float,
     as_json: bool,
-    **access: Any,
+    **choice: Any,
 ) -> int:
     """A Nagios plugin: exit 0 OK, 1 WARNING, 2 CRITICAL, 3 UNKNOWN."""
-    given: list[str | None] = list(dict.fromkeys(targets)) or [None]
-    if len(given) > 1:
-        if access["token_file"]:
-            advice = "--token-file goes with one target. With several, give each a context with a token_file."
-            return report([Result("unknown", advice)], as_json)
-        os.environ.pop("QTOP_TOKEN", None)  # It is one target's credential, and must not go to the others.
-
     deadline = time.monotonic() + timeout
-    answers: dict[str | None, Result] = {}
-    threads = [
-        threading.Thread(target=_ask, args=(each, access, deadline, answers), daemon=True) for each in given
-    ]
-    for thread in threads:
-        thread.start()
-    for thread in threads:
-        thread.join(deadline - time.monotonic())
+    try:
+        monitors = open_monitors(targets, load_settings(), records=True, **choice)
+    except QtopError as error:
+        return report([_result(error)], as_json)
+    answers: dict[Monitor, Result] = {}
 
-    late = f"The target gave no answer in {timeout:g} s."
-    results = [answers.get(each) or Result("critical", late) for each in given]
-    if len(given) > 1:
-        for target, result in zip(given, results, strict=True):
-            result.name = mask_url(target or "")
+    def ask(monitor: Monitor) -> None:
+        outcome = outcome_of(lambda: monitor.settled_poll(deadline - time.monotonic()))
+        answers[monitor] = replace(_result(outcome), limits=monitor.settings.alerts)
+
+    fleet = Fleet(monitors, ask)
+    has_ended = fleet.wait(deadline - time.monotonic())
+    late, asked = f"The target gave no answer in {timeout:g} s.", fleet.monitors
+    results = [answers.get(each) or Result("critical", late) for each in asked]
+    for monitor, result in zip(asked, results, strict=True):
+        result.target = monitor.target
+        result.name = monitor.target.name if asked[1:] or choice["every_context"] else ""
     _conclude(results, queues, ignore)
     exit_code = report(results, as_json)
-    if any(thread.is_alive() for thread in threads):
+    if not has_ended:
         sys.stdout.flush()
         os._exit(exit_code)  # A normal exit could wait for the connection that hangs.
     return exit_code
 
 
-def _ask(
-    given: str | None, access: dict[str, Any], deadline: float, answers: dict[str | None, Result]
-) -> None:
-    """Puts its answer in `answers` before it disconnects, which may be slow."""
-    try:
-        settings = load_settings()
-        with Monitor(resolve_target(given, settings, **access), settings, records=True) as monitor:
-            answers[given] = _poll(monitor, deadline)
-    except (BadInput, Unsupported) as error:
-        answers[given] = Result("unknown", str(error))
-    except QtopError as error:
-        answers[given] = Result("critical", str(error))
-    except Exception as error:  # A traceback's exit code, 1, would read as a WARNING.
-        answers[given] = Result("unknown", f"qtop failed: {type(error).__name__}")
-
-
-def _poll(monitor: Monitor, deadline: float) -> Result:
-    began = time.monotonic()
-    snapshot = monitor.poll()
-    took_s, left_s = time.monotonic() - began, deadline - time.monotonic()
-    has_time = took_s < left_s * _SECOND_POLL_SHARE
-    if 0 < (lag_s := wait_for_totals_s(snapshot)) < left_s * (1 - _SECOND_POLL_SHARE) and has_time:
-        time.sleep(lag_s)
-        snapshot = monitor.poll()
-    elif has_time and not monitor.source.keeps_history and needs_second_poll(snapshot):
-        time.sleep(min(_SECOND_POLL_AFTER_S, left_s * _SECOND_POLL_SHARE))
-        snapshot = monitor.poll()
-    return Result(snapshot.status, snapshot.message, snapshot, monitor.settings.alerts)
+def _result(outcome: JudgedSnapshot | QtopError) -> Result:
+    if isinstance(outcome, QtopError):
+        return Result("unknown" if isinstance(outcome, BadInput | Unsupported) else "critical", str(outcome))
+    return Result(outcome.status, outcome.message, outcome)
 
 
 def _conclude(results: Sequence[Result], queues: Sequence[str], ignore: Sequence[str]) -> None:

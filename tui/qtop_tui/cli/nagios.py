@@ -10,6 +10,7 @@ from msgspec.structs import asdict
 
 from qtop.config import AlertSettings
 from qtop.model import JudgedSnapshot, Status, total
+from qtop.targets import Target
 from qtop.text import clean
 from qtop_tui.cli.output import print_failed_poll, print_json
 
@@ -25,6 +26,7 @@ class Result(Struct):
     snapshot: JudgedSnapshot | None = None  # None if there was no answer.
     limits: AlertSettings = field(default_factory=AlertSettings)
     doubt: str | None = None  # Why it could not be OK, even with no alert.
+    target: Target | None = None
     name: str = ""  # Only where there are several targets.
 
 
@@ -43,13 +45,13 @@ def _print_as_json(result: Result) -> None:
     if result.snapshot:
         print_json(asdict(result.snapshot) | {"status": result.status, "message": result.message})
     else:
-        print_failed_poll(result.message, result.status, **({"target": result.name} if result.name else {}))
+        print_failed_poll(result.message, result.status, result.target)
 
 
 def _lines(worst_first: Sequence[Result]) -> Iterator[str]:
     worst = worst_first[0]
     troubles = sum(
-        len(each.snapshot.alerts) if each.snapshot else each.status != "ok" for each in worst_first
+        len(each.snapshot.unacknowledged) if each.snapshot else each.status != "ok" for each in worst_first
     )
     more = f" (+{troubles - 1} more)" if troubles > 1 else ""
     perfdata = " ".join(figure for result in worst_first for figure in _perfdata(result))
@@ -66,7 +68,8 @@ def _details(result: Result) -> Iterator[str]:
         return
     alerts = result.snapshot.alerts
     for alert in [each for each in alerts[:_MOST_LINES] if each.message != result.message]:
-        yield f"{alert.severity}: {_text(result, alert.message)}"
+        level = f"acknowledged by {alert.acknowledged_by}" if alert.acknowledged_by else alert.severity
+        yield f"{clean(level, 100).replace('|', '/')}: {_text(result, alert.message)}"
     if result.doubt:
         yield f"unknown: {_text(result, result.doubt)}"
     alerting = {alert.queue for alert in alerts}

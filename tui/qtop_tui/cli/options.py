@@ -1,14 +1,17 @@
 """Options that many commands share."""
 
 import functools
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import click
 
-from qtop.config import load_settings
+from qtop.config import Settings, load_settings
+from qtop.errors import NotFound, suggestion
 from qtop.model import STATE_WORDS, State
 from qtop.targets import resolve_target
+from qtop_tui.cli import MODULE_OF
 
 Command = Callable[..., Any]
 
@@ -48,20 +51,25 @@ target_options = stacked(
     click.option("--target", metavar="TARGET", help="A SQLite file, a URL or @context."), access_options
 )
 
+fleet_options = stacked(
+    click.option(
+        "--target",
+        "targets",
+        multiple=True,
+        metavar="TARGET",
+        help="A SQLite file, a URL or @context. May be repeated.",
+    ),
+    click.option("--all", "every_context", is_flag=True, help="Every context in the settings."),
+    access_options,
+)
+
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 yes = click.option("--yes", "-y", is_flag=True, help="Do not ask first.")
 dry_run = click.option("--dry-run", is_flag=True, help="Show what would happen, and change nothing.")
 
-console_options = stacked(
-    click.option(
-        "--interval",
-        type=int,
-        metavar="MS",
-        help="Time between polls; never under 500.",
-    ),
-    click.option("--theme", metavar="NAME", help="The console's colours."),
-)
+interval = click.option("--interval", type=int, metavar="MS", help="Time between polls; never under 500.")
+console_options = stacked(interval, click.option("--theme", metavar="NAME", help="The console's colours."))
 
 job_filters = stacked(
     click.option(
@@ -81,6 +89,27 @@ job_filters = stacked(
     ),
     click.option("--cause", metavar="ID", help="Only jobs in this group of `qtop failures`."),
 )
+
+
+def timeout(default_s: float) -> Callable[[Command], Command]:
+    return click.option(
+        "-t",
+        "--timeout",
+        default=default_s,
+        type=click.FloatRange(0.01, 86400),
+        metavar="SECONDS",
+        help=f"How long a target may take to answer. [{default_s:g}]",
+    )
+
+
+def require_typed_well(given: Sequence[str], settings: Settings) -> None:
+    """A slip on the command line is an error at once. A context that is broken only fails its own polls."""
+    for text in given:
+        if text.isalpha() and not os.path.exists(text):  # noqa: PTH110
+            raise NotFound(
+                f"'{text}' is neither a command nor a store.{suggestion(text, [*MODULE_OF, 'cpanel:'])}"
+            )
+        resolve_target(text, settings)
 
 
 def with_target(command: Command) -> Command:

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import click
 import msgspec
 
+from qtop.targets import Target
 from qtop.text import timestamp
 
 # JSON itself escapes only the C0 controls.
@@ -18,7 +19,7 @@ _WIDEST_INNER_CELL = 60
 _COLOURS = {
     **dict.fromkeys(("active", "ok", "processed"), "green"),
     **dict.fromkeys(("stale", "quiet", "warning", "failed", "paused", "stuck", "saturated"), "yellow"),
-    **dict.fromkeys(("critical", "dead", "no_workers", "not_consuming", "failing"), "red"),
+    **dict.fromkeys(("critical", "offline", "dead", "no_workers", "not_consuming", "failing"), "red"),
 }
 
 
@@ -37,8 +38,9 @@ def print_json(value: object) -> None:
     sys.stdout.buffer.flush()
 
 
-def print_failed_poll(error: object, status: str = "critical", **more: str) -> None:
-    heading = {"schema": 1, "timestamp": timestamp(time.time()), **more}
+def print_failed_poll(error: object, status: str = "critical", target: Target | None = None) -> None:
+    where = {"target": target.label, "context": target.context} if target else {}
+    heading = {"schema": 1, "timestamp": timestamp(time.time()), **where}
     print_json(heading | {"status": status, "message": str(error), "error": str(error)})
 
 

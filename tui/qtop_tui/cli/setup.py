@@ -11,7 +11,7 @@ from click.shell_completion import get_completion_class
 from qtop.config import USUAL_INTERVAL_MS, Settings, load_settings, save_preference
 from qtop.config.files import preferences_file, settings_files
 from qtop.errors import BadInput, NotFound, suggestion
-from qtop.masking import MaskedCall, mask_url
+from qtop.masking import MASK, MaskedCall, mask_url
 from qtop.text import clean, clean_lines
 from qtop_tui.cli import MODULE_OF, qtop
 from qtop_tui.cli.options import as_json
@@ -120,6 +120,8 @@ def _shown(settings: Settings) -> Any:
             return {name: shown(item, name) for name, item in value.items() if item is not None}
         if isinstance(value, float) and value.is_integer():
             return int(value)
+        if key == "url":
+            return MASK
         return (
             mask_url(value) if key == "target" else MaskedCall(value, {}).args if key == "command" else value
         )

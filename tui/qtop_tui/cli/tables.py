@@ -1,15 +1,18 @@
 """The command line's tables."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from operator import attrgetter
 
 import click
 
+from qtop.errors import QtopError
 from qtop.model import Event, FailureGroup, Job, JudgedQueue, JudgedSnapshot, Run, TaskInfo, Worker
+from qtop.targets import Target
 from qtop.text import clean
 from qtop.times import epoch_s, local_time
 from qtop_tui import format as fmt
 from qtop_tui.cli.output import Column, coloured, print_table
+from qtop_tui.target_rows import TargetRow
 
 
 def _text(title: str, field: str, *, is_state: bool = False) -> Column:
@@ -25,12 +28,26 @@ def _count(title: str, field: str) -> Column:
 def print_snapshot(snapshot: JudgedSnapshot) -> None:
     health = fmt.health(snapshot)
     click.echo(f"{coloured(health.upper(), health)}  {clean(snapshot.target)}")
-    for message in [alert.message for alert in snapshot.alerts] or [snapshot.message]:
-        click.echo(clean(message))
+    if not snapshot.unacknowledged:
+        click.echo(clean(snapshot.message))
+    for alert in snapshot.alerts:
+        click.echo(clean(" ".join(filter(None, (alert.message, fmt.acknowledgement(alert))))))
     click.echo()
     print_workers(snapshot)
     click.echo()
     print_queues(snapshot.queues)
+
+
+def print_fleet(outcomes: Mapping[Target, JudgedSnapshot | QtopError]) -> None:
+    rows = sorted((TargetRow.of(target, outcome) for target, outcome in outcomes.items()), key=TargetRow.rank)
+    columns = [
+        _text("Target", "name"),
+        Column("Status", lambda row: row.status, state=lambda row: row.status),
+        Column("Workers", lambda row: fmt.count(row.workers), is_number=True),
+        Column("Pending", lambda row: fmt.count(row.pending), is_number=True),
+        _text("Headline", "headline"),
+    ]
+    print_table(columns, rows, "")
 
 
 def print_workers(snapshot: JudgedSnapshot) -> None:

@@ -1,78 +1,85 @@
-"""qtop [TARGET]: the console, or the same facts as JSON or tables."""
+"""qtop watch."""
 
-import os
-import sys
+import signal
 import time
+from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import click
 
-from qtop.config import load_settings
-from qtop.errors import BadInput, NotFound, QtopError, suggestion
-from qtop.monitor import Monitor
-from qtop.targets import resolve_target
-from qtop_tui.cli import MODULE_OF
-from qtop_tui.cli.options import as_json, console_options, target_options
-from qtop_tui.cli.output import print_failed_poll, print_json
+from qtop.config import Settings, load_settings
+from qtop.engine.permissions import refuse_exposed_settings
+from qtop.errors import BadInput, QtopError
+from qtop.fleet import open_monitors
+from qtop.notify.notifier import Notifier
+from qtop.notify.watching import Watch
+from qtop.text import clean, plural
+from qtop_tui.cli.options import fleet_options, interval, require_typed_well, timeout
+
+_NO_RECEIVERS = "The settings have no [notify.NAME] table"
 
 
-@click.command(hidden=True)
-@click.argument("given", metavar="[TARGET]", required=False)
-@as_json
-@click.option("--watch", "keeps_going", is_flag=True, help="With --json: print one line for each poll.")
-@console_options
-@target_options
+@click.command()
+@click.argument("given", metavar="[TARGET]...", nargs=-1)
+@click.option("--once", is_flag=True, help="Poll, notify and exit, as for cron.")
+@click.option("--test", "is_trial", is_flag=True, help="Send a trial message to each receiver, and exit.")
+@interval
+@timeout(30)
+@fleet_options
 def watch(
-    given: str | None,
-    target: str | None,
-    as_json: bool,
-    keeps_going: bool,
+    given: tuple[str, ...],
+    targets: tuple[str, ...],
+    once: bool,
+    is_trial: bool,
     interval: int | None,
-    theme: str | None,
-    **access: Any,
+    timeout: float,
+    **choice: Any,
 ) -> int:
-    if given is not None and target is not None:
-        raise BadInput("Give the target once: as an argument, or with --target.")
-    if keeps_going and not as_json:
-        raise BadInput("--watch goes with --json. Without either, the console keeps watching.")
-    try:
-        if given and given.isalpha() and not os.path.exists(given):  # noqa: PTH110
-            raise NotFound(
-                f"'{given}' is neither a command nor a store.{suggestion(given, [*MODULE_OF, 'cpanel:'])}"
-            )
-        settings = load_settings()
-        watched = resolve_target(target if given is None else given, settings, **access)
-        with Monitor(watched, settings, records=keeps_going or not as_json) as monitor:
-            if keeps_going:
-                _stream(monitor, interval)
-            elif as_json:
-                print_json(monitor.poll())
-            else:
-                show(monitor, interval, theme)
-    except QtopError as error:
-        if not as_json:
-            raise
-        print_failed_poll(error)
-        return 1
+    """Record history, and notify when an alert starts and ends.
+
+    Each [notify.NAME] table in the settings is a receiver.
+    """
+    settings = load_settings()
+    notifiers = _notifiers(settings, is_quiet=once)
+    if is_trial:
+        return _send_trials(notifiers)
+    require_typed_well([*given, *targets], settings)
+    monitors = open_monitors([*given, *targets], settings, records=True, **choice)
+    watching = Watch(notifiers, timeout, interval)
+    if once:
+        return int(not watching.once(monitors))
+    names = ", ".join(each.name for each in notifiers)
+    told = f"Notifying {names}." if names else f"{_NO_RECEIVERS}, so it only records history."
+    _log(f"Watching {plural(len(monitors), 'target')}. {told}")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with suppress(KeyboardInterrupt):
+        watching.for_ever(monitors)
     return 0
 
 
-def show(monitor: Monitor, interval_ms: int | None, theme: str | None) -> None:
-    if sys.stdin.isatty() and sys.stdout.isatty() and os.environ.get("TERM", "dumb") != "dumb":
-        from qtop_tui.console.launch import run_console
-
-        run_console(monitor, interval_ms=interval_ms, theme=theme)
-    else:
-        from qtop_tui.cli.tables import print_snapshot
-
-        print_snapshot(monitor.poll())
+def _notifiers(settings: Settings, *, is_quiet: bool) -> list[Notifier]:
+    if any(receiver.command for receiver in settings.notify.values()):
+        refuse_exposed_settings(settings.files)
+    on_sent = (lambda line: None) if is_quiet else _log  # Cron mails whatever is printed.
+    return [Notifier(name, receiver, on_sent, _log) for name, receiver in settings.notify.items()]
 
 
-def _stream(monitor: Monitor, interval_ms: int | None) -> None:
-    while True:
-        began = time.monotonic()
+def _send_trials(notifiers: Sequence[Notifier]) -> int:
+    if not notifiers:
+        raise BadInput(f"{_NO_RECEIVERS}, so there is nobody to send a trial to.")
+    failures = 0
+    for notifier in notifiers:
         try:
-            print_json(monitor.poll())
+            notifier.send_trial()
         except QtopError as error:
-            print_failed_poll(error)
-        time.sleep(max(0, began + monitor.interval_ms(interval_ms) / 1000 - time.monotonic()))
+            click.echo(clean(f"Could not notify {notifier.name}: {error}"), err=True)
+            failures += 1
+        else:
+            click.echo(clean(f"Sent a trial to {notifier.name}."))
+    return int(bool(failures))
+
+
+def _log(line: str) -> None:
+    with suppress(OSError):  # A log that is full or closed must not stop the notifications.
+        click.echo(f"{time.strftime('%Y-%m-%d %H:%M:%S')} {clean(line)}", err=True)

@@ -45,7 +45,8 @@ class ActionRun(Struct):
         dialog = None
         if action.destroys or in_bulk or action.subject is None:
             names = [name for name, _ in selection.marked]
-            dialog = ConfirmDialog(action, selection.scope, names, self.on_answer, ids_known=not in_bulk)
+            scope, target = selection.scope, self.monitor.target.name
+            dialog = ConfirmDialog(action, target, scope, names, self.on_answer, ids_known=not in_bulk)
             await self.screen.app.push_screen(dialog)
         self.screen.run_worker(self._run(dialog))
 

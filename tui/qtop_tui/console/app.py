@@ -1,9 +1,9 @@
-"""The application: the theme, the settings, and the switch between contexts."""
+"""The application: the theme, the settings, and which target is polled and shown."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import partial
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from msgspec.structs import replace
 from textual.actions import SkipAction
@@ -12,9 +12,11 @@ from textual.binding import BindingType
 from textual.command import CommandPalette
 from textual.screen import Screen
 from textual.theme import BUILTIN_THEMES
+from textual.worker import Worker
 
 from qtop.config import save_preference
 from qtop.errors import QtopError
+from qtop.fleet import monitors_within
 from qtop.monitor import Monitor
 from qtop.targets import resolve_target
 from qtop_tui.console import background
@@ -25,6 +27,10 @@ from qtop_tui.console.painter import Painter
 from qtop_tui.console.poller import Poller
 from qtop_tui.console.screens.main import MainScreen
 from qtop_tui.console.themes import DEFAULT_THEME, Themes
+from qtop_tui.console.views import TABS
+
+if TYPE_CHECKING:
+    from qtop_tui.console.screens.fleet import FleetScreen
 
 
 class ConsoleApp(TerminalApp, inherit_bindings=False):
@@ -37,12 +43,18 @@ class ConsoleApp(TerminalApp, inherit_bindings=False):
         bind("pageup,pagedown", "page_palette"),
     ]
 
-    def __init__(self, poller: Poller, themes: Themes, theme: str | None = None) -> None:
+    def __init__(self, pollers: Sequence[Poller], themes: Themes, theme: str | None = None) -> None:
         super().__init__(ansi_color=True if "NO_COLOR" in os.environ else None)
         self.animation_level = "none"
-        self.main = MainScreen(poller)
-        self._first_monitor = poller.monitor
-        self._settings = poller.monitor.settings
+        self.pollers = list(pollers)  # The screens share this list.
+        self._polling: dict[Poller, Worker[None]] = {}
+        self._screens: dict[Poller, MainScreen] = {}
+        self._fleet_screen: FleetScreen | None = None
+        # The screen under any dialog.
+        self.front = self._fleet() if pollers[1:] else self._screen_of(pollers[0])
+        self._first_monitor = pollers[0].monitor
+        self._is_read_only = all(each.monitor.target.read_only for each in pollers)
+        self._settings = self._first_monitor.settings
         self._themes = themes
         theme = theme or self._settings.console.theme
         self._theme_errors = list(
@@ -53,35 +65,55 @@ class ConsoleApp(TerminalApp, inherit_bindings=False):
             self.unregister_theme(name)
         self.stylesheet.set_variables(self.get_css_variables())
 
+    @property
+    def main(self) -> MainScreen:
+        """While a target is shown."""
+        assert isinstance(self.front, MainScreen)
+        return self.front
+
+    @property
+    def monitors(self) -> set[Monitor]:
+        return {self._first_monitor, *(poller.monitor for poller in self.pollers)}
+
+    async def enter(self, poller: Poller) -> None:
+        await self._bring_forward(self._screen_of(poller))
+
+    async def action_fleet(self) -> None:
+        if self.pollers[1:]:
+            await self._bring_forward(self._fleet())
+        else:
+            self.front.post_message(
+                Notice("A fleet is several targets: qtop @a @b, or qtop --all.", "warning")
+            )
+
     def on_load(self) -> None:
         # After mounting, when Textual would throw away what is drawn, but ahead of any key typed early.
         self.call_later(self._show_main)
 
     def on_mount(self) -> None:
         # A key pressed while blurred sets app_focus with no AppFocus event, so watch the value.
-        self.watch(self, "app_focus", lambda focused: self.main.set_unfocused(not focused), init=False)
+        self.watch(self, "app_focus", lambda focused: self._set_unfocused(not focused), init=False)
         self.app_resume_signal.subscribe(self, lambda _: self._repaint_after_stop())
 
     async def _show_main(self) -> None:
-        await self.push_screen(self.main)
+        await self.push_screen(self.front)
+        for poller in self.pollers:
+            self._start(poller)
         if self._theme_errors:
-            self.main.post_message(Notice(" ".join(self._theme_errors), "warning"))
+            self.front.post_message(Notice(" ".join(self._theme_errors), "warning"))
 
     def refresh_css(self, animate: bool = True) -> None:
         # Choosing the first theme asks for this before there is a screen, which would parse all styles twice.
         if self.screen_stack:
             super().refresh_css(animate)
 
-    def on_unmount(self) -> None:
-        self._release(self.main.poller.monitor)
-
     def get_system_commands(self, screen: Screen[Any]) -> Iterable[SystemCommand]:
-        yield from self.main.commands()
+        yield from self.front.commands()
         for name in self._themes.by_name:
             yield SystemCommand(f"Theme: {name}", "", partial(self.change_setting, "theme", name))
 
     def action_command_palette(self) -> None:
-        if self.screen is self.main:
+        if self.screen is self.front:
             super().action_command_palette()
 
     def action_page_palette(self) -> None:
@@ -92,7 +124,7 @@ class ConsoleApp(TerminalApp, inherit_bindings=False):
     async def action_settings(self) -> None:
         from qtop_tui.console.screens.settings import SettingsDialog
 
-        current = replace(self._settings.console, interval_ms=self.main.poller.interval_ms, theme=self.theme)
+        current = replace(self._settings.console, interval_ms=self.pollers[0].interval_ms, theme=self.theme)
         await self.push_screen(SettingsDialog(current, list(self._themes.by_name), self.change_setting))
 
     async def action_contexts(self) -> None:
@@ -100,9 +132,12 @@ class ConsoleApp(TerminalApp, inherit_bindings=False):
 
         if not self._settings.contexts:
             hint = "No contexts yet. Add [contexts.NAME] with a target to the settings."
-            self.main.post_message(Notice(hint, "warning"))
+            self.front.post_message(Notice(hint, "warning"))
             return
-        choices = [Choice("", self._first_monitor.target.label, "opened at the start")]
+        first = self._first_monitor.target
+        choices = (
+            [] if first.context or self.pollers[1:] else [Choice("", first.label, "opened at the start")]
+        )
         for name, context in self._settings.contexts.items():
             choices.append(Choice(f"@{name}", f"@{name}", "read-only" if context.read_only else ""))
         await self.push_screen(Chooser("Switch context", choices), self._switch_context)
@@ -115,13 +150,14 @@ class ConsoleApp(TerminalApp, inherit_bindings=False):
         elif name == "mouse":
             self.use_mouse(value)
         elif name == "interval_ms":
-            self.main.poller.asked_ms = None
-            self.main.poller.refresh()
-        self.main.redraw()
+            for poller in self.pollers:
+                poller.asked_ms = None
+                poller.refresh()
+        self.front.redraw()
         try:
             save_preference(f"console.{name}", value)
         except QtopError as error:
-            self.main.post_message(Notice(str(error), "critical"))
+            self.front.post_message(Notice(str(error), "critical"))
             return str(error)
         return None
 
@@ -132,27 +168,90 @@ class ConsoleApp(TerminalApp, inherit_bindings=False):
 
     def _repaint_after_stop(self) -> None:
         self.screen.refresh(layout=True)
-        self.main.poller.refresh()
+        for poller in self.pollers:
+            poller.refresh()
+
+    def _set_unfocused(self, unfocused: bool) -> None:
+        for poller in self.pollers:
+            poller.set_unfocused(unfocused)
+        self.front.redraw_bars()
+
+    def _start(self, poller: Poller) -> None:
+        self._polling[poller] = self.run_worker(self._keep_polling(poller))
+
+    async def _keep_polling(self, poller: Poller) -> None:
+        found = await poller.run(partial(self._show_poll, poller))
+        within = await background.run(partial(monitors_within, poller.monitor, found))
+        if isinstance(within, QtopError):
+            self.front.post_message(Notice(str(within), "critical"))
+        else:
+            self.call_next(self._replace, poller, [Poller(each, poller.asked_ms) for each in within])
+
+    def _show_poll(self, poller: Poller) -> None:
+        if self.front in (self._fleet_screen, self._screens.get(poller)):
+            self.front.show_poll()
+
+    async def _replace(self, old: Poller, new: list[Poller], tab: str = TABS[0]) -> None:
+        place = self.pollers.index(old)
+        self.pollers[place : place + 1] = new
+        self._polling.pop(old).cancel()
+        for poller in new:
+            poller.unfocused = old.unfocused
+            self._start(poller)
+        if (left := self._screens.pop(old, None)) is self.front:
+            await self._bring_forward(self._fleet() if self.pollers[1:] else self._screen_of(new[0], tab))
+        if left:
+            self.uninstall_screen(left)
+            await left.remove()
+        if old.monitor is not self._first_monitor:
+            background.start(old.monitor.close)
+
+    def _screen_of(self, poller: Poller, tab: str = TABS[0]) -> MainScreen:
+        if poller not in self._screens:
+            screen = self._screens[poller] = MainScreen(poller, self.pollers, tab)
+            self.install_screen(screen, f"target {id(screen)}")  # So that it keeps its place when it is left.
+        return self._screens[poller]
+
+    def _fleet(self) -> "FleetScreen":
+        from qtop_tui.console.screens.fleet import FleetScreen
+
+        if self._fleet_screen is None:
+            self._fleet_screen = FleetScreen(self.pollers)
+            self.install_screen(self._fleet_screen, "fleet")
+        return self._fleet_screen
+
+    async def _bring_forward(self, screen: "MainScreen | FleetScreen") -> None:
+        while self.screen is not self.front:
+            await self.pop_screen()
+        if screen is not self.front:
+            self.front = screen
+            await self.switch_screen(screen)
+            screen.show_poll()
 
     def _switch_context(self, name: str | None) -> None:
         if name is not None:
             self.run_worker(self._open_context(name), group="context", exclusive=True)
 
     async def _open_context(self, name: str) -> None:
+        """In a fleet it joins the others. Otherwise it takes the place of the one target."""
+        first, current = self._first_monitor, self.pollers[0]
+
         def open_monitor() -> Monitor:
-            target = resolve_target(name, self._settings, read_only=self._first_monitor.target.read_only)
-            return Monitor(target, self._settings, records=True)
+            settings, read_only = self._settings, self._is_read_only
+            target = resolve_target(name, settings, read_only=read_only, takes_environment_token=False)
+            return Monitor(target, settings, records=True)
 
-        monitor = await background.run(open_monitor) if name else self._first_monitor
-        if isinstance(monitor, QtopError):
-            self.main.post_message(Notice(str(monitor), "critical"))
-            return
-        left = self.main
-        left.pop_until_active()
-        self.main = MainScreen(Poller(monitor, left.poller.asked_ms), left.tab)
-        await self.switch_screen(self.main)
-        self._release(left.poller.monitor)
-
-    def _release(self, monitor: Monitor) -> None:
-        if monitor is not self._first_monitor:
-            background.start(monitor.close)
+        wanted = name or first.target.name
+        poller = next((each for each in self.pollers if each.monitor.target.name == wanted), None)
+        if poller is None:
+            monitor = first if wanted == first.target.name else await background.run(open_monitor)
+            if isinstance(monitor, QtopError):
+                self.front.post_message(Notice(str(monitor), "critical"))
+                return
+            poller = Poller(monitor, current.asked_ms)
+            if not self.pollers[1:]:
+                await self._replace(current, [poller], self.main.tab)
+                return
+            self.pollers.append(poller)
+            self._start(poller)
+        await self.enter(poller)

@@ -22,7 +22,7 @@ from qtop_tui.console.lines import (
     width_of,
 )
 from qtop_tui.console.poller import Poller, PollerState
-from qtop_tui.console.tones import SYMBOLS
+from qtop_tui.console.tones import SYMBOLS, TARGET_TONES
 from qtop_tui.console.views import TABS
 
 _STATE_TONES: dict[PollerState, Tone] = {
@@ -43,10 +43,10 @@ def status(poller: Poller) -> Span:
     return Span(f"{_STATE_SYMBOLS[state]} {state} {age}".rstrip(), _STATE_TONES[state])
 
 
-def header(poller: Poller, current: str, width: int) -> list[Line]:
+def header(poller: Poller, fleet: Sequence[Poller], current: str, width: int) -> list[Line]:
     indicator = status(poller)
-    label = clean(poller.monitor.target.label)
-    for tabs in _tab_bars(current):
+    label = clean(poller.monitor.target.name)
+    for tabs in _tab_bars(current, [each.row.status for each in fleet if each is not poller]):
         room = width - width_of(tabs) - len("   ● Live 59s")  # So that the tabs hold still in any state.
         if room >= min(len(shortened(label, _ENOUGH_OF_TARGET)), _ENOUGH_OF_TARGET):
             break
@@ -69,10 +69,15 @@ def headline(poller: Poller, ended_ages_s: Sequence[float], width: int) -> list[
     if tone in ("ok", "muted"):
         room = width - width_of([Span(text), *mode])
         return [spread([Span(text, tone)], [*_ended_note(ended_ages_s, room), *mode], width)]
-    more = f"+{len(snapshot.alerts) - 1:,} more  " if len(snapshot.alerts) > 1 else ""
+    return [alarm(text, tone, len(snapshot.unacknowledged) - 1, mode, width)]
+
+
+def alarm(text: str, tone: Tone, others: int, mode: Line, width: int) -> Line:
+    """A headline that tells of trouble."""
+    more = f"+{others:,} more  " if others > 0 else ""
     right = [badge(f"{more}! show", tone, "headline"), *mode]
     bar = fitted([Span(text)], width - width_of(right))
-    return [[*(Span(span.text, tone, filled=True, action="headline") for span in bar), *right]]
+    return [*(Span(span.text, tone, filled=True, action="headline") for span in bar), *right]
 
 
 def _ended_note(ages_s: Sequence[float], room: int) -> Line:
@@ -122,10 +127,10 @@ def _hint(key: Key) -> Line:
     return [Span(f" {key.shown}", "accent", action=press), Span(f" {key.hint} ", "muted", action=press)]
 
 
-def _tab_bars(current: str) -> Iterator[Line]:
-    """The tabs, roomiest first."""
+def _tab_bars(current: str, others: Sequence[str]) -> Iterator[Line]:
+    """The tabs, roomiest first. In a fleet, its tab says how the other targets are."""
     for pattern in (" {} ", " {}", "{}", ""):
-        line: Line = []
+        line = _fleet_tab(pattern, others) if others else []
         for number, tab in enumerate(TABS, 1):
             action = f"open({tab!r})"
             if tab == current:
@@ -134,6 +139,17 @@ def _tab_bars(current: str) -> Iterator[Line]:
                 line.append(Span(f" {number}", "accent", action=action))
                 line.append(Span(pattern.format(tab.title()), "muted", action=action))
         yield line
+
+
+def _fleet_tab(pattern: str, statuses: Sequence[str]) -> Line:
+    tones = [TARGET_TONES[status] for status in statuses]
+    worst: Tone = "critical" if "critical" in tones else "warning"
+    trouble = f"{SYMBOLS[worst]}{tones.count(worst)}" if worst in tones else ""
+    name = pattern.format(f"Fleet {trouble}".strip()) or trouble
+    return [
+        Span(" 0", "accent", action="app.fleet"),
+        Span(name, worst if trouble else "muted", action="app.fleet"),
+    ]
 
 
 def shortened(target: str, room: int) -> str:

@@ -56,6 +56,7 @@ MOVING_KEYS = (
 )
 TYPING_HINTS = (Key("enter", "", "keep", ""), Key("escape", "", "clear", ""))
 
+FLEET = Key("0", "app.fleet", "fleet", "Back to the fleet")
 REFRESH = Key("r", "refresh", "refresh", "Refresh now")
 TOGGLE_POLLING = Key("p", "toggle_polling", "pause", "Pause or resume polling")
 RESUME_POLLING = replace(TOGGLE_POLLING, hint="resume polling")

@@ -3,23 +3,27 @@
 import gc
 import os
 import signal
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from qtop.errors import BadInput
 from qtop.monitor import Monitor
 
 _FIRST_POLL_WAIT_S = 0.05
+_CLOSING_WAIT_S = 2
 _HANDLED_SIGNALS = (signal.SIGTERM, signal.SIGHUP, signal.SIGINT, signal.SIGTSTP, signal.SIGCONT)
 _SIXTEEN_COLOR_TERMINALS = ("linux", "screen", "ansi", "cons25", "xterm-color", "xterm-16color")
 
 
-def run_console(monitor: Monitor, *, interval_ms: int | None = None, theme: str | None = None) -> None:
-    """Run until the user quits. The caller has checked that there is a terminal, and closes `monitor`."""
+def run_console(
+    monitors: Sequence[Monitor], *, interval_ms: int | None = None, theme: str | None = None
+) -> None:
+    """Run until the user quits, and close the monitors. The caller has checked that there is a terminal."""
     # Starting makes many objects and no garbage. Never collecting them shortens it by a tenth.
     gc.disable()
     from concurrent.futures import wait
 
+    from qtop_tui.console import background
     from qtop_tui.console.poll_result import start_poll
     from qtop_tui.console.themes import PLAIN_THEME, Themes
 
@@ -30,7 +34,7 @@ def run_console(monitor: Monitor, *, interval_ms: int | None = None, theme: str 
         theme = PLAIN_THEME
     if not os.environ.get("NO_COLOR"):
         os.environ.pop("NO_COLOR", None)  # Empty means unset, but Textual would heed it.
-    first = start_poll(monitor)
+    first = [start_poll(monitor) for monitor in monitors]
 
     import asyncio
 
@@ -38,13 +42,15 @@ def run_console(monitor: Monitor, *, interval_ms: int | None = None, theme: str 
     from qtop_tui.console.poller import Poller
 
     # A local poll gets little done while this thread computes. Letting it end saves drawing an empty screen.
-    wait([first], _FIRST_POLL_WAIT_S)
+    wait(first, _FIRST_POLL_WAIT_S)
     gc.freeze()
     gc.enable()
-    app = ConsoleApp(Poller(monitor, interval_ms, first), themes, theme)
-    del first  # It holds a whole snapshot.
+    pollers = [Poller(monitor, interval_ms, poll) for monitor, poll in zip(monitors, first, strict=True)]
+    app = ConsoleApp(pollers, themes, theme)
+    del first  # It holds whole snapshots.
     with _signals_restored():
-        asyncio.run(app.run_async(mouse=monitor.settings.console.mouse))
+        asyncio.run(app.run_async(mouse=monitors[0].settings.console.mouse))
+    wait([background.start(monitor.close) for monitor in app.monitors], _CLOSING_WAIT_S)
     if app.return_code:
         raise SystemExit(app.return_code)
 

@@ -1,7 +1,9 @@
 """One poll's snapshot and permissions. It imports no Textual, so the first poll can run while that loads."""
 
 import time
+from collections.abc import Callable
 from concurrent.futures import Future
+from functools import partial
 
 from msgspec import Struct
 
@@ -28,14 +30,12 @@ def start_poll(monitor: Monitor) -> PendingPoll:
 
 def _poll(monitor: Monitor) -> PollResult:
     snapshot = monitor.poll()
+    checks: dict[str, Callable[[], object]] = {name: partial(monitor.permitted, name) for name in ACTIONS}
+    checks |= {"enqueue": monitor.require_enqueue, "ack": monitor.require_acknowledge}
     refusals = {}
-    for name in ACTIONS:
+    for name, check in checks.items():
         try:
-            monitor.permitted(name)
+            check()
         except QtopError as error:
             refusals[name] = str(error)
-    try:
-        monitor.require_enqueue()
-    except QtopError as error:
-        refusals["enqueue"] = str(error)
     return PollResult(snapshot, monitor.capabilities().abilities, refusals, time.monotonic())

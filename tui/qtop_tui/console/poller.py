@@ -6,11 +6,12 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Literal
 
-from qtop.errors import QtopError
+from qtop.errors import QtopError, SeveralSystems
 from qtop.monitor import Monitor
 from qtop.text import duration
 from qtop.times import epoch_s
 from qtop_tui.console.poll_result import PendingPoll, PollResult, start_poll
+from qtop_tui.target_rows import TargetRow
 
 PollerState = Literal["Connecting", "Live", "Paused", "Offline", "No store"]
 
@@ -86,6 +87,16 @@ class Poller:
             return f"Not connected to {self.monitor.target.label} yet."
         return self.latest.refusals.get(action)
 
+    @property
+    def row(self) -> TargetRow:
+        snapshot = self.latest.snapshot if self.latest else None
+        return TargetRow.of(self.monitor.target, QtopError(error) if (error := self.error) else snapshot)
+
+    def set_unfocused(self, unfocused: bool) -> None:
+        was_paused, self.unfocused = self.paused, unfocused
+        if was_paused and not self.paused:
+            self.refresh()
+
     def toggle_pause(self) -> None:
         self.paused_by_user = not self.paused_by_user
         if not self.paused:
@@ -95,13 +106,14 @@ class Poller:
         """Poll now, even while paused; or, if a poll is under way, right after it."""
         self._wanted.set()
 
-    async def run(self, on_poll: Callable[[], object]) -> None:
+    async def run(self, on_poll: Callable[[], object]) -> SeveralSystems:
+        """It ends only if the target turns out to hold several systems."""
         while True:
             took_s = await self._poll()
+            if isinstance(self._error, SeveralSystems):
+                return self._error
             on_poll()
-            interval_s = self.interval_ms / 1000
-            # A slow source gets as long to rest as it took, up to the interval.
-            await self._wait(max(interval_s - took_s, min(took_s, interval_s)))
+            await self._wait(self.monitor.rest_s(took_s, self.asked_ms))
 
     async def _poll(self) -> float:
         self._wanted.clear()

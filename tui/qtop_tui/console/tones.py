@@ -25,3 +25,12 @@ STATE_TONES: dict[State, Tone] = {
     "dead": "critical",
     "cancelled": "muted",
 }
+
+TARGET_TONES: dict[str, Tone] = {
+    "offline": "critical",
+    "critical": "critical",
+    "warning": "warning",
+    "unknown": "muted",
+    "connecting": "muted",
+    "ok": "ok",
+}

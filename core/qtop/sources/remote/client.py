@@ -12,6 +12,8 @@ from qtop.errors import Unavailable
 from qtop.model import (
     VERDICTS,
     Ability,
+    AckRequest,
+    Alert,
     AlertSpan,
     Capabilities,
     Event,
@@ -129,6 +131,9 @@ class RemoteSource(Source):
 
     def alert_spans(self, limit: int) -> list[AlertSpan]:
         return self._get("alerts", list[AlertSpan], {"limit": limit})
+
+    def acknowledge(self, request: AckRequest, snapshot: JudgedSnapshot) -> None:
+        self._post("ack", list[Alert], request)
 
     def tasks(self) -> list[TaskInfo]:
         return self._get("tasks", list[TaskInfo])

@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from qtop.model import AlertSpan, JudgedSnapshot, least
 from qtop.stores.database import Transaction, columns
+from qtop.stores.history.acknowledgements import forget_ended
 from qtop.stores.history.periods import HOUR, KEPT_S, LONGEST_GAP_BRIDGED_S
 from qtop.stores.records import LogEntry, SupervisorStatus
 from qtop.text import cut, duration, timestamp
@@ -92,6 +93,7 @@ def track(tx: Transaction, snapshot: JudgedSnapshot, previous_at: float, *, may_
     for key, row in going_on.items():
         if key not in present and key not in lost:
             _close_span(tx, row, previous_at)
+    forget_ended(tx, snapshot)
     for key, trouble in present.items() if may_begin else ():
         if (known := going_on.get(key)) is None:
             open_span(tx, trouble)

@@ -7,7 +7,7 @@ from qtop.model import Event, EventFilter, Level
 from qtop.stores.database import Operations, Transaction, columns, like_pattern, reads
 from qtop.text import timestamp
 
-_DELIBERATE = [*ACTIONS, "start", "stop", "reload", "deploy"]
+_DELIBERATE = [*ACTIONS, "ack", "start", "stop", "reload", "deploy"]
 _MOST_ACTIONS = 500
 
 

@@ -206,5 +206,15 @@ CREATE TABLE alerts (
 CREATE INDEX alerts_by_end ON alerts (ended_at);
 CREATE INDEX alerts_by_subject ON alerts (subject, rule, ended_at);
 
+CREATE TABLE acknowledgements (
+    rule TEXT NOT NULL,
+    queue TEXT NOT NULL,  -- Empty for an alert that is about no queue.
+    actor TEXT NOT NULL,
+    at REAL NOT NULL,
+    until REAL NOT NULL,
+    dead INTEGER NOT NULL,
+    PRIMARY KEY (rule, queue)
+);
+
 -- Only in the history file of an attached system.
 CREATE TABLE saved_polls (name TEXT PRIMARY KEY, value BLOB NOT NULL);

@@ -12,8 +12,8 @@ from qtop.config import load_settings
 from qtop.errors import Unavailable
 from qtop.monitor import Monitor
 from qtop.targets import resolve_target
+from qtop_tui.cli.console import show
 from qtop_tui.cli.options import console_options
-from qtop_tui.cli.watch import show
 
 
 @click.command()
@@ -29,8 +29,8 @@ def demo(interval: int | None, theme: str | None) -> None:
             raise Unavailable("The demo did not start.")
         os.environ.update(environment(Path(folder)))
         settings = load_settings()
-        with Monitor(replace(resolve_target(None, settings), label="demo"), settings) as monitor:
-            show(monitor, interval or 1000, theme)
+        target = replace(resolve_target(None, settings), label="demo")
+        show([Monitor(target, settings)], interval or 1000, theme)
 
 
 def environment(folder: Path) -> dict[str, str]:

@@ -33,6 +33,7 @@ class ConfirmDialog(Dialog[None]):
     def __init__(
         self,
         action: Action,
+        target: str,
         scope: str,
         names: Sequence[str],
         on_answer: Callable[[bool], object],
@@ -41,6 +42,7 @@ class ConfirmDialog(Dialog[None]):
     ) -> None:
         super().__init__(classes="destructive" if action.destroys else "")
         self._title = action.title
+        self._target = clean(target, 300)
         self._scope = clean(scope, 300)
         self._on_answer = on_answer
         self._ids_known = ids_known
@@ -88,9 +90,10 @@ class ConfirmDialog(Dialog[None]):
         self.action_answer(event.button.id == "confirm")
 
     def _draw_question(self, width: int) -> list[Line]:
+        where = paragraph(self._target, width, "accent", [Span("On ", "muted")])
         if self._plan is None:
-            return paragraph("Working out what this will touch…", width, "muted")
-        lines = paragraph(clean(self._plan.question), width, "strong")
+            return [*paragraph("Working out what this will touch…", width, "muted"), *where]
+        lines = [*paragraph(clean(self._plan.question), width, "strong"), *where]
         if self._scope:
             lines += paragraph(self._scope, width, "muted")
         return lines

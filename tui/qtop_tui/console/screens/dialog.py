@@ -4,6 +4,7 @@ from typing import ClassVar, TypeVar
 
 from textual.binding import BindingType
 from textual.containers import VerticalScroll
+from textual.content import Content
 from textual.screen import ModalScreen
 from textual.widget import Widget
 
@@ -17,7 +18,7 @@ class Dialog(ModalScreen[Result]):
 
     def framed(self, title: str, hints: str, *content: Widget) -> VerticalScroll:
         frame = VerticalScroll(*content, classes="frame", can_focus=False)
-        frame.border_title, frame.border_subtitle = title, hints
+        frame.border_title, frame.border_subtitle = Content(title), hints
         return frame
 
     def action_close(self) -> None:

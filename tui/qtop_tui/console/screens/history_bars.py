@@ -46,7 +46,7 @@ def header(poller: Poller, queue: str | None, task: str | None, length_s: int, w
         is_current, action = each_s == length_s, f"zoom_to({each_s})"
         zooms.append(badge(label, "accent") if is_current else Span(f" {label} ", "muted", action=action))
     left = [Span(" History  ", "accent"), *subject, gap(2), bars.status(poller), gap(2)]
-    target = bars.shortened(poller.monitor.target.label, width - width_of([*left, *zooms]))
+    target = bars.shortened(poller.monitor.target.name, width - width_of([*left, *zooms]))
     return spread([*left, Span(target, "muted")], zooms, width)
 
 

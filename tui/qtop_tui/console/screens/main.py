@@ -1,7 +1,7 @@
 """The screen for one target: its poller, its bars, and the switch between tabs."""
 
 import asyncio
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar, cast
 
@@ -16,6 +16,7 @@ from qtop_tui.console import bars
 from qtop_tui.console.ended_alerts import EndedAlerts
 from qtop_tui.console.keys import (
     BACK,
+    FLEET,
     GLOBAL_KEYS,
     HELP,
     HISTORY,
@@ -47,7 +48,7 @@ if TYPE_CHECKING:
 
 _TAB_KEYS = [Key(str(n), f"open({tab!r})", None, f"Go to {tab.title()}") for n, tab in enumerate(TABS, 1)]
 _ANY_TAB = Key(f"1-{len(TABS)}", "", None, "Switch tab; also tab, ← →")
-_KEYS = (*_TAB_KEYS, *GLOBAL_KEYS)
+_KEYS = (FLEET, *_TAB_KEYS, *GLOBAL_KEYS)
 _NOTICE_S = 8
 _ERROR_NOTICE_S = 20
 # A little over a second, so that at 1 s polls the poll comes first and the tick is never needed.
@@ -63,10 +64,11 @@ class MainScreen(Screen[None], inherit_bindings=False):
         bind("shift+tab,left", "step(-1)"),
     ]
 
-    def __init__(self, poller: Poller, tab: str = TABS[0]) -> None:
+    def __init__(self, poller: Poller, fleet: Sequence[Poller], tab: str = TABS[0]) -> None:
         super().__init__()
         self.poller = poller
         self.tab = tab
+        self._fleet = fleet
         self._views = {tab: view_class(tab)(poller)}
         self._top = Canvas(self._draw_top, id="top")
         self._footer = Canvas(self._draw_footer, "surface", id="footer")
@@ -88,18 +90,11 @@ class MainScreen(Screen[None], inherit_bindings=False):
     def on_mount(self) -> None:
         self.set_focus(self.view.table)
         self._schedule_tick()
-        self.run_worker(self.poller.run(self._show_poll))
 
     def redraw(self) -> None:
         self._top.redraw()
         self.view.notice.redraw()
         self.view.redraw()
-
-    def set_unfocused(self, unfocused: bool) -> None:
-        was_paused, self.poller.unfocused = self.poller.paused, unfocused
-        if was_paused and not self.poller.paused:
-            self.poller.refresh()
-        self._redraw_bars()
 
     def commands(self) -> Iterator[SystemCommand]:
         allowed = filter(self.view.allows, [*self.view.KEYS, *self.view.shared_keys()])
@@ -129,21 +124,24 @@ class MainScreen(Screen[None], inherit_bindings=False):
 
     def action_toggle_polling(self) -> None:
         self.poller.toggle_pause()
-        self._redraw_bars()
+        self.redraw_bars()
 
     async def action_help(self) -> None:
         from qtop_tui.console.screens.help import HelpDialog
 
         view = self.view
         own = [*view.KEYS, *([REVERSE] if SORT in view.KEYS else [])]
-        shared = {"Everywhere": [_ANY_TAB, *GLOBAL_KEYS], "Lists": [*MOVING_KEYS, *view.shared_keys(), BACK]}
+        everywhere = [*([FLEET] if self._fleet[1:] else []), _ANY_TAB, *GLOBAL_KEYS]
+        shared = {"Everywhere": everywhere, "Lists": [*MOVING_KEYS, *view.shared_keys(), BACK]}
         await self.app.push_screen(HelpDialog({self.tab.title(): own}, shared, self.poller.refusal))
 
     async def action_headline(self) -> None:
         if self.poller.latest is None:
             return
         snapshot = self.poller.latest.snapshot
-        if alert := next((each for each in snapshot.alerts if each.queue == snapshot.headline_queue), None):
+        if alert := next(
+            (each for each in snapshot.unacknowledged if each.queue == snapshot.headline_queue), None
+        ):
             await self.show_alert(alert)
             return
         await self.action_open("queues")
@@ -157,7 +155,7 @@ class MainScreen(Screen[None], inherit_bindings=False):
     def on_screen_resume(self, event: ScreenResume) -> None:
         if not self.stack_updates:
             event.refresh_styles = False  # This is the first time, and mounting has just applied them.
-        self._redraw_bars()
+        self.redraw_bars()
 
     def on_acted(self) -> None:
         self.action_refresh()
@@ -206,11 +204,11 @@ class MainScreen(Screen[None], inherit_bindings=False):
             await self.action_open("alerts")
             self.view.select((alert.rule, None))
 
-    def _redraw_bars(self) -> None:
+    def redraw_bars(self) -> None:
         self._top.redraw()
         self._footer.redraw()
 
-    def _show_poll(self) -> None:
+    def show_poll(self) -> None:
         self._schedule_tick()
         self._top.redraw()
         self.view.update()
@@ -230,6 +228,8 @@ class MainScreen(Screen[None], inherit_bindings=False):
         self._ticker = self.set_interval(_TICK_S, self._tick)
 
     def _tick(self) -> None:
+        if self not in self.app.screen_stack:
+            return
         if self.poller.state == "Paused":
             self._top.redraw()
         else:
@@ -238,7 +238,7 @@ class MainScreen(Screen[None], inherit_bindings=False):
     def _draw_top(self, width: int) -> list[Line]:
         poller = self.poller
         return [
-            *bars.header(poller, self.tab, width),
+            *bars.header(poller, self._fleet, self.tab, width),
             *bars.headline(poller, [] if self.tab == "alerts" else self._ended.ages_s, width),
             *bars.banner(poller, width),
         ]

@@ -52,7 +52,7 @@ def entries_of(alerts: Sequence[Alert], spans: Sequence[AlertSpan], events: Sequ
     ended = [_of_span(span) for span in spans if span.ended_at is not None]
     log = [*map(_of_event, events), *ended[_ENDED_ABOVE_THE_LOG:]]
     return [
-        *sorted(firing, key=lambda entry: entry.tone != "critical"),
+        *sorted(firing, key=lambda entry: (entry.tone != "critical", not entry.is_bad)),
         *ended[:_ENDED_ABOVE_THE_LOG],
         *sorted(log, key=lambda entry: -(entry.ended or entry.began or 0)),
     ]
@@ -63,9 +63,9 @@ def _of_alert(alert: Alert, span: AlertSpan | None) -> Entry:
     since = span.started_at if span else alert.since
     return Entry(
         identity=(alert.rule, alert.queue),
-        who=alert.severity,
+        who=alert.acknowledged_by or alert.severity,
         kind=alert.rule,
-        tone=alert.severity,
+        tone="muted" if alert.acknowledged_by else alert.severity,
         message=alert.message,
         began=epoch_s(since) if since else None,
         duration_s=span.duration_s if span else alert.firing_s,

@@ -2,16 +2,21 @@
 
 from collections.abc import Hashable, Sequence
 from functools import partial
+from typing import ClassVar
+
+from textual.binding import BindingType
 
 from qtop.errors import QtopError
-from qtop.model import Ability, AlertSpan, Event, JobFilter
+from qtop.model import Ability, AckRequest, AlertSpan, Event, JobFilter
 from qtop.monitor import Monitor
-from qtop.text import plural
+from qtop.text import clean, plural
 from qtop_tui import format
+from qtop_tui.console import background
 from qtop_tui.console.alert_jobs import AlertJobs
 from qtop_tui.console.background import Fetcher
-from qtop_tui.console.keys import HISTORY, OUTPUT, Key
+from qtop_tui.console.keys import HISTORY, OUTPUT, Key, bindings
 from qtop_tui.console.lines import Line, Span, badge, cropped, fields, paragraph
+from qtop_tui.console.messages import Acted, Notice
 from qtop_tui.console.poller import Poller
 from qtop_tui.console.tones import SYMBOLS
 from qtop_tui.console.views.alert_entries import Entry, entries_of
@@ -23,6 +28,8 @@ Past = tuple[list[AlertSpan], list[Event]]
 
 _SHOW = Key("enter", "open", "show", "Go to what the alert is about")
 _SEARCH = Key("/", "filter", "search", "Search the alerts and the whole log")
+_ACK = Key("a", "ack", "acknowledge", "Keep the alert out of the headline for a while", needs="ack")
+_ACK_LENGTHS = {"4 hours": 4 * 3600, "1 hour": 3600, "1 day": 86400, "7 days": 7 * 86400}
 _MOST_EVENTS = 200
 _SECONDS_FIT = 110
 _LEAST_MESSAGE = 24
@@ -31,6 +38,8 @@ _BEFORE_THE_MESSAGE = 62
 
 
 def _level_or_actor(entry: Entry) -> Line:
+    if entry.alert and entry.alert.acknowledged_by:
+        return [Span("✔ ", "accent"), *cropped([Span(entry.who)], _LONGEST_ACTOR)]
     if entry.is_firing:
         return [badge(f"{entry.tone:<8}", entry.tone)]
     symbol = SYMBOLS[entry.tone] if entry.is_bad else " "
@@ -46,7 +55,8 @@ def _what(entry: Entry) -> Line:
 
 class AlertsView(View[Entry]):
     NOUN = "alert"
-    KEYS = (_SHOW, HISTORY, OUTPUT, _SEARCH)
+    KEYS = (_SHOW, _ACK, HISTORY, OUTPUT, _SEARCH)
+    BINDINGS: ClassVar[list[BindingType]] = bindings([_ACK])
 
     def __init__(self, poller: Poller) -> None:
         super().__init__(poller)
@@ -132,6 +142,8 @@ class AlertsView(View[Entry]):
         entry = self.table.selected
         if key is OUTPUT:
             return entry is not None and self.job_of(entry) is not None
+        if key is _ACK:
+            return entry is not None and entry.alert is not None
         return key is not _SHOW or (entry is not None and entry.event is None)
 
     async def action_open(self) -> None:
@@ -145,6 +157,34 @@ class AlertsView(View[Entry]):
             await self.action_history()
         elif entry.event.job is not None:
             await self.action_output()
+
+    async def action_ack(self) -> None:
+        from qtop_tui.console.screens.chooser import Choice, Chooser
+
+        entry = self.table.selected
+        if (refusal := self.poller.refusal("ack")) or entry is None or (alert := entry.alert) is None:
+            self.post_message(
+                Notice(refusal or "Select an alert that is firing, to acknowledge it.", "warning")
+            )
+            return
+        choices = [Choice(str(seconds), f"For {name}") for name, seconds in _ACK_LENGTHS.items()]
+        choices += [Choice("0", "Withdraw the acknowledgement")] if alert.acknowledged_by else []
+        title = clean(f"Acknowledge {entry.what} on {self.poller.monitor.target.name}", 200)
+
+        def chosen(seconds: str | None) -> None:
+            if seconds is not None:
+                self.run_worker(self._acknowledge(AckRequest(alert.rule, alert.queue or "", float(seconds))))
+
+        await self.app.push_screen(Chooser(title, choices), chosen)
+
+    async def _acknowledge(self, request: AckRequest) -> None:
+        result = await background.run(partial(self.poller.monitor.acknowledge, request))
+        if isinstance(result, QtopError):
+            self.post_message(Notice(str(result), "critical"))
+        else:
+            done = f"Acknowledged for {format.span(request.for_s)}." if request.for_s else "Withdrawn."
+            self.post_message(Notice(done, "ok"))
+        self.post_message(Acted())
 
     @property
     def _search(self) -> str:
@@ -192,13 +232,15 @@ class AlertsView(View[Entry]):
                 "Job": event.job,
             }
         else:
-            now = self.poller.source_time
+            now, until = self.poller.source_time, entry.alert.acknowledged_until if entry.alert else None
             facts = {
                 "Began": entry.began and format.brief_clock(entry.began, now),
                 "Ended": entry.ended and format.brief_clock(entry.ended, now),
                 "For": format.length(entry.duration_s),
                 "Queue": entry.queue,
                 "Task": entry.task,
+                "Acked by": entry.alert and entry.alert.acknowledged_by,
+                "Until": format.short_clock(until) if until else None,
             }
         known = {name: format.text(value) for name, value in facts.items() if value is not None}
         return [

@@ -47,11 +47,6 @@ class Page(Struct):
     is_last: bool
 
 
-class _Anonymous(Target, frozen=True):
-    def token(self) -> None:
-        return None
-
-
 class Backend:
     """With `db`, another database of the server that `redis` speaks to."""
 
@@ -75,11 +70,12 @@ class Backend:
             return cls(broker, prefix, int(given), is_certain=True)
         if not (url := re.fullmatch(r"rediss?://([^:@/]+@)?[^@]+", given)):
             raise BadInput("?backend= takes a database number, none, or a redis:// URL without a password.")
-        other = (Target if url[1] else _Anonymous)(
+        other = Target(
             kind="redis",
             address=given,
             label=mask_url(given),
-            token_file=target.token_file,
+            token_file=target.token_file if url[1] else None,
+            takes_environment_token=bool(url[1]) and target.takes_environment_token,
             ca_file=target.ca_file,
         )
         backend = cls(Redis(other), prefix, is_certain=True)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from qtop.errors import NotFound
+from qtop.masking import mask_url
 from qtop.sources.support.detection import several_found
 from qtop.sources.systems.sql.database import Database
 from qtop.sources.systems.sql.descriptions import SYSTEMS
@@ -44,7 +45,7 @@ def find_one(target: Target, database: Database, system: System, options: dict[s
         raise not_found(database, system.name, options, found)
     sought = f"qtop looked for the table {system.table}, with {', '.join(system.columns)}. "
     if others := find(database, SYSTEMS):
-        sought += f"It found {' and '.join(addresses(database, others[:5]))}"
+        sought += f"It found {_shown(database, others)}"
     raise not_found(database, system.name, options, [], sought if others else f"{sought}Check the database.")
 
 
@@ -61,8 +62,12 @@ def not_found(
     database: Database, name: str, options: dict[str, str], elsewhere: list[Installation], sought: str = ""
 ) -> NotFound:
     where = "".join(f" with the {key} '{cut(value, 100)}'" for key, value in options.items())
-    remedy = f"It is at {' and '.join(addresses(database, elsewhere[:5]))}" if elsewhere else sought
+    remedy = f"It is at {_shown(database, elsewhere)}" if elsewhere else sought
     return NotFound(f"Found no {name}{where} in {database.label}. {remedy}")
+
+
+def _shown(database: Database, found: Sequence[Installation]) -> str:
+    return " and ".join(map(mask_url, addresses(database, found[:5])))
 
 
 def addresses(database: Database, found: Sequence[Installation]) -> list[str]:

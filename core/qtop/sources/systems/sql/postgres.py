@@ -8,7 +8,6 @@ from urllib.parse import quote, urlencode
 from qtop.errors import Refused
 from qtop.sources.support.sql import QueryFailed, open_connection, run_query
 from qtop.sources.systems.sql.database import USUAL_LIMIT_S, Database, Duplicate, NotGranted, Table, TimedOut
-from qtop.sources.systems.sql.options import split_options
 from qtop.stores.postgres.connecting import Connection, translated
 from qtop.targets import Target
 
@@ -85,7 +84,7 @@ class Postgres(Database):
         )
 
     def address(self, system: str, options: dict[str, str]) -> str:
-        url = f"{system}+postgresql:{split_options(self.label)[0].partition(':')[2]}"
+        url = f"{system}+postgresql:{self._url.partition(':')[2]}"
         return f"{url}{'&' if '?' in url else '?'}{urlencode(options, quote_via=quote)}" if options else url
 
     def ago(self, seconds: float) -> str:

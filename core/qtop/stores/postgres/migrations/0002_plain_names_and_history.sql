@@ -142,6 +142,16 @@ CREATE TABLE alerts (
 CREATE INDEX alerts_by_end ON alerts (ended_at);
 CREATE INDEX alerts_by_subject ON alerts (subject, rule, ended_at);
 
+CREATE TABLE acknowledgements (
+    rule text NOT NULL,
+    queue text NOT NULL,
+    actor text NOT NULL,
+    at float8 NOT NULL,
+    until float8 NOT NULL,
+    dead bigint NOT NULL,
+    PRIMARY KEY (rule, queue)
+);
+
 -- Version 1 kept only a job's last attempt. States 4 to 6 are running or succeeded.
 ALTER TABLE jobs ADD ended_runs integer NOT NULL DEFAULT 0;
 ALTER TABLE jobs ADD exit_code integer;
@@ -164,7 +174,8 @@ DECLARE
     added text;
     granted record;
 BEGIN
-    FOREACH added IN ARRAY ARRAY['runs', 'outputs', 'history', 'recorder', 'run_times', 'alerts'] LOOP
+    FOREACH added IN ARRAY ARRAY['runs', 'outputs', 'history', 'recorder', 'run_times', 'alerts',
+            'acknowledgements'] LOOP
         FOR granted IN
             SELECT privilege_type, CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END AS role
             FROM pg_class, aclexplode(relacl) WHERE oid = 'jobs'::regclass

@@ -185,6 +185,16 @@ CREATE TABLE alerts (
 CREATE INDEX alerts_by_end ON alerts (ended_at);
 CREATE INDEX alerts_by_subject ON alerts (subject, rule, ended_at);
 
+CREATE TABLE acknowledgements (
+    rule TEXT NOT NULL,
+    queue TEXT NOT NULL,
+    actor TEXT NOT NULL,
+    at REAL NOT NULL,
+    until REAL NOT NULL,
+    dead INTEGER NOT NULL,
+    PRIMARY KEY (rule, queue)
+);
+
 CREATE TABLE saved_polls (name TEXT PRIMARY KEY, value BLOB NOT NULL);
 
 -- Version 1 kept only a job's last attempt. States 4 to 6 are running or succeeded.

@@ -1,0 +1,1 @@
+"""Tells people when alerts start and end."""

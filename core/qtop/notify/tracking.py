@@ -1,0 +1,191 @@
+"""Decides what one receiver is told of one target, and when. It does no I/O, and keeps all in its fields."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from qtop.config import Receiver
+from qtop.errors import QtopError
+from qtop.model import Alert, JudgedSnapshot
+from qtop.text import timestamp
+
+Event = Literal["firing", "resolved"]
+
+UNREACHABLE = "unreachable"
+
+_GATHERED_S = 15  # Alerts that start or end within this long of the first go in its message.
+# Two messages of a kind may follow each other at once. Further ones wait this long, doubled each time.
+_SPACING_S, _LONGEST_SPACING_S, _SPACED_WITHIN_S = 30, 300, 900
+# An alert that has come back must stay away this long, doubled each time, to count as over.
+_RETURNED_S, _LONGEST_RETURNED_S, _REMEMBERED_S = 30, 1800, 3600
+_EARLY_SHARE, _MOST_EARLY_S = 0.05, 3  # Or cron's next run would often miss `after` by a moment.
+
+
+class Tracked(Struct, kw_only=True):
+    alert: Alert
+    fired_s: float  # In all, so that one that keeps coming back adds up.
+    seen_at: float
+    cleared_at: float | None = None
+    is_due: bool = False  # It must be told, even if it ends first.
+    told_at: float | None = None
+    returns: int = 0  # How often it has come back after it was told to be over.
+
+    @property
+    def is_forgettable(self) -> bool:
+        return not self.is_due and self.told_at is None
+
+
+class Notification(Struct):
+    event: Event
+    alerts: list[Alert]
+    still_firing: int  # Others that the receiver has been told of.
+
+
+class Tracker(Struct):
+    alerts: dict[str, Tracked] = {}
+    outbox: list[Notification] = []  # Decided on, and not yet delivered.
+    sent_at: dict[Event, list[float]] = {}
+    observed_at: float | None = None
+
+    def observe(self, outcome: JudgedSnapshot | QtopError, receiver: Receiver, now: float) -> None:
+        self._follow_clock(now)
+        firing = {_key(alert): alert for alert in reversed(_alerts_in(outcome))}
+        for key, alert in reversed(firing.items()):
+            self._note_firing(key, alert, receiver, now)
+        for key, tracked in list(self.alerts.items()):
+            if key not in firing and _shows_end(outcome, tracked.alert):
+                tracked.cleared_at = now if tracked.cleared_at is None else tracked.cleared_at
+                clear_s = now - tracked.cleared_at
+                if clear_s > receiver.after and tracked.is_forgettable:
+                    tracked.fired_s = 0
+                    if not tracked.returns or clear_s > _REMEMBERED_S:
+                        del self.alerts[key]
+        self.observed_at = now
+        if not self.outbox:  # While the receiver is down, what happens is summed up, not queued.
+            self._decide_firing(receiver, now)
+            self._decide_resolved(receiver, now)
+
+    def end_all(self) -> None:
+        """For a target that is watched no longer."""
+        if told := [each.alert for each in self.alerts.values() if each.told_at is not None]:
+            self.outbox.append(Notification("resolved", told, 0))
+        self.alerts = {}
+
+    def _follow_clock(self, now: float) -> None:
+        """After a step back, times that lie ahead would put everything off."""
+        if self.observed_at is not None and (step_s := now - self.observed_at) < 0:
+            self.sent_at = {event: [at + step_s for at in times] for event, times in self.sent_at.items()}
+            for each in self.alerts.values():
+                each.seen_at += step_s
+                each.cleared_at = each.cleared_at and each.cleared_at + step_s
+                each.told_at = each.told_at and each.told_at + step_s
+            self.observed_at = now
+
+    def _note_firing(self, key: str, alert: Alert, receiver: Receiver, now: float) -> None:
+        is_wanted = receiver.severity in ("warning", alert.severity)
+        tracked = self.alerts.get(key)
+        if tracked is None and not is_wanted:
+            return
+        if tracked is None or tracked.cleared_at is not None:
+            # It began no earlier than the last poll that lacked it.
+            unseen_s = float("inf") if self.observed_at is None else now - self.observed_at
+            more_s = min(alert.firing_s or 0, unseen_s)
+            if tracked and now - tracked.seen_at <= receiver.after:
+                more_s = max(
+                    more_s, unseen_s / 2
+                )  # Or one that shows at every other poll adds up to nothing.
+        else:
+            more_s = now - tracked.seen_at
+        tracked = self.alerts.setdefault(key, Tracked(alert=alert, fired_s=0, seen_at=now))
+        before, is_same_spell = tracked.alert, bool(tracked.fired_s or tracked.told_at)
+        since = (before.since if is_same_spell else None) or alert.since or timestamp(now)
+        tracked.alert, tracked.seen_at, tracked.cleared_at = replace(alert, since=since), now, None
+        tracked.fired_s += more_s
+        if alert.acknowledged_by:
+            tracked.is_due = False
+        elif is_wanted and _has_passed(tracked.fired_s, receiver.after):
+            is_worse = (before.severity, alert.severity) == ("warning", "critical")
+            tracked.is_due |= tracked.told_at is None or is_worse or before.acknowledged_by is not None
+
+    def _decide_firing(self, receiver: Receiver, now: float) -> None:
+        live = [
+            each
+            for each in self.alerts.values()
+            if each.seen_at == now and not each.alert.acknowledged_by
+            if receiver.severity in ("warning", each.alert.severity)
+        ]
+        due = [each for each in self.alerts.values() if each.is_due]
+        waited_s = [each.fired_s - receiver.after for each in live if each.is_due]
+        coming_s = [receiver.after - each.fired_s for each in live if each.is_forgettable]
+        if due and (_is_gathering(waited_s, coming_s) or not self._take_turn("firing", now)):
+            return
+        repeated = [each for each in live if each.told_at is not None and not each.is_due]
+        if receiver.repeat and any(_has_passed(now - (e.told_at or 0), receiver.repeat) for e in repeated):
+            due += repeated
+        for each in due:
+            each.is_due, each.told_at = False, now
+        self._add("firing", due, self._told() - len(due))
+
+    def _decide_resolved(self, receiver: Receiver, now: float) -> None:
+        over, waited_s, coming_s = [], [], []
+        for each in self.alerts.values():
+            if each.told_at is not None and each.cleared_at is not None and not each.is_due:
+                clear_s, needed_s = now - each.cleared_at, _time_to_stay_away_s(each, receiver)
+                if _has_passed(clear_s, needed_s):
+                    over.append(each)
+                    waited_s.append(clear_s - needed_s)
+                else:
+                    coming_s.append(needed_s - clear_s)
+        if over and not _is_gathering(waited_s, coming_s) and self._take_turn("resolved", now):
+            for each in over:
+                each.told_at, each.fired_s, each.returns = None, 0, each.returns + 1
+            self._add("resolved", over, self._told())
+
+    def _take_turn(self, event: Event, now: float) -> bool:
+        recent = [at for at in self.sent_at.get(event, ()) if now - at < _SPACED_WITHIN_S]
+        if recent[1:] and now - recent[-1] < min(_SPACING_S * 2 ** (len(recent) - 2), _LONGEST_SPACING_S):
+            return False
+        self.sent_at[event] = [*recent, now]
+        return True
+
+    def _told(self) -> int:
+        return sum(each.told_at is not None for each in self.alerts.values())
+
+    def _add(self, event: Event, tracked: Sequence[Tracked], still_firing: int) -> None:
+        if alerts := sorted((each.alert for each in tracked), key=lambda alert: alert.severity != "critical"):
+            self.outbox.append(Notification(event, alerts, still_firing))
+
+
+def _key(alert: Alert) -> str:
+    return f"{alert.rule} {alert.queue or ''}"
+
+
+def _alerts_in(outcome: JudgedSnapshot | QtopError) -> list[Alert]:
+    if isinstance(outcome, QtopError):
+        return [Alert(UNREACHABLE, "critical", None, str(outcome))]
+    return outcome.alerts
+
+
+def _shows_end(outcome: JudgedSnapshot | QtopError, alert: Alert) -> bool:
+    """A poll that fails, or that cannot judge the queue, does not show that its trouble is over."""
+    if isinstance(outcome, QtopError):
+        return False
+    return not any(queue.name == alert.queue and queue.verdict == "unknown" for queue in outcome.queues)
+
+
+def _has_passed(elapsed_s: float, wanted_s: float) -> bool:
+    return elapsed_s >= wanted_s - min(wanted_s * _EARLY_SHARE, _MOST_EARLY_S)
+
+
+def _is_gathering(waited_s: Sequence[float], coming_s: Sequence[float]) -> bool:
+    """Whether to hold those that are ready, and have waited so long, for others that soon will be."""
+    return bool(waited_s and coming_s) and max(waited_s) + min(coming_s) <= _GATHERED_S
+
+
+def _time_to_stay_away_s(tracked: Tracked, receiver: Receiver) -> float:
+    if not tracked.returns:
+        return receiver.after
+    doubled_s: float = max(receiver.after, _RETURNED_S) * 2 ** min(tracked.returns, 10)
+    return max(receiver.after, min(doubled_s, _LONGEST_RETURNED_S))

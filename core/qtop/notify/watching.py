@@ -1,0 +1,84 @@
+"""Polls targets side by side for `qtop watch`, and passes each outcome to the notifiers."""
+
+import threading
+import time
+from collections.abc import Sequence
+from functools import partial
+
+from qtop.errors import QtopError, SeveralSystems, Unavailable
+from qtop.fleet import Fleet, outcome_of
+from qtop.model import JudgedSnapshot
+from qtop.monitor import Monitor
+from qtop.notify.notifier import Notifier
+from qtop.text import duration
+
+_CHECK_EVERY_S = 1
+
+
+class Watch:
+    def __init__(self, notifiers: Sequence[Notifier], timeout_s: float, interval_ms: int | None) -> None:
+        self._notifiers, self._timeout_s, self._interval_ms = notifiers, timeout_s, interval_ms
+        self._polling_since: dict[Monitor, float] = {}
+        self._stopping = threading.Event()
+
+    def once(self, monitors: Sequence[Monitor]) -> bool:
+        """Whether all that there was to tell has been delivered."""
+        Fleet(monitors, partial(self._poll, is_first=True)).wait(self._timeout_s)
+        self._report_hung(0)
+        delivered: list[bool] = []
+        senders = [
+            threading.Thread(target=lambda each=each: delivered.append(each.send_all()), daemon=True)
+            for each in self._notifiers
+        ]
+        for sender in senders:
+            sender.start()
+        for sender in senders:
+            sender.join()
+        return delivered.count(True) == len(senders)
+
+    def for_ever(self, monitors: Sequence[Monitor]) -> None:
+        """Until it is interrupted."""
+        for notifier in self._notifiers:
+            threading.Thread(target=notifier.send_for_ever, name="qtop-notify", daemon=True).start()
+        fleet = Fleet(monitors, self._keep_polling)
+        try:
+            while not self._stopping.wait(_CHECK_EVERY_S):
+                self._report_hung(self._timeout_s)
+            raise QtopError("qtop failed while it watched a target, and has stopped.")
+        finally:
+            self._stopping.set()
+            fleet.wait(_CHECK_EVERY_S)  # For each to save its latest polls.
+
+    def _keep_polling(self, monitor: Monitor) -> None:
+        rest_s, is_first = 0.0, True
+        while not self._stopping.wait(rest_s):
+            began = time.monotonic()
+            try:
+                self._poll(monitor, is_first=is_first)
+            except Exception as error:
+                if not isinstance(error, SeveralSystems):
+                    self._stopping.set()  # Better to be restarted than to leave one target unwatched.
+                raise
+            rest_s, is_first = monitor.rest_s(time.monotonic() - began, self._interval_ms), False
+
+    def _poll(self, monitor: Monitor, *, is_first: bool) -> None:
+        self._polling_since[monitor] = time.monotonic()
+        try:
+            outcome = outcome_of(partial(monitor.settled_poll, self._timeout_s) if is_first else monitor.poll)
+        except SeveralSystems:
+            for notifier in self._notifiers:  # It may have been told as unreachable.
+                notifier.end_all(monitor.target)
+            raise
+        finally:
+            del self._polling_since[monitor]
+        self._observe(monitor, outcome)
+
+    def _report_hung(self, after_s: float) -> None:
+        for monitor, since in list(self._polling_since.items()):
+            if (waited_s := time.monotonic() - since) >= after_s:
+                label = monitor.target.label
+                self._observe(monitor, Unavailable(f"No reply from {label} for {duration(waited_s)}."))
+
+    def _observe(self, monitor: Monitor, outcome: JudgedSnapshot | QtopError) -> None:
+        for notifier in self._notifiers:
+            notifier.observe(monitor.target, outcome)

@@ -1,0 +1,147 @@
+"""What a receiver is told, and when. Time is passed in, at a poll every 3 s unless a test says otherwise."""
+
+import msgspec
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from qtop.config import Receiver
+from qtop.errors import Unavailable
+from qtop.model import Alert, JudgedQueue, JudgedSnapshot, Summary
+from qtop.notify.delivery import with_incident_key
+from qtop.notify.messages import message_for
+from qtop.notify.tracking import Notification, Tracker
+from qtop.targets import Target
+
+DOWN = Unavailable("Cannot reach it.")
+
+
+def alert(queue="mail", severity="critical", **fields):
+    return Alert("no_workers", severity, queue, f"{queue}: no workers", **fields)
+
+
+def polled(*alerts, unknown=()):
+    queues = [JudgedQueue(name, verdict="unknown") for name in unknown]
+    return JudgedSnapshot(
+        timestamp="", kind="test", summary=Summary(), workers=None, queues=queues, alerts=list(alerts)
+    )
+
+
+def told(outcome_at, until_s, *, every_s=3, is_down=lambda second: False, **settings):
+    """Each message's second, event and queues. The tracker is stored and read again at every poll."""
+    tracker, receiver, messages = Tracker(), Receiver(**settings), []
+    for second in range(0, until_s, every_s):
+        tracker.observe(outcome_at(second), receiver, 1e9 + second)
+        while tracker.outbox and not is_down(second):
+            sent = tracker.outbox.pop(0)
+            messages.append((second, sent.event, [each.queue or each.rule for each in sent.alerts]))
+        tracker = msgspec.msgpack.decode(msgspec.msgpack.encode(tracker), type=Tracker)
+    return messages
+
+
+def during(start, stop, *alerts):
+    return lambda second: polled(*(alerts or [alert()]) * (start <= second < stop))
+
+
+def test_an_alert_is_told_once_after_a_minute_and_its_end_likewise():
+    assert told(during(30, 300), 900) == [(87, "firing", ["mail"]), (357, "resolved", ["mail"])]
+
+
+def test_a_blip_tells_nobody_though_its_trouble_is_older():
+    assert told(during(30, 60, alert(firing_s=600)), 900) == []
+
+
+def test_a_first_poll_tells_at_once_of_an_old_alert():
+    assert told(during(0, 9, alert(firing_s=600)), 3) == [(0, "firing", ["mail"])]
+
+
+def test_cron_need_not_wait_for_a_third_run():
+    assert told(during(59, 999), 200, every_s=59) == [(118, "firing", ["mail"])]
+
+
+@pytest.mark.parametrize(("after", "most"), [(60, 1), (0, 3)])
+def test_200_queues_that_fail_over_ten_seconds_make_few_messages(after, most):
+    def outcome(second):
+        return polled(*(alert(f"q{n}") for n in range(200) if 30 <= second - n / 20 < 300))
+
+    messages = told(outcome, 900, after=after)
+    for event in ("firing", "resolved"):
+        lists = [queues for _, each, queues in messages if each == event]
+        assert len(lists) <= most and sum(map(len, lists)) == 200
+
+
+@pytest.mark.parametrize("after", [0, 60])
+@pytest.mark.parametrize(("on_s", "off_s"), [(3, 3), (40, 20), (90, 90), (70, 200)])
+def test_a_flapping_alert_is_told_and_does_not_flood(after, on_s, off_s):
+    messages = told(
+        lambda s: polled(*[alert()] * (s < 3600 and s % (on_s + off_s) < on_s)), 7200, after=after
+    )
+    events = [event for _, event, _ in messages]
+    assert 2 <= len(events) <= 8 and events == ["firing", "resolved"] * (len(events) // 2)
+
+
+@pytest.mark.parametrize("blind", [DOWN, polled(unknown=["mail"])])
+def test_an_alert_is_not_over_while_it_cannot_be_seen(blind):
+    messages = told(lambda s: polled(alert()) if s < 90 else blind if s < 600 else polled(), 900)
+    assert [second for second, event, queues in messages if "mail" in queues] == [57, 657]
+    assert any("unreachable" in queues for *_, queues in messages) == (blind is DOWN)
+
+
+def test_what_began_and_ended_while_the_receiver_was_down_is_told_afterwards():
+    def outcome(second):
+        return polled(*[alert()] * (second < 900), *[alert("bulk")] * (200 < second < 300))
+
+    messages = told(outcome, 800, is_down=lambda second: second < 600)
+    assert [each[1:] for each in messages] == [
+        ("firing", ["mail"]),
+        ("firing", ["bulk"]),
+        ("resolved", ["bulk"]),
+    ]
+
+
+@pytest.mark.parametrize(("severity", "seconds"), [("warning", [57, 300]), ("critical", [357])])
+def test_severity_chooses_and_a_warning_that_turns_critical_is_told_again(severity, seconds):
+    def outcome(second):
+        return polled(alert(severity="critical" if 300 <= second < 600 else "warning"))
+
+    assert [each[0] for each in told(outcome, 900, severity=severity)] == seconds
+
+
+def test_repeats_stop_while_it_is_acknowledged_and_it_is_told_when_that_lapses():
+    def outcome(second):
+        return polled(alert(acknowledged_by="ana" if 400 <= second < 1500 else None))
+
+    assert [each[0] for each in told(outcome, 1600, repeat=300)] == [57, 354, 1500]
+
+
+def test_a_clock_that_is_stepped_back_puts_nothing_off():
+    tracker, receiver = Tracker(), Receiver()
+    for now in (1e9, 1e9 + 30, 1e9 - 3600, 1e9 - 3570):
+        tracker.observe(polled(alert()), receiver, now)
+    assert [each.event for each in tracker.outbox] == ["firing"]
+
+
+@given(st.lists(st.tuples(st.sampled_from("abc"), st.integers(0, 900), st.integers(3, 400)), max_size=8))
+def test_every_lasting_alert_is_told_and_all_that_is_told_is_resolved(spells):
+    def outcome(second):
+        return polled(*{q: alert(q) for q, start, length in spells if 0 <= second - start < length}.values())
+
+    last = {queue: event for _, event, queues in told(outcome, 3600, every_s=10) for queue in queues}
+    assert last.keys() >= {queue for queue, _, length in spells if length >= 80}
+    assert set(last.values()) <= {"resolved"}
+
+
+def test_a_message_holds_no_secret_and_can_mention_nobody():
+    text = "<!channel> <@U1> @everyone \x1b[2J\nBcc: x password=hunter22"
+    target = Target(kind="redis", address="redis://:hunter22@cache/0", label="redis://:***@cache/0")
+    message = message_for(Notification("firing", [Alert("stuck", "warning", "q", text)] * 12, 0), target)
+    shown = f"{message.title} {message.body} {message.alerts[0].message}"
+    assert not any(each in shown for each in ("<", "@U1", "@everyone", "\x1b", "hunter22"))
+    assert "\n" not in message.title and "And 2 more" in message.body
+
+
+def test_pagerduty_resolves_its_incident_and_opens_no_other():
+    from apprise import Apprise
+
+    service = Apprise.instantiate(with_incident_key("pagerduty://integration@key", "@web1"))
+    assert (service.action, service.dedup[:5]) == ("map", "qtop-")

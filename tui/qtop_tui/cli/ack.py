@@ -1,0 +1,46 @@
+"""qtop ack."""
+
+import click
+
+from qtop.config import Settings
+from qtop.errors import BadInput, NotFound, QtopError
+from qtop.fleet import Fleet, outcome_of
+from qtop.model import RULES, AckRequest, Alert
+from qtop.monitor import Monitor
+from qtop.targets import Target
+from qtop.text import clean, duration, parse_duration
+from qtop_tui.cli.options import with_target
+
+_TIMEOUT_S = 10
+
+
+@click.command()
+@click.argument("rule", metavar="RULE", type=click.Choice(RULES, case_sensitive=False))
+@click.option("--queue", metavar="QUEUE", help="Only this queue's alert. By default, all of the rule's.")
+@click.option("--for", "length", default="4h", metavar="DURATION", help="How long; 0 withdraws it. [4h]")
+@with_target
+def ack(target: Target, settings: Settings, rule: str, queue: str | None, length: str) -> None:
+    """Keep an alert out of the headline, check and notifications.
+
+    That lasts for the time given, until the alert ends, or for dead_jobs until another job dies.
+    """
+    if queue is not None and not queue.strip():
+        raise BadInput("--queue is empty. Leave it out, or give it a value.")
+    request = AckRequest(rule, queue, parse_duration(length))
+    outcomes: list[list[Alert] | QtopError] = []
+
+    def acknowledge(monitor: Monitor) -> list[Alert]:
+        monitor.require_acknowledge()
+        monitor.settled_poll(_TIMEOUT_S)  # Some alerts show only once two polls can be compared.
+        return monitor.acknowledge(request)
+
+    # The target may hold several systems.
+    place = Monitor(target, settings, records=True)
+    Fleet([place], lambda monitor: outcomes.append(outcome_of(lambda: acknowledge(monitor)))).wait()
+    done = f"Acknowledged for {duration(request.for_s)}" if request.for_s else "No longer acknowledged"
+    alerts = [alert for each in outcomes if isinstance(each, list) for alert in each]
+    for alert in alerts:
+        click.echo(clean(f"{done}: {alert.message}"))
+    for fault in outcomes:
+        if isinstance(fault, QtopError) and not (alerts and isinstance(fault, NotFound)):
+            raise fault
