@@ -7,7 +7,7 @@ demo: .venv/installed
 	$(BIN)/qtop demo
 
 test: .venv/developing
-	$(BIN)/pytest -n 4
+	$(BIN)/pytest -n 5 --dist worksteal
 
 check: .venv/developing
 	$(BIN)/ruff check .

@@ -9,7 +9,7 @@ from benchmarks.chaos.crash import crash_run
 from benchmarks.chaos.soak import soak
 from benchmarks.report import growth_cells, markdown_row, markdown_table
 from benchmarks.sandbox import STORES, Sandbox
-from benchmarks.suites import attaching, engines, history, scale, watching
+from benchmarks.suites import attaching, engines, fleet, history, scale, watching
 from benchmarks.wide import commands, routes, screens, sources, workloads
 
 SUITES = {
@@ -23,6 +23,7 @@ SUITES = {
         scale.attached,
         history.history,
         attaching.attaching,
+        fleet.fleet,
     )
 }
 GROUPS = {

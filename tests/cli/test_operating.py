@@ -127,7 +127,7 @@ def test_a_bulk_action_takes_exactly_the_jobs_it_asked_about(local):
         local.until_counts(dead=405)
         assert asking.communicate("y\n")[0] == "Discarded 400 jobs.\n"
     assert sorted(job.id for job in local.jobs()) == late
-    assert local.monitor.events()[0].message.startswith("400 jobs: 1, 2, 3")
+    assert local.events()[0].message.startswith("400 jobs: 1, 2, 3")
 
 
 def test_nothing_is_destroyed_unasked_or_in_a_dry_run(local, qtop):

@@ -21,7 +21,7 @@ def test_a_hundred_requests_become_one_restart(fleet):
     fleet.work()
     assert fleet.until(job, "processed").merged == 99
     assert len(fleet.starts("restart")) == 1
-    assert "(apache_restart) processed" in fleet.monitor.events()[0].message
+    assert "(apache_restart) processed" in fleet.events()[0].message
 
 
 def test_a_non_zero_exit_fails_and_keeps_the_tail(local):

@@ -225,7 +225,7 @@ def test_a_successor_names_the_crash_and_clears_its_rows(fleet):
     eventually(lambda: len(fleet.starts("a")) == 2 and not old & {worker.id for worker in fleet.workers()})
     fleet.open("go")
     fleet.until(job, "processed")
-    (crash,) = [event for event in fleet.monitor.events() if event.action == "crash"]
+    (crash,) = [event for event in fleet.events() if event.action == "crash"]
     assert f":{crashed.pid}:" in crash.message and fleet.poll().status == "ok"
 
 
@@ -235,7 +235,7 @@ def test_a_clean_stop_is_no_crash(fleet):
     stopped.wait()
     fleet.work()
     fleet.until(fleet.tasks.noop.enqueue(), "processed")
-    assert [event.action for event in fleet.monitor.events()] == ["start", "stop", "start"]
+    assert [event.action for event in fleet.events()] == ["start", "stop", "start"]
 
 
 def test_scheduled_jobs_that_nobody_would_run_are_a_warning(fleet):

@@ -47,7 +47,7 @@ def test_closing_the_terminal_stops_the_supervisor_after_its_job(local):
         job = local.tasks.once.enqueue("a", "wait", "go")
         local.started("a")
         terminal.hang_up()
-        eventually(lambda: local.monitor.events()[0].action == "stop")
+        eventually(lambda: local.events()[0].action == "stop")
         local.open("go")
         assert terminal.process.wait() == 0
     assert local.job(job).state == "processed"

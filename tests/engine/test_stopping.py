@@ -138,7 +138,7 @@ def test_what_a_command_leaves_running_ends_before_its_lock_is_free(local):
     local.work()
     local.until(local.engine.enqueue("start"), "processed")
     assert not is_running(local.started("child"))
-    assert local.monitor.events()[0].message.endswith("ended what it left running: sleep")
+    assert local.events()[0].message.endswith("ended what it left running: sleep")
 
 
 def test_background_work_that_soon_ends_is_waited_for(local):

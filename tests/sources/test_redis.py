@@ -106,7 +106,7 @@ def test_sentinel_leads_to_the_master_also_after_a_failover(stack, tmp_path, wat
         sentinel.execute_command("SENTINEL", "FAILOVER", "main")
         return False
 
-    eventually(lambda: second.exists("rq:queues") and succeeds(has_failed_over), 60)
+    eventually(lambda: succeeds(lambda: second.exists("rq:queues") and has_failed_over()), 60)
     master.kill()
     second.rpush("rq:queue:mail", "a")
     eventually(lambda: succeeds(lambda: monitor.poll().queues[0].pending == 1))

@@ -97,6 +97,10 @@ class Fleet:
     def jobs(self, *states):
         return self.monitor.jobs(JobFilter(states), 10**6).jobs
 
+    def events(self):
+        """Newest first, without the alerts, which a supervisor may log at any moment."""
+        return [each for each in self.monitor.events() if each.action not in ("alert", "resolved")]
+
     def counts(self):
         queues = self.poll().queues
         return +Counter({state: sum(getattr(queue, state) for queue in queues) for state in STATES})
