@@ -55,7 +55,9 @@ def open_monitors(
 
 
 def _open_one_of_several(text: str, settings: Settings, records: bool, access: dict[str, Any]) -> Monitor:
-    target = Target(kind="unknown", address=text, label=mask_url(text))
+    target = Target(
+        kind="unknown", address=text, label=mask_url(text), read_only=bool(access.get("read_only"))
+    )
     try:
         target = resolve_target(text, settings, takes_environment_token=False, **access)
         return Monitor(target, settings, records=records)
@@ -65,14 +67,23 @@ def _open_one_of_several(text: str, settings: Settings, records: bool, access: d
 
 def monitors_within(place: Monitor, found: SeveralSystems) -> list[Monitor]:
     """One for each system in a place that holds several. They share its access."""
-    kinds = [address.partition("+")[0] for address in found.addresses]
-    monitors, counts = [], Counter(kinds)
-    for kind, address in zip(kinds, found.addresses, strict=True):
-        label = mask_url(address)
-        system = f"{kind} {label.partition('?')[2]}".strip() if counts[kind] > 1 else kind
-        target = replace(place.target, kind=kind, address=address, label=label, system=system)
+    monitors = []
+    for system, address in zip(system_names(found), found.addresses, strict=True):
+        kind, label = address.partition("+")[0], mask_url(address)
+        target = replace(
+            place.target, kind=kind, address=address, label=label, system=system, found_in=place.target.place
+        )
         monitors.append(Monitor(target, place.settings, records=place.records))
     return monitors
+
+
+def system_names(found: SeveralSystems) -> list[str]:
+    """Each one's kind, and where that does not tell it from another, its prefix or schema."""
+    counts = Counter(address.partition("+")[0] for address in found.addresses)
+    return [
+        f"{kind} {mask_url(rest).partition('?')[2]}".strip() if counts[kind] > 1 else kind
+        for kind, _, rest in (address.partition("+") for address in found.addresses)
+    ]
 
 
 class Fleet:

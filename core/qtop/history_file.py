@@ -1,7 +1,6 @@
 """The history of a system that keeps none for qtop, in a private file that all of this user's qtops share."""
 
 import os
-import re
 from collections.abc import Sequence
 from contextlib import suppress
 from hashlib import blake2b
@@ -40,9 +39,7 @@ class HistoryFile:
     """It has a store's schema, and no jobs. A failure to write it costs only the history."""
 
     def __init__(self, watched: Target, system: str) -> None:
-        # A target that names its system and one that does not share a file.
-        place = re.sub(rf"^{re.escape(watched.kind)}\+(sqlite:)?", "", watched.address_without_password)
-        name = blake2b(os.fsencode(f"{system} {place}"), digest_size=8).hexdigest()
+        name = blake2b(os.fsencode(f"{system} {watched.place}"), digest_size=8).hexdigest()
         path = str(writable_state_folder() / "history" / f"{name}.db")
         file = Target(kind="sqlite", address=path, label=path, is_default=True)
         self._store = open_store(file, EngineSettings(sync="normal"), lock_timeout_s=_LOCK_TIMEOUT_S)

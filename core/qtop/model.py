@@ -4,6 +4,7 @@ Field names are the public JSON keys; None always means "unknown".
 Ages (`*_s`) are seconds on the source's clock at the time of reading. Times (`*_at`) are ISO 8601 in UTC.
 """
 
+import re
 from typing import Any, Literal, get_args
 
 from msgspec import Struct
@@ -24,6 +25,7 @@ RULES: tuple[Rule, ...] = get_args(Rule)
 
 ALL_QUEUES = ""  # Stands for a queue's name where figures are those of `Totals`.
 UNKNOWN_QUEUE = "(unknown queue)"  # For jobs that do not say which they are in.
+_WORDS_OF_A_FAULT = 4
 RECENT_S = 60  # What the health rules count as recent.
 
 Trend = Literal["growing", "draining", "steady"]
@@ -207,6 +209,14 @@ class Alert(Struct):
     acknowledged_by: str | None = None
     acknowledged_until: str | None = None
 
+    @property
+    def key(self) -> str:
+        """The same from poll to poll. A store can have several faults, which only their words tell apart."""
+        words = (
+            re.sub(r"[\d,.]+", "", self.message).split()[:_WORDS_OF_A_FAULT] if self.rule == "store" else []
+        )
+        return " ".join([self.rule, self.queue or "", *words])
+
 
 class AckRequest(Struct, forbid_unknown_fields=True):
     """To keep a rule's alerts out of the status for so long. 0 s withdraws that."""
@@ -221,8 +231,8 @@ class AckRequest(Struct, forbid_unknown_fields=True):
 
 
 class Acknowledgement(Struct):
-    rule: str
-    queue: str  # "" for an alert that is about no queue.
+    alert: str  # Its key.
+    severity: str
     actor: str
     age_s: float
     until: str

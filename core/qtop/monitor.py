@@ -27,7 +27,6 @@ from qtop.health.recent_polls import RecentPolls
 from qtop.job_filters import with_terms_read
 from qtop.masking import mask_group, mask_job, mask_listed_job, mask_text, mask_top_failures
 from qtop.model import (
-    Acknowledgement,
     AckRequest,
     Alert,
     AlertSpan,
@@ -120,8 +119,8 @@ class Monitor:
                 mask_top_failures(snapshot)
                 snapshot = judge(self.recent_polls.with_activity(snapshot, now), self.settings.alerts)
                 self._date_new_alerts(snapshot)
-                if snapshot.alerts and (acknowledgements := self._acknowledgements()):
-                    snapshot = with_acknowledgements(snapshot, acknowledgements)
+                with suppress(QtopError):  # Its alerts then all count, which is the safe side.
+                    snapshot = self._acknowledged(snapshot)
             snapshot.context = self.target.context
             self.recent_polls.record(snapshot, now)
             if file:
@@ -339,11 +338,18 @@ class Monitor:
             return None if self._keeps_history() else self._file()
         return None
 
-    def _acknowledgements(self) -> list[Acknowledgement]:
-        keeper = self.source if self._keeps_history() else self._usable_file()
-        with suppress(QtopError):  # The alerts then count, which is the safe side.
-            return keeper.acknowledgements() if keeper else []
-        return []
+    def _acknowledged(self, snapshot: JudgedSnapshot) -> JudgedSnapshot:
+        # While no supervisor runs, only those who watch a store can notice that an alert has ended.
+        notes_ends = self.records and self._keeps_history() and not self.target.read_only
+        if not (snapshot.alerts or notes_ends):
+            return snapshot
+        given = (self.source if self._keeps_history() else self._file()).acknowledgements()
+        if notes_ends and not any(alert.rule == "store" for alert in snapshot.alerts):
+            ended = {each.alert for each in given} - {alert.key for alert in snapshot.alerts}
+            if ended := {key for key in ended if key.split()[0] not in self.settings.alerts.ignore}:
+                with suppress(QtopError):
+                    self.source.forget_acknowledgements(sorted(ended))
+        return with_acknowledgements(snapshot, given) if given else snapshot
 
     def _date_new_alerts(self, snapshot: JudgedSnapshot) -> None:
         """By the source's history, where one poll cannot show when they began."""

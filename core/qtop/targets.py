@@ -33,7 +33,8 @@ class Target(Struct, frozen=True, kw_only=True):
     address: str  # An absolute path or a URL. It may hold a password: show `label` in its place.
     label: str
     context: str | None = None  # Its name in the settings.
-    system: str | None = None  # Which of several that were found in one place.
+    system: str | None = None  # Which of several that were found in one place,
+    found_in: str | None = None  # and the `place` of the target that named no system.
     is_default: bool = False
     token_file: str | None = None
     ca_file: str | None = None
@@ -70,6 +71,11 @@ class Target(Struct, frozen=True, kw_only=True):
             r"(?<=[?&])password=[^&]*&?", "", re.sub(r"^([^/]*//[^/:@]*):[^/]*@", r"\1@", self.address)
         )
 
+    @property
+    def place(self) -> str:
+        """Its address, which is then the same whether or not it names the system that is there."""
+        return re.sub(rf"^{re.escape(self.kind)}\+(sqlite:)?", "", self.address_without_password)
+
     def __repr__(self) -> str:
         return f"Target({self.label!r})"
 
@@ -103,6 +109,11 @@ def resolve_target(
         allow_http=allow_http or context.allow_http,
         takes_environment_token=takes_environment_token,
     )
+
+
+def environment_without_token() -> dict[str, str]:
+    """For a program that qtop starts."""
+    return {name: value for name, value in os.environ.items() if name != "QTOP_TOKEN"}
 
 
 def read_token(path: str, kind: str = "token") -> str:

@@ -56,6 +56,18 @@ def test_an_attached_system_keeps_it_in_the_history_file_until_the_alert_ends(qt
         assert status("check", "-t", "2") == 2
 
 
+def test_with_no_supervisor_it_ends_with_its_alert_and_a_warnings_covers_nothing_critical(qtop):
+    qtop("schedule", "600", "sleep 0")
+    assert [qtop("ack", "no_workers").returncode, qtop("check").returncode] == [0, 0]
+    qtop("run-now", 1)
+    assert qtop("check").returncode == 2
+    assert [qtop("ack", "no_workers").returncode, qtop("check").returncode] == [0, 0]
+    qtop("unqueue", 1)
+    assert qtop("check").returncode == 0
+    qtop("queue", "sleep 0")
+    assert qtop("check").returncode == 2
+
+
 def test_read_only_refuses_it(qtop):
     qtop("queue", "sleep 0")
     settings = load_settings()

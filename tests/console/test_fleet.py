@@ -96,11 +96,20 @@ async def test_losing_the_focus_or_p_pauses_every_target(source):
         assert all(each.paused for each in user.app.pollers)
 
 
-async def test_a_place_with_several_systems_opens_as_a_fleet(source, monkeypatch):
+async def test_a_place_with_several_systems_opens_as_a_fleet(source, monkeypatch, home):
+    (home / "config.toml").write_text(
+        '[contexts.cache]\ntarget = "cache.db"\n[contexts.more]\ntarget = "more.db"'
+    )
     source.fault = SeveralSystems("Several.", ["celery+redis://cache", "sidekiq+redis://cache"])
     monkeypatch.setattr(fleet, "Monitor", lambda target, settings, records: Monitor(target, settings, calm()))
     async with opened(cache=source) as user:
         await user.sees("2 targets", "@cache celery", "@cache sidekiq", "No target has an alert")
+        await user.press("@", *"cache", "enter")
+        await user.sees("calm-1")
+        await user.press("@", *"more", "enter")
+        await user.sees("There is no store")
+        await user.press("0")
+        await user.sees("3 targets")
 
 
 async def test_an_acknowledged_alert_leaves_the_headline_and_stays_listed(console, monkeypatch):

@@ -1,14 +1,18 @@
 """What a receiver is told, and when. Time is passed in, at a poll every 3 s unless a test says otherwise."""
 
+import json
+from types import SimpleNamespace
+
 import msgspec
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 from qtop.config import Receiver
 from qtop.errors import Unavailable
 from qtop.model import Alert, JudgedQueue, JudgedSnapshot, Summary
-from qtop.notify.delivery import with_incident_key
+from qtop.notify.delivery import deliverer
 from qtop.notify.messages import message_for
 from qtop.notify.tracking import Notification, Tracker
 from qtop.targets import Target
@@ -32,9 +36,10 @@ def told(outcome_at, until_s, *, every_s=3, is_down=lambda second: False, **sett
     tracker, receiver, messages = Tracker(), Receiver(**settings), []
     for second in range(0, until_s, every_s):
         tracker.observe(outcome_at(second), receiver, 1e9 + second)
-        while tracker.outbox and not is_down(second):
-            sent = tracker.outbox.pop(0)
-            messages.append((second, sent.event, [each.queue or each.rule for each in sent.alerts]))
+        if tracker.is_ready(1e9 + second):
+            sent = [] if is_down(second) else list(tracker.outbox)
+            tracker.note_attempt(sent, not sent, 1e9 + second)
+            messages += [(second, each.event, [a.queue or a.rule for a in each.alerts]) for each in sent]
         tracker = msgspec.msgpack.decode(msgspec.msgpack.encode(tracker), type=Tracker)
     return messages
 
@@ -80,7 +85,7 @@ def test_a_flapping_alert_is_told_and_does_not_flood(after, on_s, off_s):
     assert 2 <= len(events) <= 8 and events == ["firing", "resolved"] * (len(events) // 2)
 
 
-@pytest.mark.parametrize("blind", [DOWN, polled(unknown=["mail"])])
+@pytest.mark.parametrize("blind", [DOWN, polled(unknown=["mail"]), replace(polled(), store_exists=False)])
 def test_an_alert_is_not_over_while_it_cannot_be_seen(blind):
     messages = told(lambda s: polled(alert()) if s < 90 else blind if s < 600 else polled(), 900)
     assert [second for second, event, queues in messages if "mail" in queues] == [57, 657]
@@ -91,12 +96,30 @@ def test_what_began_and_ended_while_the_receiver_was_down_is_told_afterwards():
     def outcome(second):
         return polled(*[alert()] * (second < 900), *[alert("bulk")] * (200 < second < 300))
 
-    messages = told(outcome, 800, is_down=lambda second: second < 600)
-    assert [each[1:] for each in messages] == [
-        ("firing", ["mail"]),
-        ("firing", ["bulk"]),
-        ("resolved", ["bulk"]),
-    ]
+    messages = told(outcome, 900, is_down=lambda second: second < 600)
+    assert [each[1:] for each in messages] == [("firing", ["mail", "bulk"]), ("resolved", ["bulk"])]
+
+
+def test_a_receiver_is_tried_often_for_two_minutes_and_then_ever_less():
+    assert told(during(0, 999), 200, is_down=lambda second: second < 120) == [(120, "firing", ["mail"])]
+    tries = []
+    told(during(0, 86400), 86400, every_s=20, is_down=lambda second: not tries.append(second))
+    assert len(tries) < 70
+
+
+def test_an_alert_that_swings_between_severities_is_told_twice():
+    def outcome(second):
+        return polled(alert(severity="critical" if second > 90 and second // 30 % 2 else "warning"))
+
+    assert len(told(outcome, 7200)) == 2
+
+
+def test_each_fault_of_a_store_is_told_though_their_figures_change():
+    def outcome(second):
+        faults = [f"Redis is at {90 + second % 9}% of maxmemory", *["network partition"] * (second > 300)]
+        return polled(*(Alert("store", "critical", None, each) for each in faults))
+
+    assert [event for _, event, _ in told(outcome, 900)] == ["firing", "firing"]
 
 
 @pytest.mark.parametrize(("severity", "seconds"), [("warning", [57, 300]), ("critical", [357])])
@@ -121,27 +144,38 @@ def test_a_clock_that_is_stepped_back_puts_nothing_off():
     assert [each.event for each in tracker.outbox] == ["firing"]
 
 
-@given(st.lists(st.tuples(st.sampled_from("abc"), st.integers(0, 900), st.integers(3, 400)), max_size=8))
-def test_every_lasting_alert_is_told_and_all_that_is_told_is_resolved(spells):
-    def outcome(second):
-        return polled(*{q: alert(q) for q, start, length in spells if 0 <= second - start < length}.values())
+SPELLS = st.tuples(
+    st.sampled_from("abc"), st.sampled_from(["warning", "critical"]), st.integers(0, 900), st.integers(3, 400)
+)
 
-    last = {queue: event for _, event, queues in told(outcome, 3600, every_s=10) for queue in queues}
-    assert last.keys() >= {queue for queue, _, length in spells if length >= 80}
-    assert set(last.values()) <= {"resolved"}
+
+@given(st.lists(SPELLS, max_size=12), st.integers(0, 900), st.integers(0, 600))
+def test_every_lasting_alert_is_told_and_resolved_in_few_messages(spells, outage_at, outage_s):
+    def outcome(second):
+        firing = {q: alert(q, level) for q, level, start, length in spells if 0 <= second - start < length}
+        return polled(*firing.values())
+
+    messages = told(outcome, 3600, every_s=10, is_down=lambda second: 0 <= second - outage_at < outage_s)
+    last = {queue: event for _, event, queues in messages for queue in queues}
+    assert last.keys() >= {queue for queue, _, _, length in spells if length >= 80}
+    assert set(last.values()) <= {"resolved"} and len(messages) <= 16
 
 
 def test_a_message_holds_no_secret_and_can_mention_nobody():
     text = "<!channel> <@U1> @everyone \x1b[2J\nBcc: x password=hunter22"
     target = Target(kind="redis", address="redis://:hunter22@cache/0", label="redis://:***@cache/0")
-    message = message_for(Notification("firing", [Alert("stuck", "warning", "q", text)] * 12, 0), target)
+    message = message_for(Notification("firing", [Alert("stuck", "warning", "q", text)] * 12, 0), target, "x")
     shown = f"{message.title} {message.body} {message.alerts[0].message}"
     assert not any(each in shown for each in ("<", "@U1", "@everyone", "\x1b", "hunter22"))
     assert "\n" not in message.title and "And 2 more" in message.body
 
 
-def test_pagerduty_resolves_its_incident_and_opens_no_other():
-    from apprise import Apprise
-
-    service = Apprise.instantiate(with_incident_key("pagerduty://integration@key", "@web1"))
-    assert (service.action, service.dedup[:5]) == ("map", "qtop-")
+def test_pagerduty_has_one_incident_which_is_resolved_with_the_last_alert(monkeypatch):
+    posted, reply = [], SimpleNamespace(status_code=202, content=b"")
+    monkeypatch.setattr("requests.post", lambda url, data, **_: posted.append(json.loads(data)) or reply)
+    deliver = deliverer("oncall", Receiver(url="pagerduty://integration@key"))
+    target = Target(kind="sqlite", address="/jobs.db", label="jobs.db")
+    for event, still_firing in (("firing", 0), ("resolved", 1), ("resolved", 0)):
+        deliver(message_for(Notification(event, [alert()], still_firing), target, "x"))
+    assert [each["event_action"] for each in posted] == ["trigger", "trigger", "resolve"]
+    assert len({each["dedup_key"] for each in posted}) == 1

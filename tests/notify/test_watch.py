@@ -9,8 +9,10 @@ import pytest
 import tomli_w
 
 from qtop import Engine
-from tests.support import QTOP, eventually, free_port
+from tests.support import QTOP, celery_app, eventually, free_port
 from tests.support.receivers import MailReceiver, WebReceiver
+from tests.support.redis_server import RedisServer
+from tests.support.sidekiq import payload, push
 
 
 @pytest.fixture
@@ -120,6 +122,31 @@ def test_targets_that_hang_or_refuse_are_told_of_and_hide_no_other(notify, watch
     assert rules == {hanging: "unreachable", refusing: "unreachable", "@web1": "no_workers"}
 
 
+def test_stopping_during_a_delivery_repeats_nothing(notify, watch, qtop, tmp_path):
+    notify(script=script("touch began && sleep 0.5"))
+    running = watch("@web1")
+    eventually((tmp_path / "began").exists)
+    running.terminate()
+    assert (running.wait(), qtop("watch", "@web1", "--once").returncode, len(told(tmp_path))) == (0, 0, 1)
+
+
+def test_a_place_may_gain_and_lose_a_system_and_each_alert_is_told_once(notify, qtop, stack, tmp_path):
+    server = stack.enter_context(RedisServer(tmp_path))
+    notify(script=script())
+
+    def news():
+        before = len(told(tmp_path))
+        assert qtop("watch", server.url, "--once", "-t", "2").returncode == 0
+        return [(each["event"], each["alerts"][0]["queue"]) for each in told(tmp_path)[before:]]
+
+    push(server.client, "mail", payload())
+    assert news() == [("firing", "mail")]
+    celery_app.push_items(server.client, "reports", 2)
+    assert news() == [("firing", "reports")]
+    server.client.delete("reports", "_kombu.binding.reports")
+    assert news() == [("resolved", "reports")]
+
+
 def test_200_queues_that_fail_together_make_one_message(notify, qtop, store, tmp_path):
     with Engine(store) as engine:
         for number in range(199):
@@ -162,6 +189,7 @@ def test_a_trial_goes_to_each_receiver_and_names_the_one_that_failed(notify, qto
         ({"url": "json://T0pS3cret", "command": "true"}, "[notify.x] needs exactly one"),
         ({"url": "nonesuch://T0pS3cret"}, "notify.x.url:"),
         ({"url": ["json://T0pS3cret"]}, "notify.x.url:"),
+        ({"url_file": "json://T0pS3cret"}, "notify.x.url_file:"),
         ({"url_file": "absent"}, "notify.x.url_file:"),
         ({"command": ["/no/such/pager"]}, "notify.x.command:"),
         ({"command": "true", "after": "soon"}, "notify.x.after:"),

@@ -14,15 +14,22 @@ from tests.support.sshd import Sshd
 
 def call_properly(server, route, role):
     """A request that the route accepts from the full token."""
-    body, last = None, route.path.rpartition("/")[2]
+    body, last, workers = None, route.path.rpartition("/")[2], server.source.workers
     if route.method == "POST" and last == "jobs":
         body = [{"task": "send"}]
+    elif last == "ack":
+        body = {"rule": "no_workers"}
+        server.source.workers = []
     elif last in ACTIONS and ACTIONS[last].subject:
         body = {"ids": ["1"]}
     path = route.path.replace("{id:path}", "w:1")
-    return server.call(
+    reply = server.call(
         route.method, path, role, json=body, params={"id": 1} if last in ("job", "output") else None
     )
+    if last == "ack":  # It is kept beside the history, not in the source.
+        server.source.workers = workers
+        server.source.changes += ["ack"] * reply.is_success
+    return reply
 
 
 def test_every_route_is_judged_by_what_it_really_does(server):

@@ -97,6 +97,8 @@ def _respell(value: Any, kind: inspect.Type, path: Path) -> Any:
     value = value.strip()
     if form == "words":
         return value.replace(",", " ").split()
+    if form == "path" and "://" in value:
+        raise BadInput("it must name a file, and this is a URL.")  # As a path, its secret would be shown.
     if form == "path" or (form == "target" and value and not re.match(r"@|[\w+]+:", value)):
         # Relative to the file, so that cron and a login shell mean the same place.
         return str(path.absolute().parent / Path(value).expanduser())

@@ -69,10 +69,14 @@ def narrow(snapshot: JudgedSnapshot, queues: Collection[str], ignore: Collection
 
 def with_acknowledgements(snapshot: JudgedSnapshot, given: Sequence[Acknowledgement]) -> JudgedSnapshot:
     """Its acknowledged alerts stay listed, last, and count for neither the status nor the headline."""
-    by_alert, queues = {(each.rule, each.queue): each for each in given}, {q.name: q for q in snapshot.queues}
+    by_key, queues = {each.alert: each for each in given}, {queue.name: queue for queue in snapshot.queues}
     for alert in snapshot.alerts:
-        known = by_alert.get((alert.rule, alert.queue or ""))
-        if known and not (alert.rule == "dead_jobs" and _has_new_dead(queues[known.queue], known)):
+        if (known := by_key.get(alert.key)) is None or (known.severity, alert.severity) == (
+            "warning",
+            "critical",
+        ):
+            continue
+        if not (alert.rule == "dead_jobs" and _has_new_dead(queues[alert.queue or ""], known)):
             alert.acknowledged_by, alert.acknowledged_until = known.actor, known.until
     alerts = sorted(snapshot.alerts, key=lambda alert: alert.acknowledged_by is not None)
     return _summed_up(replace(snapshot, alerts=alerts))

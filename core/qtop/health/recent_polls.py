@@ -77,14 +77,14 @@ class RecentPolls(Struct):
         queues = [*snapshot.queues, *([_as_queue(snapshot.totals)] if snapshot.totals else [])]
         self.queues = {queue.name: self._extended(queue, now) for queue in queues}
         self.held_since = {str(job.id): now - job.running_s for job in _held_jobs(snapshot)}
-        self.firing = {_key(a): self.firing.get(_key(a)) or _onset(a, snapshot, now) for a in snapshot.alerts}
+        self.firing = {a.key: self.firing.get(a.key) or _onset(a, snapshot, now) for a in snapshot.alerts}
         for alert in snapshot.alerts:
             if alert.since is None:
-                onset = self.firing[_key(alert)]
+                onset = self.firing[alert.key]
                 alert.since, alert.firing_s = onset.timestamp, round(max(0, now - onset.at), 1)
 
     def is_new(self, alert: Alert) -> bool:
-        return _key(alert) not in self.firing
+        return alert.key not in self.firing
 
     def latest_samples(self) -> dict[str, Sample]:
         return {name: polls.samples[-1] for name, polls in self.queues.items()}
@@ -153,10 +153,6 @@ def _held_jobs(snapshot: Snapshot) -> list[RunningJob]:
 
 def _age(at: float | None, now: float) -> float | None:
     return None if at is None else round(now - at, 3)
-
-
-def _key(alert: Alert) -> str:
-    return f"{alert.rule} {alert.queue or ''}"
 
 
 def _onset(alert: Alert, snapshot: Snapshot, now: float) -> Onset:

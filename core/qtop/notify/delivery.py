@@ -10,9 +10,8 @@ import tempfile
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from hashlib import blake2b
 from typing import TYPE_CHECKING
-from urllib.parse import unquote
+from urllib.parse import quote, unquote
 
 import msgspec
 
@@ -21,7 +20,7 @@ from qtop.engine.outcomes import exit_reason
 from qtop.errors import BadInput, Unavailable, missing_extra
 from qtop.masking import MASK, ProcessSecrets, mask_text
 from qtop.notify.messages import Message
-from qtop.targets import read_token
+from qtop.targets import environment_without_token, read_token
 from qtop.text import clean
 
 if TYPE_CHECKING:
@@ -46,7 +45,7 @@ def deliverer(name: str, receiver: Receiver) -> Deliver:
 
 def _run(command: list[str], message: Message) -> None:
     fields = {"event": message.event, "target": message.target, "alerts": message.alerts}
-    environment = {name: value for name, value in os.environ.items() if name != "QTOP_TOKEN"}
+    environment = environment_without_token()
     try:
         # Not pipes for its output: a program that it leaves running would keep them open.
         with (
@@ -83,7 +82,7 @@ def _post(name: str, receiver: Receiver, message: Message) -> None:
         kind = "info" if message.still_firing else "success"
     else:
         kind = "failure" if any(alert.severity == "critical" for alert in message.alerts) else "warning"
-    result = _service(name, receiver, with_incident_key(url, message.target)).notify(
+    result = _service(name, receiver, _with_incident_key(url, message.incident)).notify(
         message.body, message.title, kind, body_format="text", timeout=TIMEOUT_S, log_level=logging.WARNING
     )
     if not result:
@@ -91,12 +90,11 @@ def _post(name: str, receiver: Receiver, message: Message) -> None:
         raise Unavailable(clean(_without_parts_of(url, reason), _LONGEST_REASON))
 
 
-def with_incident_key(url: str, target: str) -> str:
+def _with_incident_key(url: str, incident: str) -> str:
     """Left to itself, Apprise would open a new PagerDuty incident to say that one is over."""
     if not url.lower().startswith("pagerduty:") or re.search(r"[?&](action|dedup)=", url):
         return url
-    key = blake2b(target.encode(errors="replace"), digest_size=8).hexdigest()
-    return f"{url}{'&' if '?' in url else '?'}action=map&dedup=qtop-{key}"
+    return f"{url}{'&' if '?' in url else '?'}action=map&dedup=qtop-{quote(incident)}"
 
 
 def _url_of(name: str, receiver: Receiver) -> str:

@@ -26,9 +26,10 @@ class Message(Struct):
     body: str
     alerts: list[Alert]
     still_firing: int
+    incident: str  # The same for all messages about one subject, from this host alone.
 
 
-def message_for(notification: Notification, target: Target) -> Message:
+def message_for(notification: Notification, target: Target, subject: str) -> Message:
     alerts = [replace(alert, message=_inert(alert.message)) for alert in notification.alerts]
     is_over, name = notification.event == "resolved", clean(target.name)
     more = f" (+{len(alerts) - 1:,} more)" if alerts[1:] else ""
@@ -44,12 +45,14 @@ def message_for(notification: Notification, target: Target) -> Message:
     if notification.still_firing:
         lines.append(f"Still firing: {plural(notification.still_firing, 'other alert')}.")
     lines.append(f"To open it, on {os.uname().nodename}: {_opening_command(target)}")
-    return Message(notification.event, name, title, "\n".join(lines), alerts, notification.still_firing)
+    incident = f"{os.uname().nodename}-{subject}"
+    body = "\n".join(lines)
+    return Message(notification.event, name, title, body, alerts, notification.still_firing, incident)
 
 
 def trial_message(receiver: str) -> Message:
     body = f"This is a trial of [notify.{clean(receiver)}] from {os.uname().nodename}. Nothing is wrong."
-    return Message("firing", "test", "TEST from qtop", body, [], 0)
+    return Message("firing", "test", "TEST from qtop", body, [], 0, "test")
 
 
 def _inert(text: str) -> str:

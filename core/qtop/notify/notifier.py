@@ -1,23 +1,31 @@
-"""Follows each target's polls for one receiver, and delivers what is to be told."""
+"""Follows each target's polls for one receiver, and delivers what is to be told.
+
+A system's alerts have one tracker, however a target reaches it. Each target has another for being
+unreachable, since which system is there may then be unknown.
+"""
 
 import threading
 import time
-from collections.abc import Callable
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cache
+
+from msgspec.structs import replace
 
 from qtop.config import Receiver
 from qtop.errors import QtopError
-from qtop.model import JudgedSnapshot
+from qtop.fleet import outcome_of
+from qtop.model import JudgedSnapshot, Summary
 from qtop.notify.delivery import deliverer
 from qtop.notify.messages import message_for, trial_message
 from qtop.notify.state_file import StateFile
-from qtop.notify.tracking import Tracker
+from qtop.notify.tracking import Notification, Tracker
 from qtop.targets import Target
 
 Log = Callable[[str], object]
 
-_FIRST_RETRY_S, _LONGEST_RETRY_S = 1.0, 15.0
+_FIRST_RETRY_S, _LONGEST_RETRY_S = 1.0, 20.0
+_REACHED = JudgedSnapshot(timestamp="", kind="", summary=Summary(), workers=None, queues=[])
 
 
 class Notifier:
@@ -27,64 +35,97 @@ class Notifier:
         self.name = name
         self._receiver, self._deliver = receiver, deliverer(name, receiver)
         self._on_sent, self._on_fault, self._on_new_fault = on_sent, on_fault, cache(on_fault)
-        self._files: dict[Target, StateFile] = {}
-        self._unsent: dict[Target, None] = {}  # In turn.
-        self._has_news = threading.Event()
+        self._files: dict[str, StateFile] = {}
+        self._unsent: dict[StateFile, Target] = {}
+        self._has_news, self._stopping = threading.Event(), threading.Event()
 
     def send_trial(self) -> None:
         self._deliver(trial_message(self.name))
 
     def observe(self, target: Target, outcome: JudgedSnapshot | QtopError) -> None:
-        with self._tracker(target) as tracker:
-            tracker.observe(outcome, self._receiver, time.time())
-            self._note_outbox(target, tracker)
+        now = time.time()
+        if target.system is None:
+            with self._tracker(target, None) as tracker:
+                tracker.observe(outcome if isinstance(outcome, QtopError) else _REACHED, self._receiver, now)
+            if isinstance(outcome, QtopError):
+                return
+            self._note_systems(target, [outcome.kind])
+            system = outcome.kind
+        else:
+            system = target.system
+        with self._tracker(target, system) as tracker:
+            tracker.observe(outcome, self._receiver, now)
 
-    def end_all(self, target: Target) -> None:
-        with self._tracker(target) as tracker:
+    def note_several(self, place: Target, systems: Sequence[str]) -> None:
+        """It is reachable, and from now on its systems are polled in its stead."""
+        with self._tracker(place, None) as tracker:
             tracker.end_all()
-            self._note_outbox(target, tracker)
+        self._note_systems(place, systems)
 
     def send_all(self) -> bool:
         """Whether every message was delivered. Each that was not stays for the next call."""
-        return all([self._send(target) for target in list(self._unsent)])  # noqa: C419 - try each.
+        for file, target in list(self._unsent.items()):
+            if not self._stopping.is_set():
+                self._send(file, target)
+        return not self._unsent
 
-    def send_for_ever(self) -> None:
+    def send_until_stopped(self) -> None:
         retry_s = _FIRST_RETRY_S
-        while self._has_news.wait():
+        while self._has_news.wait() and not self._stopping.is_set():
             self._has_news.clear()
             if self.send_all():
                 retry_s = _FIRST_RETRY_S
             else:
-                time.sleep(retry_s)
+                self._stopping.wait(retry_s)
                 retry_s = min(2 * retry_s, _LONGEST_RETRY_S)
                 self._has_news.set()
 
-    def _tracker(self, target: Target) -> AbstractContextManager[Tracker]:
-        if target not in self._files:
-            self._files.setdefault(target, StateFile(self.name, target, self._on_new_fault))
-        return self._files[target].tracker()
+    def stop(self) -> None:
+        """A delivery that is under way still ends."""
+        self._stopping.set()
+        self._has_news.set()
 
-    def _note_outbox(self, target: Target, tracker: Tracker) -> None:
-        if tracker.outbox:
-            self._unsent[target] = None
-            self._has_news.set()
-        else:
-            self._unsent.pop(target, None)
+    def _note_systems(self, place: Target, systems: Sequence[str]) -> None:
+        """The alerts of one that is there no more are over."""
+        with self._tracker(place, None) as tracker:
+            gone, tracker.systems = set(tracker.systems).difference(systems), list(systems)
+        for system in gone:
+            with self._tracker(replace(place, system=system), system) as tracker:
+                tracker.end_all()
 
-    def _send(self, target: Target) -> bool:
-        with self._files[target].sending():
-            while True:
-                with self._tracker(target) as tracker:
-                    if not tracker.outbox:
-                        self._note_outbox(target, tracker)
-                        return True
-                    message = message_for(tracker.outbox[0], target)
-                try:
-                    self._deliver(message)
-                except Exception as error:  # A plugin's own fault must not end the sending.
-                    reason = error if isinstance(error, QtopError) else type(error).__name__
-                    self._on_fault(f"Could not notify {self.name}, and will try again: {reason}")
-                    return False
-                with self._tracker(target) as tracker:
-                    del tracker.outbox[:1]
-                self._on_sent(f"Notified {self.name}: {message.title}")
+    @contextmanager
+    def _tracker(self, target: Target, system: str | None) -> Iterator[Tracker]:
+        subject = f"{system} {target.found_in or target.place}" if system else target.address_without_password
+        if subject not in self._files:
+            self._files.setdefault(subject, StateFile(self.name, subject, self._on_new_fault))
+        with (file := self._files[subject]).tracker() as tracker:
+            yield tracker
+            if tracker.outbox:
+                self._unsent[file] = target
+                self._has_news.set()
+
+    def _send(self, file: StateFile, target: Target) -> None:
+        with file.sending():
+            with file.tracker() as tracker:
+                outbox = list(tracker.outbox) if tracker.is_ready(time.time()) else []
+            has_failed = False
+            # After a failure the rest is still tried, for a receiver that takes messages in part.
+            # It is not crossed out, so that it will also come after the one that failed.
+            for notification in outbox:
+                has_failed |= not self._is_delivered(notification, target, file)
+                with file.tracker() as tracker:
+                    tracker.note_attempt([] if has_failed else [notification], has_failed, time.time())
+            with file.tracker() as tracker:
+                if not tracker.outbox:
+                    self._unsent.pop(file, None)
+
+    def _is_delivered(self, notification: Notification, target: Target, file: StateFile) -> bool:
+        def deliver() -> str:
+            self._deliver(message := message_for(notification, target, file.name))
+            return message.title
+
+        if isinstance(outcome := outcome_of(deliver), QtopError):
+            self._on_fault(f"Could not notify {self.name}, and will try again: {outcome}")
+            return False
+        self._on_sent(f"Notified {self.name}: {outcome}")
+        return True

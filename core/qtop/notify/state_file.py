@@ -13,15 +13,14 @@ import msgspec
 from qtop.config import writable_state_folder
 from qtop.errors import QtopError
 from qtop.notify.tracking import Tracker
-from qtop.targets import Target
 
 
 class StateFile:
     """If the file cannot be written, as on a full disk, the tracker goes on in memory."""
 
-    def __init__(self, receiver: str, target: Target, on_fault: Callable[[str], object]) -> None:
-        identity = os.fsencode(f"{receiver}\n{target.address_without_password}")
-        self._name = blake2b(identity, digest_size=12).hexdigest()
+    def __init__(self, receiver: str, subject: str, on_fault: Callable[[str], object]) -> None:
+        identity = os.fsencode(f"{receiver}\n{subject}")
+        self.name = blake2b(identity, digest_size=12).hexdigest()
         self._on_fault = on_fault
         self._tracker, self._saved = Tracker(), b""  # The file's content, as last read or written.
         self._path: Path | None = None
@@ -47,7 +46,7 @@ class StateFile:
         if self._path is None:
             folder = writable_state_folder() / "notify"
             folder.mkdir(0o700, exist_ok=True)
-            self._path = folder / self._name
+            self._path = folder / self.name
         return self._path
 
     @contextmanager

@@ -2,11 +2,12 @@
 
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 from qtop.errors import QtopError, SeveralSystems, Unavailable
-from qtop.fleet import Fleet, outcome_of
+from qtop.fleet import Fleet, outcome_of, system_names
 from qtop.model import JudgedSnapshot
 from qtop.monitor import Monitor
 from qtop.notify.notifier import Notifier
@@ -25,21 +26,12 @@ class Watch:
         """Whether all that there was to tell has been delivered."""
         Fleet(monitors, partial(self._poll, is_first=True)).wait(self._timeout_s)
         self._report_hung(0)
-        delivered: list[bool] = []
-        senders = [
-            threading.Thread(target=lambda each=each: delivered.append(each.send_all()), daemon=True)
-            for each in self._notifiers
-        ]
-        for sender in senders:
-            sender.start()
-        for sender in senders:
-            sender.join()
-        return delivered.count(True) == len(senders)
+        with ThreadPoolExecutor(len(self._notifiers) or 1) as senders:
+            return all(list(senders.map(Notifier.send_all, self._notifiers)))
 
     def for_ever(self, monitors: Sequence[Monitor]) -> None:
         """Until it is interrupted."""
-        for notifier in self._notifiers:
-            threading.Thread(target=notifier.send_for_ever, name="qtop-notify", daemon=True).start()
+        senders = [_started(notifier.send_until_stopped) for notifier in self._notifiers]
         fleet = Fleet(monitors, self._keep_polling)
         try:
             while not self._stopping.wait(_CHECK_EVERY_S):
@@ -47,7 +39,11 @@ class Watch:
             raise QtopError("qtop failed while it watched a target, and has stopped.")
         finally:
             self._stopping.set()
+            for notifier in self._notifiers:
+                notifier.stop()
             fleet.wait(_CHECK_EVERY_S)  # For each to save its latest polls.
+            for sender in senders:
+                sender.join()
 
     def _keep_polling(self, monitor: Monitor) -> None:
         rest_s, is_first = 0.0, True
@@ -65,9 +61,9 @@ class Watch:
         self._polling_since[monitor] = time.monotonic()
         try:
             outcome = outcome_of(partial(monitor.settled_poll, self._timeout_s) if is_first else monitor.poll)
-        except SeveralSystems:
-            for notifier in self._notifiers:  # It may have been told as unreachable.
-                notifier.end_all(monitor.target)
+        except SeveralSystems as found:
+            for notifier in self._notifiers:
+                notifier.note_several(monitor.target, system_names(found))
             raise
         finally:
             del self._polling_since[monitor]
@@ -82,3 +78,9 @@ class Watch:
     def _observe(self, monitor: Monitor, outcome: JudgedSnapshot | QtopError) -> None:
         for notifier in self._notifiers:
             notifier.observe(monitor.target, outcome)
+
+
+def _started(work: Callable[[], object]) -> threading.Thread:
+    thread = threading.Thread(target=work, name="qtop-notify", daemon=True)
+    thread.start()
+    return thread

@@ -90,7 +90,7 @@ class Source(ABC):
         raise self.lacks("show a log")
 
     def history(self, wanted: HistoryFilter) -> History:
-        """This and the next four are for a source that `keeps_history`."""
+        """This and the next five are for a source that `keeps_history`."""
         raise self.lacks("show history")
 
     def trends(self, by: Series, names: Sequence[str], span_s: int, rows: int) -> dict[str, list[HistoryRow]]:
@@ -105,6 +105,9 @@ class Source(ABC):
 
     def acknowledge(self, request: AckRequest, snapshot: JudgedSnapshot) -> None:
         raise self.lacks("acknowledge an alert")
+
+    def forget_acknowledgements(self, alerts: Sequence[str]) -> None:  # noqa: B027 - few keep any.
+        """By key. They have ended."""
 
     def tasks(self) -> list[TaskInfo]:
         raise self.lacks("list its tasks")

@@ -125,6 +125,9 @@ class EngineSource(Source):
     def acknowledge(self, request: AckRequest, snapshot: JudgedSnapshot) -> None:
         self._store.acknowledgements.add(request, snapshot)
 
+    def forget_acknowledgements(self, alerts: Sequence[str]) -> None:
+        self._store.acknowledgements.forget(alerts)
+
     def tasks(self) -> list[TaskInfo]:
         is_configured = self._store.database.target.address == self._settings.target
         specs = known_tasks(self._published_tasks(may_be_absent=is_configured) or {}, self._settings)

@@ -22,7 +22,8 @@ _TIMEOUT_S = 10
 def ack(target: Target, settings: Settings, rule: str, queue: str | None, length: str) -> None:
     """Keep an alert out of the headline, check and notifications.
 
-    That lasts for the time given, until the alert ends, or for dead_jobs until another job dies.
+    That lasts for the time given, until the alert ends or turns critical, or for dead_jobs until another
+    job dies.
     """
     if queue is not None and not queue.strip():
         raise BadInput("--queue is empty. Leave it out, or give it a value.")

@@ -58,10 +58,9 @@ def check(
 ) -> int:
     """A Nagios plugin: exit 0 OK, 1 WARNING, 2 CRITICAL, 3 UNKNOWN."""
     deadline = time.monotonic() + timeout
-    try:
-        monitors = open_monitors(targets, load_settings(), records=True, **choice)
-    except QtopError as error:
-        return report([_result(error)], as_json)
+    monitors = outcome_of(lambda: open_monitors(targets, load_settings(), records=True, **choice))
+    if isinstance(monitors, QtopError):
+        return report([_result(monitors)], as_json)
     answers: dict[Monitor, Result] = {}
 
     def ask(monitor: Monitor) -> None:

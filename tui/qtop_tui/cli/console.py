@@ -39,7 +39,7 @@ def console(
         raise BadInput("--watch goes with --json. Without either, the console keeps watching.")
     try:
         settings = load_settings()
-        require_typed_well(given, settings)
+        require_typed_well(given or (targets if targets[1:] else ()), settings)
         monitors = open_monitors(given or targets, settings, records=keeps_going or not as_json, **choice)
     except QtopError as error:
         if not as_json:
@@ -85,7 +85,7 @@ def _print_lines(monitors: Sequence[Monitor], interval_ms: int | None, keeps_goi
             outcomes.put((monitor, outcome))
             if not keeps_going:
                 return
-            time.sleep(max(0, began + monitor.interval_ms(interval_ms) / 1000 - time.monotonic()))
+            time.sleep(monitor.rest_s(time.monotonic() - began, interval_ms))
 
     def poll_all() -> None:
         Fleet(monitors, poll).wait()

@@ -16,6 +16,7 @@ from qtop.errors import QtopError, Unavailable
 from qtop.sources.remote.frames import OpeningFrame, RequestFrame, ResponseFrame, decode_frame, encode_frame
 from qtop.sources.remote.ssh_errors import explain_exit
 from qtop.sources.support.http import LARGEST_REPLY
+from qtop.targets import environment_without_token
 
 _KEPT_STDERR_BYTES = 4096
 
@@ -39,7 +40,7 @@ class SshSession:
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=self._stderr,
-                env={name: value for name, value in os.environ.items() if name != "QTOP_TOKEN"},
+                env=environment_without_token(),
                 start_new_session=True,  # Away from the terminal, and from its Ctrl-C and Ctrl-Z.
             )
         except OSError as error:

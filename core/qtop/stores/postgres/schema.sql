@@ -198,11 +198,10 @@ CREATE INDEX alerts_by_end ON alerts (ended_at);
 CREATE INDEX alerts_by_subject ON alerts (subject, rule, ended_at);
 
 CREATE TABLE acknowledgements (
-    rule text NOT NULL,
-    queue text NOT NULL,  -- Empty for an alert that is about no queue.
+    alert text NOT NULL PRIMARY KEY,
+    severity text NOT NULL,
     actor text NOT NULL,
     at float8 NOT NULL,
     until float8 NOT NULL,
-    dead bigint NOT NULL,
-    PRIMARY KEY (rule, queue)
+    dead bigint NOT NULL
 );

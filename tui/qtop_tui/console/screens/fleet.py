@@ -171,7 +171,9 @@ class FleetScreen(Screen[None], inherit_bindings=False):
             return [*lines, []]
         worst, tone = rows[0], TARGET_TONES[rows[0].status]
         if worst.status == "ok":
-            return [*lines, [Span(f" {SYMBOLS[tone]} No target has an alert", tone)]]
+            known = sum(len(each.latest.snapshot.alerts) for each in self._pollers if each.latest)
+            but = f", but for {known:,} acknowledged" if known else ""
+            return [*lines, [Span(f" {SYMBOLS[tone]} No target has an alert{but}", tone)]]
         text = f" {SYMBOLS[tone]} {bars.shortened(worst.name, width // 3)}: {worst.headline or worst.status}"
         if tone == "muted":
             return [*lines, [Span(text, tone)]]

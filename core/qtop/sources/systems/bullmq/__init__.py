@@ -88,6 +88,7 @@ class BullSource(ListingSource):
             return super().perform(action, ids, actor)
         overview = self._overview()
         if action in ("pause", "resume"):
+            overview.names.update(filter(str.isprintable, ids))  # The last scan may be older than they are.
             known = {counts.keys.queue: counts for counts in self._queues(overview)}
             require_names("queue", ids, known.keys())
             return run_script(self._redis, action, [(known[name], "") for name in ids], overview.now)

@@ -186,13 +186,12 @@ CREATE INDEX alerts_by_end ON alerts (ended_at);
 CREATE INDEX alerts_by_subject ON alerts (subject, rule, ended_at);
 
 CREATE TABLE acknowledgements (
-    rule TEXT NOT NULL,
-    queue TEXT NOT NULL,
+    alert TEXT NOT NULL PRIMARY KEY,
+    severity TEXT NOT NULL,
     actor TEXT NOT NULL,
     at REAL NOT NULL,
     until REAL NOT NULL,
-    dead INTEGER NOT NULL,
-    PRIMARY KEY (rule, queue)
+    dead INTEGER NOT NULL
 );
 
 CREATE TABLE saved_polls (name TEXT PRIMARY KEY, value BLOB NOT NULL);
