@@ -1,8 +1,10 @@
 """Several targets at once. Each has its own monitor, credential and thread, so none affects another."""
 
 import threading
+import time
 from collections import Counter
 from collections.abc import Callable, Sequence
+from contextlib import closing
 from typing import Any, TypeVar
 
 from msgspec.structs import replace
@@ -12,12 +14,15 @@ from qtop.errors import BadInput, QtopError, SeveralSystems, TooLarge, Unsupport
 from qtop.masking import mask_url
 from qtop.model import Capabilities, Snapshot
 from qtop.monitor import Monitor
+from qtop.sources import open_source
 from qtop.sources.base import Source
 from qtop.targets import Target, resolve_target
 
 T = TypeVar("T")
 
 MOST_TARGETS = 500
+LOOK_AGAIN_S = 30.0
+_SHARE_FOR_LOOKING = 0.01
 
 
 class _Unusable(Source):
@@ -77,6 +82,31 @@ def monitors_within(place: Monitor, found: SeveralSystems) -> list[Monitor]:
     return monitors
 
 
+def may_gain_systems(place: Monitor) -> bool:
+    return place.target.kind not in ("http", "ssh", "unknown") and place.kind not in ("sqlite", "postgres")
+
+
+def systems_added(place: Monitor, watched: Sequence[Monitor]) -> list[Monitor]:
+    """A monitor for each system that has appeared in the place since it was first looked at."""
+    known = {each.target.system for each in watched if each.target.found_in == place.target.place}
+    if place in watched:
+        known.add(place.kind)
+    if not may_gain_systems(place) or None in known:  # Its own first poll will find them.
+        return []
+    try:
+        with closing(open_source(place.target, place.settings)) as source:
+            source.identify().close()
+    except SeveralSystems as found:
+        return [each for each in monitors_within(place, found) if each.target.system not in known]
+    except QtopError:  # The polls say why.
+        pass
+    return []
+
+
+def time_to_next_look_s(took_s: float) -> float:
+    return max(LOOK_AGAIN_S, took_s / _SHARE_FOR_LOOKING)
+
+
 def system_names(found: SeveralSystems) -> list[str]:
     """Each one's kind, and where that does not tell it from another, its prefix or schema."""
     counts = Counter(address.partition("+")[0] for address in found.addresses)
@@ -90,7 +120,7 @@ class Fleet:
     """Does the same work for each monitor, side by side, and closes it. A place gives way to its systems."""
 
     def __init__(self, monitors: Sequence[Monitor], work: Callable[[Monitor], object]) -> None:
-        self.monitors = list(monitors)
+        self.monitors, self._places = list(monitors), monitors
         self._work, self._changed = work, threading.Condition()
         self._busy: set[Monitor] = set()
         for monitor in monitors:
@@ -100,6 +130,22 @@ class Fleet:
         """Whether all the work has ended."""
         with self._changed:
             return self._changed.wait_for(lambda: not self._busy, timeout_s)
+
+    def keep_looking(self) -> None:
+        """From now on, a system that appears in one of the places joins them."""
+        for place in filter(may_gain_systems, self._places):
+            threading.Thread(target=self._look_for_ever, args=(place,), name="qtop-look", daemon=True).start()
+
+    def _look_for_ever(self, place: Monitor) -> None:
+        took_s = 0.0
+        while may_gain_systems(place) and not self.wait(time_to_next_look_s(took_s)):
+            began = time.monotonic()
+            added = outcome_of(lambda: systems_added(place, self.monitors))
+            took_s = time.monotonic() - began
+            for each in added if isinstance(added, list) else ():
+                with self._changed:
+                    self.monitors = [*self.monitors, each]
+                self._start(each)
 
     def _start(self, monitor: Monitor) -> None:
         with self._changed:

@@ -107,4 +107,7 @@ class HistoryFile:
         return self._store.events.newest(limit, wanted)
 
     def close(self) -> None:
+        if self._recorded_at:
+            with suppress(QtopError):
+                self._polls.end_turn()
         self._store.close()

@@ -23,9 +23,11 @@ Rule = Literal[
 VERDICTS: tuple[Verdict, ...] = get_args(Verdict)
 RULES: tuple[Rule, ...] = get_args(Rule)
 
+UNREACHABLE = "unreachable"  # The rule by which `qtop watch` tells of a target that it cannot poll.
 ALL_QUEUES = ""  # Stands for a queue's name where figures are those of `Totals`.
 UNKNOWN_QUEUE = "(unknown queue)"  # For jobs that do not say which they are in.
 _WORDS_OF_A_FAULT = 4
+LISTED_STALE_S = 600  # A worker that its system has forgotten.
 RECENT_S = 60  # What the health rules count as recent.
 
 Trend = Literal["growing", "draining", "steady"]
@@ -257,6 +259,8 @@ class Snapshot(Struct, kw_only=True):
     only_listed_workers: bool = False  # True where a worker cannot take a job without being listed.
     workers_name_queues: bool = True  # False where a worker may serve queues that its row leaves out.
     totals: Totals | None = None
+    # Where a killed worker leaves only its id, and not when it died. Earlier polls give it its row.
+    vanished_workers: list[str] | None = None
 
 
 class JudgedSnapshot(Snapshot, kw_only=True):

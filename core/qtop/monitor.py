@@ -78,7 +78,8 @@ class Monitor:
         self.settings = settings
         self.source = source or open_source(target, settings)
         self.recent_polls = RecentPolls()
-        self.records, self._has_polled = records, False
+        self.records = records
+        self.kind: str | None = None  # The system's, once a poll has succeeded.
         self._history_file: HistoryFile | None = None
         self._polling = threading.Lock()
 
@@ -90,7 +91,7 @@ class Monitor:
 
     def close(self) -> None:
         if self._history_file:
-            if self.records and self._has_polled:
+            if self.records and self.kind:
                 self._history_file.save_recent_polls(self.recent_polls)
             self._history_file.close()
         self.source.close()
@@ -111,12 +112,13 @@ class Monitor:
             began_at = time.time()
             snapshot = self._identified().poll()
             file = self._usable_file() if self.records else None
-            if file and not self._has_polled:
-                self.recent_polls = file.recent_polls()
-            now, self._has_polled = time.time(), True
+            if self.kind is None and (earlier := self._usable_file() if snapshot.vanished_workers else file):
+                self.recent_polls = earlier.recent_polls()
+            now, self.kind = time.time(), snapshot.kind
             snapshot.target = self.target.label
             if not isinstance(snapshot, JudgedSnapshot):  # Another qtop has applied its own rules.
                 mask_top_failures(snapshot)
+                snapshot = self.recent_polls.with_vanished_workers(snapshot, now)
                 snapshot = judge(self.recent_polls.with_activity(snapshot, now), self.settings.alerts)
                 self._date_new_alerts(snapshot)
                 with suppress(QtopError):  # Its alerts then all count, which is the safe side.
@@ -220,7 +222,8 @@ class Monitor:
 
     def require_acknowledge(self) -> None:
         """An error that says why, if no alert can be acknowledged here."""
-        self._require_writable("acknowledge an alert")
+        if self._keeps_history():  # Otherwise it changes only a file of this user's.
+            self._require_writable("acknowledge an alert")
         if "ack" not in self.capabilities().abilities:
             raise self.source.lacks("acknowledge an alert")
 

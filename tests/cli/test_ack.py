@@ -47,8 +47,8 @@ def test_an_attached_system_keeps_it_in_the_history_file_until_the_alert_ends(qt
             return qtop(*arguments, "--target", f"sidekiq+{server.url}").returncode
 
         push(server.client, "mail", payload())
-        assert [status("ack", "no_workers", "--read-only"), status("check", "-t", "2")] == [1, 2]
-        assert [status("ack", "no_workers"), status("check")] == [0, 0]
+        assert status("check", "-t", "2") == 2
+        assert [status("ack", "no_workers", "--read-only"), status("check")] == [0, 0]
         assert json.loads(qtop("--json", server.url).stdout)["status"] == "ok"
         server.client.delete("queue:mail")
         assert status("check") == 0
@@ -68,7 +68,7 @@ def test_with_no_supervisor_it_ends_with_its_alert_and_a_warnings_covers_nothing
     assert qtop("check").returncode == 2
 
 
-def test_read_only_refuses_it(qtop):
+def test_a_read_only_store_refuses_it(qtop):
     qtop("queue", "sleep 0")
     settings = load_settings()
     with Monitor(resolve_target(None, settings, read_only=True), settings) as monitor, pytest.raises(Refused):

@@ -3,11 +3,14 @@
 import json
 import socket
 import subprocess
+import threading
 
 import pytest
 import tomli_w
 
-from tests.support import QTOP, celery_app, free_port
+from qtop import fleet
+from qtop.config import load_settings
+from tests.support import QTOP, celery_app, eventually, free_port
 from tests.support.redis_server import RedisServer
 from tests.support.sidekiq import payload, push
 from tests.support.sql_queues import Schema, reader_of
@@ -73,6 +76,21 @@ def test_a_credential_goes_only_to_its_own_target_and_the_systems_found_there(qt
         assert qtop("ack", "no_workers", "--queue", "mail", "--target", "@own").returncode == 0
         assert "ok: @own sidekiq" in qtop("check", "--target", "@own").stdout
         assert "goes with one target" in qtop("@own", "@other", "--token-file", "token").stderr
+
+
+def test_a_system_that_appears_later_joins_the_fleet(tmp_path, monkeypatch):
+    monkeypatch.setattr(fleet, "LOOK_AGAIN_S", 0.05)
+    polled, ending = [], threading.Event()
+    with RedisServer(tmp_path) as server:
+        push(server.client, "mail", payload())
+        monitors = fleet.open_monitors([server.url], load_settings(), records=False)
+        watched = fleet.Fleet(monitors, lambda each: (polled.append(each.poll().kind), ending.wait(30)))
+        watched.keep_looking()
+        eventually(lambda: polled)
+        celery_app.push_items(server.client, "reports", 2)
+        eventually(lambda: polled[1:])
+        assert fleet.systems_added(monitors[0], watched.monitors) == [] and polled == ["sidekiq", "celery"]
+        ending.set()
 
 
 def test_systems_in_one_database_are_opened_with_its_password_and_shown_without(qtop, postgres):

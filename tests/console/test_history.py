@@ -80,7 +80,7 @@ async def test_an_alert_leads_to_its_task_and_its_jobs(console, source):
         await user.sees("task charge", "Backlog")
         assert (source.asked[-1].queue, source.asked[-1].task) == (None, "charge")
         await user.press("enter")
-        await user.sees("3 Jobs", "task charge", "since 15:10:00")
+        await user.sees("3 Jobs", "task charge", "since 15:09:59")
 
 
 async def test_it_refreshes_while_open_and_keeps_the_charts_through_an_outage(console, source):

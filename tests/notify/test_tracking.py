@@ -10,14 +10,13 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from qtop.config import Receiver
-from qtop.errors import Unavailable
 from qtop.model import Alert, JudgedQueue, JudgedSnapshot, Summary
 from qtop.notify.delivery import deliverer
 from qtop.notify.messages import message_for
 from qtop.notify.tracking import Notification, Tracker
 from qtop.targets import Target
 
-DOWN = Unavailable("Cannot reach it.")
+DOWN = Alert("unreachable", "critical", None, "Cannot reach it.")
 
 
 def alert(queue="mail", severity="critical", **fields):

@@ -174,6 +174,38 @@ def test_an_acknowledged_alert_tells_nobody_and_a_command_gets_no_token(notify, 
         assert len(told(tmp_path)) == messages
 
 
+def test_an_outage_can_be_acknowledged_and_a_command_may_lie_beside_the_settings(
+    notify, qtop, home, tmp_path
+):
+    (home / "page").write_text("#!/bin/sh\ncat >> told")
+    (home / "page").chmod(0o700)
+    notify(script={"command": "./page"})
+    down = f"http://127.0.0.1:{free_port()}"
+    for length, messages in (("1h", 0), ("0", 1)):
+        assert qtop("ack", "unreachable", "--for", length, "--target", down).returncode == 0
+        assert (qtop("watch", down, "--once").returncode, len(told(tmp_path))) == (0, messages)
+
+
+def test_a_killed_celery_worker_is_told_once_by_whichever_qtop_looks_and_so_is_its_return(
+    notify, qtop, stack, tmp_path
+):
+    app = stack.enter_context(celery_app.CeleryApp(stack.enter_context(RedisServer(tmp_path))))
+    notify(script=script())
+
+    def events():
+        assert qtop("watch", app.url, "--once").returncode == 0
+        return [(each["event"], each["alerts"][0]["rule"]) for each in told(tmp_path)]
+
+    worker = app.start_worker("one", "-P", "solo")
+    eventually(lambda: not events() and json.loads(qtop("--json", app.url).stdout)["summary"]["active"])
+    assert not events()
+    app.kill(worker)
+    assert eventually(events) == events() == [("firing", "stale_workers")]
+    assert json.loads(qtop("--json", app.url).stdout)["workers"][0]["status"] == "stale"
+    app.start_worker("one", "-P", "solo")
+    assert eventually(lambda: events()[1:]) == [("resolved", "stale_workers")]
+
+
 def test_a_trial_goes_to_each_receiver_and_names_the_one_that_failed(notify, qtop, web):
     notify(web={"url": web.url}, broken={"command": ["sh", "-c", "echo no pager >&2; exit 3"]})
     result = qtop("watch", "--test")

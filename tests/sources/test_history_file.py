@@ -3,6 +3,11 @@
 import json
 import stat
 
+from qtop import history_file
+from qtop.config import AlertSettings, Settings
+from qtop.monitor import Monitor
+from qtop.targets import resolve_target
+
 
 def test_checks_record_a_private_history_and_log_each_alert_once(qtop, home, redis_server, rq_queue):
     def run(*arguments):
@@ -33,3 +38,16 @@ def test_a_history_file_that_is_damaged_costs_only_the_history(qtop, home, redis
     file.write_bytes(b"damaged" * 1000)
     assert qtop("check", "--target", redis_server.target).returncode == 0
     assert str(file) in qtop("log", "--target", redis_server.target).stderr
+
+
+def test_two_recorders_that_disagree_do_not_end_and_begin_an_alert_in_turn(
+    redis_server, rq_queue, monkeypatch
+):
+    monkeypatch.setattr(history_file, "_RECORD_EVERY_S", 0)
+    rq_queue.enqueue(len, "x")
+    target = resolve_target(redis_server.target, Settings())
+    deaf = Settings(alerts=AlertSettings(ignore=["no_workers"]))
+    with Monitor(target, Settings(), records=True) as one, Monitor(target, deaf, records=True) as other:
+        for monitor in (one, one, other, one, other, one):
+            monitor.poll()
+        assert [each.action for each in one.events()] == ["alert"]

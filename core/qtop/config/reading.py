@@ -88,8 +88,12 @@ def _respell(value: Any, kind: inspect.Type, path: Path) -> Any:
         return parse_duration(value)
     if form == "secret" and not isinstance(value, str):
         raise BadInput("it must be one URL, in quotes.")  # Any other message would show the value.
+    if form == "local command" and isinstance(value, str | list):
+        words = _split_command(value) if isinstance(value, str) else _as_words(value)
+        is_path = words and isinstance(words[0], str) and "/" in words[0]
+        return [_beside(path, words[0]), *words[1:]] if is_path else words
     if form == "command" and isinstance(value, list):
-        return [str(word) if type(word) is int else word for word in value]
+        return _as_words(value)
     if not isinstance(value, str):
         return value
     if form == "command":
@@ -100,11 +104,19 @@ def _respell(value: Any, kind: inspect.Type, path: Path) -> Any:
     if form == "path" and "://" in value:
         raise BadInput("it must name a file, and this is a URL.")  # As a path, its secret would be shown.
     if form == "path" or (form == "target" and value and not re.match(r"@|[\w+]+:", value)):
-        # Relative to the file, so that cron and a login shell mean the same place.
-        return str(path.absolute().parent / Path(value).expanduser())
+        return _beside(path, value)
     if isinstance(kind, inspect.BoolType):
         return _SWITCHES.get(value.lower(), value)
     return value.lower() if isinstance(kind, inspect.LiteralType) else value
+
+
+def _beside(file: Path, named: str) -> str:
+    """Relative to the file, so that cron and a login shell mean the same place."""
+    return str(file.absolute().parent / Path(named).expanduser())
+
+
+def _as_words(command: list[Any]) -> list[Any]:
+    return [str(word) if type(word) is int else word for word in command]
 
 
 def _split_command(line: str) -> list[str]:

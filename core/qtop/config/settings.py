@@ -78,10 +78,10 @@ class Receiver(Struct, kw_only=True):
 
     url: Secret | None = None
     url_file: FilePath | None = None
-    command: Annotated[list[str], Meta(description="command", min_length=1)] | None = None
+    command: Annotated[list[str], Meta(description="local command", min_length=1)] | None = None
     severity: Literal["warning", "critical"] = "warning"
     after: Duration = 60
-    repeat: Period | None = None
+    repeat: Duration | None = None
 
 
 class Settings(Struct, kw_only=True):

@@ -9,6 +9,7 @@ from msgspec.structs import asdict, replace
 from qtop.health.rates import NOISE_JOBS
 from qtop.model import (
     ALL_QUEUES,
+    LISTED_STALE_S,
     RECENT_S,
     Activity,
     Alert,
@@ -16,7 +17,9 @@ from qtop.model import (
     Queue,
     RunningJob,
     Snapshot,
+    Summary,
     Totals,
+    Worker,
     least,
 )
 from qtop.text import LONGEST_DURATION_S, timestamp
@@ -58,10 +61,37 @@ class Onset(Struct):
     timestamp: str  # On the source's.
 
 
+class Sighting(Struct):
+    """Of a worker."""
+
+    at: float
+    queues: tuple[str, ...]
+
+
 class RecentPolls(Struct):
     queues: dict[str, QueuePolls] = {}
     firing: dict[str, Onset] = {}
     held_since: dict[str, float] = {}  # By id, for jobs whose source cannot say when they were fetched.
+    sightings: dict[str, Sighting] = {}  # By id, where a killed worker vanishes.
+
+    def with_vanished_workers(self, snapshot: Snapshot, now: float) -> Snapshot:
+        """Those that were lately seen get a stale row."""
+        if (vanished := snapshot.vanished_workers) is None or snapshot.workers is None:
+            return snapshot
+        recent = {name: each for name, each in self.sightings.items() if 0 <= now - each.at < LISTED_STALE_S}
+        lost = [
+            Worker(name, name, recent[name].queues, "stale", last_seen_s=_age(recent[name].at, now))
+            for name in vanished
+            if name in recent
+        ]
+        self.sightings = recent | {
+            each.id: Sighting(now - each.last_seen_s, each.queues)
+            for each in snapshot.workers
+            if each.last_seen_s is not None
+        }
+        workers = [*snapshot.workers, *lost]
+        summary = Summary.of(workers) if lost else snapshot.summary
+        return replace(snapshot, workers=workers, summary=summary, vanished_workers=None)
 
     def with_activity(self, snapshot: Snapshot, now: float) -> Snapshot:
         """The snapshot with the activity that its source left unknown."""

@@ -113,7 +113,10 @@ def _service(name: str, receiver: Receiver, url: str) -> "Apprise":
         raise missing_extra("notify", key) from None
     logging.getLogger("apprise").propagate = False  # Its records quote the URL.
     if (service := Apprise.instantiate(url)) is None or re.search(r"\s", url):
-        raise BadInput(f"{key}: that is not one URL that Apprise takes, such as slack://TOKEN/CHANNEL.")
+        raise BadInput(
+            f"{key}: that is not one URL that Apprise takes, such as slack://TOKEN/CHANNEL. "
+            "For a webhook of your own, use json://host/path or jsons://host/path."
+        )
     return Apprise(service)
 
 

@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from qtop.config import Receiver
 from qtop.errors import QtopError
 from qtop.fleet import outcome_of
-from qtop.model import JudgedSnapshot, Summary
+from qtop.model import Alert, JudgedSnapshot, Summary
 from qtop.notify.delivery import deliverer
 from qtop.notify.messages import message_for, trial_message
 from qtop.notify.state_file import StateFile
@@ -42,12 +42,12 @@ class Notifier:
     def send_trial(self) -> None:
         self._deliver(trial_message(self.name))
 
-    def observe(self, target: Target, outcome: JudgedSnapshot | QtopError) -> None:
+    def observe(self, target: Target, outcome: JudgedSnapshot | Alert) -> None:
         now = time.time()
         if target.system is None:
             with self._tracker(target, None) as tracker:
-                tracker.observe(outcome if isinstance(outcome, QtopError) else _REACHED, self._receiver, now)
-            if isinstance(outcome, QtopError):
+                tracker.observe(outcome if isinstance(outcome, Alert) else _REACHED, self._receiver, now)
+            if isinstance(outcome, Alert):
                 return
             self._note_systems(target, [outcome.kind])
             system = outcome.kind

@@ -7,13 +7,10 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from qtop.config import Receiver
-from qtop.errors import QtopError
 from qtop.model import Alert, JudgedSnapshot
 from qtop.text import timestamp
 
 Event = Literal["firing", "resolved"]
-
-UNREACHABLE = "unreachable"
 
 _GATHERED_S = 15  # Alerts that start or end within this long of the first go in its message.
 # Two messages of a kind may follow each other at once. Further ones wait this long, doubled each time.
@@ -31,6 +28,7 @@ class Tracked(Struct, kw_only=True):
     cleared_at: float | None = None
     is_due: bool = False  # It must be told, even if it ends first.
     told_at: float | None = None
+    told_message: str = ""
     told_as: str | None = None  # Its worst severity then. None if it is to be told again.
     returns: int = 0  # How often it has come back after it was told to be over.
 
@@ -55,9 +53,11 @@ class Tracker(Struct):
     failed_at: float | None = None  # None once there is news, which is tried at once.
     systems: list[str] = []  # Of a target's own tracker: those that were last found there.
 
-    def observe(self, outcome: JudgedSnapshot | QtopError, receiver: Receiver, now: float) -> None:
+    def observe(self, outcome: JudgedSnapshot | Alert, receiver: Receiver, now: float) -> None:
+        """A poll that has failed is given as the alert that says so."""
         self._follow_clock(now)
-        firing = {alert.key: alert for alert in reversed(_alerts_in(outcome))}
+        alerts = [outcome] if isinstance(outcome, Alert) else outcome.alerts
+        firing = {alert.key: alert for alert in reversed(alerts)}
         for alert in reversed(firing.values()):
             self._note_firing(alert, receiver, now)
         for key, tracked in list(self.alerts.items()):
@@ -142,7 +142,7 @@ class Tracker(Struct):
         if receiver.repeat and any(_has_passed(now - (e.told_at or 0), receiver.repeat) for e in repeated):
             due += repeated
         for each in due:
-            each.is_due, each.told_at = False, now
+            each.is_due, each.told_at, each.told_message = False, now, each.alert.message
             each.told_as = "critical" if each.told_as == "critical" else each.alert.severity
         self._add("firing", due, self._told() - len(due))
 
@@ -175,7 +175,8 @@ class Tracker(Struct):
     def _add(self, event: Event, tracked: Sequence[Tracked], still_firing: int) -> None:
         if not tracked:
             return
-        self.outbox.append(Notification(event, _worst_first(each.alert for each in tracked), still_firing))
+        alerts = _worst_first(replace(each.alert, message=each.told_message) for each in tracked)
+        self.outbox.append(Notification(event, alerts, still_firing))
         if self.failing_since is not None:
             self.outbox, self.failed_at = _summed_up(self.outbox), None
 
@@ -201,15 +202,9 @@ def _summed_up(outbox: Sequence[Notification]) -> list[Notification]:
     ]
 
 
-def _alerts_in(outcome: JudgedSnapshot | QtopError) -> list[Alert]:
-    if isinstance(outcome, QtopError):
-        return [Alert(UNREACHABLE, "critical", None, str(outcome))]
-    return outcome.alerts
-
-
-def _shows_end(outcome: JudgedSnapshot | QtopError, alert: Alert) -> bool:
+def _shows_end(outcome: JudgedSnapshot | Alert, alert: Alert) -> bool:
     """A poll that fails, or that cannot judge the queue, does not show that its trouble is over."""
-    if isinstance(outcome, QtopError) or not outcome.store_exists:
+    if isinstance(outcome, Alert) or not outcome.store_exists:
         return False
     if queue := next((each for each in outcome.queues if each.name == alert.queue), None):
         return queue.verdict != "unknown"

@@ -11,6 +11,7 @@ from qtop.fleet import Fleet, outcome_of, system_names
 from qtop.model import JudgedSnapshot
 from qtop.monitor import Monitor
 from qtop.notify.notifier import Notifier
+from qtop.notify.unreachable import unreachable_alert
 from qtop.text import duration
 
 _CHECK_EVERY_S = 1
@@ -33,6 +34,7 @@ class Watch:
         """Until it is interrupted."""
         senders = [_started(notifier.send_until_stopped) for notifier in self._notifiers]
         fleet = Fleet(monitors, self._keep_polling)
+        fleet.keep_looking()
         try:
             while not self._stopping.wait(_CHECK_EVERY_S):
                 self._report_hung(self._timeout_s)
@@ -76,8 +78,9 @@ class Watch:
                 self._observe(monitor, Unavailable(f"No reply from {label} for {duration(waited_s)}."))
 
     def _observe(self, monitor: Monitor, outcome: JudgedSnapshot | QtopError) -> None:
+        seen = unreachable_alert(monitor.target, outcome) if isinstance(outcome, QtopError) else outcome
         for notifier in self._notifiers:
-            notifier.observe(monitor.target, outcome)
+            notifier.observe(monitor.target, seen)
 
 
 def _started(work: Callable[[], object]) -> threading.Thread:

@@ -181,6 +181,8 @@ def enqueue(request: ApiRequest) -> Reply:
 
 def ack(request: ApiRequest) -> Reply:
     request.refuse_query()
+    if request.monitor.target.read_only:
+        raise Refused("Cannot acknowledge an alert: this server is read-only.")
     asked = request.body(AckRequest)
     return Reply.json(request.monitor.acknowledge(replace(asked, actor=request.caller.actor(asked.actor))))
 

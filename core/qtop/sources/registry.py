@@ -1,7 +1,9 @@
 """Finds the source for a target among the entry points in `qtop.sources`, and imports only that one."""
 
+import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
+from functools import lru_cache
 from importlib import import_module
 from importlib.metadata import EntryPoint, distributions
 
@@ -47,7 +49,7 @@ class Registry:
 
     def __init__(self, wanted: str = "") -> None:
         self.faults: dict[str, QtopError] = {}  # By entry point, for those that would not load.
-        found = {point.name: point for point in _entry_points()}
+        found = {point.name: point for point in _entry_points(tuple(sys.path))}
         self._points = sorted(found.values(), key=lambda p: (p.name != _BUILT_IN, p.name != wanted, p.name))
 
     def __iter__(self) -> Iterator[SourceEntry]:
@@ -132,11 +134,14 @@ class UnidentifiedSource(Source):
         )
 
 
-def _entry_points() -> Iterator[EntryPoint]:
+@lru_cache(1)  # Reading them takes longer than a poll, and a fleet would do so for each target.
+def _entry_points(path: tuple[str, ...]) -> list[EntryPoint]:
+    points: list[EntryPoint] = []
     # Package by package, because `entry_points()` fails whole on one malformed entry_points.txt.
-    for package in distributions():
+    for package in distributions(path=list(path)):
         with suppress(TypeError, ValueError):
-            yield from package.entry_points.select(group=_GROUP)
+            points += package.entry_points.select(group=_GROUP)
+    return points
 
 
 @contextmanager

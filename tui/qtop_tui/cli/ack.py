@@ -2,11 +2,13 @@
 
 import click
 
+from qtop.actions import operator
 from qtop.config import Settings
 from qtop.errors import BadInput, NotFound, QtopError
 from qtop.fleet import Fleet, outcome_of
-from qtop.model import RULES, AckRequest, Alert
+from qtop.model import RULES, UNREACHABLE, AckRequest, Alert
 from qtop.monitor import Monitor
+from qtop.notify.unreachable import acknowledge_unreachable
 from qtop.targets import Target
 from qtop.text import clean, duration, parse_duration
 from qtop_tui.cli.options import with_target
@@ -15,7 +17,7 @@ _TIMEOUT_S = 10
 
 
 @click.command()
-@click.argument("rule", metavar="RULE", type=click.Choice(RULES, case_sensitive=False))
+@click.argument("rule", metavar="RULE", type=click.Choice([*RULES, UNREACHABLE], case_sensitive=False))
 @click.option("--queue", metavar="QUEUE", help="Only this queue's alert. By default, all of the rule's.")
 @click.option("--for", "length", default="4h", metavar="DURATION", help="How long; 0 withdraws it. [4h]")
 @with_target
@@ -28,6 +30,11 @@ def ack(target: Target, settings: Settings, rule: str, queue: str | None, length
     if queue is not None and not queue.strip():
         raise BadInput("--queue is empty. Leave it out, or give it a value.")
     request = AckRequest(rule, queue, parse_duration(length))
+    done = f"Acknowledged for {duration(request.for_s)}" if request.for_s else "No longer acknowledged"
+    if rule == UNREACHABLE:
+        acknowledge_unreachable(target, request.for_s, operator())
+        click.echo(clean(f"{done}, for this user's qtop watch: {target.name} being unreachable"))
+        return
     outcomes: list[list[Alert] | QtopError] = []
 
     def acknowledge(monitor: Monitor) -> list[Alert]:
@@ -38,7 +45,6 @@ def ack(target: Target, settings: Settings, rule: str, queue: str | None, length
     # The target may hold several systems.
     place = Monitor(target, settings, records=True)
     Fleet([place], lambda monitor: outcomes.append(outcome_of(lambda: acknowledge(monitor)))).wait()
-    done = f"Acknowledged for {duration(request.for_s)}" if request.for_s else "No longer acknowledged"
     alerts = [alert for each in outcomes if isinstance(each, list) for alert in each]
     for alert in alerts:
         click.echo(clean(f"{done}: {alert.message}"))

@@ -88,7 +88,10 @@ def _print_lines(monitors: Sequence[Monitor], interval_ms: int | None, keeps_goi
             time.sleep(monitor.rest_s(time.monotonic() - began, interval_ms))
 
     def poll_all() -> None:
-        Fleet(monitors, poll).wait()
+        fleet = Fleet(monitors, poll)
+        if keeps_going:
+            fleet.keep_looking()
+        fleet.wait()
         outcomes.put(None)
 
     threading.Thread(target=poll_all, daemon=True).start()

@@ -45,7 +45,7 @@ class AlertJobs(Struct, frozen=True):
         return found
 
     def _failure(self, monitor: Monitor) -> tuple[str, int | None] | None:
-        wanted = JobFilter(queue=self.queue, task=self.task, since=self.began)
+        wanted = jobs_since(self.began, self.queue, self.task)
         for each in (replace(wanted, states=("failed", "dead")), wanted):
             # A retry by hand starts the count of attempts again, so any job may have failed.
             jobs = sorted(self._listed(monitor, each), key=lambda job: (not job.error, -(job.attempts or 0)))
@@ -78,3 +78,8 @@ class AlertJobs(Struct, frozen=True):
 
     def _covers(self, at: str | None) -> bool:
         return at is None or (self.began <= epoch_s(at) and self._is_by_end(at))
+
+
+def jobs_since(began: float | None, queue: str | None, task: str | None) -> JobFilter:
+    """An alert may date from the very end of its first job, and both times are rounded."""
+    return JobFilter(queue=queue, task=task, since=began and began - 1)

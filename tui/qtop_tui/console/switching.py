@@ -1,5 +1,7 @@
 """Which targets the console polls, and which one it shows."""
 
+import asyncio
+import time
 from collections.abc import Sequence
 from functools import partial
 from typing import TYPE_CHECKING
@@ -7,7 +9,7 @@ from typing import TYPE_CHECKING
 from textual.worker import Worker
 
 from qtop.errors import QtopError
-from qtop.fleet import monitors_within
+from qtop.fleet import may_gain_systems, monitors_within, systems_added, time_to_next_look_s
 from qtop.monitor import Monitor
 from qtop.targets import resolve_target
 from qtop_tui.console import background
@@ -74,6 +76,26 @@ class SwitchingApp(TerminalApp, inherit_bindings=False):
         await self.push_screen(self.front)
         for poller in self.pollers:
             self._start(poller)
+            if may_gain_systems(poller.monitor):
+                self.run_worker(self._keep_looking(poller.monitor))
+
+    async def _keep_looking(self, place: Monitor) -> None:
+        """A system that appears in the place joins the fleet."""
+        took_s = 0.0
+        while may_gain_systems(place):
+            await asyncio.sleep(time_to_next_look_s(took_s))
+            own = [each for each in self.pollers if each.monitor is place or each.monitor.target.found_in]
+            if all(each.paused for each in own):
+                continue
+            began = time.monotonic()
+            added = await background.run(partial(systems_added, place, [each.monitor for each in own]))
+            took_s = time.monotonic() - began
+            for monitor in added if isinstance(added, list) else ():
+                self.pollers.append(poller := Poller(monitor, own[0].asked_ms))
+                self._start(poller)
+                self.front.post_message(
+                    Notice(f"{monitor.target.name} has joined the fleet: press 0.", "warning")
+                )
 
     def _set_unfocused(self, unfocused: bool) -> None:
         for poller in self.pollers:

@@ -31,6 +31,7 @@ TARGET_TONES: dict[str, Tone] = {
     "critical": "critical",
     "warning": "warning",
     "unknown": "muted",
-    "connecting": "muted",
+    "waiting": "muted",
+    "acked": "accent",
     "ok": "ok",
 }

@@ -36,6 +36,7 @@ class Redis:
         self.target = target
         self._pool: redis.ConnectionPool | None = None
         self._opening = threading.Lock()
+        self._has_answered = False
         self._refused_until: dict[Command, float] = {}
         self._url = RedisUrl.of(target, defaults)
         self.options, self.db = self._url.options, self._url.db
@@ -74,6 +75,7 @@ class Redis:
             connection: Any = pool.get_connection()
             try:
                 yield connection
+                self._has_answered = True
             except BaseException:
                 connection.disconnect()
                 raise
@@ -114,7 +116,11 @@ class Redis:
             return Refused(f"{where} is a read-only replica.")
         if isinstance(error, redis.TimeoutError):
             scheme = self.target.scheme
-            hint = f" If it needs TLS, use {scheme}s://." if scheme.endswith("redis") else ""
+            hint = (
+                f" If it needs TLS, use {scheme}s://."
+                if scheme.endswith("redis") and not self._has_answered
+                else ""
+            )
             return Unavailable(f"{where} did not answer in {TIMEOUT_S}s.{hint}")
         if isinstance(error, redis.InvalidResponse) or reason.startswith("unknown command"):
             return Unavailable(

@@ -1,10 +1,11 @@
 """Writes the history of an attached system, from the polls of any number of processes."""
 
+import os
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 
 from qtop.model import ALL_QUEUES, Activity, JudgedSnapshot, total
-from qtop.stores.database import Operations, Transaction, reads, writes
+from qtop.stores.database import Database, Operations, Transaction, reads, writes
 from qtop.stores.history import alerts
 from qtop.stores.history.periods import (
     COUNTS,
@@ -20,8 +21,10 @@ from qtop.stores.history.periods import (
     series_of,
     start_of,
 )
+from qtop.stores.history.recorder import end_turn
 from qtop.stores.history.samples import gauges_in, record_sample
 
+_TURN_LAPSES_AFTER_S = 20
 _LONGEST_SHARED_S = 630  # Nagios and cron often poll every five or ten minutes.
 _SAVE = """INSERT INTO saved_polls (name, value) VALUES (:name, :value)
     ON CONFLICT (name) DO UPDATE SET value = :value"""
@@ -31,6 +34,14 @@ ActivitySince = Callable[[bytes], Mapping[str, Activity]]
 
 
 class Polls(Operations):
+    def __init__(self, database: Database) -> None:
+        super().__init__(database)
+        self._id = os.urandom(8).hex()
+
+    @writes(durable=False)
+    def end_turn(self, tx: Transaction) -> None:
+        end_turn(tx, self._id)
+
     @reads
     def saved(self, tx: Transaction, name: str) -> bytes | None:
         return next(iter(tx.values("SELECT value FROM saved_polls WHERE name = :name", name=name)), None)
@@ -57,12 +68,23 @@ class Polls(Operations):
         for earlier in tx.values("SELECT value FROM saved_polls WHERE name = 'counts'"):
             _add_activity(tx, since(earlier), previous_at)
         record_sample(tx, gauges_in(snapshot), previous_at)
-        if is_settled:
-            tracked = tx.values("SELECT value FROM saved_polls WHERE name = 'tracked_at'")
-            alerts.track(tx, snapshot, float(tracked[0]) if tracked else tx.now)
+        if is_settled and self._takes_turn(tx):
+            alerts.track(tx, snapshot, _tracked_at(tx))
             tx.run(_SAVE, name="tracked_at", value=str(tx.now).encode())
         tx.run("UPDATE recorder SET sampled_at = :now", now=tx.now)
         tx.run(_SAVE, name="counts", value=counts)
+
+    def _takes_turn(self, tx: Transaction) -> bool:
+        """One process keeps the alerts. Two that disagreed would keep ending and beginning them."""
+        (holder,) = tx.values("SELECT supervisor FROM recorder")
+        if holder not in (None, self._id) and 0 <= tx.now - _tracked_at(tx) < _TURN_LAPSES_AFTER_S:
+            return False
+        tx.run("UPDATE recorder SET supervisor = :id", id=self._id)
+        return True
+
+
+def _tracked_at(tx: Transaction) -> float:
+    return float(next(iter(tx.values("SELECT value FROM saved_polls WHERE name = 'tracked_at'")), tx.now))
 
 
 def _add_activity(tx: Transaction, activity: Mapping[str, Activity], previous_at: float) -> None:

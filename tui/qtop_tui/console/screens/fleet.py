@@ -81,7 +81,7 @@ class FleetScreen(Screen[None], inherit_bindings=False):
     def show_poll(self) -> None:
         if not self._has_news:
             self._has_news = True
-            is_starting = any(each.row.status == "connecting" for each in self.view.rows or ())
+            is_starting = any(each.row.status == "waiting" for each in self.view.rows or ())
             self._redraw_in(_REDRAW_AFTER_S / 10 if is_starting else _REDRAW_AFTER_S)
 
     def redraw(self) -> None:
@@ -170,10 +170,9 @@ class FleetScreen(Screen[None], inherit_bindings=False):
         if not rows:
             return [*lines, []]
         worst, tone = rows[0], TARGET_TONES[rows[0].status]
-        if worst.status == "ok":
-            known = sum(len(each.latest.snapshot.alerts) for each in self._pollers if each.latest)
-            but = f", but for {known:,} acknowledged" if known else ""
-            return [*lines, [Span(f" {SYMBOLS[tone]} No target has an alert{but}", tone)]]
+        if worst.status in ("ok", "acked"):
+            calm = "No target has an alert" if worst.status == "ok" else "Every alert is acknowledged"
+            return [*lines, [Span(f" {SYMBOLS[tone]} {calm}", tone)]]
         text = f" {SYMBOLS[tone]} {bars.shortened(worst.name, width // 3)}: {worst.headline or worst.status}"
         if tone == "muted":
             return [*lines, [Span(text, tone)]]

@@ -12,7 +12,7 @@ from textual.screen import Screen
 from qtop.errors import QtopError
 from qtop.model import Ability, JobFilter
 from qtop_tui.console import bars
-from qtop_tui.console.alert_jobs import AlertJobs
+from qtop_tui.console.alert_jobs import AlertJobs, jobs_since
 from qtop_tui.console.background import Fetcher
 from qtop_tui.console.charts.figures import CHARTS, Chart
 from qtop_tui.console.charts.mark_list import mark_columns
@@ -179,7 +179,7 @@ class HistoryScreen(Screen[None], inherit_bindings=False):
     def _jobs_of_mark(self) -> JobFilter | None:
         if (mark := self._table.selected) is None or mark.is_action or not self._can_list("jobs"):
             return None
-        return JobFilter(queue=mark.queue, task=mark.task, since=mark.began)
+        return jobs_since(mark.began, mark.queue, mark.task)
 
     def _output_of_mark(self) -> AlertJobs | None:
         mark = self._table.selected

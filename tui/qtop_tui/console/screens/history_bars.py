@@ -27,6 +27,7 @@ HELP_SECTIONS = (
 BINDINGS: list[BindingType] = [
     *bindings([NOW, JOBS, OUTPUT, NARROW, WIDEN, _CHART, _BACK, REFRESH, TOGGLE_POLLING, HELP]),
     bind("q,h", "close"),
+    bind("0", "app.fleet"),
     bind("left", "step(-1)"),
     bind("right", "step(1)"),
     bind("shift+left,left_square_bracket", "jump(-1)"),

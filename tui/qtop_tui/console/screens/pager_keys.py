@@ -25,6 +25,7 @@ MOVING = (
 )
 BINDINGS: list[BindingType] = [
     *bindings([*KEYS, _END, HELP]),
+    bind("0", "app.fleet"),
     bind("up,k", "step(-1)"),
     bind("down,j", "step(1)"),
     bind("pageup,ctrl+b,b", "page(-1)"),

@@ -7,12 +7,12 @@ from typing import ClassVar
 from textual.binding import BindingType
 
 from qtop.errors import QtopError
-from qtop.model import Ability, AckRequest, AlertSpan, Event, JobFilter
+from qtop.model import Ability, AckRequest, AlertSpan, Event
 from qtop.monitor import Monitor
 from qtop.text import clean, plural
 from qtop_tui import format
 from qtop_tui.console import background
-from qtop_tui.console.alert_jobs import AlertJobs
+from qtop_tui.console.alert_jobs import AlertJobs, jobs_since
 from qtop_tui.console.background import Fetcher
 from qtop_tui.console.keys import HISTORY, OUTPUT, Key, bindings
 from qtop_tui.console.lines import Line, Span, badge, cropped, fields, paragraph
@@ -152,7 +152,7 @@ class AlertsView(View[Entry]):
         if entry.alert:
             await self.navigator.show_alert(entry.alert)
         elif entry.event is None and entry.task:
-            await self.navigator.show_jobs(JobFilter(queue=entry.queue, task=entry.task, since=entry.began))
+            await self.navigator.show_jobs(jobs_since(entry.began, entry.queue, entry.task))
         elif entry.event is None:
             await self.action_history()
         elif entry.event.job is not None:

@@ -27,7 +27,7 @@ from qtop_tui.console.widgets.columns import Column, cell, count_column
 from qtop_tui.console.widgets.details import Details, DetailsContent
 from qtop_tui.target_rows import TargetRow
 
-_TREND_WIDTH = 10
+_TREND_WIDTH = 8
 _TREND_SPAN_S, _TREND_ROWS = 10, 90
 _TREND_EVERY_S = 20
 _LONGEST_NAME = 40
@@ -67,7 +67,7 @@ def _name(member: Member) -> Line:
 
 
 def _status(member: Member) -> Line:
-    return [badge(f"{member.row.status:<10}", TARGET_TONES[member.row.status])]
+    return [badge(f"{member.row.status:<8}", TARGET_TONES[member.row.status])]
 
 
 def _headline(member: Member) -> Line:
@@ -97,6 +97,7 @@ class FleetView(Listing[Member]):
             Column("Headline", _headline, shrinks_to=16),
         ]
         self.table.use_columns(self._columns)
+        self.table.on_move = self._follow_cursor
         self.table.placeholder = lambda width: [cell("No target matches", "strong")]
 
     def compose(self) -> ComposeResult:
@@ -125,7 +126,7 @@ class FleetView(Listing[Member]):
         self._set_filtering(False)
         self.set_filter("")
 
-    def on_table_moved(self) -> None:
+    def _follow_cursor(self) -> None:
         if self.table.cursor:
             self.hold_cursor()
         self._show_details()

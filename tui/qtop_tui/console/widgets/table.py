@@ -67,6 +67,7 @@ class Table(LineWidget, ScrollView, Generic[Row], can_focus=True, inherit_bindin
         self.marks: set[Hashable] = set()  # Only ever of rows that are listed.
         self.second_line: Callable[[Row], Line] | None = None
         self.placeholder: Drawing = lambda width: []
+        self.on_move: Callable[[], object] | None = None  # Unlike `Moved`, in time for the same frame.
         self.order: Order[Row] = Order()  # For the titles: rows come sorted.
         self.seams = Seam(), Seam()
         self._identify = identify
@@ -119,6 +120,8 @@ class Table(LineWidget, ScrollView, Generic[Row], can_focus=True, inherit_bindin
     def move_to(self, index: int) -> None:
         self.cursor = max(0, min(index, len(self.rows) - 1))
         self._scroll(to_cursor=True)
+        if self.on_move:
+            self.on_move()
         self.post_message(self.Moved())
 
     def marked_rows(self) -> list[Row]:

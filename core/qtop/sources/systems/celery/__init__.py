@@ -46,6 +46,7 @@ class CelerySource(ListingSource):
             with fleet.lock:
                 workers, queues, alerts = reading.workers(), reading.poll_queues(), reading.alerts()
                 knows_queues = reading.knows_worker_queues
+                vanished = fleet.workers.vanished(fleet.bindings.workers)
             summary = Summary.of(workers)
             return Snapshot(
                 timestamp=timestamp(reading.now),
@@ -55,6 +56,7 @@ class CelerySource(ListingSource):
                 queues=queues,
                 alerts=[*server_alerts(self._redis), *self._blind_spots(), *alerts],
                 only_listed_workers=True,
+                vanished_workers=vanished,
                 workers_name_queues=knows_queues,
                 listened_s=reading.listened_s if summary.active else None,
             )

@@ -4,14 +4,13 @@ from collections.abc import Collection
 
 from msgspec import Struct
 
-from qtop.model import Worker
+from qtop.model import LISTED_STALE_S, Worker
 from qtop.sources.support import parsing
 from qtop.sources.systems.celery.messages import Task
 
 _BEATING_S = 6  # Three heartbeats.
 _FROZEN_S = 30
 _UNHEARD_S = 60
-_LISTED_STALE_S = 600
 _CONFIRMED_S = 3
 _NAMELESS = "(silent worker"
 
@@ -120,8 +119,14 @@ class Workers:
             silent_s = now - (worker.seen_at or now)
             if self._bound_when_asked is None and silent_s > _UNHEARD_S:
                 worker.is_lost = True
-            if worker.is_lost and silent_s > _LISTED_STALE_S:
+            if worker.is_lost and silent_s > LISTED_STALE_S:
                 del self.by_name[worker.name]
+
+    def vanished(self, bound: set[str]) -> list[str]:
+        """Those that are known to have been killed, and have no row."""
+        if any(name.startswith(_NAMELESS) for name in self.by_name):
+            return []
+        return sorted(bound.intersection(self._bound_when_asked or ()) - self.by_name.keys())
 
     def may_have_unlisted(self, bound: set[str]) -> bool:
         """Whether some worker may be alive that has no live row."""
