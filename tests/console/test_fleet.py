@@ -42,7 +42,7 @@ async def test_rows_are_worst_first_and_a_target_that_hangs_or_fails_holds_up_no
     down.fault = Unavailable("Cannot reach db2.")
     async with opened(web1=calm(), slow=hanging, shop=source, db2=down) as user:
         await user.sees("1 offline", "1 critical", "1 waiting", "1 ok", "@db2: Cannot reach db2.")
-        names = [line[1:].split()[0] for line in user.text.splitlines()[4:8]]
+        names = [line[1:].split()[0] for line in user.text.splitlines()[4:12:2]]
         assert names == ["@db2", "@shop", "@slow", "@web1"]
         assert user.line("@shop").split()[1:4] == ["critical", "3", "12"]
         down.fault = None

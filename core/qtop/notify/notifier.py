@@ -122,7 +122,7 @@ class Notifier:
     def _is_delivered(self, notification: Notification, target: Target, file: StateFile) -> bool:
         def deliver() -> str:
             self._deliver(message := message_for(notification, target, file.name))
-            return message.title
+            return message.title.replace("\N{ZERO WIDTH SPACE}", "")
 
         if isinstance(outcome := outcome_of(deliver), QtopError):
             self._on_fault(f"Could not notify {self.name}, and will try again: {outcome}")

@@ -32,6 +32,8 @@ _TREND_SPAN_S, _TREND_ROWS = 10, 90
 _TREND_EVERY_S = 20
 _LONGEST_NAME = 40
 _MOST_ALERTS = 50
+_HEADLINE_FITS = 110
+_AROUND_THE_ROWS = 12
 
 
 class Member(Struct):
@@ -96,7 +98,6 @@ class FleetView(Listing[Member]):
             Column("Trend", lambda each: self._backlog_of(each.poller).line),
             Column("Headline", _headline, shrinks_to=16),
         ]
-        self.table.use_columns(self._columns)
         self.table.on_move = self._follow_cursor
         self.table.placeholder = lambda width: [cell("No target matches", "strong")]
 
@@ -137,6 +138,11 @@ class FleetView(Listing[Member]):
         return self._backlogs[poller]
 
     def _show(self, rows: Sequence[Member], *, from_top: bool = False) -> None:
+        # Where it would be cut short beside the figures, the headline goes under them, if there is room.
+        width, height = self.app.size
+        has_two_lines = width < _HEADLINE_FITS and 2 * len(self._pollers) <= height - _AROUND_THE_ROWS
+        self.table.second_line = (lambda each: [gap(2), *_headline(each)]) if has_two_lines else None
+        self.table.use_columns(self._columns[:-1] if has_two_lines else self._columns)
         self.table.show(rows, from_top=from_top)
         self._redraw_around_table()
 
