@@ -52,8 +52,8 @@ _COPIES = {
 
 def attaching(sandbox, rounds):
     yield from _crowded_redis(sandbox, rounds)
-    yield from _large_table(sandbox, "pgboss", "pg-boss")
-    yield from _large_table(sandbox, "django", "Django Tasks")
+    yield from _large_table(sandbox, "pgboss", "pg-boss", at_most_ms=50)
+    yield from _large_table(sandbox, "django", "Django Tasks")  # It has no index of its running jobs.
     yield _beside_celery_status(sandbox, rounds)
     yield _many_events(sandbox)
 
@@ -82,7 +82,7 @@ def _json_ms(sandbox, target):
     return cost["seconds"] * 1000
 
 
-def _large_table(sandbox, kind, name):
+def _large_table(sandbox, kind, name, at_most_ms=None):
     url = sandbox.postgres.new_database()
     with App(kind, url, sandbox.new_folder()) as app:
         app.add({"to": "a@example.com"})
@@ -96,7 +96,9 @@ def _large_table(sandbox, kind, name):
             times_ms.append((time.perf_counter() - began) * 1000)
             time.sleep(monitor.interval_ms() / 1000)
     assert snapshot.queues[0].dead == _MILLION // 100
-    yield Row(f"{name}, 1,000,000 jobs: a steady poll, on average", "ms", [mean(times_ms[1:])], at_most=50)
+    yield Row(
+        f"{name}, 1,000,000 jobs: a steady poll, on average", "ms", [mean(times_ms[1:])], at_most=at_most_ms
+    )
     yield Row("… the first poll", "ms", times_ms[:1])
 
 

@@ -13,7 +13,7 @@ from qtop.model import Alert
 from qtop.sources.support.redis import Redis
 from qtop.targets import Target
 
-_KEYS_PER_CALL = 2000  # 1 to 3 ms of the server's time.
+_KEYS_PER_CALL = 4000  # A few milliseconds of the server's time.
 _FIRST_BUDGET_S = 3
 _LATER_BUDGETS_S = 0.05, 1  # The least and the most, for one poll.
 _SHARE_OF_TIME = 0.025

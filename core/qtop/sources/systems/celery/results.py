@@ -21,7 +21,7 @@ from qtop.sources.systems.celery.subscription import Subscription
 from qtop.targets import Target
 
 _KEY = "celery-task-meta-"
-_KEYS_PER_CALL = 1000
+_KEYS_PER_CALL = 4000
 _FIRST_BUDGET_S = 3
 _SEARCH_BUDGET_S = 0.15  # While there is no sign that results are kept here.
 _UNFINISHED_BUDGET_S = 0.5
