@@ -1,9 +1,9 @@
 """Several targets at once. Each has its own monitor, credential and thread, so none affects another."""
 
+import re
 import threading
 import time
-from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing
 from typing import Any, TypeVar
 
@@ -70,13 +70,13 @@ def _open_one_of_several(text: str, settings: Settings, records: bool, access: d
         return Monitor(target, settings, _Unusable(fault))
 
 
-def monitors_within(place: Monitor, found: SeveralSystems) -> list[Monitor]:
-    """One for each system in a place that holds several. They share its access."""
+def monitors_within(place: Monitor, addresses: Iterable[str]) -> list[Monitor]:
+    """One for each of the systems that were found in a place. They share its access."""
     monitors = []
-    for system, address in zip(system_names(found), found.addresses, strict=True):
-        kind, label = address.partition("+")[0], mask_url(address)
+    for address in addresses:
+        kind, label, system = address.partition("+")[0], mask_url(address), system_name(address)
         target = replace(
-            place.target, kind=kind, address=address, label=label, system=system, found_in=place.target.place
+            place.target, kind=kind, address=address, label=label, system=system, found_in=place.target
         )
         monitors.append(Monitor(target, place.settings, records=place.records))
     return monitors
@@ -88,32 +88,36 @@ def may_gain_systems(place: Monitor) -> bool:
 
 def systems_added(place: Monitor, watched: Sequence[Monitor]) -> list[Monitor]:
     """A monitor for each system that has appeared in the place since it was first looked at."""
-    known = {each.target.system for each in watched if each.target.found_in == place.target.place}
-    if place in watched:
-        known.add(place.kind)
+    known = {system_of(each) for each in watched if each.target.origin is place.target}
     if not may_gain_systems(place) or None in known:  # Its own first poll will find them.
         return []
+    return monitors_within(place, (each for each in _detected(place) if system_name(each) not in known))
+
+
+def _detected(place: Monitor) -> list[str]:
     try:
-        with closing(open_source(place.target, place.settings)) as source:
-            source.identify().close()
+        with closing(open_source(place.target, place.settings)) as source, closing(source.identify()) as one:
+            return [one.detected_address] if one.detected_address else []
     except SeveralSystems as found:
-        return [each for each in monitors_within(place, found) if each.target.system not in known]
+        return found.addresses
     except QtopError:  # The polls say why.
-        pass
-    return []
+        return []
 
 
 def time_to_next_look_s(took_s: float) -> float:
     return max(LOOK_AGAIN_S, took_s / _SHARE_FOR_LOOKING)
 
 
-def system_names(found: SeveralSystems) -> list[str]:
-    """Each one's kind, and where that does not tell it from another, its prefix or schema."""
-    counts = Counter(address.partition("+")[0] for address in found.addresses)
-    return [
-        f"{kind} {mask_url(rest).partition('?')[2]}".strip() if counts[kind] > 1 else kind
-        for kind, _, rest in (address.partition("+") for address in found.addresses)
-    ]
+def system_of(monitor: Monitor) -> str | None:
+    """Which one it watches in its place. None until that is known."""
+    address = monitor.source.detected_address
+    return monitor.target.system or (system_name(address) if address else monitor.kind)
+
+
+def system_name(address: str) -> str:
+    """Its kind, with any prefix or schema. It stays the same whichever systems are beside it."""
+    options = re.findall(r"(?<=[?&])(?:prefix|schema)=[^&#]+", mask_url(address))
+    return " ".join([address.partition("+")[0], *(each for each in options if each != "schema=public")])
 
 
 class Fleet:
@@ -158,7 +162,7 @@ class Fleet:
             with monitor:
                 self._work(monitor)
         except SeveralSystems as found:
-            within = monitors_within(monitor, found)
+            within = monitors_within(monitor, found.addresses)
             with self._changed:
                 self.monitors = [
                     new for old in self.monitors for new in (within if old is monitor else [old])

@@ -210,14 +210,18 @@ class Alert(Struct):
     firing_s: float | None = None
     acknowledged_by: str | None = None
     acknowledged_until: str | None = None
+    subject: str | None = None  # Which of a store's faults it is, where its first words would not tell.
 
     @property
     def key(self) -> str:
-        """The same from poll to poll. A store can have several faults, which only their words tell apart."""
-        words = (
-            re.sub(r"[\d,.]+", "", self.message).split()[:_WORDS_OF_A_FAULT] if self.rule == "store" else []
-        )
+        """The same from poll to poll."""
+        words = [self.subject] if self.subject else []
+        if self.rule == "store" and not (words or self.queue):
+            words = re.sub(r"[\d,.]+", "", self.message).split()[:_WORDS_OF_A_FAULT]
         return " ".join([self.rule, self.queue or "", *words])
+
+    def is_worse_than(self, severity: str) -> bool:
+        return (severity, self.severity) == ("warning", "critical")
 
 
 class AckRequest(Struct, forbid_unknown_fields=True):
@@ -275,6 +279,11 @@ class JudgedSnapshot(Snapshot, kw_only=True):
     @property
     def unacknowledged(self) -> list[Alert]:
         return [alert for alert in self.alerts if alert.acknowledged_by is None]
+
+    def lapsed(self, severities: dict[str, str]) -> list[str]:
+        """Of the alerts that were acknowledged at these severities, those that have ended or got worse."""
+        firing = {alert.key: alert for alert in self.alerts}
+        return [key for key, was in severities.items() if key not in firing or firing[key].is_worse_than(was)]
 
 
 class QueueStatus(Struct, rename="camel"):

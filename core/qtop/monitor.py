@@ -348,10 +348,10 @@ class Monitor:
             return snapshot
         given = (self.source if self._keeps_history() else self._file()).acknowledgements()
         if notes_ends and not any(alert.rule == "store" for alert in snapshot.alerts):
-            ended = {each.alert for each in given} - {alert.key for alert in snapshot.alerts}
-            if ended := {key for key in ended if key.split()[0] not in self.settings.alerts.ignore}:
+            ended = snapshot.lapsed({each.alert: each.severity for each in given})
+            if ended := [key for key in ended if key.split()[0] not in self.settings.alerts.ignore]:
                 with suppress(QtopError):
-                    self.source.forget_acknowledgements(sorted(ended))
+                    self.source.forget_acknowledgements(ended)
         return with_acknowledgements(snapshot, given) if given else snapshot
 
     def _date_new_alerts(self, snapshot: JudgedSnapshot) -> None:

@@ -34,7 +34,7 @@ class Target(Struct, frozen=True, kw_only=True):
     label: str
     context: str | None = None  # Its name in the settings.
     system: str | None = None  # Which of several that were found in one place,
-    found_in: str | None = None  # and the `place` of the target that named no system.
+    found_in: "Target | None" = None  # and the target that they were found by.
     is_default: bool = False
     token_file: str | None = None
     ca_file: str | None = None
@@ -54,6 +54,11 @@ class Target(Struct, frozen=True, kw_only=True):
     def name(self) -> str:
         """What people call it."""
         return " ".join(filter(None, (f"@{self.context}", self.system))) if self.context else self.label
+
+    @property
+    def origin(self) -> "Target":
+        """The target as it was given."""
+        return self.found_in or self
 
     @property
     def is_store(self) -> bool:

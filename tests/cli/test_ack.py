@@ -74,3 +74,21 @@ def test_a_read_only_store_refuses_it(qtop):
     with Monitor(resolve_target(None, settings, read_only=True), settings) as monitor, pytest.raises(Refused):
         monitor.acknowledge(AckRequest("no_workers"))
     assert qtop("check").stdout.startswith("QTOP CRITICAL - default: no workers")
+
+
+def test_a_warnings_does_not_come_back_once_it_has_been_critical(qtop):
+    qtop("schedule", "600", "sleep 0")
+    qtop("ack", "no_workers")
+    qtop("queue", "sleep 0")
+    assert qtop("check").returncode == 2
+    qtop("unqueue", 2)
+    assert qtop("check").returncode == 1
+
+
+def test_while_a_supervisor_runs_no_watchers_thresholds_end_it(fleet):
+    fleet.configure(tasks={"bad": shell("exit 1", retries=0)})
+    fleet.work()
+    fleet.until(fleet.engine.enqueue("bad"), "dead")
+    [alert] = fleet.monitor.acknowledge(AckRequest("dead_jobs"))
+    fleet.monitor.source.forget_acknowledgements([alert.key])
+    assert fleet.poll().status == "ok"

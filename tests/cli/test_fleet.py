@@ -100,3 +100,31 @@ def test_systems_in_one_database_are_opened_with_its_password_and_shown_without(
     printed = qtop(reader_of(url), "--json")
     assert sorted(each["kind"] for each in lines_of(printed).values()) == ["goodjob", "river"]
     assert "only-reads" not in printed.stdout + qtop("jobs", "--target", reader_of(url)).stderr
+
+
+@pytest.mark.parametrize(
+    ("first", "then", "added"),
+    [
+        ("shop", ["shop", "bull"], "bullmq"),
+        ("shop", ["shop", "zoo"], "bullmq prefix=zoo"),
+        ("bull", ["zoo"], "bullmq prefix=zoo"),
+    ],
+)
+def test_a_new_system_is_told_from_one_of_its_own_kind_or_one_that_it_replaces(tmp_path, first, then, added):
+    with RedisServer(tmp_path) as server:
+
+        def install(*prefixes):
+            server.client.flushall()
+            for prefix in prefixes:
+                server.client.hset(f"{prefix}:mail:meta", "opts.maxLenEvents", 10000)
+                server.client.set(f"{prefix}:mail:id", 1)
+
+        install(first)
+        [place] = fleet.open_monitors([server.url], load_settings(), records=False)
+        with place:
+            place.poll()
+            assert fleet.systems_added(place, [place]) == []
+            install(*then)
+            [new] = fleet.systems_added(place, [place])
+            with new:
+                assert new.target.system == added and fleet.systems_added(place, [place, new]) == []

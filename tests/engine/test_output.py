@@ -226,3 +226,20 @@ def test_chunks_are_the_same_however_much_had_been_printed_when_they_were_cut():
 )
 def test_an_unfinished_line_of_ordinary_words_is_shown_at_once(line):
     assert without_unfinished_word(Stretch(0, line.encode())).data == line.encode()
+
+
+def test_a_secret_whose_line_spans_the_end_of_its_job_is_masked_in_the_log(local):
+    local.deploy(f"""
+import subprocess
+@engine.task
+def start():
+    subprocess.Popen("printf password=; touch b; {GATE.format("a")}; echo Zq81hunterXX; echo fin",
+        shell=True, start_new_session=True)
+    subprocess.run("{GATE.format("b")}", shell=True)
+""")
+    local.configure(app="shop:engine", workers=1)
+    local.work()
+    local.until(local.import_shop().start.enqueue(), "processed")
+    local.open("a")
+    eventually(lambda: "\nfin\n" in local.log())
+    assert "hunterXX" not in local.log()

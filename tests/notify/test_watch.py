@@ -239,3 +239,43 @@ def test_settings_that_others_can_write_may_name_no_command(notify, qtop, home):
     notify(script=script())
     (home / "config.toml").chmod(0o666)
     assert "chmod go-w" in qtop("watch", "--once").stderr
+
+
+def test_a_watch_that_began_with_one_system_does_not_end_the_alerts_of_a_second(
+    notify, watch, qtop, stack, tmp_path
+):
+    server = stack.enter_context(RedisServer(tmp_path))
+    notify(script=script())
+    push(server.client, "mail", payload())
+    watch(server.url, "-t", "2")
+    eventually(lambda: told(tmp_path))
+    celery_app.push_items(server.client, "reports", 2)
+    assert [qtop("watch", server.url, "--once", "-t", "2").returncode for _ in range(2)] == [0, 0]
+    assert [each["event"] for each in told(tmp_path)] == ["firing", "firing"]
+
+
+def test_an_outage_of_a_place_is_told_once_however_many_systems_and_restarts(
+    notify, watch, qtop, stack, tmp_path
+):
+    server = stack.enter_context(RedisServer(tmp_path))
+    notify(script=script())
+    push(server.client, "mail", payload())
+    celery_app.push_items(server.client, "reports", 2)
+    running = watch(server.url, "-t", "4")
+    eventually(lambda: told(tmp_path)[1:])
+    server.client.shutdown(nosave=True)
+    eventually(lambda: told(tmp_path)[2:])
+    running.terminate()
+    assert (running.wait(), qtop("watch", server.url, "--once").returncode) == (0, 0)
+    assert [each["alerts"][0]["rule"] for each in told(tmp_path)[2:]] == ["unreachable"]
+
+
+def test_what_was_left_unsent_is_sent_though_its_target_is_now_down(notify, qtop, stack, tmp_path):
+    server = stack.enter_context(RedisServer(tmp_path))
+    push(server.client, "mail", payload())
+    notify(script=script("false"))
+    assert qtop("watch", server.url, "--once", "-t", "2").returncode == 1
+    server.client.shutdown(nosave=True)
+    notify(script=script())
+    assert qtop("watch", server.url, "--once").returncode == 0
+    assert sorted(each["alerts"][0]["rule"] for each in told(tmp_path)) == ["no_workers", "unreachable"]

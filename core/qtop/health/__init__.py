@@ -71,10 +71,7 @@ def with_acknowledgements(snapshot: JudgedSnapshot, given: Sequence[Acknowledgem
     """Its acknowledged alerts stay listed, last, and count for neither the status nor the headline."""
     by_key, queues = {each.alert: each for each in given}, {queue.name: queue for queue in snapshot.queues}
     for alert in snapshot.alerts:
-        if (known := by_key.get(alert.key)) is None or (known.severity, alert.severity) == (
-            "warning",
-            "critical",
-        ):
+        if (known := by_key.get(alert.key)) is None or alert.is_worse_than(known.severity):
             continue
         if not (alert.rule == "dead_jobs" and _has_new_dead(queues[alert.queue or ""], known)):
             alert.acknowledged_by, alert.acknowledged_until = known.actor, known.until

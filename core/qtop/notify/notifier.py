@@ -1,7 +1,7 @@
 """Follows each target's polls for one receiver, and delivers what is to be told.
 
 A system's alerts have one tracker, however a target reaches it. Each target has another for being
-unreachable, since which system is there may then be unknown.
+unreachable, in whole or in part, since which systems are there may then be unknown.
 """
 
 import threading
@@ -37,30 +37,43 @@ class Notifier:
         self._on_sent, self._on_fault, self._on_new_fault = on_sent, on_fault, cache(on_fault)
         self._files: dict[str, StateFile] = {}
         self._unsent: dict[StateFile, Target] = {}
+        # How each of a target's systems last answered. None until it has been polled.
+        self._latest: dict[Target, dict[str | None, JudgedSnapshot | Alert | None]] = {}
         self._has_news, self._stopping = threading.Event(), threading.Event()
 
     def send_trial(self) -> None:
         self._deliver(trial_message(self.name))
 
-    def observe(self, target: Target, outcome: JudgedSnapshot | Alert) -> None:
+    def observe(self, target: Target, system: str | None, outcome: JudgedSnapshot | Alert) -> None:
         now = time.time()
-        if target.system is None:
-            with self._tracker(target, None) as tracker:
-                tracker.observe(outcome if isinstance(outcome, Alert) else _REACHED, self._receiver, now)
-            if isinstance(outcome, Alert):
-                return
-            self._note_systems(target, [outcome.kind])
-            system = outcome.kind
-        else:
-            system = target.system
-        with self._tracker(target, system) as tracker:
-            tracker.observe(outcome, self._receiver, now)
+        with self._own_tracker(target.origin) as tracker:
+            latest = self._latest[target.origin]
+            latest[target.system] = outcome if isinstance(outcome, Alert) else _REACHED
+            if fault := next((each for each in latest.values() if isinstance(each, Alert)), None):
+                tracker.observe(fault, self._receiver, now)
+            elif None not in latest.values():
+                tracker.observe(_REACHED, self._receiver, now)
+        if not isinstance(outcome, Alert):
+            with self._tracker(target, system or outcome.kind) as tracker:
+                tracker.observe(outcome, self._receiver, now)
 
     def note_several(self, place: Target, systems: Sequence[str]) -> None:
-        """It is reachable, and from now on its systems are polled in its stead."""
-        with self._tracker(place, None) as tracker:
-            tracker.end_all()
-        self._note_systems(place, systems)
+        """From now on its systems are polled in its stead."""
+        with self._own_tracker(place):
+            self._latest[place] = dict.fromkeys(systems)
+        self.note_systems(place, systems, are_all=True)
+
+    def note_systems(self, place: Target, systems: Sequence[str], *, are_all: bool) -> None:
+        """Those that were found just now. The alerts of one that is there no more are over."""
+        with self._own_tracker(place) as own:
+            kept = list(systems)
+            for system in set(own.systems).difference(systems):
+                with self._tracker(replace(place, system=system), system) as tracker:
+                    if are_all:
+                        tracker.end_all()
+                    if tracker.outbox or not are_all:
+                        kept.append(system)
+            own.systems = sorted(kept)
 
     def send_all(self) -> bool:
         """Whether every message was delivered. Each that was not stays for the next call."""
@@ -85,17 +98,19 @@ class Notifier:
         self._stopping.set()
         self._has_news.set()
 
-    def _note_systems(self, place: Target, systems: Sequence[str]) -> None:
-        """The alerts of one that is there no more are over."""
+    @contextmanager
+    def _own_tracker(self, place: Target) -> Iterator[Tracker]:
         with self._tracker(place, None) as tracker:
-            gone, tracker.systems = set(tracker.systems).difference(systems), list(systems)
-        for system in gone:
-            with self._tracker(replace(place, system=system), system) as tracker:
-                tracker.end_all()
+            if place not in self._latest:
+                self._latest[place] = {}
+                for system in tracker.systems:  # Opening them queues what an earlier run left unsent.
+                    with self._tracker(replace(place, system=system), system):
+                        pass
+            yield tracker
 
     @contextmanager
     def _tracker(self, target: Target, system: str | None) -> Iterator[Tracker]:
-        subject = f"{system} {target.found_in or target.place}" if system else target.address_without_password
+        subject = f"{system} {target.origin.place}" if system else target.address_without_password
         if subject not in self._files:
             self._files.setdefault(subject, StateFile(self.name, subject, self._on_new_fault))
         with (file := self._files[subject]).tracker() as tracker:

@@ -27,5 +27,5 @@ def acknowledge_unreachable(target: Target, for_s: float, actor: str) -> None:
 
 
 def _file_of(target: Target) -> Path:
-    name = blake2b(os.fsencode(target.found_in or target.place), digest_size=12).hexdigest()
+    name = blake2b(os.fsencode(target.origin.place), digest_size=12).hexdigest()
     return writable_state_folder() / f"unreachable-{name}"

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 from qtop.errors import QtopError, SeveralSystems, Unavailable
-from qtop.fleet import Fleet, outcome_of, system_names
+from qtop.fleet import Fleet, outcome_of, system_name, system_of
 from qtop.model import JudgedSnapshot
 from qtop.monitor import Monitor
 from qtop.notify.notifier import Notifier
@@ -21,6 +21,7 @@ class Watch:
     def __init__(self, notifiers: Sequence[Notifier], timeout_s: float, interval_ms: int | None) -> None:
         self._notifiers, self._timeout_s, self._interval_ms = notifiers, timeout_s, interval_ms
         self._polling_since: dict[Monitor, float] = {}
+        self._noted: set[Monitor] = set()
         self._stopping = threading.Event()
 
     def once(self, monitors: Sequence[Monitor]) -> bool:
@@ -65,11 +66,20 @@ class Watch:
             outcome = outcome_of(partial(monitor.settled_poll, self._timeout_s) if is_first else monitor.poll)
         except SeveralSystems as found:
             for notifier in self._notifiers:
-                notifier.note_several(monitor.target, system_names(found))
+                notifier.note_several(monitor.target, list(map(system_name, found.addresses)))
             raise
         finally:
             del self._polling_since[monitor]
+        if monitor not in self._noted and not isinstance(outcome, QtopError):
+            self._note_system(monitor, outcome)
         self._observe(monitor, outcome)
+
+    def _note_system(self, monitor: Monitor, first: JudgedSnapshot) -> None:
+        """Only now is it news that it is alone. A search that gave up is a `store` alert."""
+        self._noted.add(monitor)
+        is_alone = not monitor.target.found_in and all(each.rule != "store" for each in first.alerts)
+        for notifier in self._notifiers:
+            notifier.note_systems(monitor.target.origin, [system_of(monitor) or first.kind], are_all=is_alone)
 
     def _report_hung(self, after_s: float) -> None:
         for monitor, since in list(self._polling_since.items()):
@@ -80,7 +90,7 @@ class Watch:
     def _observe(self, monitor: Monitor, outcome: JudgedSnapshot | QtopError) -> None:
         seen = unreachable_alert(monitor.target, outcome) if isinstance(outcome, QtopError) else outcome
         for notifier in self._notifiers:
-            notifier.observe(monitor.target, seen)
+            notifier.observe(monitor.target, system_of(monitor), seen)
 
 
 def _started(work: Callable[[], object]) -> threading.Thread:

@@ -40,6 +40,7 @@ class Source(ABC):
     name: str  # The system, as a sentence would name it: "Helix Swarm". By default, its entry's.
     default_interval_ms = USUAL_INTERVAL_MS
     keeps_history = False  # If not, the monitor records its polls, and one may not be evidence enough.
+    detected_address: str | None = None  # A target that names it, if it was found in a place.
 
     def detect(self) -> bool:
         """Whether this system is at a target that names only a protocol. Raises if nothing answers there."""

@@ -76,15 +76,15 @@ class SwitchingApp(TerminalApp, inherit_bindings=False):
         await self.push_screen(self.front)
         for poller in self.pollers:
             self._start(poller)
-            if may_gain_systems(poller.monitor):
-                self.run_worker(self._keep_looking(poller.monitor))
 
     async def _keep_looking(self, place: Monitor) -> None:
         """A system that appears in the place joins the fleet."""
         took_s = 0.0
         while may_gain_systems(place):
             await asyncio.sleep(time_to_next_look_s(took_s))
-            own = [each for each in self.pollers if each.monitor is place or each.monitor.target.found_in]
+            own = [each for each in self.pollers if each.monitor.target.origin is place.target]
+            if not own:
+                return
             if all(each.paused for each in own):
                 continue
             began = time.monotonic()
@@ -104,10 +104,12 @@ class SwitchingApp(TerminalApp, inherit_bindings=False):
 
     def _start(self, poller: Poller) -> None:
         self._polling[poller] = self.run_worker(self._keep_polling(poller))
+        if not (place := poller.monitor).target.found_in and may_gain_systems(place):
+            self.run_worker(self._keep_looking(place), group=f"look {id(place)}", exclusive=True)
 
     async def _keep_polling(self, poller: Poller) -> None:
         found = await poller.run(partial(self._show_poll, poller))
-        within = await background.run(partial(monitors_within, poller.monitor, found))
+        within = await background.run(partial(monitors_within, poller.monitor, found.addresses))
         if isinstance(within, QtopError):
             self.front.post_message(Notice(str(within), "critical"))
         else:

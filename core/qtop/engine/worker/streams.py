@@ -6,6 +6,7 @@ import select
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import cache
 from itertools import takewhile
 from operator import eq
 from typing import Any
@@ -33,8 +34,16 @@ class Streams:
 
     def release_children(self, mask: Callable[[str], str]) -> None:
         """From now on the job's programs print only to the log, under its own mask."""
-        files = {each: _LogFile(each, lambda _: None, mask, self.children) for each in (1, 2)}
-        self.children.end_job(lambda each, data: files[each].take(data) if data else files[each].flush())
+
+        @cache  # Made once the job's own file has had its last from them, to go on from there.
+        def file(descriptor: int) -> _LogFile:
+            later = _LogFile(descriptor, lambda _: None, mask, self.children)
+            later.line_start = self._files[descriptor - 1].line_so_far()
+            return later
+
+        self.children.end_job(lambda each, data: file(each).take(data) if data else file(each).flush())
+        for descriptor in (1, 2):
+            file(descriptor)
 
     @contextmanager
     def dropping_if_stalled(self) -> Iterator[None]:
@@ -99,6 +108,9 @@ class _LogFile(io.RawIOBase):
     def flush(self) -> None:
         held, self._unfinished_line = self._unfinished_line, b""
         self._log(held)
+
+    def line_so_far(self) -> bytes:
+        return (self.line_start + self._unfinished_line)[-_CONTEXT_BYTES:]
 
     def _log(self, data: bytes) -> None:
         if data:

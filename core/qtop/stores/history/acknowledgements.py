@@ -4,10 +4,12 @@ from collections.abc import Iterable
 
 from qtop.model import Acknowledgement, AckRequest, JudgedSnapshot
 from qtop.stores.database import Operations, Transaction, reads, writes
+from qtop.stores.read.capacity import SILENCE
 from qtop.stores.records import LogEntry
 from qtop.text import cut, duration, timestamp
 
 _QUEUES_LOGGED = 300
+_RUNNING_S = 30
 _SAVE = """INSERT INTO acknowledgements (alert, severity, actor, at, until, dead)
     VALUES (:alert, :severity, :actor, :now, :until, :dead) ON CONFLICT (alert)
     DO UPDATE SET severity = :severity, actor = :actor, at = :now, until = :until, dead = :dead"""
@@ -40,13 +42,15 @@ class Acknowledgements(Operations):
 
     @writes(durable=False)
     def forget(self, tx: Transaction, alerts: Iterable[str]) -> None:
-        _delete(tx, alerts)
+        """Unless a supervisor runs, whose thresholds then decide, and not those of whoever is looking."""
+        if not tx.values(f"SELECT id FROM supervisors WHERE {SILENCE} < {_RUNNING_S}", **tx.clocks):
+            _delete(tx, alerts)
 
 
 def forget_ended(tx: Transaction, snapshot: JudgedSnapshot) -> None:
     """So that an alert that comes back is told again."""
-    firing = {alert.key for alert in snapshot.alerts}
-    _delete(tx, set(tx.values("SELECT alert FROM acknowledgements")) - firing)
+    rows = tx.rows("SELECT alert, severity FROM acknowledgements")
+    _delete(tx, snapshot.lapsed(dict(rows)))
 
 
 def _delete(tx: Transaction, alerts: Iterable[str]) -> None:

@@ -38,6 +38,7 @@ class AnyRedis(Source):
             explicit = replace(self._target, kind=found[0].system.scheme, address=address)
             explicit = DetectedTarget(**asdict(explicit), scan=scan, scanned_address=address)
             self._found = registry.open_source(explicit, self._settings)
+            self._found.detected_address = address
             self._redis.close()
         return bool(addresses)
 

@@ -6,7 +6,7 @@ from qtop.model import Alert
 from qtop.sources.support import parsing
 from qtop.sources.systems.rabbitmq.api import Api, Row
 from qtop.sources.systems.rabbitmq.queues import Shown
-from qtop.text import cut, plural
+from qtop.text import cut
 
 _ALARMS = {"mem_alarm": "memory", "disk_free_alarm": "disk space"}
 _MOST_NAMED = 3
@@ -20,13 +20,13 @@ def node_alerts(api: Api) -> Iterator[Alert]:
         alarms = [
             (kind, node.get("name")) for node in nodes for key, kind in _ALARMS.items() if node.get(key)
         ]
-    for kind in sorted({kind or "resource" for kind, _ in alarms}):
-        where = _named([node for each, node in alarms if (each or "resource") == kind])
-        yield Alert("store", "critical", None, f"{kind} alarm on {where}: RabbitMQ blocks every publisher")
+    # One for each node, so that a fault that spreads is news and one that shrinks is not.
+    for alarm in sorted({f"{kind or 'resource'} alarm on {_named([node])}" for kind, node in alarms}):
+        yield Alert("store", "critical", None, f"{alarm}: RabbitMQ blocks every publisher", subject=alarm)
     if split := [node.get("name") for node in nodes or () if parsing.items(node.get("partitions"))]:
         yield Alert("store", "critical", None, f"network partition, seen from {_named(split)}")
-    if stopped := [node.get("name") for node in nodes or () if node.get("running") is False]:
-        yield Alert("store", "warning", None, f"{plural(len(stopped), 'node')} down: {_named(stopped)}")
+    for name in sorted(_named([node.get("name")]) for node in nodes or () if node.get("running") is False):
+        yield Alert("store", "warning", None, f"node down: {name}", subject=name)
 
 
 def unseen_backlogs(vhosts: list[Row], seen: Collection[str]) -> list[str]:

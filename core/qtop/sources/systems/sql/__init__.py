@@ -6,7 +6,7 @@ from qtop.config import Settings
 from qtop.errors import BadInput
 from qtop.sources.systems.sql.database import Database
 from qtop.sources.systems.sql.descriptions import SYSTEMS
-from qtop.sources.systems.sql.finding import choose, find, not_found
+from qtop.sources.systems.sql.finding import addresses, choose, find, not_found
 from qtop.sources.systems.sql.options import split_options
 from qtop.sources.systems.sql.source import SqlSource
 from qtop.targets import Target
@@ -36,7 +36,11 @@ def detect(target: Target) -> SqlSource | None:
     if options and not chosen:
         sought = f"qtop looked for the tables of {names_looked_for(target)}."
         raise not_found(database, "queue system", options, found, sought)
-    return SqlSource(target, database, chosen.system, chosen.options) if chosen else None
+    if not chosen:
+        return None
+    source = SqlSource(target, database, chosen.system, chosen.options)
+    [source.detected_address] = addresses(database, [chosen])
+    return source
 
 
 def names_looked_for(target: Target) -> str:
