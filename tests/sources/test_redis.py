@@ -169,7 +169,7 @@ def test_a_large_database_is_scanned_once_and_hides_no_second_system(redis_serve
     client.mset({f"cache:{number}": "" for number in range(5000)})
     client.hset("bull:mail:meta", "opts.maxLenEvents", 10)
     assert watch(redis_server.url).poll().queues[0].name == "mail"
-    assert client.info("commandstats")["cmdstat_scan"]["calls"] == 3
+    assert client.info("commandstats")["cmdstat_scan"]["calls"] == 2  # One pass, at 4,000 keys a call.
 
     add_queue(client)
     client.set("shop:pay:stalled-check", 1)
