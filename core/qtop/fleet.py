@@ -110,8 +110,9 @@ def time_to_next_look_s(took_s: float) -> float:
 
 def system_of(monitor: Monitor) -> str | None:
     """Which one it watches in its place. None until that is known."""
-    address = monitor.source.detected_address
-    return monitor.target.system or (system_name(address) if address else monitor.kind)
+    if monitor.target.system or monitor.kind is None:
+        return monitor.target.system
+    return system_name(monitor.source.detected_address or f"{monitor.kind}+{monitor.target.address}")
 
 
 def system_name(address: str) -> str:

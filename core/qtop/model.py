@@ -210,7 +210,7 @@ class Alert(Struct):
     firing_s: float | None = None
     acknowledged_by: str | None = None
     acknowledged_until: str | None = None
-    subject: str | None = None  # Which of a store's faults it is, where its first words would not tell.
+    subject: str | None = None  # Which node or system it is about, where its words would not tell.
 
     @property
     def key(self) -> str:

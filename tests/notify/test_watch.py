@@ -279,3 +279,13 @@ def test_what_was_left_unsent_is_sent_though_its_target_is_now_down(notify, qtop
     notify(script=script())
     assert qtop("watch", server.url, "--once").returncode == 0
     assert sorted(each["alerts"][0]["rule"] for each in told(tmp_path)) == ["no_workers", "unreachable"]
+
+
+def test_a_system_that_two_targets_reach_is_told_of_once(notify, qtop, stack, tmp_path):
+    server = stack.enter_context(RedisServer(tmp_path))
+    server.client.hset("shop:mail:meta", "opts.maxLenEvents", 10)
+    server.client.hset("shop:mail:1", mapping={"name": "send", "timestamp": 1})
+    server.client.lpush("shop:mail:wait", 1)
+    notify(script=script())
+    for target in (f"{server.url}?prefix=shop", f"bullmq+{server.url}?prefix=shop"):
+        assert (qtop("watch", target, "--once", "-t", "2").returncode, len(told(tmp_path))) == (0, 1)

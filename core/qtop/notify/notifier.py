@@ -15,9 +15,10 @@ from msgspec.structs import replace
 from qtop.config import Receiver
 from qtop.errors import QtopError
 from qtop.fleet import outcome_of
-from qtop.model import Alert, JudgedSnapshot, Summary
+from qtop.model import Alert, JudgedSnapshot
 from qtop.notify.delivery import deliverer
 from qtop.notify.messages import message_for, trial_message
+from qtop.notify.reachability import Reachability
 from qtop.notify.state_file import StateFile
 from qtop.notify.tracking import Notification, Tracker
 from qtop.targets import Target
@@ -25,7 +26,6 @@ from qtop.targets import Target
 Log = Callable[[str], object]
 
 _FIRST_RETRY_S, _LONGEST_RETRY_S = 1.0, 20.0
-_REACHED = JudgedSnapshot(timestamp="", kind="", summary=Summary(), workers=None, queues=[])
 
 
 class Notifier:
@@ -37,8 +37,7 @@ class Notifier:
         self._on_sent, self._on_fault, self._on_new_fault = on_sent, on_fault, cache(on_fault)
         self._files: dict[str, StateFile] = {}
         self._unsent: dict[StateFile, Target] = {}
-        # How each of a target's systems last answered. None until it has been polled.
-        self._latest: dict[Target, dict[str | None, JudgedSnapshot | Alert | None]] = {}
+        self._reachability: dict[Target, Reachability] = {}
         self._has_news, self._stopping = threading.Event(), threading.Event()
 
     def send_trial(self) -> None:
@@ -47,12 +46,9 @@ class Notifier:
     def observe(self, target: Target, system: str | None, outcome: JudgedSnapshot | Alert) -> None:
         now = time.time()
         with self._own_tracker(target.origin) as tracker:
-            latest = self._latest[target.origin]
-            latest[target.system] = outcome if isinstance(outcome, Alert) else _REACHED
-            if fault := next((each for each in latest.values() if isinstance(each, Alert)), None):
-                tracker.observe(fault, self._receiver, now)
-            elif None not in latest.values():
-                tracker.observe(_REACHED, self._receiver, now)
+            fault = outcome if isinstance(outcome, Alert) else None
+            if seen := self._reachability[target.origin].after_poll(target.system, fault):
+                tracker.observe(seen, self._receiver, now)
         if not isinstance(outcome, Alert):
             with self._tracker(target, system or outcome.kind) as tracker:
                 tracker.observe(outcome, self._receiver, now)
@@ -60,7 +56,7 @@ class Notifier:
     def note_several(self, place: Target, systems: Sequence[str]) -> None:
         """From now on its systems are polled in its stead."""
         with self._own_tracker(place):
-            self._latest[place] = dict.fromkeys(systems)
+            self._reachability[place] = Reachability(systems)
         self.note_systems(place, systems, are_all=True)
 
     def note_systems(self, place: Target, systems: Sequence[str], *, are_all: bool) -> None:
@@ -101,8 +97,8 @@ class Notifier:
     @contextmanager
     def _own_tracker(self, place: Target) -> Iterator[Tracker]:
         with self._tracker(place, None) as tracker:
-            if place not in self._latest:
-                self._latest[place] = {}
+            if place not in self._reachability:
+                self._reachability[place] = Reachability()
                 for system in tracker.systems:  # Opening them queues what an earlier run left unsent.
                     with self._tracker(replace(place, system=system), system):
                         pass
