@@ -38,6 +38,8 @@ class Listing:
         now, failures = reading.now, reading.fleet.failures
         for worker in reading.fleet.workers.live:
             for each in worker.running.values() if worker.knows_running(now) else ():
+                if _has_died_since(failures.by_id.get(each.task.id), each.started_at):
+                    continue  # Its result can be newer than the worker's last answer.
                 self._add(
                     "processing", each.task, partial(_running, each.task, each.started_at, worker.name, now)
                 )
@@ -85,6 +87,10 @@ def job_of_result(result: Result, now: float) -> Job | None:
         return result.failure.as_job(now)
     state = _ENDED.get(result.status)
     return dated(result.task.as_job(state), now, ended=result.ended_at) if state else None
+
+
+def _has_died_since(failure: Failure | None, started_at: float | None) -> bool:
+    return bool(failure and failure.is_final and (failure.ended_at or 0) >= (started_at or 0))
 
 
 def _is_in(only: Collection[str] | None, task_id: str) -> bool:
