@@ -106,6 +106,16 @@ def test_arguments_that_were_spoilt_by_hand_fail_their_job_alone(fleet, qtop):
     assert [qtop(command).returncode for command in ("queues", "jobs", "failures", "check")] == [0, 0, 0, 2]
 
 
+def test_a_new_connection_to_a_store_that_was_in_use_says_that_it_was_deleted(local):
+    local.tasks.noop.enqueue()
+    store = local.engine.store
+    store.snapshots.paused_queues()
+    store.database.disconnect()
+    (local.folder / "jobs.db").unlink()
+    with pytest.raises(QtopError, match="deleted or replaced"):
+        store.snapshots.paused_queues()
+
+
 def test_a_supervisor_moves_on_to_the_store_that_replaces_a_deleted_one(local):
     local.work()
     local.until(local.tasks.noop.enqueue(), "processed")

@@ -56,6 +56,7 @@ class SqliteDatabase(Database):
         self.path = Path(os.path.realpath(target.address))
         self._side_folder = Path(f"{self.path}-run")
         self._notifier = Notifier(self._side_folder)
+        self._was_there = False
         self._reader: apsw.Connection | None = None
         self._reader_files: list[int | None] = []
         self._writer: _Writer | None = None
@@ -245,9 +246,9 @@ class SqliteDatabase(Database):
     def _require_file(self) -> None:
         opening.check_place(self.path, self.target.label)
         if not self.path.exists():
-            raise NotFound(
-                f"There is no store at {self.path}. Check the path; `qtop work` creates a new one."
-            )
+            cause = "It was deleted or replaced while in use" if self._was_there else "Check the path"
+            raise NotFound(f"There is no store at {self.path}. {cause}; `qtop work` creates a new one.")
+        self._was_there = True
 
     def _require_current(self, version: int) -> None:
         require_current(version, self.target.label)
