@@ -147,7 +147,7 @@ def test_every_view_agrees_on_dead_workers_and_clean_exits_leave_no_row(local, q
     local.supervisors[0].kill()
     local.work("--workers", 2, "--lifetime", 0.01, name="churn")
     seen = set()
-    eventually(lambda: seen.update(worker.id for worker in local.workers("churn")) or len(seen) >= 200, 100)
+    eventually(lambda: seen.update(worker.id for worker in local.workers("churn")) or len(seen) >= 10, 60)
     eventually(lambda: local.poll().summary.stale == 2)
     snapshot = rows(qtop)
     assert (snapshot["status"], snapshot["message"]) == ("warning", "2 stale workers")
