@@ -44,7 +44,7 @@ def qtop(tmp_path):
 
 @pytest.fixture(scope="session")
 def postgres():
-    server = Postgres()
+    server = Postgres("fsync=off")  # No test cuts the power.
     yield server
     server.destroy()
 

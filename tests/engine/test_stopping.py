@@ -2,6 +2,7 @@
 
 import os
 import signal
+from contextlib import suppress
 
 import psutil
 import pytest
@@ -95,8 +96,13 @@ def test_a_python_job_cleans_up_when_its_supervisor_is_killed(local):
     assert eventually(lambda: local.journal("cleaned"))
 
 
-@pytest.mark.parametrize("trap", ["", "trap 'exit 0' TERM;", "trap 'sleep 1.2; echo released; exit 1' TERM;"])
-@pytest.mark.parametrize("order", [1, -1], ids=["from the top", "from the bottom"])
+SLOW_TRAP = "trap 'sleep 1.2; echo released; exit 1' TERM;"
+
+
+# From the bottom, a command that exits 0 before its worker is signalled cannot be told from a success.
+@pytest.mark.parametrize(
+    ("trap", "order"), [("", 1), ("", -1), (SLOW_TRAP, 1), (SLOW_TRAP, -1), ("trap 'exit 0' TERM;", 1)]
+)
 def test_sigterm_to_every_process_costs_a_command_no_attempt(local, trap, order):
     local.configure(
         {"long": shell(f'({trap} echo "start long $$" >> "$JOURNAL"; while :; do sleep 1; done) && true')}
@@ -105,7 +111,7 @@ def test_sigterm_to_every_process_costs_a_command_no_attempt(local, trap, order)
     job = local.engine.enqueue("long")
     local.started("long")
     for pid in local.family(supervisor)[::order]:
-        if is_running(pid):
+        with suppress(ProcessLookupError):
             os.kill(pid, signal.SIGTERM)
     assert supervisor.wait() == 0
     ended = local.job(job)
