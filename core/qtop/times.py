@@ -6,9 +6,9 @@ from contextlib import suppress
 from datetime import datetime, timedelta
 
 from qtop.errors import BadInput
-from qtop.text import cut, parse_duration
+from qtop.text import LONGEST_DURATION_S, cut, parse_duration
 
-_CLOCK = r"(?:(today|yesterday) ?)?(?:(\d\d?)(?:[:.](\d\d)(?::(\d\d))?)? ?([ap]m)?)?"
+_CLOCK = r"(?:(today|yesterday|tomorrow) ?)?(?:(\d\d?)(?:[:.](\d\d)(?::(\d\d))?)? ?([ap]m)?)?"
 _WITH_DATE_AFTER_S = 20 * 3600
 
 
@@ -27,12 +27,30 @@ def parse_past(text: str, after: float | None = None) -> float:
     with suppress(ValueError, OverflowError):
         if typed and (clock := re.fullmatch(_CLOCK, typed)):
             return _clock_time(clock, now, after)
-        return datetime.fromisoformat(re.sub(r" ?utc$", "z", typed).upper()).timestamp()
+        return _iso_time(typed)
     with suppress(BadInput):
         return max(0.0, now - parse_duration(typed.removesuffix(" ago").removeprefix("-")))
     raise BadInput(
         f"'{cut(text, 60)}' is not a time. Give an age such as 6h, a clock time such as 02:30, "
         "or a date such as 2027-01-02T02:30."
+    )
+
+
+def names_a_time(text: str) -> bool:
+    """As against a delay."""
+    return bool(re.search(r"(?i):|\d-\d|\dt\d|\d ?[ap]m\b|today|tomorrow", text))
+
+
+def parse_future(text: str) -> float:
+    """Seconds since 1970, from an ISO date or time, or from a clock time: the next that is to come."""
+    typed, now = " ".join(text.lower().split()), time.time()
+    with suppress(ValueError, OverflowError):
+        clock = re.fullmatch(_CLOCK, typed) if names_a_time(typed) else None
+        if 0 < (at := _clock_time(clock, now, now) if clock else _iso_time(typed)) < now + LONGEST_DURATION_S:
+            return at
+    raise BadInput(
+        f"'{cut(text, 60)}' is not a time in the next 100 years. Give a delay such as 10m, "
+        "a clock time such as 02:30, or a date such as 2027-01-02T02:30."
     )
 
 
@@ -56,6 +74,10 @@ def local_time(at: float, *, with_date: bool = False) -> str:
     return time.strftime("%H:%M:%S" if is_near else "%Y-%m-%d %H:%M:%S", time.localtime(at))
 
 
+def _iso_time(typed: str) -> float:
+    return datetime.fromisoformat(re.sub(r" ?utc$", "z", typed).upper()).timestamp()
+
+
 def _clock_time(clock: re.Match[str], now: float, after: float | None) -> float:
     day, hour, minute, second, half = clock.groups()
     hours = int(hour or 0)
@@ -66,7 +88,7 @@ def _clock_time(clock: re.Match[str], now: float, after: float | None) -> float:
     start = datetime.fromtimestamp(now if day or after is None else after)
     moment = start.replace(hour=hours, minute=int(minute or 0), second=int(second or 0), microsecond=0)
     if day:
-        days = -(day == "yesterday")
+        days = {"yesterday": -1, "today": 0, "tomorrow": 1}[day]
     elif after is None:
         days = -(moment.timestamp() > now)
     else:

@@ -6,11 +6,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from qtop.config import Settings
+from qtop.engine.requests import parse_request
 from qtop.errors import QtopError
 from qtop.sources.engine import parse_job_id
 from qtop.targets import resolve_target
 from qtop.text import LONGEST_DURATION_S, clean, parse_duration
-from qtop_tui.cli.requests import parse_task
 
 PIECES = [
     "postgresql:",
@@ -43,7 +43,7 @@ def test_parsers_answer_or_refuse(text):
     with suppress(QtopError):
         assert 0 <= parse_job_id(text) < 2**63
     with suppress(QtopError):
-        assert parse_task(text)
+        assert parse_request(text)
     with suppress(QtopError):
         assert resolve_target(text, Settings()).label.isprintable()
 

@@ -2,11 +2,11 @@
 
 import os
 import signal
-import subprocess
 
 import pytest
 
-from tests.support import eventually, program
+from tests.support import eventually
+from tests.support.clock import FakeClock
 from tests.support.fleet import QUICK, is_running
 
 ORPHAN_AFTER = QUICK["orphan_after"]
@@ -27,20 +27,7 @@ def outlast(fleet, name, seconds):
 @pytest.fixture
 def skewed(tmp_path):
     """The environment for a process whose wall clock is off by the amount in a file."""
-    show = [program("faketime"), "-m", "-f", "+0", "printenv", "LD_PRELOAD"]
-    library = subprocess.run(show, capture_output=True, text=True, check=True).stdout.strip()
-
-    def environment(name, offset):
-        (tmp_path / "offset").write_text(offset)
-        (tmp_path / "offset").replace(tmp_path / name)
-        return {
-            "LD_PRELOAD": library,
-            "FAKETIME_TIMESTAMP_FILE": str(tmp_path / name),
-            "FAKETIME_NO_CACHE": "1",
-            "DONT_FAKE_MONOTONIC": "1",
-        }
-
-    return environment
+    return lambda name, offset: FakeClock(tmp_path / name, offset).environment
 
 
 def test_unregistered_live_worker_returns_and_its_job_runs_once(fleet):

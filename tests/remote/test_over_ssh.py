@@ -12,6 +12,7 @@ from qtop.errors import BadInput, QtopError, Refused, Unavailable
 from qtop.model import JobFilter, JobRequest
 from qtop.sources.remote import ssh
 from tests.support import QTOP, eventually
+from tests.support.fleet import shell
 from tests.support.server import attach
 from tests.support.sshd import Sshd
 
@@ -227,3 +228,18 @@ def test_a_missing_ssh_is_named(monkeypatch, tmp_path):
 def test_a_host_or_user_can_never_be_an_option_or_a_command(place):
     with pytest.raises(BadInput, match="is not of the form"):
         attach(f"ssh://{place}/jobs.db")
+
+
+def test_waiting_for_a_job_outlasts_a_dropped_connection(sshd, local):
+    script = "echo begun; until [ -e go ]; do sleep 0.05; done; echo ended; exit 5"
+    local.configure({"deploy": shell(script, retries=0)}, app="")
+    local.work()
+    command = [QTOP, "queue", "--wait", "deploy", "--target", f"{sshd.url}{local.target}"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as waiting:
+        assert waiting.stdout.readline() == "begun\n"
+        sshd.stop()
+        assert any(line.endswith("Trying again.\n") for line in waiting.stderr)
+        local.open("go")
+        local.until(1, "dead")
+        sshd.start()
+        assert (waiting.stdout.read(), waiting.wait()) == ("ended\n", 5)

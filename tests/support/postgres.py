@@ -10,10 +10,11 @@ from pathlib import Path
 import psycopg
 
 from tests.support import free_port, program
+from tests.support.clock import FakeClock
 
 
 class Postgres:
-    def __init__(self, *settings, standby_of=None):
+    def __init__(self, *settings, standby_of=None, has_fake_clock=False):
         self._settings = "".join(f" -c {each}" for each in settings)
         self.bin = Path(program("pg_ctl", *sorted(Path("/usr/lib/postgresql").glob("*/bin"))[::-1])).parent
         self.user = "postgres" if os.geteuid() == 0 else None  # The server refuses to run as root.
@@ -21,6 +22,7 @@ class Postgres:
         if self.user:
             shutil.chown(self.folder, self.user)
         self.data = self.folder / "data"
+        self.clock = FakeClock(self.folder / "clock") if has_fake_clock else None
         self.port = free_port()
         self._numbers = itertools.count()
         if standby_of:
@@ -50,7 +52,8 @@ class Postgres:
 
     def start(self):
         options = f"-p {self.port} -h 127.0.0.1 -k {self.folder}{self._settings}"
-        self._run("pg_ctl", "-D", self.data, "-o", options, "-l", self.folder / "log", "-w", "start")
+        env = self.clock and os.environ | self.clock.environment
+        self._run("pg_ctl", "-D", self.data, "-o", options, "-l", self.folder / "log", "-w", "start", env=env)
 
     def stop(self, mode="immediate"):
         self._run("pg_ctl", "-D", self.data, "-m", mode, "-w", "stop")
@@ -60,6 +63,8 @@ class Postgres:
             self.stop()
         shutil.rmtree(self.folder)
 
-    def _run(self, name, *arguments):
+    def _run(self, name, *arguments, env=None):
         command = [self.bin / name, *arguments]
-        subprocess.run(command, user=self.user, cwd=self.folder, check=True, stdout=subprocess.DEVNULL)
+        subprocess.run(
+            command, user=self.user, cwd=self.folder, env=env, check=True, stdout=subprocess.DEVNULL
+        )

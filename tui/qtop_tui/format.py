@@ -152,3 +152,10 @@ def _argument(value: object) -> str:
         quote = '"' if "'" in value else "'"  # It is to be read, not run, so nothing is escaped.
         return f"{quote}{value}{quote}" if " " in value or not value else value
     return msgspec.json.encode(value).decode()
+
+
+def origin(job: Job) -> str:
+    """What queued it, unless that was a request."""
+    if job.parent is not None:
+        return f"job {job.parent}, {clean(job.queued_by or '').replace('_', ' ')}"
+    return "its schedule" if job.queued_by == "schedule" else clean(job.queued_by or "")

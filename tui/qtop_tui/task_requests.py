@@ -1,23 +1,8 @@
 """Asking for a task by name, for the console and the command line alike."""
 
-import shlex
-
-from qtop.errors import BadInput
-from qtop.masking import mask_text
 from qtop.model import Receipt
-from qtop.text import cut
 
 _REMEDY = "Start `qtop work`, or send a running one SIGHUP to load new tasks."
-
-
-def split_words(line: str, what: str) -> list[str]:
-    """As a shell would, but with nothing expanded."""
-    try:
-        return shlex.split(line)
-    except ValueError as error:
-        raise BadInput(
-            f"Cannot read the {what} '{cut(mask_text(line), 60)}': {str(error).lower()}."
-        ) from None
 
 
 def receipt_notes(task: str, receipt: Receipt) -> list[str]:

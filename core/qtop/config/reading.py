@@ -88,6 +88,8 @@ def _respell(value: Any, kind: inspect.Type, path: Path) -> Any:
         return parse_duration(value)
     if form == "secret" and not isinstance(value, str):
         raise BadInput("it must be one URL, in quotes.")  # Any other message would show the value.
+    if form == "variables":
+        return _variables(value)
     if form == "local command" and isinstance(value, str | list):
         words = _split_command(value) if isinstance(value, str) else _as_words(value)
         is_path = words and isinstance(words[0], str) and "/" in words[0]
@@ -99,6 +101,8 @@ def _respell(value: Any, kind: inspect.Type, path: Path) -> Any:
     if form == "command":
         return _split_command(value)
     value = value.strip()
+    if form == "requests":
+        return [value]
     if form == "words":
         return value.replace(",", " ").split()
     if form == "path" and "://" in value:
@@ -113,6 +117,20 @@ def _respell(value: Any, kind: inspect.Type, path: Path) -> Any:
 def _beside(file: Path, named: str) -> str:
     """Relative to the file, so that cron and a login shell mean the same place."""
     return str(file.absolute().parent / Path(named).expanduser())
+
+
+def _variables(table: Any) -> dict[str, str]:
+    """No message shows a value, which may be a secret."""
+    if not isinstance(table, dict):
+        raise BadInput('it must be a table, such as { PGHOST = "db1" }.')
+    for name, value in table.items():
+        if not isinstance(value, str | int) or "\0" in str(value):
+            raise BadInput(f"the value of {cut(name, 60)} must be text, in quotes.")
+        if not re.fullmatch(r"[^=\s\0]+", name):
+            raise BadInput(f"'{cut(name.partition('=')[0], 60)}' is not the name of a variable.")
+        if re.search(rf"\${{?{re.escape(name)}\b", str(value)):
+            raise BadInput(f"nothing is expanded here, so write {cut(name, 60)} out in full.")
+    return {name: str(value).lower() if type(value) is bool else str(value) for name, value in table.items()}
 
 
 def _as_words(command: list[Any]) -> list[Any]:

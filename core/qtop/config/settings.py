@@ -6,7 +6,17 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct, field
 
 from qtop.config.task_options import TaskDefaults, TaskOptions
-from qtop.config.types import Count, Duration, FilePath, Period, Secret, TargetText, Threshold, Words
+from qtop.config.types import (
+    Count,
+    Duration,
+    FilePath,
+    Period,
+    Secret,
+    TargetText,
+    Threshold,
+    Variables,
+    Words,
+)
 from qtop.model import Rule
 
 MIN_INTERVAL_MS = 500
@@ -62,6 +72,9 @@ class CommandTask(TaskOptions, frozen=True, kw_only=True):
     command: Annotated[list[str], Meta(description="command", min_length=1)]
     args: bool | list[str] = False
     user: str | None = None
+    cwd: FilePath | None = None
+    env: Variables = field(default_factory=dict)
+    env_file: FilePath | None = None
     coalesce: bool = True
 
 

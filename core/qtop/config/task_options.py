@@ -1,13 +1,13 @@
 """The options of a task. Command tasks, Python tasks and stored jobs all take theirs from here."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import timedelta
 from typing import Annotated, Any, TypedDict, get_args
 
 import msgspec
 from msgspec import Meta, Struct
 
-from qtop.config.types import Count, Duration, Name, Period, checked_name
+from qtop.config.types import Count, Cron, Duration, Name, Period, Requests, Timezone, checked_name
 from qtop.errors import BadInput, suggestion
 from qtop.text import parse_duration
 
@@ -31,6 +31,11 @@ class TaskOptions(TaskDefaults, frozen=True, kw_only=True):
     debounce: Duration = 0
     lock: Name | None = None
     keep: Duration | None = None  # None: `engine.keep_processed`.
+    cron: Cron | None = None
+    timezone: Timezone | None = None  # None: the supervisor's.
+    expires: Period | None = None
+    on_success: Requests = ()
+    on_failure: Requests = ()
 
 
 class TaskKeywords(TypedDict, total=False):
@@ -47,6 +52,11 @@ class TaskKeywords(TypedDict, total=False):
     debounce: float | str | timedelta
     lock: str | None
     keep: float | str | timedelta | None
+    cron: str | None
+    timezone: str | None
+    expires: float | str | timedelta | None
+    on_success: Sequence[str]
+    on_failure: Sequence[str]
 
 
 def checked_options(given: Mapping[str, object], defaults: TaskDefaults) -> dict[str, Any]:
@@ -60,6 +70,10 @@ def checked_options(given: Mapping[str, object], defaults: TaskDefaults) -> dict
             options[name] = _checked(name, value, kinds[name])
     if options.get("debounce") and not options.setdefault("coalesce", True):
         raise BadInput("debounce gathers requests by coalescing them, so coalesce cannot be off.")
+    if "cron" in options and not options.setdefault("coalesce", True):
+        raise BadInput("cron keeps its runs apart by coalescing them, so coalesce cannot be off.")
+    if "timezone" in options and "cron" not in options:
+        raise BadInput("timezone applies only to cron, which is not set.")
     return options
 
 
@@ -68,13 +82,25 @@ def _checked(name: str, value: object, kind: Any) -> Any:
     if meta.description == "name":
         return checked_name(value, name)
     try:
-        return msgspec.convert(parse_duration(value) if meta.description == "duration" else value, kind)
+        return msgspec.convert(_respelled(value, meta.description), kind)
     except BadInput as error:
         raise BadInput(f"{name}: {error}") from None
     except msgspec.ValidationError as error:
         if meta.le is not None:
             raise BadInput(f"{name} must be a whole number from {meta.ge:,} to {meta.le:,}.") from None
         raise BadInput(f"{name}: {str(error).replace('`', '')}.") from None
+
+
+def _respelled(value: object, form: str | None) -> object:
+    if form == "duration":
+        return parse_duration(value)
+    if form == "requests" and isinstance(value, str):
+        return (value,)
+    if form in ("cron", "timezone") and isinstance(value, str):
+        from qtop.cron import checked_cron, checked_timezone  # Here, since most programs have no schedule.
+
+        return checked_cron(value) if form == "cron" else checked_timezone(value)
+    return value
 
 
 def _meta_of(kind: Any) -> Meta:

@@ -17,6 +17,10 @@ TargetText = Annotated[str, Meta(description="target")]
 Secret = Annotated[str, Meta(description="secret", min_length=1)]
 Name = Annotated[str, Meta(description="name")]
 Words = Annotated[list[str], Meta(description="words")]
+Requests = Annotated[tuple[str, ...], Meta(description="requests")]  # Each as `qtop queue` takes it.
+Cron = Annotated[str, Meta(description="cron")]
+Timezone = Annotated[str, Meta(description="timezone")]
+Variables = Annotated[dict[str, str], Meta(description="variables")]
 Count = Annotated[int, Meta(ge=0, le=1_000_000)]
 Threshold = Annotated[int, Meta(ge=1)]
 

@@ -15,7 +15,8 @@ from qtop.config.task_options import TaskKeywords
 from qtop.engine import payloads
 from qtop.engine.arguments import check_count
 from qtop.engine.functions import Parameters, module_of
-from qtop.engine.tasks import known_tasks, new_jobs, options_for, refuse_ambiguous
+from qtop.engine.requests import new_jobs, refuse_ambiguous
+from qtop.engine.tasks import known_tasks, options_for
 from qtop.errors import BadInput, Refused
 from qtop.model import JobRequest
 from qtop.stores import Store, open_store
@@ -126,6 +127,8 @@ class Task(Generic[P, R]):
                 module=module_of(function) if name is None else None,
             )
         )
+        if self.spec.options.cron and (self.spec.least_args or self.parameters.needs_keywords):
+            raise BadInput(f"Task '{self.name}': cron gives no arguments, so each parameter needs a default.")
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         return self.function(*args, **kwargs)

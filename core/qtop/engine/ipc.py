@@ -43,6 +43,13 @@ class LoadFailed(Struct, tag=True, array_like=True):
     reason: str
 
 
+class EnvFileRead(Struct, tag=True, array_like=True):
+    """Before the command starts, so that its secrets are masked in all that it prints."""
+
+    task: str
+    variables: dict[str, str]
+
+
 class JobEnded(Struct, tag=True, array_like=True):
     """How one job ended, ready to be stored."""
 
@@ -66,7 +73,7 @@ class Finished(Struct, tag=True, array_like=True):
     keeps_failing: bool = False  # The process may be the cause, as when it holds a broken connection.
 
 
-FromWorker = Loaded | LoadFailed | JobEnded | Finished
+FromWorker = Loaded | LoadFailed | EnvFileRead | JobEnded | Finished
 _encode = msgspec.msgpack.Encoder().encode
 
 

@@ -32,12 +32,18 @@ class SecretsByTask:
         self._commands, self._environment = commands, dict(environment)
         self._secrets: dict[str | None, ProcessSecrets] = {}
 
+    def set_env_file(self, task: str, variables: Mapping[str, str]) -> None:
+        """As its latest run has read it."""
+        command = self._commands[task]
+        self._secrets[task] = ProcessSecrets(command.command, self._environment, variables, command.env)
+
     def of(self, options: JobOptions) -> ProcessSecrets:
         task = options.task if options.kind == "command" else None
         if task not in self._secrets:
-            self._secrets[task] = ProcessSecrets(
-                self._commands[task].command if task else (), self._environment
-            )
+            if task:
+                self.set_env_file(task, {})
+            else:
+                self._secrets[task] = ProcessSecrets((), self._environment)
         return self._secrets[task]
 
 

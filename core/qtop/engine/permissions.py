@@ -37,15 +37,28 @@ def _user_name(uid: int) -> str:
 def refuse_exposed_settings(files: Iterable[Path]) -> None:
     """Whoever can write the settings can run commands as this user."""
     for file in files:
-        for path in dict.fromkeys((file, file.parent, file.resolve().parent)):
-            status = path.stat()
-            if status.st_uid not in (0, os.geteuid()):
-                remedy = f"chown {os.geteuid()} {path}"
-            elif _others_can_write(status):
-                remedy = f"chmod go-w {path}"
-            else:
-                continue
-            raise Refused(f"Other users can change {file}, and so run commands as this one. Run: {remedy}")
+        refuse_exposed_file(file, file.stat())
+
+
+def refuse_exposed_file(file: Path, own: os.stat_result, user: str | None = None) -> None:
+    """`user` is the only one that the file affects, and so may own it."""
+    owners = {0, os.geteuid()}
+    # Not a folder alone: its owner could link to a file that only root may read.
+    if user == _user_name(own.st_uid):
+        owners.add(own.st_uid)
+    for path in dict.fromkeys((file, file.parent, file.resolve().parent)):
+        status = own if path is file else path.stat()
+        if status.st_uid not in owners:
+            remedy = (
+                f"chown {user} {file}"
+                if user == _user_name(status.st_uid)
+                else f"chown {os.geteuid()} {path}"
+            )
+        elif _others_can_write(status):
+            remedy = f"chmod go-w {path}"
+        else:
+            continue
+        raise Refused(f"Other users can change {file}, and so run commands as this one. Run: {remedy}")
 
 
 def _others_can_write(status: os.stat_result) -> bool:

@@ -1,22 +1,18 @@
-"""What tasks there are, and the jobs that requests for them by name become."""
+"""What tasks there are."""
 
 import re
 import unicodedata
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 from msgspec.structs import replace
 
 from qtop.config import CommandTask, Settings
 from qtop.config.task_options import TaskDefaults, TaskOptions, checked_options
-from qtop.config.types import LONGEST_NAME, checked_name
-from qtop.engine import payloads
-from qtop.engine.arguments import checked_arguments
-from qtop.errors import BadInput, NotFound, suggestion
+from qtop.config.types import checked_name
+from qtop.engine.follow_ups import check_follow_ups
+from qtop.errors import BadInput
 from qtop.masking import MaskedCall
-from qtop.model import JobRequest
-from qtop.stores.read.capacity import Capacity
-from qtop.stores.records import JobOptions, NewJobs, TaskKind, TaskSpec
-from qtop.text import cut, parse_delay
+from qtop.stores.records import JobOptions, TaskKind, TaskSpec
 
 
 def options_for(task: str, kind: TaskKind, defaults: TaskDefaults, given: Mapping[str, object]) -> JobOptions:
@@ -36,7 +32,9 @@ def builtin_specs(settings: Settings) -> dict[str, TaskSpec]:
 def command_specs(settings: Settings) -> dict[str, TaskSpec]:
     try:
         _refuse_lookalike_locks([task.lock for task in settings.tasks.values() if task.lock])
-        return {name: _command_spec(name, task) for name, task in settings.tasks.items()}
+        specs = {name: _command_spec(name, task) for name, task in settings.tasks.items()}
+        check_follow_ups(specs, are_all_known=False)
+        return specs
     except BadInput as error:
         raise BadInput(f"{', '.join(map(str, settings.files))}: {error}") from None
 
@@ -44,35 +42,6 @@ def command_specs(settings: Settings) -> dict[str, TaskSpec]:
 def known_tasks(published: dict[str, TaskSpec], settings: Settings) -> dict[str, TaskSpec]:
     """This host's settings come first: they may be newer than what a supervisor has published."""
     return builtin_specs(settings) | published | command_specs(settings)
-
-
-def new_jobs(requests: Sequence[JobRequest], specs: dict[str, TaskSpec]) -> list[NewJobs]:
-    groups: list[NewJobs] = []
-    for request in requests:
-        if request.task not in specs:
-            raise unknown_task(request.task, list(specs))
-        spec = specs[request.task]
-        options = spec.options
-        if request.queue is not None:
-            options = replace(options, queue=checked_name(request.queue, "queue"))
-        delay_s = None if request.delay_s is None else parse_delay(request.delay_s)
-        if not groups or (groups[-1].options, groups[-1].delay_s) != (options, delay_s):
-            groups.append(NewJobs(options, [], delay_s))
-        args = checked_arguments(spec, request.args)
-        groups[-1].payloads.append(payloads.encode(request.task, args, sort=options.coalesce))
-    return groups
-
-
-def refuse_ambiguous(task: str, capacity: Capacity) -> None:
-    if len(modules := capacity.modules_of(task)) > 1:
-        raise BadInput(
-            f"Workers have different functions named '{task}', in {' and '.join(sorted(modules))}. "
-            "Give each its own name: @engine.task(name=...)."
-        )
-
-
-def unknown_task(name: str, known: list[str]) -> NotFound:
-    return NotFound(f"No known processor for '{cut(name, LONGEST_NAME)}'.{suggestion(name, known)}")
 
 
 def _command_spec(name: str, task: CommandTask) -> TaskSpec:
@@ -84,6 +53,8 @@ def _command_spec(name: str, task: CommandTask) -> TaskSpec:
             raise BadInput(
                 f"Task '{name}': args: '{pattern}' is not a regular expression: {error}."
             ) from None
+    if task.cron and not isinstance(rule, bool) and rule:
+        raise BadInput(f"Task '{name}': cron gives no arguments, and args demands some.")
     given = {option: getattr(task, option) for option in TaskOptions.__struct_fields__}
     return TaskSpec(replace(options_for(name, "command", task, given), params=_argument_names(task)), rule)
 

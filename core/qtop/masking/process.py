@@ -11,8 +11,8 @@ from qtop.masking.words import is_path
 
 
 class ProcessSecrets:
-    def __init__(self, command: Sequence[str], environment: Mapping[str, str]) -> None:
-        self._command, self._environment = command, environment
+    def __init__(self, command: Sequence[str], *environments: Mapping[str, str]) -> None:
+        self._command, self._environments = command, environments
 
     def mask(self, text: str) -> str:
         """Hides their echoes and nothing else, so that `--reveal` can still show the job's own secrets."""
@@ -20,5 +20,9 @@ class ProcessSecrets:
 
     @cached_property
     def _echoes(self) -> Echoes:
-        variables = {name: value for name, value in self._environment.items() if not is_path(value)}
-        return Echoes(secrets_in(self._command, variables))
+        secrets = set(secrets_in(self._command, {}))
+        for variables in self._environments:
+            secrets.update(
+                secrets_in((), {name: each for name, each in variables.items() if not is_path(each)})
+            )
+        return Echoes(secrets)

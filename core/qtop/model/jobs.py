@@ -5,6 +5,7 @@ from typing import Any, Literal, get_args
 from msgspec import Struct
 
 State = Literal["scheduled", "pending", "processing", "processed", "failed", "dead", "cancelled"]
+QueuedBy = Literal["schedule", "on_success", "on_failure"]
 STATES: tuple[State, ...] = get_args(State)
 STATE_WORDS: dict[str, State] = {**{state: state for state in STATES}, "running": "processing"}  # As typed.
 
@@ -68,6 +69,8 @@ class Job(Struct, kw_only=True):
     worker_name: str | None = None
     priority: int | None = None
     lock: str | None = None
+    queued_by: str | None = None  # A QueuedBy, unless it was requested.
+    parent: int | None = None  # The job that it is a follow-up of.
     created_at: str | None = None
     due_at: str | None = None
     started_at: str | None = None
@@ -123,6 +126,11 @@ class TaskInfo(Struct, kw_only=True):
     debounce_s: float
     lock: str | None
     keep_s: float | None = None
+    cron: str | None = None
+    timezone: str | None = None
+    expires_s: float | None = None
+    on_success: list[str] = []
+    on_failure: list[str] = []
     last_success_at: str | None = None
     last_failure_at: str | None = None
     next_run_at: str | None = None  # When its earliest scheduled job or retry is due.

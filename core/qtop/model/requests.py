@@ -7,13 +7,14 @@ from msgspec import Struct
 Ability = Literal["workers", "jobs", "failures", "log", "tasks", "history", "enqueue", "register", "ack"]
 
 
-class JobRequest(Struct, forbid_unknown_fields=True):
-    """A job asked for by its task's name. With `delay_s` it is scheduled."""
+class JobRequest(Struct, forbid_unknown_fields=True, omit_defaults=True):
+    """A job asked for by its task's name. With `delay_s` or `at` it is scheduled."""
 
     task: str
     args: list[Any] = []
     delay_s: float | None = None
     queue: str | None = None
+    at: str | None = None
 
 
 class Receipt(Struct):

@@ -8,7 +8,8 @@ from typing import TypeVar
 
 from qtop.config import Settings
 from qtop.config.types import LONGEST_NAME, checked_name
-from qtop.engine.tasks import known_tasks, new_jobs, refuse_ambiguous
+from qtop.engine.requests import new_jobs, refuse_ambiguous
+from qtop.engine.tasks import known_tasks
 from qtop.errors import BadInput, NotFound, TooLarge, require_names
 from qtop.job_filters import with_task_resolved
 from qtop.model import (

@@ -13,8 +13,10 @@ from qtop.stores.read.snapshot import Snapshots
 from qtop.stores.read.tasks import Tasks
 from qtop.stores.versions import NeedsMigration
 from qtop.stores.write.admin import Admin
+from qtop.stores.write.declarations import Declarations
 from qtop.stores.write.dispatch import Dispatch
 from qtop.stores.write.enqueue import Enqueue
+from qtop.stores.write.expiry import Expiry
 from qtop.stores.write.recount import Recount
 from qtop.stores.write.retention import Retention
 from qtop.stores.write.workers import Workers
@@ -30,6 +32,8 @@ class Store:
         self.enqueue = Enqueue(database)
         # For supervisors.
         self.dispatch = Dispatch(database)
+        self.declarations = Declarations(database)
+        self.expiry = Expiry(database)
         self.workers = Workers(database)
         self.retention = Retention(database)
         self.recount = Recount(database)

@@ -98,6 +98,10 @@ class CounterChanges:
         """Changes the present counts alone, so that it does not show as activity."""
         self._corrections.append(row)
 
+    def lanes(self) -> set[int]:
+        """Those in which a job has come, gone or changed its public state."""
+        return {lane for _, lane in self._rows}
+
     def rows(self) -> list[CounterRow]:
         """In key order, so that two writers cannot deadlock."""
         now = [self._rows[key] for key in sorted(self._rows)]

@@ -62,11 +62,12 @@ class JobOptions(TaskOptions, frozen=True, kw_only=True, cache_hash=True):
 
     @property
     def may_batch(self) -> bool:
-        return self.kind == "python" and self.retries > 0 and not (self.is_exclusive or self.bulky)
+        needs_own_claim = self.is_exclusive or self.bulky or self.expires or self.on_success
+        return self.kind == "python" and self.retries > 0 and not needs_own_claim
 
     def keep_s(self, keep_processed: float | None) -> float:
         """For how long its processed and cancelled jobs stay, given the engine's setting."""
-        by_kind = _KEEP_COMMANDS_S if self.kind == "command" else _KEEP_OTHERS_S
+        by_kind = _KEEP_COMMANDS_S if self.kind == "command" or self.cron else _KEEP_OTHERS_S
         return next(each for each in (self.keep, keep_processed, by_kind) if each is not None)
 
     def is_among(self, tasks: KnownTasks) -> bool:
@@ -111,7 +112,15 @@ class NewJobs(Struct):
     options: JobOptions
     payloads: list[str]
     delay_s: float | None = None
+    due_at: float | None = None  # In place of a delay.
     normal_forms: list[str] | None = None  # Equal for equal calls, where the payloads may not be.
+
+
+class Schedule(Struct, frozen=True):
+    """A task that has `cron`. Stored as JSON."""
+
+    options: JobOptions
+    timezone: str | None  # Its own or its host's. None where that has no name.
 
 
 class Added(Struct):
@@ -164,6 +173,8 @@ class AttemptResult(Struct, kw_only=True):
     cause: int | None = None  # By default, that of the error alone.
     exit_code: int | None = None
     output: list[Chunk] = []  # All that follows what was saved as it ran.
+    requests: tuple[str, ...] = ()  # Its follow-ups as the options spell them,
+    follow_ups: list[NewJobs] = []  # until they are made into these.
 
 
 class Timing(Struct, gc=False):
@@ -236,6 +247,7 @@ class SupervisorRegistration(Struct, kw_only=True):
     lifetime: float
     orphan_after: float
     tasks: list[TaskSpec]
+    schedules: list[Schedule] = []
     load_fault: str | None = None  # Why its new workers do not start.
 
 

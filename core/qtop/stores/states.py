@@ -36,6 +36,7 @@ ENDED_AS: Final = {"processed": PROCESSED, "failed": FAILED, "dead": DEAD, "canc
 
 # Once its time has come such a job shows as pending, whether or not a supervisor has promoted it yet.
 TIMED: Final = (SCHEDULED, DEBOUNCING, FAILED)
+UNSTARTED: Final = (SCHEDULED, PENDING)  # Of a schedule's job, which is never batched.
 # A job in one of these belongs to no failure group.
 UNGROUPED: Final = (STOPPING, PROCESSED, CANCELLED, MERGED, SAMPLED)
 

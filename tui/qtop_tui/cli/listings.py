@@ -129,6 +129,7 @@ def job(monitor: Monitor, job_id: str, reveal: bool, as_json: bool) -> None:
             "Worker": fmt.text(
                 f"{found.worker_name} ({found.worker})" if found.worker_name else found.worker
             ),
+            **({"Queued by": fmt.origin(found)} if found.queued_by else {}),
             "Created": fmt.moment(found.created_at),
             "Due": fmt.moment(found.due_at),
             "Started": fmt.moment(found.started_at),

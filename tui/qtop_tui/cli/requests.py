@@ -1,17 +1,26 @@
 """The task queue verbs: add tasks by name, and take them back."""
 
-import click
+import sys
+import time
+from typing import Any
 
-from qtop.errors import BadInput, NotFound
-from qtop.model import JobRequest
+import click
+from msgspec.structs import replace
+
+from qtop.engine.requests import parse_request
+from qtop.errors import BadInput, NotFound, Refused
+from qtop.model import Receipt
 from qtop.monitor import Monitor
-from qtop.text import clean, parse_delay
-from qtop_tui.cli.options import dry_run, stacked, with_monitor, yes
-from qtop_tui.task_requests import receipt_notes, split_words
+from qtop.text import clean, parse_delay, parse_duration, timestamp
+from qtop.times import local_time, names_a_time, parse_future
+from qtop_tui.cli.options import as_json, dry_run, stacked, with_monitor, yes
+from qtop_tui.cli.output import print_json
+from qtop_tui.task_requests import receipt_notes
 
 _task_arguments = stacked(
     click.argument("lines", metavar="'TASK ARG...'...", nargs=-1),
     click.option("--queue", "queue_name", metavar="QUEUE", help="In place of the task's own queue."),
+    as_json,
     with_monitor,
 )
 _id_arguments = stacked(
@@ -19,22 +28,59 @@ _id_arguments = stacked(
 )
 
 
+_JUST_PASSED_S = 60
+
+
 @click.command()
+@click.option(
+    "--wait", is_flag=True, help="Print each job's output, and exit with its status once it has ended."
+)
+@click.option("--timeout", "-t", metavar="SECONDS", help="Stop waiting after this long. The job goes on.")
 @_task_arguments
-def queue(monitor: Monitor, lines: tuple[str, ...], queue_name: str | None) -> None:
+def queue(
+    monitor: Monitor,
+    lines: tuple[str, ...],
+    queue_name: str | None,
+    as_json: bool,
+    wait: bool,
+    timeout: str | None,
+) -> int:
     """Add tasks to run now.
 
     Quote each task together with its arguments: qtop queue 'dns_reload example.com'
     """
-    _add(monitor, lines, queue_name, None)
+    if not wait:
+        if timeout is not None:
+            raise click.UsageError("--timeout goes with --wait. A job's own limit is its task's `timeout`")
+        _print_ids(_add(monitor, lines, queue=queue_name), "TaskQueue", as_json)
+        return 0
+    from qtop_tui.cli.waiting import wait_for
+
+    timeout_s = None if timeout is None else parse_duration(timeout)
+    if not monitor.target.is_store and "jobs" not in monitor.capabilities().abilities:
+        raise Refused(f"Cannot wait: {monitor.source.name} does not show jobs. Nothing was queued.")
+    return wait_for(monitor, _add(monitor, lines, queue=queue_name), timeout_s, as_json=as_json)
 
 
 @click.command(context_settings={"ignore_unknown_options": True})  # A negative delay is no option.
-@click.argument("delay", metavar="SECONDS")
+@click.argument("when")
 @_task_arguments
-def schedule(monitor: Monitor, delay: str, lines: tuple[str, ...], queue_name: str | None) -> None:
-    """Add tasks to run after a delay, such as 600 or 10m."""
-    _add(monitor, lines, queue_name, parse_delay(delay))
+def schedule(
+    monitor: Monitor, when: str, lines: tuple[str, ...], queue_name: str | None, as_json: bool
+) -> None:
+    """Add tasks to run later: after 600 or 10m, or at 02:30.
+
+    WHEN is a delay, a clock time, or an ISO date and time such as 2027-01-02T02:30.
+    """
+    if not names_a_time(when):
+        receipts = _add(monitor, lines, queue=queue_name, delay_s=parse_delay(when))
+    elif (at := parse_future(when)) < time.time() - _JUST_PASSED_S:
+        raise BadInput(f"{local_time(at, with_date=True)} has passed. To run a task now, use: qtop queue")
+    else:
+        receipts = _add(monitor, lines, queue=queue_name, at=timestamp(at))
+        if sys.stderr.isatty():
+            click.echo(f"Due at {local_time(at, with_date=True)} {time.localtime(at).tm_zone}.", err=True)
+    _print_ids(receipts, "TaskQueue-Scheduler", as_json)
 
 
 @click.command()
@@ -51,17 +97,10 @@ def unschedule(monitor: Monitor, ids: tuple[str, ...], yes: bool, dry_run: bool)
     return _remove(monitor, ids, "unscheduled", dry_run)
 
 
-def parse_task(line: str) -> list[str]:
-    """The task's name and its arguments."""
-    if not (words := split_words(line, "task")):
-        raise BadInput("A task is empty. Give its name, then any arguments: 'sleep 5'.")
-    return words
-
-
-def _add(monitor: Monitor, lines: tuple[str, ...], queue_name: str | None, delay_s: float | None) -> None:
+def _add(monitor: Monitor, lines: tuple[str, ...], **placement: Any) -> list[Receipt]:
     if not lines:
         raise BadInput("Name a task to add, as in 'sleep 5'. See: qtop tasks")
-    requests = [JobRequest(task, list(args), delay_s, queue_name) for task, *args in map(parse_task, lines)]
+    requests = [replace(parse_request(line), **placement) for line in lines]
     try:
         receipts = monitor.enqueue(requests)
     except (BadInput, NotFound) as error:
@@ -74,10 +113,17 @@ def _add(monitor: Monitor, lines: tuple[str, ...], queue_name: str | None, delay
         raise
     notes = [f"Created a new store at {monitor.target.label}"] if receipts[0].new_store else []
     for request, receipt in zip(requests, receipts, strict=True):
-        click.echo(f"Id: TQ:TaskQueue{'' if delay_s is None else '-Scheduler'}:{receipt.id}")
         notes += receipt_notes(request.task, receipt)
     for note in dict.fromkeys(notes):
         click.echo(clean(note), err=True)
+    return receipts
+
+
+def _print_ids(receipts: list[Receipt], kind: str, as_json: bool) -> None:
+    if as_json:
+        print_json(receipts)
+    else:
+        click.echo("\n".join(f"Id: TQ:{kind}:{receipt.id}" for receipt in receipts))
 
 
 def _remove(monitor: Monitor, ids: tuple[str, ...], past: str, dry_run: bool) -> int:

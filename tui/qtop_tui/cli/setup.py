@@ -116,6 +116,8 @@ def _shown(settings: Settings) -> Any:
     """Without passwords, and without what is unset, which TOML cannot spell."""
 
     def shown(value: Any, key: str) -> Any:
+        if key == "env" and all(isinstance(each, str) for each in value.values()):
+            return MaskedCall([], value).kwargs
         if isinstance(value, dict):
             return {name: shown(item, name) for name, item in value.items() if item is not None}
         if isinstance(value, float) and value.is_integer():

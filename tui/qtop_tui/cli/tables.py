@@ -157,6 +157,8 @@ def print_tasks(tasks: Sequence[TaskInfo]) -> None:
         Column("Next Run", lambda task: fmt.clock(task.next_run_at)),
         Column("Takes", _usual_time),
     ]
+    if any(task.cron for task in tasks):
+        columns.insert(-2, _text("Cron", "cron"))
     print_table(columns, tasks, "No tasks.")
 
 

@@ -153,7 +153,7 @@ class Assignment:
         ):
             result = retry_policy.after_shutdown(job.id, options, attempt, _BLAMELESS[reason])
         elif outcome.error is None:
-            result = AttemptResult(job_id=job.id, state="processed", attempts=attempt)
+            result = retry_policy.after_success(job.id, options, attempt)
         elif reason == "timeout":
             result = retry_policy.after_failure(
                 job.id, options, attempt, f"Timed out after {options.timeout:g}s"

@@ -2,24 +2,28 @@
 
 import random
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 
+from qtop.engine.follow_ups import add_follow_ups
 from qtop.engine.supervisor.duty import NEVER, Duty
 from qtop.engine.supervisor.logs import log
 from qtop.engine.supervisor.pool import Pool
 from qtop.engine.supervisor.worker_process import WorkerProcess
 from qtop.errors import BadInput
 from qtop.stores import Store
-from qtop.stores.records import ClaimRequest, LogEntry, Report
+from qtop.stores.records import Claim, ClaimRequest, LogEntry, Report, TaskSpec
 
 _LONG_BATCH = 200
 
 
 class Dispatcher(Duty):
-    def __init__(self, store: Store, pool: Pool, due_by: float | None) -> None:
+    def __init__(
+        self, store: Store, pool: Pool, due_by: float | None, on_scheduled: Callable[[], None]
+    ) -> None:
         """With `due_by` it claims only jobs that were due by then, and by default those of any queue."""
         super().__init__()
         self._store, self._pool, self._due_by = store, pool, due_by
+        self._on_scheduled = on_scheduled
         self._unrecorded: list[Report] = []
         self._unlogged: deque[LogEntry] = deque()
         self._undelivered: set[int] = set()  # Tokens of claims that may have been made, though no reply came.
@@ -75,9 +79,16 @@ class Dispatcher(Duty):
             due_by=self._due_by,
         )
 
+    def add_follow_ups(self, reports: list[Report]) -> None:
+        add_follow_ups(reports, self._known_tasks)
+
+    def _known_tasks(self) -> dict[str, TaskSpec]:
+        return self._store.workers.published_tasks() | {spec.options.task: spec for spec in self._pool.tasks}
+
     def _exchange(self, reports: list[Report], idle: list[WorkerProcess]) -> None:
         if not reports and not idle:
             return
+        self.add_follow_ups(reports)
         requests = [self.claim_request(worker) for worker in idle]
         busy = {worker.id for worker in self._pool.workers if worker.assignment}
         tokens = {request.token for request in requests}
@@ -90,8 +101,19 @@ class Dispatcher(Duty):
         self._undelivered -= tokens
         recorded = set(reports)
         self._unrecorded = [report for report in self._unrecorded if report not in recorded]
+        if _may_have_scheduled(reports, claims.values()):
+            self._on_scheduled()
         for worker in idle:
             self._pool.assign(worker, claims.get(worker.id))
+
+
+def _may_have_scheduled(reports: list[Report], claims: Iterable[Claim]) -> bool:
+    """A retry, a follow-up or a schedule's next run. The store tells only other supervisors of those."""
+    return any(options.cron for claim in claims for options in claim.lanes.values()) or any(
+        result.retry_in_s or result.state == "failed" or result.follow_ups
+        for report in reports
+        for result in report.results
+    )
 
 
 def _is_long(report: Report) -> bool:

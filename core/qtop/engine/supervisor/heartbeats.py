@@ -7,6 +7,7 @@ from qtop.engine.supervisor.dispatcher import Dispatcher
 from qtop.engine.supervisor.duty import Duty
 from qtop.engine.supervisor.options import SupervisorOptions
 from qtop.engine.supervisor.pool import Pool
+from qtop.engine.supervisor.scheduling import schedules_of
 from qtop.engine.supervisor.worker_process import WorkerProcess
 from qtop.stores import Store
 from qtop.stores.records import SupervisorRegistration, WorkerRegistration
@@ -77,6 +78,7 @@ class Heartbeats(Duty):
             lifetime=settings.lifetime,
             orphan_after=settings.orphan_after,
             tasks=self._pool.tasks,
+            schedules=[] if self._options.is_on_demand else schedules_of(self._pool.tasks),
             load_fault=self._pool.start_fault,
         )
 

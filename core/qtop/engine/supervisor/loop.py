@@ -19,6 +19,7 @@ from qtop.engine.supervisor.pool import Pool
 from qtop.engine.supervisor.pool_checks import WorkerCount
 from qtop.engine.supervisor.reconciler import Reconciler
 from qtop.engine.supervisor.recording import Sampling, TimingSaving
+from qtop.engine.supervisor.scheduling import Expiring, Scheduling
 from qtop.engine.supervisor.signals import Signals
 from qtop.errors import QtopError
 from qtop.stores import Store
@@ -40,11 +41,13 @@ class Loop:
         self._listener = store.database.listen()
         due_by = store.dispatch.now() if options.until == "caught_up" else None
         self._changes = ChangeCheck(self._listener, pool, self._on_changes)
-        self._dispatcher = dispatcher = Dispatcher(store, pool, due_by)
+        self._dispatcher = dispatcher = Dispatcher(store, pool, due_by, lambda: self._promotion.request())
         self._heartbeats = Heartbeats(store, pool, dispatcher, options, supervisor_id)
         self._fencing = Fencing(store.database, pool, self._heartbeats)
         self._reconciler = Reconciler(store, pool, dispatcher)
-        self._promotion = Promotion(store, pool, dispatcher)
+        self._promotion: Promotion = Promotion(store, pool, dispatcher)
+        self._scheduling = Scheduling(store, pool, options, supervisor_id, self._promotion.request)
+        self._expiring = Expiring(store, pool, self._promotion.request)
         self._orphans = OrphanRescue(
             store, pool, dispatcher, self._heartbeats, locks, supervisor_id=supervisor_id, name=options.name
         )
@@ -58,7 +61,9 @@ class Loop:
             self._fencing,
             dispatcher,
             self._reconciler,
+            self._scheduling,
             self._promotion,
+            self._expiring,
             self._orphans,
             self.worker_count,
             OutputSaving(store, pool),
@@ -127,6 +132,7 @@ class Loop:
             return False
         if self._orphans.sees_orphans or self._maintenance.is_under_way:
             return False
+        self._expiring.request()  # A job that no claim takes may have expired.
         try:
             return not self._store.dispatch.has_work(self._dispatcher.claim_request(loaded))
         except QtopError as error:
@@ -145,13 +151,12 @@ class Loop:
         if events.workers_changed:
             self._heartbeats.on_workers_changed(events.departed)
             self._dispatcher.request()
+            self._scheduling.request()
         for report in events.reports:
             self._maintenance.on_jobs_ended(len(report.quick_successes) + len(report.results))
             self._timings.add(report.timings)
             if report.running:
                 self._reconciler.request()  # It may have been cancelled while it was only reserved.
-            if any(result.state == "failed" for result in report.results):
-                self._promotion.request()
 
     def _on_changes(self) -> None:
         self._dispatcher.request()

@@ -1,6 +1,8 @@
 """What a supervisor is asked to do."""
 
 import os
+from contextlib import suppress
+from pathlib import Path
 from typing import Literal
 
 from msgspec import Struct
@@ -9,7 +11,7 @@ from msgspec.structs import replace
 from qtop.config import load_settings
 from qtop.config.types import checked_name
 from qtop.engine.ipc import Setup
-from qtop.engine.permissions import refuse_exposed_settings
+from qtop.engine.permissions import refuse_exposed_file, refuse_exposed_settings
 from qtop.engine.tasks import command_specs
 from qtop.targets import Target
 
@@ -36,6 +38,11 @@ class SupervisorOptions(Struct, kw_only=True):
         settings = load_settings()
         refuse_exposed_settings(settings.files)
         command_specs(settings)
+        for task in settings.tasks.values():
+            # One that is missing may be there by the time that the command runs.
+            with suppress(OSError):
+                if task.env_file:
+                    refuse_exposed_file(Path(task.env_file), Path(task.env_file).stat(), task.user)
         asked = {name: getattr(self, name) for name in ("app", "workers", "queues", "lifetime")}
         engine = replace(settings.engine, **{key: value for key, value in asked.items() if value is not None})
         for queue in engine.queues:

@@ -96,6 +96,7 @@ class OrphanRescue(Duty):
             message = f"worker {worker.name} ({worker.id}): {reason}; took back {plural(len(free), 'job')}"
             only_job = None if free[1:] else free[0].id
             reports[0].log.append(LogEntry(self._name, "lost", message, "warning", only_job))
+            self._dispatcher.add_follow_ups(reports)
             if not self._store.dispatch.reclaim(worker, reports):
                 return False
             log.warning("Lost %s", message)

@@ -9,10 +9,20 @@ from qtop.stores.states import RESERVED
 _LONGEST_DOUBLING = 16
 
 
+def after_success(job_id: int, options: JobOptions, attempt: int) -> AttemptResult:
+    return AttemptResult(job_id=job_id, state="processed", attempts=attempt, requests=options.on_success)
+
+
+def _dead(job_id: int, options: JobOptions, attempt: int, error: str) -> AttemptResult:
+    return AttemptResult(
+        job_id=job_id, state="dead", attempts=attempt, error=error, requests=options.on_failure
+    )
+
+
 def after_failure(job_id: int, options: JobOptions, attempt: int, error: str) -> AttemptResult:
     """It raised, exited non-zero or timed out: wait, then try again."""
     if attempt > options.retries:
-        return AttemptResult(job_id=job_id, state="dead", attempts=attempt, error=error)
+        return _dead(job_id, options, attempt, error)
     return AttemptResult(
         job_id=job_id, state="failed", attempts=attempt, error=error, retry_in_s=options.retry_delay
     )
@@ -29,7 +39,7 @@ def after_shutdown(job_id: int, options: JobOptions, attempt: int, reason: str) 
     """It was stopped for a reason that is no fault of its own."""
     if options.retries == 0:
         error = f"Stopped by {reason}, and retries=0 forbids a second run"
-        return AttemptResult(job_id=job_id, state="dead", attempts=attempt, error=error)
+        return _dead(job_id, options, attempt, error)
     return AttemptResult(job_id=job_id, state="pending", attempts=attempt - 1)
 
 

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from qtop.config.types import checked_name
 from qtop.engine.ipc import Setup
+from qtop.engine.requests import unknown_task
 from qtop.engine.supervisor.lifecycle import Lifecycle
 from qtop.engine.supervisor.locks import Lock, LockFolder
 from qtop.engine.supervisor.logs import log
@@ -19,7 +20,6 @@ from qtop.engine.supervisor.loop import Loop
 from qtop.engine.supervisor.options import SupervisorOptions
 from qtop.engine.supervisor.pool import Pool
 from qtop.engine.supervisor.signals import Signals
-from qtop.engine.tasks import unknown_task
 from qtop.errors import BadInput, QtopError, Refused
 from qtop.stores import Store, open_store
 from qtop.stores.records import implementations

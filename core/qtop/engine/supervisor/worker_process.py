@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable
 from contextlib import ExitStack
 
-from qtop.engine.ipc import Finished, JobEnded, Loaded, LoadFailed, Setup
+from qtop.engine.ipc import EnvFileRead, Finished, JobEnded, Loaded, LoadFailed, Setup
 from qtop.engine.outcomes import JobRecorder, SecretsByTask, exit_reason
 from qtop.engine.processes import CHECK_EVERY_S, SIGTERM_SPREAD_S, WORKER_VARIABLE, Termination
 from qtop.engine.shared_memory import (
@@ -137,6 +137,8 @@ class WorkerProcess:
                 self._finished = message
             elif isinstance(message, Loaded):
                 self._on_loaded(message)
+            elif isinstance(message, EnvFileRead):
+                self._secrets.set_env_file(message.task, message.variables)
             elif isinstance(message, LoadFailed):
                 self.fault = message.reason
         if not self.channel.is_open:
@@ -251,6 +253,7 @@ class WorkerProcess:
     def live_output(self, job: ClaimedJob) -> LiveOutput | None:
         """Of a running job, once it has printed something."""
         if self._live_output is None and self._shared.numbers[PRINTED]:
+            self.receive()  # The secrets of its env_file.
             self._live_output = LiveOutput(self._shared, self._recorder(job))
         return self._live_output
 

@@ -8,6 +8,7 @@ import subprocess
 import time
 from collections.abc import Callable
 from contextlib import ExitStack
+from pathlib import Path
 from typing import Any
 
 from qtop.causes import error_line
@@ -25,7 +26,7 @@ from qtop.engine.processes import (
 from qtop.engine.shared_memory import STOP, SharedMemory
 from qtop.engine.worker.child_output import start_standby_reader
 from qtop.engine.worker.errors import CommandFailed
-from qtop.errors import BadInput
+from qtop.errors import BadInput, QtopError
 from qtop.stores.records import TaskSpec
 from qtop.terminal_text import rendered
 
@@ -38,26 +39,36 @@ _ENDED_BY_SIGTERM = (-signal.SIGTERM, 128 + signal.SIGTERM)
 
 
 class CommandRunner:
-    def __init__(self, shared: SharedMemory, got_sigterm: Callable[[], bool]) -> None:
-        self._shared, self._got_sigterm = shared, got_sigterm
+    def __init__(
+        self,
+        shared: SharedMemory,
+        got_sigterm: Callable[[], bool],
+        on_env_file: Callable[[dict[str, str]], None],
+    ) -> None:
+        self._shared, self._got_sigterm, self._on_env_file = shared, got_sigterm, on_env_file
         # Of the latest command.
         self.ended: list[str] = []  # What it left running, and had ended for it.
         self.exit_code: int | None = None
         # As they are before any job can change them.
-        self._folder, self._environment = os.getcwd(), dict(os.environ)  # noqa: PTH109
+        self._folder, self._environment = str(Path.cwd()), dict(os.environ)
 
     def run(self, task: CommandTask, spec: TaskSpec, *args: object) -> None:
         self.ended, self.exit_code = [], None
         with ExitStack() as stack:
             try:
                 command = [*task.command, *checked_arguments(spec, list(args))]
-                options = {"cwd": self._folder, "env": self._environment} | self._as_user(task.user)
+                options = self._process_options(task)
                 pipes = stack.enter_context(_OutputPipes(self._shared))
                 process = pipes.start(command, options)
-            except BadInput as error:
+            except QtopError as error:
                 raise CommandFailed(str(error)) from None
             except OSError as error:
-                raise CommandFailed(f"Cannot run {task.command[0]}: {error.strerror}") from None
+                step = (
+                    f"enter {task.cwd}"
+                    if task.cwd and error.filename == task.cwd
+                    else f"run {task.command[0]}"
+                )
+                raise CommandFailed(f"Cannot {step}: {error.strerror}") from None
             while pipes.are_open and process.poll() is None:
                 pipes.read(CHECK_EVERY_S)
             status = process.wait()
@@ -92,6 +103,18 @@ class CommandRunner:
             self.ended = names()
             pipes.read_until(Termination(own, kill_after, spared_group=own).is_complete, float("inf"))
 
+    def _process_options(self, task: CommandTask) -> dict[str, Any]:
+        options: dict[str, Any] = {"cwd": self._folder, "env": self._environment} | self._as_user(task.user)
+        if task.cwd:
+            options |= {"cwd": task.cwd, "env": options["env"] | {"PWD": task.cwd}}
+        from_file = {}
+        if task.env_file:
+            from qtop.engine.env_file import read_env_file
+
+            from_file = read_env_file(Path(task.env_file), task.user, options["env"] | task.env)
+            self._on_env_file(from_file)
+        return options | {"env": options["env"] | from_file | task.env}
+
     def _as_user(self, user: str | None) -> dict[str, Any]:
         if user is None:
             return {}
@@ -112,7 +135,7 @@ class CommandRunner:
             "extra_groups": os.getgrouplist(user, account.pw_gid),
             # The shell is cron's: a service account's own usually refuses to run anything.
             "env": passed | {"HOME": account.pw_dir, "USER": user, "LOGNAME": user, "SHELL": "/bin/sh"},
-            "cwd": account.pw_dir if os.path.isdir(account.pw_dir) else "/",  # noqa: PTH112
+            "cwd": account.pw_dir if Path(account.pw_dir).is_dir() else "/",
         }
 
 

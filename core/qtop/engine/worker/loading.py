@@ -13,6 +13,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from qtop.engine.api import Engine, Inherited
+from qtop.engine.follow_ups import check_follow_ups
 from qtop.engine.functions import dotted_name
 from qtop.engine.ipc import JobEnded, Loaded, Setup
 from qtop.engine.permissions import may_run
@@ -27,7 +28,13 @@ _LONGEST_REASON = 2000
 
 
 class Tasks:
-    def __init__(self, setup: Setup, shared: SharedMemory, got_sigterm: Callable[[], bool]) -> None:
+    def __init__(
+        self,
+        setup: Setup,
+        shared: SharedMemory,
+        got_sigterm: Callable[[], bool],
+        on_env_file: Callable[[dict[str, str]], None],
+    ) -> None:
         settings, target = setup.settings, setup.target
         Engine.inherited = Inherited(settings, target)
         specs, commands = builtin_specs(settings), command_specs(settings)
@@ -41,6 +48,7 @@ class Tasks:
             for name in engine.tasks.keys() & commands.keys():
                 raise BadInput(f"'{name}' is both a task in {app} and a command in the settings.")
             specs |= {name: _as_loaded(task.spec, app) for name, task in engine.tasks.items()}
+        check_follow_ups(specs | commands, are_all_known=True)
         os.environ["QTOP_TARGET"] = target.address_without_password
         left_out = [name for name, command in settings.tasks.items() if not may_run(command, target)]
         self._commands: dict[str, Callable[..., None]] = {}
@@ -48,7 +56,7 @@ class Tasks:
         if runnable := commands.keys() - left_out:
             from qtop.engine.worker.commands import CommandRunner  # Here, because psutil is slow to import.
 
-            runner = self._runner = CommandRunner(shared, got_sigterm)
+            runner = self._runner = CommandRunner(shared, got_sigterm, on_env_file)
             for name in runnable:
                 specs[name] = commands[name]
                 self._commands[name] = functools.partial(runner.run, settings.tasks[name], specs[name])

@@ -14,7 +14,17 @@ from typing import TypeVar
 import msgspec
 from msgspec import Struct
 
-from qtop.engine.ipc import HEADER_BYTES, QUICK_S, Batch, Finished, JobEnded, LoadFailed, Setup, framed
+from qtop.engine.ipc import (
+    HEADER_BYTES,
+    QUICK_S,
+    Batch,
+    EnvFileRead,
+    Finished,
+    JobEnded,
+    LoadFailed,
+    Setup,
+    framed,
+)
 from qtop.engine.outcomes import JobRecorder, SecretsByTask
 from qtop.engine.shared_memory import POSITION, PRINTED, STOP, STOPPED, SharedMemory
 from qtop.engine.worker.errors import CommandFailed, Interrupted, describe, log_failure
@@ -58,7 +68,7 @@ class Worker:
     def _load(self) -> bool:
         setup = self._receive(Setup)
         try:
-            self._tasks = Tasks(setup, self._shared, lambda: self._got_sigterm)
+            self._tasks = Tasks(setup, self._shared, lambda: self._got_sigterm, self._on_env_file)
         except (Exception, SystemExit) as error:
             self._send(LoadFailed(load_failure(setup, error)))
             return False
@@ -80,6 +90,17 @@ class Worker:
 
         capture_log_records(lambda: self._shared.numbers[PRINTED], self._keep_output)
         self._streams.children.capture()
+
+    def _on_env_file(self, variables: dict[str, str]) -> None:
+        assert self._job
+        task = self._lanes[self._job.lane].task
+        self._secrets.set_env_file(task, variables)
+        # An inherited value that is not UTF-8 may have been expanded into one.
+        self._send(
+            EnvFileRead(
+                task, {name: each.encode(errors="replace").decode() for name, each in variables.items()}
+            )
+        )
 
     def _run(self, batch: Batch) -> Finished:
         """This loop is most of what a quick job costs, so it keeps what it needs in local names."""

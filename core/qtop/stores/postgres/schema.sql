@@ -40,7 +40,9 @@ CREATE TABLE jobs (
     payload text NOT NULL,
     ended_runs integer NOT NULL DEFAULT 0,
     exit_code integer,
-    worker_name text
+    worker_name text,
+    queued_by text,
+    parent bigint
 ) WITH (autovacuum_vacuum_scale_factor = 0.02, autovacuum_vacuum_cost_delay = 0, vacuum_truncate = FALSE);
 CREATE INDEX jobs_in_order ON jobs (state, lane, state_at, id);
 CREATE UNIQUE INDEX jobs_waiting_by_key ON jobs (dedupe_key) WHERE dedupe_key IS NOT NULL AND state IN (1, 2);
@@ -107,10 +109,22 @@ CREATE TABLE supervisors (
     hostname text NOT NULL,
     orphan_after float8 NOT NULL,
     is_lost boolean NOT NULL DEFAULT FALSE,
+    schedules text NOT NULL DEFAULT '[]',
+    schedules_since float8 NOT NULL DEFAULT 0,
     load_fault text
 );
 
 CREATE TABLE tasks (name text PRIMARY KEY, spec text NOT NULL, publisher text NOT NULL);
+
+CREATE TABLE schedules (
+    task text PRIMARY KEY,
+    definition text NOT NULL,
+    publishers text NOT NULL,
+    declared_at float8 NOT NULL,
+    job bigint NOT NULL,
+    due_at float8 NOT NULL,
+    planned_at float8 NOT NULL
+);
 
 CREATE TABLE pauses (queue text PRIMARY KEY, actor text NOT NULL, at float8 NOT NULL);
 

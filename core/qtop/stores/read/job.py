@@ -32,6 +32,8 @@ class JobRow(Struct, gc=False):
     ended_runs: int
     exit_code: int | None
     worker_name: str | None
+    queued_by: str | None
+    parent: int | None
 
 
 class _RunRow(Struct):
@@ -123,6 +125,8 @@ def job_from(tx: Transaction, row: JobRow) -> Job:
         worker_name=row.worker_name if row.attempts else None,
         priority=options.priority,
         lock=options.lock,
+        queued_by=row.queued_by,
+        parent=row.parent,
         created_at=timestamp(row.created_at),
         due_at=timestamp(due_at) if due_at else None,
         started_at=timestamp(started_at) if started_at else None,

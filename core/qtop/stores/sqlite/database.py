@@ -100,6 +100,9 @@ class SqliteDatabase(Database):
                     result = work(tx)
                     tx.save_counters()
                     writer.cursor.execute("COMMIT")
+                except BaseException:
+                    self.forget_lanes()  # The number of one that it made will be given to another.
+                    raise
                 finally:
                     opening.roll_back(writer.connection)
                 # A transaction's level is fixed before it knows what it will claim.

@@ -40,7 +40,9 @@ CREATE TABLE jobs (
     payload TEXT NOT NULL,
     ended_runs INTEGER NOT NULL DEFAULT 0,  -- The number of its latest row in `runs`.
     exit_code INTEGER,
-    worker_name TEXT
+    worker_name TEXT,
+    queued_by TEXT,
+    parent INTEGER  -- The job that it is a follow-up of.
 );
 CREATE INDEX jobs_in_order ON jobs (state, lane, state_at);
 CREATE UNIQUE INDEX jobs_waiting_by_key ON jobs (dedupe_key) WHERE dedupe_key IS NOT NULL AND state IN (1, 2);
@@ -113,10 +115,22 @@ CREATE TABLE supervisors (
     hostname TEXT NOT NULL,
     orphan_after REAL NOT NULL,
     is_lost INTEGER NOT NULL DEFAULT FALSE,
+    schedules TEXT NOT NULL DEFAULT '[]',
+    schedules_since REAL NOT NULL DEFAULT 0,
     load_fault TEXT  -- Why its new workers do not start.
 );
 
 CREATE TABLE tasks (name TEXT PRIMARY KEY, spec TEXT NOT NULL, publisher TEXT NOT NULL);
+
+CREATE TABLE schedules (
+    task TEXT PRIMARY KEY,
+    definition TEXT NOT NULL,
+    publishers TEXT NOT NULL,  -- The supervisors that have declared it, by name.
+    declared_at REAL NOT NULL,
+    job INTEGER NOT NULL,  -- Its next run,
+    due_at REAL NOT NULL,  -- and the tick that this is for.
+    planned_at REAL NOT NULL
+);
 
 CREATE TABLE pauses (queue TEXT PRIMARY KEY, actor TEXT NOT NULL, at REAL NOT NULL);
 

@@ -6,6 +6,8 @@ from qtop.actions import ACTIONS
 from qtop.stores.database import Operations, Transaction, writes
 from qtop.stores.records import LogEntry
 from qtop.stores.states import CANCELLED, FAILED, MERGED, PROCESSING, STOPPING, stored_states
+from qtop.stores.write.declarations import remove_undeclared
+from qtop.stores.write.schedules import advance_schedules
 from qtop.stores.write.transitions import LockedJob, count_moved, delete, lock_jobs, make_pending, move
 from qtop.text import plural
 
@@ -25,6 +27,7 @@ class Admin(Operations):
     def run_now(self, tx: Transaction, ids: list[int], actor: str) -> int:
         jobs = _eligible(tx, ids, "run_now", actor)
         make_pending(tx, jobs, "state_at = CASE WHEN state_at < :now THEN state_at ELSE :now END")
+        advance_schedules(tx)
         return len(jobs)
 
     @writes(durable=True)
@@ -38,6 +41,7 @@ class Admin(Operations):
         sql = f"""UPDATE jobs SET state = {STOPPING}, cause = NULL, running_s = :now - state_at,
             state_at = :now, ended_at = :now WHERE id = ANY(:ids)"""
         tx.run(sql, now=tx.now, ids=[job.id for job in running])
+        advance_schedules(tx)
         tx.wakes_workers = True
         return len(jobs)
 
@@ -46,6 +50,8 @@ class Admin(Operations):
         """Also for `unqueue`, which differs only in the states that it applies to."""
         jobs = _eligible(tx, ids, action, actor)
         delete(tx, jobs)
+        remove_undeclared(tx, [job.id for job in jobs if tx.options(job.lane).cron])
+        advance_schedules(tx)
         return len(jobs)
 
     @writes(durable=True)

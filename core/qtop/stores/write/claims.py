@@ -6,13 +6,14 @@ from qtop.stores.database import Transaction, columns
 from qtop.stores.read.lanes import STARTABLE_IN_LANE, Head
 from qtop.stores.records import Claim, ClaimedJob, ClaimRequest
 from qtop.stores.states import PENDING, PROCESSING, RESERVED
+from qtop.stores.write.expiry import HAS_EXPIRED
 from qtop.stores.write.transitions import IdSet
 
 _END_OF_TIME = 1e18
 _START = f"""UPDATE jobs SET state = {PROCESSING}, due_at = state_at, state_at = :now, token = :token,
         worker = :worker, worker_name = :worker_name, lock = :lock, attempts = attempts + 1
     WHERE id = ({STARTABLE_IN_LANE.format(lane=":lane")} AND state_at <= :due_by
-        ORDER BY state_at, id LIMIT 1 {{locking}})
+        AND NOT {HAS_EXPIRED} ORDER BY state_at, id LIMIT 1 {{locking}})
     RETURNING id, attempts - 1, payload, cause, due_at"""
 _START_WAITING = _START.format(locking="FOR UPDATE")
 _START_SKIPPING = _START.format(locking="FOR UPDATE SKIP LOCKED")
@@ -50,6 +51,7 @@ def _start_one(
     # Each request that merges into a job locks its row, so always to skip locked rows could starve it.
     sql = _START_WAITING if options.coalesce and may_wait else _START_SKIPPING
     values = {"now": tx.now, "lane": lane, "due_by": due_by, "lock": options.lock, **_holder(tx, request)}
+    values["expired_by"] = tx.now - options.expires if options.expires else 0
     for job_id, attempts, payload, cause, due_at in tx.rows(sql, **values):
         tx.counters.count(lane, PENDING, -1, cause)
         tx.counters.count(lane, PROCESSING, 1, cause)

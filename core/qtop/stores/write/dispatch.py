@@ -11,6 +11,7 @@ from qtop.stores.states import IS_HELD, PENDING, PROCESSING, RESERVED, TIMED
 from qtop.stores.write.claims import claim
 from qtop.stores.write.results import AttemptCounts, record
 from qtop.stores.write.runs import Printed, save_output
+from qtop.stores.write.schedules import advance_schedules
 from qtop.stores.write.transitions import lock_jobs, lock_oldest, make_pending
 
 _PROMOTED_PER_STEP = 2000
@@ -41,6 +42,7 @@ class Dispatch(Operations):
             heads = startable_heads(tx) if heads is None else heads
             if claimed := claim(tx, heads, request, may_wait=not reports and not claims):
                 claims[request.worker], heads = claimed, None
+        advance_schedules(tx)
         changes = [
             {
                 "id": worker,
@@ -73,6 +75,7 @@ class Dispatch(Operations):
             jobs = [job for lane in lanes for job in lock_oldest(tx, state, lane, tx.now, share)]
             make_pending(tx, jobs)
             promoted += len(jobs)
+        advance_schedules(tx)
         return promoted
 
     @reads

@@ -6,6 +6,7 @@ from hashlib import blake2b
 
 import msgspec
 
+from qtop.model import QueuedBy
 from qtop.stores.database import Operations, Transaction
 from qtop.stores.records import Added, JobOptions, NewJobs
 from qtop.stores.states import DEBOUNCING, PENDING, SCHEDULED, WAITS_WITH_KEY
@@ -36,7 +37,7 @@ class Enqueue(Operations):
             for position, group in enumerate(groups):
                 options = _lane_options(group)
                 if not (lane := self.database.lane_ids.get(options) or new_lanes.get(options)):
-                    lane = new_lanes[options] = _lane_for(tx, options)
+                    lane = new_lanes[options] = lane_for(tx, options)
                 added.append(_add_group(tx, group, lane, tx.now + position * _ORDERING_STEP_S))
             return added
 
@@ -46,12 +47,21 @@ class Enqueue(Operations):
         return added
 
 
+def add_for(tx: Transaction, group: NewJobs, queued_by: QueuedBy, parent: int | None = None) -> int:
+    """One job, within another operation. If it merges, the job that it joins shows what queued it."""
+    (job_id,) = _add_group(tx, group, lane_for(tx, _lane_options(group)), tx.now).ids
+    sql = "UPDATE jobs SET queued_by = :queued_by, parent = :parent WHERE id = :id AND queued_by IS NULL"
+    tx.run(sql, queued_by=queued_by, parent=parent, id=job_id)
+    tx.wakes_workers = True
+    return job_id
+
+
 def _lane_options(group: NewJobs) -> JobOptions:
     is_bulky = max(map(len, group.payloads), default=0) > _BULKY_CHARACTERS
     return msgspec.structs.replace(group.options, bulky=True) if is_bulky else group.options
 
 
-def _lane_for(tx: Transaction, options: JobOptions) -> int:
+def lane_for(tx: Transaction, options: JobOptions) -> int:
     text = msgspec.json.encode(options).decode()
     lane = {"digest": _digest(text), "queue": options.queue, "lock": options.lock, "options": text}
     find = "SELECT id FROM lanes WHERE digest = :digest"
@@ -63,24 +73,26 @@ def _lane_for(tx: Transaction, options: JobOptions) -> int:
 def _add_group(tx: Transaction, group: NewJobs, lane: int, now: float) -> Added:
     options, payloads = group.options, group.payloads
 
-    def insert(state: int, delay_s: float, payloads: list[str], keys: list[str] | None) -> list[int]:
+    def insert(state: int, due_at: float, payloads: list[str], keys: list[str] | None) -> list[int]:
         if not payloads:
             return []
         tx.counters.enqueued(lane, state, len(payloads))
-        return tx.insert_jobs(lane, state, now + delay_s, payloads, keys)
+        return tx.insert_jobs(lane, state, due_at, payloads, keys)
 
     keys = _dedupe_keys(group) if options.coalesce else None
-    if group.delay_s is not None:
-        return Added(insert(SCHEDULED, group.delay_s, payloads, keys), set())
+    if group.delay_s is not None or group.due_at is not None:
+        return Added(insert(SCHEDULED, group.due_at or now + (group.delay_s or 0), payloads, keys), set())
     if keys is None:
-        return Added(insert(PENDING, 0, payloads, None), set())
+        return Added(insert(PENDING, now, payloads, None), set())
     ids: dict[str, int] = dict(tx.rows(_MERGE, keys=keys))
     first_positions: dict[str, int] = {}
     for position, key in enumerate(keys):
         if key not in ids:
             first_positions.setdefault(key, position)
     state, new = DEBOUNCING if options.debounce else PENDING, first_positions.values()
-    new_ids = insert(state, options.debounce, [payloads[position] for position in new], list(first_positions))
+    new_ids = insert(
+        state, now + options.debounce, [payloads[position] for position in new], list(first_positions)
+    )
     ids.update(zip(first_positions, new_ids, strict=True))
     repeats = [{"id": ids[key], "more": count - 1} for key, count in Counter(keys).items() if count > 1]
     tx.run_each("UPDATE jobs SET merged = merged + :more WHERE id = :id", repeats)

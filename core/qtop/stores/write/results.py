@@ -8,6 +8,7 @@ from msgspec import Struct
 from qtop.stores.database import Transaction
 from qtop.stores.records import AttemptResult, Report
 from qtop.stores.states import CANCELLED, ENDED_AS, PROCESSED, PROCESSING, RESERVED, STOPPING
+from qtop.stores.write.enqueue import add_for
 from qtop.stores.write.runs import Printed, UnsuccessfulRun, add_runs, save_output
 from qtop.stores.write.transitions import (
     IdSet,
@@ -145,6 +146,9 @@ def _end_attempts(
             times = {"now": tx.now, "state_at": tx.now + result.retry_in_s, "running_s": result.running_s}
             ended.append({"state": state, **values, **times})
     tx.run_each(_END_ATTEMPT, ended)
+    for result in results:
+        for follow_up in result.follow_ups:
+            add_for(tx, follow_up, "on_failure" if result.error else "on_success", result.job_id)
 
 
 def _cause(tx: Transaction, job: LockedJob, result: AttemptResult) -> int | None:

@@ -57,7 +57,9 @@ class Retention(Operations):
                     jobs = lock_oldest(tx, state, lane, before, room)
                     room -= len(jobs)
                     is_default = options.keep is None and settings.keep_processed is None
-                    keeps_samples = state == PROCESSED and is_default and options.kind != "command"
+                    keeps_samples = (
+                        state == PROCESSED and is_default and options.kind != "command" and not options.cron
+                    )
                     old += _without_samples(tx, jobs) if jobs and keeps_samples else jobs
             delete(tx, old)
         return not room

@@ -6,6 +6,7 @@ from typing import ClassVar
 from textual.app import ComposeResult
 from textual.binding import BindingType
 
+from qtop.engine.requests import split_words
 from qtop.errors import QtopError
 from qtop.model import JobRequest, Receipt, TaskInfo
 from qtop.monitor import Monitor
@@ -15,7 +16,6 @@ from qtop_tui.console.lines import Line, paragraph
 from qtop_tui.console.screens.dialog import Dialog
 from qtop_tui.console.widgets.canvas import Canvas
 from qtop_tui.console.widgets.filter_box import FilterBox
-from qtop_tui.task_requests import split_words
 
 
 class QueueTaskDialog(Dialog[Receipt]):

@@ -25,7 +25,12 @@ def draw_job(job: Job, width: int) -> list[Line]:
         "Run time": format.running_time(job.running_s),
         "Worker": format.text(job.worker_name or job.worker),
     }
-    extras = {"Merged": job.merged, "Priority": job.priority, "Lock": job.lock}
+    extras = {
+        "Merged": job.merged,
+        "Priority": job.priority,
+        "Lock": job.lock,
+        "Queued by": format.origin(job),
+    }
     times = {"Created": job.created_at, "Due": job.due_at, "Started": job.started_at, "Ended": job.ended_at}
     facts = always | ({} if job.exit_code is None else {"Exit code": str(job.exit_code)})
     facts |= {name: format.text(value) for name, value in extras.items() if value}

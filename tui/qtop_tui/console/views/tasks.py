@@ -233,6 +233,8 @@ class TasksView(View[TaskInfo]):
         }
         now = self.poller.source_time
         facts = {name: format.brief_clock(epoch_s(at), now) for name, at in times.items() if at}
+        if task.cron:
+            facts["Cron"] = format.text(f"{task.cron} ({task.timezone})" if task.timezone else task.cron)
         if task.run_p50_s is not None:
             facts["Run time"] = f"{usual}, p95 {format.running_time(task.run_p95_s)}"
         lines += fields(facts, width)
@@ -260,6 +262,9 @@ def _options(task: TaskInfo) -> str:
         task.priority and f"priority {task.priority}",
         task.lock and f"lock {task.lock}",
         task.coalesce and "coalesces",
+        task.expires_s and f"expires after {format.span(task.expires_s)}",
+        *(f"on success {line}" for line in task.on_success),
+        *(f"on failure {line}" for line in task.on_failure),
         task.keep_s and f"kept {format.span(task.keep_s)}",
     ]
     return format.names([str(option) for option in options if option])

@@ -63,6 +63,8 @@ ALTER TABLE supervisors
     ADD hostname text NOT NULL,
     ADD orphan_after float8 NOT NULL,
     ADD is_lost boolean NOT NULL DEFAULT FALSE,
+    ADD schedules text NOT NULL DEFAULT '[]',
+    ADD schedules_since float8 NOT NULL DEFAULT 0,
     ADD load_fault text;
 
 ALTER TABLE events ADD level text NOT NULL DEFAULT 'info';
@@ -151,10 +153,22 @@ CREATE TABLE acknowledgements (
     dead bigint NOT NULL
 );
 
+CREATE TABLE schedules (
+    task text PRIMARY KEY,
+    definition text NOT NULL,
+    publishers text NOT NULL,
+    declared_at float8 NOT NULL,
+    job bigint NOT NULL,
+    due_at float8 NOT NULL,
+    planned_at float8 NOT NULL
+);
+
 -- Version 1 kept only a job's last attempt. States 4 to 6 are running or succeeded.
 ALTER TABLE jobs ADD ended_runs integer NOT NULL DEFAULT 0;
 ALTER TABLE jobs ADD exit_code integer;
 ALTER TABLE jobs ADD worker_name text;
+ALTER TABLE jobs ADD queued_by text;
+ALTER TABLE jobs ADD parent bigint;
 UPDATE jobs SET ended_runs = CASE WHEN state = 6 THEN attempts - 1
         WHEN state IN (4, 5) THEN greatest(1, attempts - 1) ELSE greatest(1, attempts) END
     WHERE attempts > CASE WHEN state BETWEEN 4 AND 6 THEN 1 ELSE 0 END
@@ -174,7 +188,7 @@ DECLARE
     granted record;
 BEGIN
     FOREACH added IN ARRAY ARRAY['runs', 'outputs', 'history', 'recorder', 'run_times', 'alerts',
-            'acknowledgements'] LOOP
+            'acknowledgements', 'schedules'] LOOP
         FOR granted IN
             SELECT privilege_type, CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END AS role
             FROM pg_class, aclexplode(relacl) WHERE oid = 'jobs'::regclass

@@ -105,6 +105,8 @@ CREATE TABLE supervisors (
     hostname TEXT NOT NULL,
     orphan_after REAL NOT NULL,
     is_lost INTEGER NOT NULL DEFAULT FALSE,
+    schedules TEXT NOT NULL DEFAULT '[]',
+    schedules_since REAL NOT NULL DEFAULT 0,
     load_fault TEXT
 );
 
@@ -196,10 +198,22 @@ CREATE TABLE acknowledgements (
 
 CREATE TABLE saved_polls (name TEXT PRIMARY KEY, value BLOB NOT NULL);
 
+CREATE TABLE schedules (
+    task TEXT PRIMARY KEY,
+    definition TEXT NOT NULL,
+    publishers TEXT NOT NULL,
+    declared_at REAL NOT NULL,
+    job INTEGER NOT NULL,
+    due_at REAL NOT NULL,
+    planned_at REAL NOT NULL
+);
+
 -- Version 1 kept only a job's last attempt. States 4 to 6 are running or succeeded.
 ALTER TABLE jobs ADD ended_runs INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE jobs ADD exit_code INTEGER;
 ALTER TABLE jobs ADD worker_name TEXT;
+ALTER TABLE jobs ADD queued_by TEXT;
+ALTER TABLE jobs ADD parent INTEGER;
 UPDATE jobs SET ended_runs = CASE WHEN state = 6 THEN attempts - 1
         WHEN state IN (4, 5) THEN max(1, attempts - 1) ELSE max(1, attempts) END
     WHERE attempts > CASE WHEN state BETWEEN 4 AND 6 THEN 1 ELSE 0 END

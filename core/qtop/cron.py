@@ -1,0 +1,89 @@
+"""Cron expressions and time zones, as crontabs have them."""
+
+import functools
+import re
+import time
+from contextlib import suppress
+from datetime import datetime
+from zoneinfo import ZoneInfo, available_timezones
+
+from cronsim import CronSim, CronSimError
+
+from qtop.errors import BadInput, suggestion
+from qtop.text import cut
+
+_SHORTHANDS = {
+    "@yearly": "0 0 1 1 *",
+    "@annually": "0 0 1 1 *",
+    "@monthly": "0 0 1 * *",
+    "@weekly": "0 0 * * 0",
+    "@daily": "0 0 * * *",
+    "@midnight": "0 0 * * *",
+    "@hourly": "0 * * * *",
+}
+_LONG_NAMES = (
+    "sunday|monday|tuesday|wednesday|thursday|friday|saturday|"
+    "january|february|march|april|june|july|august|september|october|november|december"
+)
+_LONGEST = 500
+
+
+def checked_cron(typed: str) -> str:
+    """With single spaces, if it is an expression that will ever match."""
+    text = " ".join(typed.split())
+    quoted = f"'{cut(text, 60)}'"
+    if text.startswith("@") and text.lower() not in _SHORTHANDS:
+        raise BadInput(f"{quoted} is not one of {', '.join(_SHORTHANDS)}.")
+    if len(text) > _LONGEST or len(_five_fields(text).split()) != 5:
+        raise BadInput(f"{quoted} must be five fields and no more: minute, hour, day, month and weekday.")
+    try:
+        next_tick(text, "UTC", time.time())
+    except CronSimError as error:
+        field = str(error).removeprefix("Bad ")
+        raise BadInput(f"{quoted} has a {field} that is wrong, or that never comes.") from None
+    except StopIteration:
+        raise BadInput(f"{quoted} never matches: no month has such a day.") from None
+    return text
+
+
+def checked_timezone(typed: str) -> str:
+    with suppress(LookupError, ValueError, OSError):
+        return ZoneInfo(typed.strip()).key
+    known = {name.lower(): name for name in available_timezones()}
+    if name := known.get(typed.strip().lower().replace(" ", "_")):
+        return name
+    hint = suggestion(typed, known.values()) or " Give one such as Europe/Berlin, or UTC."
+    raise BadInput(f"there is no time zone '{cut(typed, 60)}'.{hint}")
+
+
+@functools.cache
+def host_timezone() -> str | None:
+    """None where it has no name, as when /etc/localtime is a copy."""
+    import tzlocal
+
+    with suppress(LookupError, ValueError, OSError):
+        return ZoneInfo(str(tzlocal.get_localzone())).key
+    return None
+
+
+def next_tick(cron: str, timezone: str | None, after: float) -> float:
+    ticks = CronSim(
+        _five_fields(cron), datetime.fromtimestamp(after, ZoneInfo(timezone) if timezone else None)
+    )
+    # In the hour that is repeated in autumn, it may first offer a time from the earlier of the two.
+    while (tick := next(ticks).timestamp()) <= after:
+        pass
+    return tick
+
+
+def has_fixed_time(cron: str) -> bool:
+    """Debian's cron does not repeat such a job when the clock goes back."""
+    return not any(field.startswith("*") for field in _five_fields(cron).split()[:2])
+
+
+@functools.lru_cache(maxsize=2000)
+def _five_fields(cron: str) -> str:
+    """As cronsim takes them."""
+    fields = re.sub(_LONG_NAMES, lambda name: name[0][:3], _SHORTHANDS.get(cron.lower(), cron.lower()))
+    others, space, weekdays = fields.rpartition(" ")
+    return others + space + re.sub(r"(?<!sun)(?<!0)-(sun|0)\b", "-7", weekdays)
