@@ -9,7 +9,7 @@ from benchmarks.chaos.crash import crash_run
 from benchmarks.chaos.soak import soak
 from benchmarks.report import growth_cells, markdown_row, markdown_table
 from benchmarks.sandbox import STORES, Sandbox
-from benchmarks.suites import attaching, engines, fleet, history, scale, watching
+from benchmarks.suites import attaching, engines, fleet, history, scale, schedules, waiting, watching
 from benchmarks.wide import commands, routes, screens, sources, workloads
 
 SUITES = {
@@ -19,6 +19,8 @@ SUITES = {
         watching.snapshot,
         engines.sqlite,
         engines.postgres,
+        waiting.waiting,
+        schedules.schedules,
         scale.scale,
         scale.attached,
         history.history,
@@ -57,7 +59,7 @@ def run_wide(options):
 
 
 def run_crash(options):
-    verdict = crash_run(options.store, options.jobs, options.kills, options.seed)
+    verdict = crash_run(options.store, options.jobs, options.kills, options.seed, options.concurrency)
     print(verdict)
     return bool(verdict.faults)
 
@@ -86,6 +88,7 @@ def parse_arguments():
     crash = command("crash", run_crash, "Kill processes at random, and check that no job is lost.")
     crash.add_argument("--jobs", type=int, default=100_000)
     crash.add_argument("--kills", type=int, default=500)
+    crash.add_argument("--concurrency", type=int, default=1)
     soaking = command("soak", run_soak, "Run everything for a long time, and check that nothing grows.")
     soaking.add_argument("--minutes", type=int, default=30)
     for chaotic in (crash, soaking):

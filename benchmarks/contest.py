@@ -6,6 +6,7 @@ import threading
 from dataclasses import dataclass
 
 from benchmarks import peers
+from benchmarks.gauges import peak_memory_mb
 from benchmarks.sandbox import Sandbox, python_module, stop
 
 _PATIENCE_S = 120
@@ -17,6 +18,8 @@ class Contender:
     name: str
     address: str
     sync: str = "normal"
+    wait_s: float = 0
+    concurrency: int = 1
 
     def enqueue(self, how, jobs):
         """`how` is "single" or "bulk"."""
@@ -57,10 +60,11 @@ class Contender:
 
     def _result_of(self, worker):
         self._expect(line := worker.stdout.readline(), "run")
+        peak_mb = peak_memory_mb(worker.pid)
         if self.name.startswith("qtop"):  # The others leave by themselves.
             stop(worker)
         worker.wait()
-        return json.loads(line)
+        return json.loads(line) | {"peak_mb": peak_mb}
 
     def _expect(self, condition, deed):
         if not condition:
@@ -73,6 +77,7 @@ class Contender:
 
     def _environment(self, jobs):
         given = {"BENCH_ADDRESS": self.address, "BENCH_SYNC": self.sync, "BENCH_JOBS": str(jobs)}
+        given |= {"BENCH_WAIT_S": str(self.wait_s), "BENCH_CONCURRENCY": str(self.concurrency)}
         return given | ({} if self.name.startswith(("qtop", "bunqueue")) else peers.python_environment())
 
 

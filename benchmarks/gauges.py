@@ -1,7 +1,9 @@
 """Time, CPU and memory. A process is always counted with its descendants."""
 
+import re
 import time
 from contextlib import suppress
+from pathlib import Path
 
 import psutil
 
@@ -24,6 +26,19 @@ def cpu_percent(pid, over_s):
 
 def memory_mb(pid):
     return _total(pid, lambda process: process.memory_info().rss) / 1e6
+
+
+def peak_memory_mb(pid):
+    """The sum of each one's own peak. Linux only."""
+
+    def peak_kb(process):
+        with suppress(FileNotFoundError):
+            return sum(
+                map(int, re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text()))
+            )
+        return 0
+
+    return _total(pid, peak_kb) * 1024 / 1e6
 
 
 def _total(pid, measure):

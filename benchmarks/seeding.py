@@ -71,7 +71,7 @@ def _end_jobs(task, count, outcome):
             fast_tasks=only,
             batch_size=min(count, _STEP),
         )
-        claim = dispatch.exchange([], [request])["seed"]
+        claim = dispatch.exchange([], [request]).claims["seed"]
         ids = [job.id for job in claim.jobs]
         dispatch.exchange([Report(worker="seed", token=claim.token, **outcome(ids))], [])
         count -= len(ids)

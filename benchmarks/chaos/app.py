@@ -1,9 +1,10 @@
 """One task for each way in which the engine hands out jobs."""
 
+import asyncio
 import time
 
 from benchmarks.chaos.evidence import alone, witnessed
-from qtop import Engine
+from qtop import Engine, current_job
 
 engine = Engine()
 
@@ -29,4 +30,22 @@ def coalescing(key):
 @engine.task(lock="shared")
 def locked(key):
     with alone("shared"), witnessed(key):
+        time.sleep(0.003)
+
+
+@engine.task(lock="{group}", on_success=["follower"])
+async def keyed(key, group):
+    with alone(group), witnessed(key):
+        await asyncio.sleep(0.003)
+
+
+@engine.task
+def follower():
+    pass
+
+
+@engine.task(cron="* * * * *", on_success=["follower"])
+def scheduled():
+    """Producers bring its next run forward, so that it has many ticks."""
+    with alone("scheduled"), witnessed(f"tick-{current_job().id}"):
         time.sleep(0.003)

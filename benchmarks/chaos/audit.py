@@ -10,7 +10,7 @@ from benchmarks.chaos import evidence
 from benchmarks.sandbox import is_postgres, monitor_of
 from qtop.errors import NotFound
 from qtop.model import STATES, JobFilter
-from qtop.stores.states import PUBLIC_STATE
+from qtop.stores.states import PROCESSED, PUBLIC_STATE
 from tests.support import eventually
 from tests.support.postgres import Postgres
 
@@ -50,7 +50,9 @@ def audit(fleet, *, keeps_every_job):
         "ids given to two jobs": _reused_ids(requests),
         "overlaps of a lock or of equal jobs": evidence.read(folder, evidence.OVERLAPPED),
         "acknowledged jobs not processed": _unprocessed(jobs, target) if keeps_every_job else [],
-        "states other than processed": [(*key, rows[key]) for key in rows if key[1] != "processed"],
+        "jobs that are not processed, besides one next run": _unfinished(rows),
+        "jobs without exactly one follow-up": _misfollowed(target) if keeps_every_job else [],
+        "schedules with no next run": _stopped_schedules(target),
         "counts that differ from the rows": _miscounts(rows, target),
         "faults in the integrity check": _corruption(target),
         "processes left": _survivors(fleet.sandbox),
@@ -86,6 +88,27 @@ def _unprocessed(jobs, target):
         processed = set(map(int, monitor.source.job_ids(JobFilter(states=("processed",)))))
         # A job that merged into another is found only by its id.
         return [job for job in jobs - processed if state_of(job) != "processed"]
+
+
+def _unfinished(rows):
+    others = {key: count for key, count in rows.items() if key[1] != "processed"}
+    return [] if others == {("default", "scheduled"): 1} else [others]
+
+
+def _misfollowed(target):
+    schema = "qtop" if is_postgres(target) else "main"
+    sql = f"""SELECT jobs.id FROM {schema}.jobs JOIN {schema}.lanes ON lanes.id = lane
+        WHERE options LIKE '%"on_success":["follower"]%' AND state = {PROCESSED}"""
+    parents = Counter(_query(target, f"SELECT parent FROM {schema}.jobs WHERE parent IS NOT NULL"))
+    followed = Counter(_query(target, sql))
+    return list((parents - followed) + (followed - parents))
+
+
+def _stopped_schedules(target):
+    schema = "qtop" if is_postgres(target) else "main"
+    sql = f"""SELECT count(*) FROM {schema}.jobs, {schema}.schedules
+        WHERE job = id AND state_at = schedules.due_at"""
+    return [] if _query(target, sql) == [(1,)] else ["scheduled"]
 
 
 def _rows_by_state(target):

@@ -8,10 +8,10 @@ _VICTIMS = ("producer", "worker", "worker", "supervisor")
 _SMALLEST_ORDER = 20
 
 
-def crash_run(store, jobs, kills, seed):
+def crash_run(store, jobs, kills, seed, concurrency=1):
     with Sandbox() as sandbox:
         sandbox.configure(engine=ENGINE_SETTINGS | {"keep_processed": "24h"}, tasks=COMMAND_TASKS)
-        fleet = Fleet(sandbox, sandbox.new_store(store), seed)
+        fleet = Fleet(sandbox, sandbox.new_store(store), seed, concurrency)
         victims, kinds = [], _VICTIMS * 2 + (("server",) if store == "postgres" else ())
         while (kills_left := kills - fleet.kills.total()) > 0 or fleet.added < jobs:
             victims = victims or fleet.chance.sample(kinds, len(kinds))

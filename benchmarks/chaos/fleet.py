@@ -11,6 +11,7 @@ import psutil
 
 from benchmarks.chaos import evidence
 from benchmarks.sandbox import kill, monitor_of, python_module, stop
+from qtop.model import JobFilter
 from tests.support import QTOP, eventually
 
 # Losses are noticed soon, and no run of bad luck uses up a job's attempts.
@@ -39,11 +40,12 @@ _PRODUCERS = 2
 _SUPERVISORS = ("east", "west")
 _LONGEST_FUSE_S = 0.03
 _PATIENCE_S = 60
+_SKIPPED_TICKS = 30
 
 
 class Fleet:
-    def __init__(self, sandbox, target, seed):
-        self.sandbox, self.target = sandbox, target
+    def __init__(self, sandbox, target, seed, concurrency=1):
+        self.sandbox, self.target, self._concurrency = sandbox, target, concurrency
         self.added = 0  # At least: a killed producer's last order is not counted.
         self.kills = Counter()
         self.faults = []
@@ -73,6 +75,9 @@ class Fleet:
             producer.stdin.close()
             producer.wait()
         with monitor_of(self.target) as monitor:
+            # Skipped, so that no tick of the real clock comes while the supervisors stop.
+            for _ in range(_SKIPPED_TICKS):
+                self._wait_for(lambda: _skip_a_tick(monitor), "the schedule's next run")
             left = _unfinished(monitor)
             while left:
                 self._wait_for(lambda before=left: _unfinished(monitor) < before, f"{left} jobs to be run")
@@ -142,9 +147,15 @@ class Fleet:
 
     def _start_supervisor(self, name):
         return self.sandbox.start(
-            QTOP, "work", "benchmarks.chaos.app", "--name", name, "--target", self.target
+            *(QTOP, "work", "benchmarks.chaos.app", "--name", name, "--target", self.target),
+            *("--concurrency", self._concurrency),
         )
 
 
+def _skip_a_tick(monitor):
+    return monitor.perform(monitor.plan("discard", JobFilter(("scheduled",), task="scheduled"))).done
+
+
 def _unfinished(monitor):
-    return sum(q.scheduled + q.pending + q.processing + q.failed for q in monitor.poll().queues)
+    """Besides the schedule's next run."""
+    return sum(q.scheduled + q.pending + q.processing + q.failed for q in monitor.poll().queues) - 1

@@ -6,20 +6,31 @@ import sys
 import time
 
 from benchmarks.chaos import evidence
-from benchmarks.chaos.app import coalescing, engine, fast, locked, slow
+from benchmarks.chaos.app import coalescing, engine, fast, keyed, locked, slow
 from qtop import QtopError
+from qtop.model import JobFilter
 
 _LARGEST_BATCH = 100
 _COALESCING_KEYS = 8
+_LOCK_KEYS = 3
+_TICK_CHANCE = 0.1
 
 
 def request(chance, keys, most):
     """Returns the key and the id of each request made."""
-    way = chance.choice(("batch", "single", "scheduled", slow, coalescing, coalescing, locked, "script"))
+    way = chance.choice(
+        ("batch", "single", "scheduled", slow, coalescing, coalescing, locked, "script", keyed)
+    )
+    if chance.random() < _TICK_CHANCE:
+        engine.store.admin.run_now(
+            engine.store.jobs.ids(JobFilter(("scheduled",), task="scheduled")), "producer"
+        )
     if way == "batch":
         batch = list(itertools.islice(keys, chance.randint(1, min(most, _LARGEST_BATCH))))
         return list(zip(batch, fast.enqueue_many((key,) for key in batch), strict=True))
     key = f"{evidence.COALESCING}{chance.randrange(_COALESCING_KEYS)}" if way is coalescing else next(keys)
+    if way is keyed:
+        return [(key, keyed.enqueue(key, f"group{chance.randrange(_LOCK_KEYS)}"))]
     if way == "script":
         return [(key, engine.enqueue("script", key))]
     if way == "scheduled":

@@ -1,12 +1,12 @@
 from huey import SqliteHuey
 
-from benchmarks.contenders import ADDRESS, SYNC
+from benchmarks.contenders import ADDRESS, CONCURRENCY, SYNC, WAIT_S
 from benchmarks.contenders.stopwatch import Stopwatch
 
 huey = SqliteHuey(filename=ADDRESS, results=False)
 huey.storage.sql(f"PRAGMA synchronous = {SYNC}")  # Its own option offers only "off" and "full".
 stopwatch = Stopwatch()
-job = huey.task(name="job")(stopwatch.job)
+job = huey.task(name="job")(stopwatch.blocking_job if WAIT_S else stopwatch.job)
 enqueue_many, waiting = job.map, huey.pending_count
 
 
@@ -17,7 +17,7 @@ def enqueue_each(calls):
 
 def work():
     # By default an idle worker would look less and less often.
-    consumer = huey.create_consumer(workers=1, periodic=False, backoff=1)
+    consumer = huey.create_consumer(workers=CONCURRENCY, periodic=False, backoff=1)
     consumer.start()
     stopwatch.has_stopped.wait()
     consumer.stop(graceful=True)

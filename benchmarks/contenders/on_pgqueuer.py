@@ -5,10 +5,10 @@ import uvloop
 from pgqueuer import Queries, QueueManager
 from pgqueuer.types import QueueExecutionMode
 
-from benchmarks.contenders import ADDRESS
+from benchmarks.contenders import ADDRESS, CONCURRENCY, WAIT_S
 from benchmarks.contenders.stopwatch import Stopwatch
 
-_BATCH_SIZE = 512
+_BATCH_SIZE = 2048
 
 run = uvloop.new_event_loop().run_until_complete
 
@@ -43,12 +43,16 @@ def waiting():
 
 def work():
     async def drain():
-        manager, job = QueueManager(queries), Stopwatch().job
+        manager, stopwatch = QueueManager(queries), Stopwatch()
 
         @manager.entrypoint("job")
         async def entrypoint(claimed):
-            job(*json.loads(claimed.payload))
+            if WAIT_S:
+                await stopwatch.awaiting_job(*json.loads(claimed.payload))
+            else:
+                stopwatch.job(*json.loads(claimed.payload))
 
-        await manager.run(batch_size=_BATCH_SIZE, mode=QueueExecutionMode.drain)
+        limit = CONCURRENCY if WAIT_S else None
+        await manager.run(batch_size=_BATCH_SIZE, mode=QueueExecutionMode.drain, max_concurrent_tasks=limit)
 
     run(drain())

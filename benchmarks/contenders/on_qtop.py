@@ -5,7 +5,7 @@ from pathlib import Path
 
 import psutil
 
-from benchmarks.contenders import ADDRESS
+from benchmarks.contenders import ADDRESS, CONCURRENCY, WAIT_S
 from benchmarks.contenders.stopwatch import Stopwatch
 from qtop import Engine
 
@@ -15,7 +15,9 @@ def _cpu_with_supervisor():
 
 
 engine = Engine(ADDRESS)
-job = engine.task(Stopwatch(_cpu_with_supervisor).job)
+stopwatch = Stopwatch(_cpu_with_supervisor)
+waits = stopwatch.awaiting_job if engine.target.kind == "postgres" else stopwatch.blocking_job
+job = engine.task(waits if WAIT_S else stopwatch.job)
 enqueue_many = job.enqueue_many
 
 
@@ -32,4 +34,4 @@ def waiting():
 
 def work():
     qtop = Path(sys.executable).with_name("qtop")
-    os.execv(qtop, [qtop, "work", __name__, "--workers", "1"])
+    os.execv(qtop, [qtop, "work", __name__, "--workers", "1", "--concurrency", str(CONCURRENCY)])

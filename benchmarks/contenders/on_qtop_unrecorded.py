@@ -12,7 +12,7 @@ from qtop.engine.supervisor import assignment, recording
 from qtop.stores.history.recorder import Recorder
 from qtop_tui.cli import main
 
-recording.TimingSaving.add = assignment.Assignment._add_timings = lambda *_: None
+recording.TimingSaving.add = assignment.Assignment._add_quick_timings = lambda *_: None
 recording.Sampling.run = lambda *_: float("inf")
 Recorder.fold_counters = Recorder.purge = Recorder.limit_minutes = lambda _: False
 main()

@@ -1,11 +1,12 @@
 """The job that every contender runs. It times a worker from its first job to its last, without start-up."""
 
+import asyncio
 import json
 import threading
 import time
 from statistics import median
 
-from benchmarks.contenders import JOBS
+from benchmarks.contenders import JOBS, WAIT_S
 
 
 class Stopwatch:
@@ -13,12 +14,27 @@ class Stopwatch:
         self.has_stopped = threading.Event()
         self._cpu_clock = cpu_clock
         self._starts = {}  # By job, so that one that runs twice counts once.
+        self._first, self._began = threading.Lock(), None
+
+    def blocking_job(self, number, recipient, sent_at):
+        self._start()
+        time.sleep(WAIT_S)
+        self.job(number, recipient, sent_at)
+
+    async def awaiting_job(self, number, recipient, sent_at):
+        self._start()
+        await asyncio.sleep(WAIT_S)
+        self.job(number, recipient, sent_at)
+
+    def _start(self):
+        if self._began is None and self._first.acquire(blocking=False):
+            self._cpu_began, self._began = self._cpu_clock(), time.monotonic()
+            print("started", flush=True)
 
     def job(self, number, recipient, sent_at):
         starts = self._starts
         if not starts:
-            print("started", flush=True)
-            self._cpu_began, self._began = self._cpu_clock(), time.monotonic()
+            self._start()
         starts[number, sent_at] = time.monotonic()
         if len(starts) == JOBS:
             self._stop()

@@ -5,15 +5,20 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from qtop.engine.api import Engine, Task
-    from qtop.errors import QtopError
+    from qtop.engine.current import CurrentJob, Fail, Retry, current_job
+    from qtop.errors import QtopError, TimedOut
 
-__all__ = ["Engine", "QtopError", "Task"]
+__all__ = ["CurrentJob", "Engine", "Fail", "QtopError", "Retry", "Task", "TimedOut", "current_job"]
 
-_HOMES = {"Engine": "qtop.engine.api", "Task": "qtop.engine.api", "QtopError": "qtop.errors"}
+_HOMES = {
+    **dict.fromkeys(("Engine", "Task"), "qtop.engine.api"),
+    **dict.fromkeys(("CurrentJob", "Fail", "Retry", "current_job"), "qtop.engine.current"),
+    **dict.fromkeys(("QtopError", "TimedOut"), "qtop.errors"),
+}
 
 
 def __getattr__(name: str) -> object:
     # Lazy, so that a command pays only for the modules it uses.
     if name not in _HOMES:
         raise AttributeError(f"module 'qtop' has no attribute {name!r}")
-    return getattr(import_module(_HOMES[name]), name)
+    return globals().setdefault(name, getattr(import_module(_HOMES[name]), name))

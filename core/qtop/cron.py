@@ -40,7 +40,9 @@ def checked_cron(typed: str) -> str:
         next_tick(text, "UTC", time.time())
     except CronSimError as error:
         field = str(error).removeprefix("Bad ")
-        raise BadInput(f"{quoted} has a {field} that is wrong, or that never comes.") from None
+        wraps = any(int(first) > int(last) for first, last in re.findall(r"(\d{1,2})-(\d{1,2})", text))
+        hint = " A range cannot wrap around: write 22-2 as 22-23,0-2." * wraps
+        raise BadInput(f"in {quoted}, the {field} is wrong, or never comes.{hint}") from None
     except StopIteration:
         raise BadInput(f"{quoted} never matches: no month has such a day.") from None
     return text

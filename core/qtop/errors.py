@@ -39,6 +39,10 @@ class Unavailable(QtopError):
     """The target cannot be reached, read or written right now."""
 
 
+class TimedOut(QtopError, TimeoutError):
+    """The job has not ended in the time given. It goes on."""
+
+
 def missing_extra(extra: str, needed_for: str) -> Unsupported:
     return Unsupported(f"{needed_for} needs the '{extra}' extra. In qtop's folder: pip install '.[{extra}]'")
 

@@ -3,6 +3,7 @@
 import functools
 import re
 import time
+from contextlib import suppress
 from datetime import timedelta
 
 from qtop.errors import BadInput
@@ -69,6 +70,19 @@ def parse_delay(value: object) -> float:
         )
     seconds = value.total_seconds() if isinstance(value, timedelta) else value
     return 0.0 if isinstance(seconds, int | float) and seconds < 0 else parse_duration(value)
+
+
+def parse_rate(value: object) -> tuple[int, float]:
+    """How many, and in how many seconds, from text such as "10/s", "100 per hour" or "3/5m"."""
+    found = re.fullmatch(r"\s*([1-9]\d{0,8})\s*(?:/|per )\s*(\d?)(.{0,20})", str(value).lower())
+    with suppress(BadInput):
+        if (
+            found
+            and (period_s := parse_duration((found[2] or "1") + found[3]))
+            and re.search("[a-z]", found[3])
+        ):
+            return int(found[1]), period_s
+    raise BadInput(f'{cut(repr(value), 60)} is not a rate. Write it like "10/s", "100/h" or "3/5m".')
 
 
 def duration(seconds: float) -> str:

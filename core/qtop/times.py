@@ -49,8 +49,8 @@ def parse_future(text: str) -> float:
         if 0 < (at := _clock_time(clock, now, now) if clock else _iso_time(typed)) < now + LONGEST_DURATION_S:
             return at
     raise BadInput(
-        f"'{cut(text, 60)}' is not a time in the next 100 years. Give a delay such as 10m, "
-        "a clock time such as 02:30, or a date such as 2027-01-02T02:30."
+        f"'{cut(text, 60)}' is not a time that qtop takes. Give a delay such as 10m, a clock time such as "
+        "02:30 or 'tomorrow 9am', or a date such as 2027-01-02T02:30Z."
     )
 
 

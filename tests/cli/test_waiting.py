@@ -31,8 +31,8 @@ def test_it_waits_through_retries_and_exits_with_the_commands_status(fleet, qtop
 
 def test_it_can_be_left_and_it_follows_the_job_that_it_joined(local, qtop):
     local.configure({"deploy": GATED})
-    timed_out = qtop("queue", "--wait", "--timeout", "0.2", "deploy")
-    assert timed_out.returncode == 1
+    timed_out = qtop("queue", "--wait", "--timeout", "0.2", "--json", "deploy")
+    assert (timed_out.returncode, json.loads(timed_out.stdout)[0]["state"]) == (1, "pending")
     assert "No worker serves 'deploy'" in timed_out.stderr and "Job 1 goes on" in timed_out.stderr
     with waiting("deploy") as impatient, waiting("deploy") as patient:
         eventually(lambda: local.job(1).merged == 2)

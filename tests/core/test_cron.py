@@ -65,8 +65,9 @@ def test_time_zones_in_any_case():
 @pytest.mark.parametrize(
     ("options", "complaint"),
     [
-        ('cron = "61 * * * *"', "cron: .* has a minute that is wrong"),
-        ('cron = "0 0 31 feb *"', "cron: .* has a day-of-month that is wrong, or that never comes"),
+        ('cron = "61 * * * *"', "cron: .* the minute is wrong"),
+        ('cron = "0 22-2 * * *"', "cron: .* cannot wrap around"),
+        ('cron = "0 0 31 feb *"', "cron: .* the day-of-month is wrong, or never comes"),
         ('cron = "0 0 */31 2 mon#2"', "cron: .* never matches"),
         ('cron = "30 2 * * * root /bin/backup"', "cron: .* five fields"),
         ('cron = "30 2 * * * *"', "cron: .* five fields"),

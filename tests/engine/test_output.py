@@ -211,7 +211,7 @@ def test_keep_outlasts_or_undercuts_the_engines_setting(fleet):
 def test_chunks_are_the_same_however_much_had_been_printed_when_they_were_cut():
     random = Random(1)
     pieces = ["é" * 40_000, "word " * 20_000, "line\n" * 9000, "\r50%" * 20_000, "x" * 70_000]
-    shared, saved = SharedMemory(new_shared_file()), []
+    shared, saved = SharedMemory(new_shared_file(1), 1).slot(0), []
     data = "".join(random.sample(pieces * 2, 10)).encode()
     for start in range(0, len(data), 7001):
         shared.add_output(data[start : start + 7001])

@@ -132,6 +132,8 @@ def test_a_host_that_slept_for_a_day_catches_up_once_unless_the_run_has_expired(
         scheduled=[DAY + 2 * HOUR, DAY + 18 * HOUR, 2 * DAY + HOUR],
     )
     assert len([each for each in hosts.events() if "not started within" in each.message]) == 2
+    missed = [each.message for each in hosts.poll().alerts if each.rule == "missed_run"]
+    assert missed == ["default: a run of c expired, not started within 60m"]
 
 
 def test_long_and_dead_runs_never_overlap_or_end_the_schedule(hosts):
@@ -191,6 +193,15 @@ def test_three_hosts_through_a_deploy(hosts):
     for name in "bc":
         running[name].terminate()
     hosts.expect(processed=minutes(10, 60, 70, 90, 100), scheduled=minutes(150, 160))
+
+
+@on_sqlite
+def test_a_host_in_another_time_zone_moves_no_run(hosts):
+    for name, zone in (("west", "UTC"), ("east", "Asia/Tokyo")):
+        hosts.start(
+            {"backup": shell("true", cron="0 14 * * *"), name: cron("0 13 * * *")}, name, {"TZ": zone}
+        )
+    hosts.expect(scheduled=[HOUR, HOUR, 2 * HOUR])
 
 
 @on_sqlite

@@ -58,7 +58,7 @@ def test_a_follow_up_that_is_no_task_stops_the_start_or_is_logged(local, qtop):
 def test_a_command_has_its_folder_and_environment_and_shows_no_secret(local, qtop, tmp_path):
     (tmp_path / "site").mkdir()
     (file := tmp_path / "shop.env").write_text("A=file\nB=file\nDB_PASSWORD=first-s3cret\n")
-    script = 'echo "$(basename "$(pwd -P)") $A $B $PORT $DB_PASSWORD $API_TOKEN"'
+    script = 'echo "$(basename "$(pwd -P)") $A $B $PORT $DB_PASSWORD $API_TOKEN$PING"'
     script += "; until [ -e go ]; do sleep 0.05; done"
     env = {"B": "own", "PORT": 5432, "API_TOKEN": "t0ken-in-settings"}
     local.configure({"show": shell(script, cwd="../site", env=env, env_file="../shop.env", retries=0)})
@@ -68,8 +68,11 @@ def test_a_command_has_its_folder_and_environment_and_shows_no_secret(local, qto
     assert local.job(job).output == "site file own 5432 *** ***\n"
     local.open("site/go")
     local.until(job, "processed")
-    file.write_text("A=changed\nDB_PASSWORD=second-s3cret\n")
-    assert local.until(local.engine.enqueue("show"), "processed").output == "site changed own 5432 *** ***\n"
+    file.write_text("A=changed\nDB_PASSWORD=second-s3cret\nPING=https://ping.example/xq9f8w7e6r5t4y3u2i1o")
+    assert (
+        local.until(local.engine.enqueue("show"), "processed").output
+        == "site changed own 5432 *** ***https://ping.example/***\n"
+    )
     stored = b"".join(path.read_bytes() for path in tmp_path.glob("jobs.db*") if path.is_file())
     assert b"s3cret" not in stored and b"t0ken" not in stored and "t0ken" not in qtop("config").stdout
     file.chmod(0o666)
@@ -78,6 +81,24 @@ def test_a_command_has_its_folder_and_environment_and_shows_no_secret(local, qto
     file.chmod(0o600)
     (tmp_path / "site").rename(tmp_path / "moved")
     assert local.until(local.engine.enqueue("show"), "dead").error.startswith("Cannot enter ")
+
+
+def test_listing_the_tasks_warns_of_those_that_would_fail(local, qtop):
+    tasks = {
+        "a": {"command": ["./backup --full"], "cwd": "/nowhere", "on_failure": ["pgae"]},
+        "page": {"command": ["echo", ">", "x"], "env_file": "/absent.env"},
+        "fine": {"command": ["./sh"], "cwd": "/bin"},
+    }
+    local.configure(tasks)
+    warnings = qtop("tasks").stderr.splitlines()
+    expected = (
+        "Did you mean 'page'?",
+        "cannot enter",
+        "no program",
+        "Cannot read /absent.env",
+        "'>' is a plain",
+    )
+    assert [part in line for part, line in zip(expected, warnings, strict=True)] == [True] * 5
 
 
 @pytest.fixture
@@ -104,6 +125,11 @@ def test_env_files_as_people_write_them(read):
         ("A=“s3cret”", "typographic quotes"),
         ("\u200bA=s3cret", "a name may hold only"),
         ("PATH=$PATH:/s3cret", r"write \${PATH}"),
+        ("B=1\nA=$B/s3cret", r"line 2: write \${B}"),
+        ('A="$(cat s3cret)"', "no shell reads"),
+        ("export A=s3cret B=2", "no shell reads"),
+        ("A=s3cret\\ b", "no shell reads"),
+        ("A=~/s3cret", "no shell reads"),
         ("A=x${s3cret}", "uses a variable that is not set"),
         ("A=s3cret".encode("utf-16"), "not UTF-8"),
         ("A=s3cret".encode("utf-16-le"), "not UTF-8"),

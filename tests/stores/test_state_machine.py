@@ -12,9 +12,12 @@ from hypothesis.stateful import (
     rule,
     run_state_machine_as_test,
 )
+from msgspec.structs import replace
 
 from qtop.config import EngineSettings
+from qtop.engine.tasks import options_for
 from qtop.model import STATES, JobFilter
+from qtop.stores.records import NewJobs, Schedule
 from tests.support.driver import ids
 
 KINDS = {
@@ -24,7 +27,13 @@ KINDS = {
     "locked": {"lock": "x"},
     "locked coalescing": {"lock": "x", "coalesce": True, "task": "b"},
     "mail": {"queue": "mail"},
+    "keyed": {"lock": "key{0}"},
+    "keyed coalescing": {"lock": "key{0}", "coalesce": True, "task": "b"},
+    "cron": {"task": "c", "cron": "0 0 1 1 *", "coalesce": True},
 }
+REQUESTED = [kind for kind in KINDS if kind != "cron"]
+SCHEDULE = Schedule(options_for("c", "python", EngineSettings(), {"cron": "0 0 1 1 *"}), "UTC")
+UNSTARTED = ("scheduled", "pending")
 PUBLIC = {"reserved": "pending", "due": "pending", "stopping": "cancelled"}
 
 
@@ -42,16 +51,36 @@ class Modelled:
     def merges_with(self, other):
         return self.option("coalesce") and (self.kind, self.argument) == (other.kind, other.argument)
 
+    @property
+    def lock(self):
+        return (self.option("lock") or "").format(self.argument)
+
     def conflicts_with(self, other):
-        return self.merges_with(other) or (self.option("lock") and other.option("lock"))
+        return self.merges_with(other) or (self.lock and self.lock == other.lock)
 
 
 class Machine(RuleBasedStateMachine):
     def __init__(self, driver):
         super().__init__()
         self.driver, self.jobs, self.claims, self.is_mail_paused, self.last_id = driver, {}, [], False, 0
+        self.next_run, self.ticks = None, []
+        driver.declare([SCHEDULE])
+        self.expect_a_next_run()
+
+    def expect_a_next_run(self):
+        """Whatever took the schedule's job must have added one, for a later tick."""
+        if self.next_run not in self.having(*UNSTARTED):
+            (job,) = [
+                each
+                for each in map(self.driver.job, self.driver.listed("scheduled"))
+                if each.id not in self.jobs
+            ]
+            assert job.queued_by == "schedule" and job.due_at > max(self.ticks, default="")
+            self.jobs[job.id], self.next_run = Modelled("cron", 0, "scheduled"), job.id
+            self.ticks.append(job.due_at)
 
     def teardown(self):
+        self.driver.declare([])
         for claim in self.claims:
             self.driver.report(claim, unstarted=ids(claim))
         self.driver.store.admin.discard(self.driver.listed(), "ops")
@@ -72,7 +101,7 @@ class Machine(RuleBasedStateMachine):
             self.jobs[survivor].has_failed |= job.has_failed
 
     @rule(
-        kind=st.sampled_from(list(KINDS)),
+        kind=st.sampled_from(REQUESTED),
         argument=st.integers(0, 1),
         delay_s=st.sampled_from([None, None, 0, 600]),
     )
@@ -91,27 +120,44 @@ class Machine(RuleBasedStateMachine):
         for job_id in sorted(self.having("due"), key=lambda each: self.driver.job(each).id != each):
             self.requeue(job_id)
 
-    @rule(size=st.sampled_from([1, 3]))
-    def claim(self, size):
+    @rule()
+    def run_the_schedule_now(self):
+        if self.jobs[self.next_run].state == "scheduled":
+            assert self.driver.store.admin.run_now([self.next_run], "ops")
+            self.requeue(self.next_run)
+            self.expect_a_next_run()
+
+    @rule(size=st.sampled_from([1, 3]), free_slots=st.sampled_from([None, None, 3]))
+    def claim(self, size, free_slots):
+        self.driver.store.blocking.unblock_forgotten()
         running = self.having("processing", "stopping").values()
         claimable = {
             job_id: job.option("priority") or 0
             for job_id, job in self.having("pending").items()
             if not any(map(job.conflicts_with, running)) and not (job.kind == "mail" and self.is_mail_paused)
         }
-        claim = self.driver.claim(size)
+        claim = self.driver.claim(size, free_slots=free_slots)
         assert bool(claim) == bool(claimable)
+        assert not claim or claimable[ids(claim)[0]] == max(claimable.values())
         for job_id in ids(claim):
-            assert claimable[job_id] == max(claimable.values())
+            assert job_id in claimable
+            assert not any(map(self.jobs[job_id].conflicts_with, self.having("processing").values()))
             self.jobs[job_id].state = "reserved" if claim.is_batch else "processing"
             self.jobs[job_id].token = claim.token
-        self.claims += [claim] if claim else []
+        if claim:
+            self.claims += [claim] if claim.is_batch else [replace(claim, jobs=[job]) for job in claim.jobs]
+        self.expect_a_next_run()
 
     @precondition(lambda self: self.claims)
-    @rule(choice=st.integers(0, 99), state=st.sampled_from(["processed", "failed", "dead", "pending"]))
-    def report(self, choice, state):
-        """Claims are kept after tsurvivor report, so that late and repeated results are tried too."""
+    @rule(
+        choice=st.integers(0, 99),
+        state=st.sampled_from(["processed", "failed", "dead", "pending"]),
+        is_followed=st.booleans(),
+    )
+    def report(self, choice, state, is_followed):
+        """Claims are kept after their report, so that late and repeated results are tried too."""
         claim = self.claims[-1 - choice % min(4, len(self.claims))]
+        is_followed = is_followed and not claim.is_batch and state in ("processed", "dead")
         if claim.is_batch:
             state = "processed" if state == "processed" else "pending"
             self.driver.report(
@@ -119,9 +165,18 @@ class Machine(RuleBasedStateMachine):
             )
         else:
             error = None if state == "processed" else "no"
-            self.driver.end(claim, state, error=error, retry_in_s=600 * (state == "failed"))
-        for job_id in [each for each, job in self.jobs.items() if job.token == claim.token]:
+            follow_ups = [NewJobs(options_for("a", "python", EngineSettings(), {}), ["[0]"])] * is_followed
+            self.driver.end(
+                claim, state, error=error, retry_in_s=600 * (state == "failed"), follow_ups=follow_ups
+            )
+        for job_id in [
+            each for each in ids(claim) if each in self.jobs and self.jobs[each].token == claim.token
+        ]:
             job = self.jobs[job_id]
+            if is_followed and job.state != "stopping":
+                (added,) = set(self.driver.listed("pending")) - self.jobs.keys()
+                assert self.driver.job(added).parent == job_id
+                self.jobs[added] = Modelled("plain", 0, "pending")
             if job.state != "stopping" and (state == "processed" or not claim.is_batch):
                 job.has_failed = state != "processed"
             if job.state != "stopping" and state == "pending":
@@ -149,6 +204,7 @@ class Machine(RuleBasedStateMachine):
             job.state, job.token = (
                 ("stopping", job.token) if job.state == "processing" else ("cancelled", None)
             )
+        self.expect_a_next_run()
 
     @rule()
     def pause_or_resume(self):

@@ -3,6 +3,8 @@
 import itertools
 import json
 
+from msgspec.structs import replace
+
 from qtop.config import Settings
 from qtop.engine.tasks import options_for
 from qtop.model import STATES, JobFilter
@@ -18,6 +20,7 @@ from qtop.stores.records import (
     TaskSpec,
     WorkerRegistration,
 )
+from qtop.stores.write.declarations import Declarer
 from qtop.targets import resolve_target
 
 TASKS = {name: Implementation("python") for name in "abc"}
@@ -37,30 +40,45 @@ class Driver:
     def __init__(self, target):
         self.target = target
         self.store = opened(target, create=True)
+        self._publish([])
+        self.store.workers.beat([registration("w")])
+
+    def _publish(self, schedules):
         specs = [TaskSpec(options_for(task, "python", Settings().engine, {})) for task in TASKS]
         limits = {"max_workers": 3, "lifetime": 595, "orphan_after": 60}
         self.store.workers.publish(
-            SupervisorRegistration(id="s", name="s", hostname="host", tasks=specs, **limits)
+            SupervisorRegistration(
+                id="s", name="s", hostname="host", tasks=specs, schedules=schedules, **limits
+            )
         )
-        self.store.workers.beat([registration("w")])
+
+    def declare(self, schedules):
+        self._publish(schedules)
+        self.store.declarations.apply(Declarer("s", TASKS, {"python": "s"}))
 
     def close(self):
         self.store.close()
 
     def add(self, *args, task="a", delay_s=None, **options):
         fixed = options_for(task, "python", Settings().engine, options)
+        if "{" in (fixed.lock or ""):
+            return self.add_many([args], task, delay_s, **options).ids[0]
         if delay_s is None:
             return self.store.enqueue.add_one(fixed, json.dumps(args))
         return self.store.enqueue.add([NewJobs(fixed, [json.dumps(args)], delay_s)])[0].ids[0]
 
     def add_many(self, calls, task="a", delay_s=None, **options):
         fixed = options_for(task, "python", Settings().engine, options)
-        return self.store.enqueue.add([NewJobs(fixed, [json.dumps(call) for call in calls], delay_s)])[0]
+        jobs = NewJobs(fixed, [json.dumps(call) for call in calls], delay_s)
+        if "{" in (fixed.lock or ""):
+            jobs.options = replace(fixed, lock_by_argument=True)
+            jobs.lock_keys = [fixed.lock.format(*call) for call in calls]
+        return self.store.enqueue.add([jobs])[0]
 
     def claim(self, batch_size=1, worker="w", **limits):
         limits = {"tasks": TASKS, "queues": None, "fast_tasks": frozenset(TASKS), **limits}
         request = ClaimRequest(worker=worker, token=next(_tokens), batch_size=batch_size, **limits)
-        return self.store.dispatch.exchange([], [request]).get(worker)
+        return self.store.dispatch.exchange([], [request]).claims.get(worker)
 
     def report(self, claim, **what):
         self.store.dispatch.exchange([Report(worker="w", token=claim.token, **what)], [])

@@ -6,7 +6,7 @@ from contextlib import suppress
 import msgspec
 
 from qtop.health import lacking_evidence
-from qtop.model import Alert, Job, JudgedQueue, JudgedSnapshot, Run
+from qtop.model import Alert, Job, JudgedQueue, JudgedSnapshot, Run, share_done
 from qtop.text import clean, duration, rate, short_duration
 from qtop.times import epoch_s, local_time
 
@@ -152,6 +152,21 @@ def _argument(value: object) -> str:
         quote = '"' if "'" in value else "'"  # It is to be read, not run, so nothing is escaped.
         return f"{quote}{value}{quote}" if " " in value or not value else value
     return msgspec.json.encode(value).decode()
+
+
+def progress(job: Job) -> str:
+    """3 of 10, orders."""
+    given = job.progress
+    if not isinstance(given, dict) or "done" not in given:
+        return (
+            "" if given is None else clean(f"{given}%" if share_done(given) is not None else str(given), 200)
+        )
+    numbers = [f"{each:,}" for each in (given["done"], given.get("total")) if isinstance(each, int | float)]
+    return clean(", ".join(filter(None, (" of ".join(numbers), str(given.get("message") or "")))))
+
+
+def result(job: Job) -> str:
+    return "" if job.result is None else clean(msgspec.json.encode(job.result).decode(), 2000)
 
 
 def origin(job: Job) -> str:

@@ -22,12 +22,14 @@ from qtop.model import Rule
 MIN_INTERVAL_MS = 500
 USUAL_INTERVAL_MS = 3000
 MAX_INTERVAL_MS = 86_400_000
+MOST_CONCURRENCY = 10_000
 
 
 class EngineSettings(TaskDefaults, frozen=True, kw_only=True):
     app: str | None = None
     queues: Words = field(default_factory=list)
     workers: Annotated[int, Meta(ge=1, le=256)] = 3
+    concurrency: Annotated[int, Meta(ge=1, le=MOST_CONCURRENCY)] = 1
     lifetime: Period = 595
     grace: Duration = 30
     sync: Literal["full", "normal"] = "full"

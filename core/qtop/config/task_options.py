@@ -1,5 +1,6 @@
 """The options of a task. Command tasks, Python tasks and stored jobs all take theirs from here."""
 
+import functools
 from collections.abc import Mapping, Sequence
 from datetime import timedelta
 from typing import Annotated, Any, TypedDict, get_args
@@ -7,9 +8,9 @@ from typing import Annotated, Any, TypedDict, get_args
 import msgspec
 from msgspec import Meta, Struct
 
-from qtop.config.types import Count, Cron, Duration, Name, Period, Requests, Timezone, checked_name
+from qtop.config.types import Count, Cron, Duration, Name, Period, Rate, Requests, Timezone, checked_name
 from qtop.errors import BadInput, suggestion
-from qtop.text import parse_duration
+from qtop.text import parse_duration, parse_rate
 
 
 class TaskDefaults(Struct, frozen=True, kw_only=True):
@@ -31,6 +32,9 @@ class TaskOptions(TaskDefaults, frozen=True, kw_only=True):
     debounce: Duration = 0
     lock: Name | None = None
     keep: Duration | None = None  # None: `engine.keep_processed`.
+    backoff: Annotated[float, Meta(ge=1, le=100)] = 1
+    max_retry_delay: Duration | None = None
+    rate: Rate | None = None
     cron: Cron | None = None
     timezone: Timezone | None = None  # None: the supervisor's.
     expires: Period | None = None
@@ -52,6 +56,9 @@ class TaskKeywords(TypedDict, total=False):
     debounce: float | str | timedelta
     lock: str | None
     keep: float | str | timedelta | None
+    backoff: float
+    max_retry_delay: float | str | timedelta | None
+    rate: str | None
     cron: str | None
     timezone: str | None
     expires: float | str | timedelta | None
@@ -62,12 +69,11 @@ class TaskKeywords(TypedDict, total=False):
 def checked_options(given: Mapping[str, object], defaults: TaskDefaults) -> dict[str, Any]:
     """The fields of a `TaskOptions`, from options as a person gave them."""
     options = {name: getattr(defaults, name) for name in TaskDefaults.__struct_fields__}
-    kinds = {field.name: field.type for field in msgspec.structs.fields(TaskOptions)}
     for name, value in given.items():
-        if name not in kinds:
-            raise BadInput(f"unknown option '{name}'.{suggestion(name, kinds)}")
+        if name not in _kinds():
+            raise BadInput(f"unknown option '{name}'.{suggestion(name, _kinds())}")
         if value is not None:
-            options[name] = _checked(name, value, kinds[name])
+            options[name] = checked_option(name, value)
     if options.get("debounce") and not options.setdefault("coalesce", True):
         raise BadInput("debounce gathers requests by coalescing them, so coalesce cannot be off.")
     if "cron" in options and not options.setdefault("coalesce", True):
@@ -77,8 +83,13 @@ def checked_options(given: Mapping[str, object], defaults: TaskDefaults) -> dict
     return options
 
 
-def _checked(name: str, value: object, kind: Any) -> Any:
-    meta = _meta_of(kind)
+@functools.cache
+def _kinds() -> dict[str, Any]:
+    return {field.name: field.type for field in msgspec.structs.fields(TaskOptions)}
+
+
+def checked_option(name: str, value: object) -> Any:
+    meta = _meta_of(kind := _kinds()[name])
     if meta.description == "name":
         return checked_name(value, name)
     try:
@@ -87,13 +98,16 @@ def _checked(name: str, value: object, kind: Any) -> Any:
         raise BadInput(f"{name}: {error}") from None
     except msgspec.ValidationError as error:
         if meta.le is not None:
-            raise BadInput(f"{name} must be a whole number from {meta.ge:,} to {meta.le:,}.") from None
+            number = "number" if get_args(kind)[0] is float else "whole number"
+            raise BadInput(f"{name} must be a {number} from {meta.ge:,} to {meta.le:,}.") from None
         raise BadInput(f"{name}: {str(error).replace('`', '')}.") from None
 
 
 def _respelled(value: object, form: str | None) -> object:
     if form == "duration":
         return parse_duration(value)
+    if form == "rate":
+        parse_rate(value)
     if form == "requests" and isinstance(value, str):
         return (value,)
     if form in ("cron", "timezone") and isinstance(value, str):

@@ -18,6 +18,7 @@ Secret = Annotated[str, Meta(description="secret", min_length=1)]
 Name = Annotated[str, Meta(description="name")]
 Words = Annotated[list[str], Meta(description="words")]
 Requests = Annotated[tuple[str, ...], Meta(description="requests")]  # Each as `qtop queue` takes it.
+Rate = Annotated[str, Meta(description="rate")]
 Cron = Annotated[str, Meta(description="cron")]
 Timezone = Annotated[str, Meta(description="timezone")]
 Variables = Annotated[dict[str, str], Meta(description="variables")]

@@ -13,6 +13,9 @@ from qtop.engine.permissions import refuse_exposed_file
 from qtop.errors import BadInput, TooLarge
 
 _LARGEST_FILE = 1024 * 1024
+# A shell would make something else of these than other readers do.
+_SHELL_SYNTAX = r"\$\(|`|\\\$"
+_UNQUOTED_SHELL_SYNTAX = rf"{_SHELL_SYNTAX}|\\|^~(/|$)|;\s|\s[A-Za-z_]\w*="
 _TYPOGRAPHIC_QUOTES = "‘’“”„"
 
 
@@ -59,8 +62,10 @@ def _variable(binding: Binding, known: Mapping[str, str]) -> tuple[str, str]:
         raise BadInput(f"{name} has typographic quotes. Type plain ones.")
     if opening == "'":  # The library would expand these too, and so change a password.
         return name, value
-    if re.search(rf"\${re.escape(name)}\b", value):
-        raise BadInput(f"write ${{{name}}}, with braces, for its earlier value.")
+    for bare in set(re.findall(r"\$(\w+)", value)) & {name, *known}:
+        raise BadInput(f"write ${{{bare}}}, with braces, for its value. Plain text goes in 'single' quotes.")
+    if re.search(_SHELL_SYNTAX if opening == '"' else _UNQUOTED_SHELL_SYNTAX, value):
+        raise BadInput(f"no shell reads this file. If {name} is plain text, put it in 'single' quotes.")
     parts = list(parse_variables(value))
     if any(isinstance(part, Variable) and part.default is None and part.name not in known for part in parts):
         raise BadInput(

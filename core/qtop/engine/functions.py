@@ -1,12 +1,12 @@
 """What a task's function is and takes: enough to check a call now, and to repeat it after a deploy."""
 
 import inspect
-import re
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import msgspec
 from msgspec.structs import replace
 
 from qtop.errors import BadInput
@@ -16,11 +16,11 @@ from qtop.stores.records import JobOptions, TaskSpec
 
 class Parameters:
     def __init__(self, function: Callable[..., Any]) -> None:
-        self._function = function
         # A decorator may supply arguments of its own, so only the outermost function says how many to give.
-        self._signature = inspect.signature(function, follow_wrapped=not inspect.isfunction(function))
+        self._signature = _signature_of(function, follow_wrapped=not inspect.isfunction(function))
         self._positional = _positional(self._signature)
-        self._declared = _positional(inspect.signature(function))
+        self.declared = _signature_of(function, follow_wrapped=True)
+        self._declared = _positional(self.declared)
         self._names = tuple(each.name for each in self._declared)
         self._is_wrapped = self._declared != self._positional
         self.needs_keywords = any(
@@ -34,8 +34,26 @@ class Parameters:
             replace(options, params=self._names_for_masking(), wrapped_params=self._names * self._is_wrapped),
             least_args=sum(each.default is each.empty for each in self._positional),
             most_args=None if takes_any else len(self._positional),
-            arg_types=tuple(_type_name(each.annotation) for each in self._declared),
         )
+
+    def names_for(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> tuple[str, ...]:
+        """Of these positional arguments. None are known if a decorator seems to add some of its own."""
+        if self._is_wrapped:
+            try:
+                self.declared.bind(*args, **kwargs)
+            except TypeError:
+                return ()
+        return self._names
+
+    def defaults(self, fields: Sequence[str]) -> dict[str, Any]:
+        """In their JSON form, of those parameters that have one. A field is a name, or a place."""
+        places = {str(place): name for place, name in enumerate(self._names)}
+        wanted = [self.declared.parameters.get(places.get(field, field)) for field in fields]
+        return {
+            each.name: msgspec.to_builtins(each.default, enc_hook=str)
+            for each in wanted
+            if each and each.default is not each.empty
+        }
 
     def bind(self, task: str, args: Sequence[Any], kwargs: dict[str, Any]) -> inspect.BoundArguments:
         try:
@@ -43,17 +61,17 @@ class Parameters:
         except TypeError as error:
             raise BadInput(f"Wrong arguments for '{task}': {error}.") from None
 
-    def caller(self, enqueued: JobOptions) -> Callable[..., Any]:
+    def caller(self, function: Callable[..., Any], enqueued: JobOptions) -> Callable[..., Any]:
         """The function, for jobs that were enqueued with these options, perhaps before a deploy.
 
         A parameter that was renamed keeps its place. One that has moved is given its argument by name.
         """
         old_names = enqueued.wrapped_params or enqueued.params
         if old_names in (self._names, self._names_for_masking()):
-            return self._function
+            return function
         places = {name: place for place, name in enumerate(self._names)}
         if all(places.get(name, place) == place for place, name in enumerate(old_names)):
-            return self._function
+            return function
         first = next(place for place, name in enumerate(old_names) if places.get(name) != place)
         # A decorator may put arguments of its own first, so then no name can be told from a place.
         most_args = 0 if self._is_wrapped or enqueued.wrapped_params else len(old_names)
@@ -64,7 +82,7 @@ class Parameters:
                     f"its parameters have moved since it was enqueued for ({', '.join(old_names)})"
                 )
             named = dict(zip(old_names[first:], args[first:], strict=False))
-            return self._function(*args[:first], **named, **kwargs)
+            return function(*args[:first], **named, **kwargs)
 
         return call_by_name
 
@@ -104,10 +122,9 @@ def _positional(signature: inspect.Signature) -> list[inspect.Parameter]:
     return [each for each in signature.parameters.values() if each.kind <= each.POSITIONAL_OR_KEYWORD]
 
 
-def _type_name(annotation: object) -> str:
-    spelled = annotation if isinstance(annotation, str) else inspect.formatannotation(annotation)
-    found = re.fullmatch(
-        r"(?:optional\[)?(int|float|bool|list|dict)(?:\[.*\])?(?:\]| \| none)?",
-        spelled.lower().replace("typing.", ""),
-    )
-    return found[1] if found else ""
+def _signature_of(function: Callable[..., Any], *, follow_wrapped: bool) -> inspect.Signature:
+    if sys.version_info >= (3, 14):  # Or an annotation that is only for type checkers would raise.
+        from annotationlib import Format
+
+        return inspect.signature(function, follow_wrapped=follow_wrapped, annotation_format=Format.FORWARDREF)
+    return inspect.signature(function, follow_wrapped=follow_wrapped)

@@ -32,9 +32,23 @@ class Batch(Struct, array_like=True):
     may_be_replaced: bool  # If so, a worker whose jobs keep failing leaves the rest to its replacement.
 
 
+class Start(Struct, tag=True, array_like=True):
+    """For a worker that runs many jobs at once. From here on, each job goes by its slot."""
+
+    jobs: list[ClaimedJob]
+    slots: list[int]
+    lanes: dict[int, JobOptions]
+
+
+class Stop(Struct, tag=True, array_like=True):
+    slot: int
+    has_timed_out: bool
+
+
 class Loaded(Struct, tag=True, array_like=True):
     tasks: list[TaskSpec]
     target: Target
+    queues: list[str]  # Those that the app uses, besides its tasks' own.
     left_out: list[str]  # Commands that are not this user's to run.
     environment: list[bytes]  # NAME=VALUE, as the app left it: its secrets are masked in jobs' output.
 
@@ -59,6 +73,10 @@ class JobEnded(Struct, tag=True, array_like=True):
     cause: int | None = None
     exit_code: int | None = None
     output: list[Chunk] = []  # What the supervisor had not saved.
+    progress: str | None = None  # JSON, as is the next.
+    result: str | None = None
+    retry_in_s: float | None = None  # It raised Retry.
+    is_final: bool = False  # It raised Fail.
     # For logs: short, and with no secrets.
     logged_call: str = ""
     logged_error: str = ""
@@ -73,7 +91,33 @@ class Finished(Struct, tag=True, array_like=True):
     keeps_failing: bool = False  # The process may be the cause, as when it holds a broken connection.
 
 
-FromWorker = Loaded | LoadFailed | EnvFileRead | JobEnded | Finished
+class Succeeded(Struct, tag=True, array_like=True):
+    """Jobs that left nothing to store but their running times."""
+
+    slots: list[int]
+    seconds: list[float]
+
+
+class SlotEnded(Struct, tag=True, array_like=True):
+    slot: int
+    outcome: JobEnded
+    must_exit: bool  # As in `Finished`, as is the next.
+    keeps_failing: bool
+
+
+class Stopping(Struct, tag=True, array_like=True):
+    """The job has been told to stop, and no neighbour held it up. So what follows is its own doing."""
+
+    slot: int
+    job_id: int  # It may have ended, and its slot been given to another.
+
+
+class Signalled(Struct, tag=True, array_like=True):
+    """Someone other than its supervisor sent the worker SIGTERM."""
+
+
+FromConcurrent = Succeeded | SlotEnded | Stopping | Signalled
+FromWorker = Loaded | LoadFailed | EnvFileRead | JobEnded | Finished | FromConcurrent
 _encode = msgspec.msgpack.Encoder().encode
 
 

@@ -12,7 +12,7 @@ from qtop.causes import cause_of
 from qtop.config import CommandTask
 from qtop.engine.chunking import chunks_of
 from qtop.engine.ipc import JobEnded
-from qtop.engine.shared_memory import SAVED, SharedMemory, Stretch
+from qtop.engine.shared_memory import SAVED, Slot, Stretch
 from qtop.masking import MaskedCall, ProcessSecrets, mask_excerpt
 from qtop.output import Chunk
 from qtop.stores.records import Call, ClaimedJob, JobOptions
@@ -64,16 +64,19 @@ class JobRecorder:
         """The job's own secrets are left for readers to mask, so that `--reveal` can show them."""
         return chunks_of(stretches, self._secrets.mask)
 
-    def outcome(self, running_s: float, error: str | None, shared: SharedMemory) -> JobEnded:
-        outcome = JobEnded(
-            self.job.id, running_s, output=self.chunks(shared.output_from(shared.numbers[SAVED]))
-        )
+    def progress(self, slot: Slot) -> str | None:
+        progress = slot.progress()
+        return progress and self._secrets.mask(progress)
+
+    def outcome(self, running_s: float, error: str | None, slot: Slot) -> JobEnded:
+        output = self.chunks(slot.output_from(slot.numbers[SAVED]))
+        outcome = JobEnded(self.job.id, running_s, output=output, progress=self.progress(slot))
         if self._options.kind == "command":
             words = [self._options.task, *(cut(str(word), _LOGGED) for word in self._masked.args[:_LOGGED])]
             outcome.logged_call = cut(shlex.join(words), _LOGGED)
         if error is not None:
             # Lists show the error without the output, where alone a secret in it may be marked as one.
-            error = mask_excerpt(self._secrets.mask(_encodable(error[:_EXAMINED])), shared.latest_output())
+            error = mask_excerpt(self._secrets.mask(_encodable(error[:_EXAMINED])), slot.latest_output())
             outcome.error = self._masked.head(error, KEPT_ERROR)
             outcome.cause = cause_of(self._options.task, outcome.error, [self._call.args, self._call.kwargs])
             outcome.logged_error = cut(self._masked.mask(outcome.error), _LOGGED)

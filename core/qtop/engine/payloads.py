@@ -23,32 +23,52 @@ def encode(task: str, args: list[Any], kwargs: dict[str, Any] | None = None, *, 
     """With `sort`, equal arguments give equal text, whatever the order of their keys."""
     value = {"args": args, "kwargs": kwargs} if kwargs else args
     try:
-        data = _as_given(value)
-        if len(data) > 2 * DEEPEST_PAYLOAD:
-            _check_limits(task, value, data)
-        # NaN becomes null.
-        is_flat = not kwargs and _SCALARS.issuperset(map(type, args)) and b"null" not in data
-        if not is_flat and not _arrives_as_sent(value, data):
-            _require_json(value)
-        return (msgspec.json.encode(value, order="sorted") if sort else data).decode()
-    except TooLarge:
-        raise
+        return _encoded(value, is_flat=not kwargs and _SCALARS.issuperset(map(type, args)), sort=sort)
+    except TooLarge as error:
+        raise TooLarge(f"The arguments of '{task}' are {error}") from None
     except _NOT_JSON as error:
         raise BadInput(f"The arguments of '{task}' are not JSON: {error}.") from None
 
 
-def encode_many(task: str, calls: list[list[Any]], *, sort: bool) -> list[str]:
+def encode_many(task: str, calls: list[list[Any]]) -> list[str]:
     try:
-        if not sort:
-            data = [_as_given(call) for call in calls]
-            if max(map(len, data), default=0) > 2 * DEEPEST_PAYLOAD:
-                for call, each in zip(calls, data, strict=True):
-                    _check_limits(task, call, each)
-            if _arrives_as_sent(calls, b"[%b]" % b",".join(data)):
-                return [each.decode() for each in data]
+        data = [_as_given(call) for call in calls]
+        if max(map(len, data), default=0) > 2 * DEEPEST_PAYLOAD:
+            for call, each in zip(calls, data, strict=True):
+                _check_limits(call, each)
+        if _arrives_as_sent(calls, b"[%b]" % b",".join(data)):
+            return [each.decode() for each in data]
     except _NOT_JSON:
         pass  # One by one, the fault gets its name.
-    return [encode(task, call, sort=sort) for call in calls]
+    return [encode(task, call) for call in calls]
+
+
+def encode_result(task: str, value: Any) -> str:
+    """By the same rules and limits."""
+    try:
+        return _encoded([value], is_flat=False, sort=False)[1:-1]
+    except TooLarge as error:
+        raise TooLarge(f"The result of '{task}' is {error}") from None
+    except _NOT_JSON as error:
+        raise BadInput(f"The result of '{task}' is not JSON: {error}.") from None
+
+
+def _encoded(value: Any, *, is_flat: bool, sort: bool) -> str:
+    data = _as_given(value)
+    if len(data) > 2 * DEEPEST_PAYLOAD:
+        _check_limits(value, data)
+    # NaN becomes null.
+    if not (is_flat and b"null" not in data) and not _arrives_as_sent(value, data):
+        _require_json(value)
+    return (msgspec.json.encode(value, order="sorted") if sort else data).decode()
+
+
+def is_json(value: object) -> bool:
+    try:
+        _require_json(value)
+    except _NOT_JSON:
+        return False
+    return True
 
 
 def _arrives_as_sent(value: Any, data: bytes) -> bool:
@@ -62,11 +82,10 @@ def _arrives_as_sent(value: Any, data: bytes) -> bool:
     return bool(_decode(data) == value)
 
 
-def _check_limits(task: str, value: Any, data: bytes) -> None:
+def _check_limits(value: Any, data: bytes) -> None:
     if len(data) > LARGEST_PAYLOAD:
         raise TooLarge(
-            f"The arguments of '{task}' take {len(data):,} bytes; the limit is 4 MiB. "
-            "Pass a path or an id in place of the data."
+            f"{len(data):,} bytes long; the limit is 4 MiB. Pass a path or an id in place of the data."
         )
     level = [value] if data.count(b"[") + data.count(b"{") > DEEPEST_PAYLOAD else []
     for _ in range(DEEPEST_PAYLOAD):
@@ -74,7 +93,7 @@ def _check_limits(task: str, value: Any, data: bytes) -> None:
             return
         items = (item for each in level for item in (each.values() if isinstance(each, dict) else each))
         level = [item for item in items if isinstance(item, list | tuple | dict)]
-    raise TooLarge(f"The arguments of '{task}' are nested {DEEPEST_PAYLOAD} levels deep, or more.")
+    raise TooLarge(f"nested {DEEPEST_PAYLOAD} levels deep, or more.")
 
 
 def _require_json(value: object) -> None:
@@ -90,4 +109,7 @@ def _require_json(value: object) -> None:
         raise TypeError(f"{value} is not a JSON number")
     elif value is not None and type(value) not in _SCALARS:
         remedy = "; pass its .value" if isinstance(value, Enum) else ""
+        remedy += (
+            ", or annotate it with that type" if remedy else "; annotate it with its type, or pass an id"
+        )
         raise TypeError(f"a {type(value).__name__} would not arrive as it was sent{remedy}")

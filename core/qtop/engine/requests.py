@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from qtop.config.types import LONGEST_NAME, checked_name
 from qtop.engine import payloads
 from qtop.engine.arguments import checked_arguments
+from qtop.engine.lock_keys import lock_key
 from qtop.errors import BadInput, NotFound, suggestion
 from qtop.masking import mask_text
 from qtop.model import JobRequest
@@ -37,9 +38,11 @@ def parse_request(line: str) -> JobRequest:
 def new_jobs(requests: Sequence[JobRequest], specs: Mapping[str, TaskSpec]) -> list[NewJobs]:
     groups: list[NewJobs] = []
     for request in requests:
-        if request.task not in specs:
+        spec = specs.get(request.task) or next(
+            (each for each in specs.values() if request.task in each.aliases), None
+        )
+        if spec is None:
             raise unknown_task(request.task, list(specs))
-        spec = specs[request.task]
         options = spec.options
         if request.queue is not None:
             options = replace(options, queue=checked_name(request.queue, "queue"))
@@ -49,9 +52,13 @@ def new_jobs(requests: Sequence[JobRequest], specs: Mapping[str, TaskSpec]) -> l
             raise BadInput("Give a job a delay or a time, not both.")
         last = groups[-1] if groups else None
         if not last or (last.options, last.delay_s, last.due_at) != (options, delay_s, due_at):
-            groups.append(NewJobs(options, [], delay_s, due_at))
+            groups.append(
+                NewJobs(options, [], delay_s, due_at, lock_keys=[] if options.lock_by_argument else None)
+            )
         args = checked_arguments(spec, request.args)
         groups[-1].payloads.append(payloads.encode(request.task, args, sort=options.coalesce))
+        if (keys := groups[-1].lock_keys) is not None:
+            keys.append(lock_key(spec, options.wrapped_params or options.params, args, {}))
     return groups
 
 

@@ -10,6 +10,7 @@ from qtop.config import CommandTask, Settings
 from qtop.config.task_options import TaskDefaults, TaskOptions, checked_options
 from qtop.config.types import checked_name
 from qtop.engine.follow_ups import check_follow_ups
+from qtop.engine.lock_keys import lock_fields
 from qtop.errors import BadInput
 from qtop.masking import MaskedCall
 from qtop.stores.records import JobOptions, TaskKind, TaskSpec
@@ -53,10 +54,13 @@ def _command_spec(name: str, task: CommandTask) -> TaskSpec:
             raise BadInput(
                 f"Task '{name}': args: '{pattern}' is not a regular expression: {error}."
             ) from None
-    if task.cron and not isinstance(rule, bool) and rule:
-        raise BadInput(f"Task '{name}': cron gives no arguments, and args demands some.")
+    if task.cron and ((not isinstance(rule, bool) and rule) or "{" in (task.lock or "")):
+        raise BadInput(f"Task '{name}': cron gives no arguments, and its args or lock demands some.")
     given = {option: getattr(task, option) for option in TaskOptions.__struct_fields__}
-    return TaskSpec(replace(options_for(name, "command", task, given), params=_argument_names(task)), rule)
+    names = _argument_names(task)
+    by_argument = bool(lock_fields(name, task.lock, names))
+    options = replace(options_for(name, "command", task, given), params=names, lock_by_argument=by_argument)
+    return TaskSpec(options, rule)
 
 
 def _argument_names(task: CommandTask) -> tuple[str, ...]:

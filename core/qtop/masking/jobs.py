@@ -91,7 +91,17 @@ def mask_job(job: Job) -> Job:
     error = job.error and call.mask(mask_excerpt(job.error, job.output or ""))
     output = job.output and call.mask(job.output)
     runs = job.runs and [replace(run, error=run.error and call.mask(run.error)) for run in job.runs]
-    return replace(job, args=call.args, kwargs=call.kwargs, error=error, output=output, runs=runs)
+    job = replace(job, args=call.args, kwargs=call.kwargs, error=error, output=output, runs=runs)
+    if job.result is not None:
+        job.result = masked_value(MaskedCall([job.result], {}).args, call.mask)[0]
+    return _with_masked_notes(job, call)
+
+
+def _with_masked_notes(job: Job, call: MaskedCall) -> Job:
+    """Its lock and its progress, which may repeat an argument."""
+    job.lock = job.lock and call.mask(job.lock)
+    job.progress = job.progress and masked_value([job.progress], call.mask)[0]
+    return job
 
 
 def mask_listed_job(job: Job) -> Job:
@@ -99,11 +109,12 @@ def mask_listed_job(job: Job) -> Job:
     call, args, kwargs = MaskedCall(job.args, job.kwargs, job.params), job.args, job.kwargs
     if not call.is_short_and_plain:
         args, kwargs = _Abridger().abridged(args), _Abridger().abridged(kwargs)
-        # Only an error needs the arguments read to their end: it may repeat a secret from anywhere in them.
-        call = call if job.error else MaskedCall(args, kwargs, job.params)
+        # Only other text needs the arguments read to their end: it may repeat a secret from anywhere in them.
+        call = call if job.error or job.lock or job.progress else MaskedCall(args, kwargs, job.params)
         args, kwargs = masked_value(args, call.listed, names=job.params), masked_value(kwargs, call.listed)
     error = job.error and call.listed(job.error)
-    return replace(job, args=args, kwargs=kwargs, error=error, output=None, runs=None)
+    listed = replace(job, args=args, kwargs=kwargs, error=error, output=None, runs=None, result=None)
+    return _with_masked_notes(listed, call)
 
 
 def mask_group(group: FailureGroup) -> FailureGroup:

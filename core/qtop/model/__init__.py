@@ -17,6 +17,7 @@ from qtop.model.history import (
     Series,
 )
 from qtop.model.jobs import (
+    FINAL_STATES,
     STATE_WORDS,
     STATES,
     FailureGroup,
@@ -29,6 +30,7 @@ from qtop.model.jobs import (
     RunningJob,
     State,
     TaskInfo,
+    share_done,
 )
 from qtop.model.requests import Ability, Capabilities, JobRequest, Receipt, WorkerReport
 from qtop.model.snapshots import (
@@ -56,6 +58,7 @@ from qtop.model.snapshots import (
 
 __all__ = [
     "ALL_QUEUES",
+    "FINAL_STATES",
     "LISTED_STALE_S",
     "RECENT_S",
     "RULES",
@@ -107,5 +110,6 @@ __all__ = [
     "WorkerReport",
     "greatest",
     "least",
+    "share_done",
     "total",
 ]

@@ -6,7 +6,15 @@ from typing import Literal, get_args
 from msgspec import Struct
 
 Rule = Literal[
-    "store", "no_workers", "not_consuming", "dead_jobs", "failure_rate", "stuck", "wait", "stale_workers"
+    "store",
+    "no_workers",
+    "not_consuming",
+    "dead_jobs",
+    "failure_rate",
+    "stuck",
+    "wait",
+    "missed_run",
+    "stale_workers",
 ]
 RULES: tuple[Rule, ...] = get_args(Rule)
 

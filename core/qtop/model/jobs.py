@@ -7,6 +7,7 @@ from msgspec import Struct
 State = Literal["scheduled", "pending", "processing", "processed", "failed", "dead", "cancelled"]
 QueuedBy = Literal["schedule", "on_success", "on_failure"]
 STATES: tuple[State, ...] = get_args(State)
+FINAL_STATES: tuple[State, ...] = ("processed", "dead", "cancelled")
 STATE_WORDS: dict[str, State] = {**{state: state for state in STATES}, "running": "processing"}  # As typed.
 
 
@@ -20,6 +21,17 @@ class RunningJob(Struct):
     # Where only its fetch is known, and not when: the longest that it can have been held.
     # `running_s` then counts from the first poll that saw it.
     held_at_most_s: float | None = None
+    done: float | None = None  # From 0 to 1, if it reports its progress.
+
+
+def share_done(progress: Any) -> float | None:
+    """Of `Job.progress`. The engine gives `done`, `total` and `message`, and BullMQ a percentage."""
+    done, total = (
+        (progress.get("done"), progress.get("total")) if isinstance(progress, dict) else (progress, 100)
+    )
+    if type(done) in (int, float) and type(total) in (int, float) and (total or 0) > 0:
+        return round(min(1.0, max(0.0, float((done or 0) / (total or 1)))), 4)
+    return None
 
 
 class FailureGroup(Struct, kw_only=True):
@@ -111,7 +123,7 @@ class Output(Struct, kw_only=True):
     @property
     def is_final(self) -> bool:
         """Whether the job will print no more, in this attempt or another."""
-        return self.state in ("processed", "dead", "cancelled")
+        return self.state in FINAL_STATES
 
 
 class TaskInfo(Struct, kw_only=True):
@@ -126,6 +138,7 @@ class TaskInfo(Struct, kw_only=True):
     debounce_s: float
     lock: str | None
     keep_s: float | None = None
+    rate: str | None = None
     cron: str | None = None
     timezone: str | None = None
     expires_s: float | None = None

@@ -1,10 +1,8 @@
 """qtop's own engine, on SQLite or PostgreSQL."""
 
-import re
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import TypeVar
 
 from qtop.config import Settings
 from qtop.config.types import LONGEST_NAME, checked_name
@@ -38,12 +36,11 @@ from qtop.model import (
 )
 from qtop.sources.base import Source
 from qtop.stores import open_store
+from qtop.stores.job_ids import no_such_job, parse_job_id
 from qtop.stores.read.tasks import task_info
 from qtop.stores.records import LogEntry, TaskSpec, WorkerRegistration
 from qtop.targets import Target
 from qtop.text import cut
-
-T = TypeVar("T")
 
 _CAPABILITIES = Capabilities(
     frozenset(("workers", "jobs", "failures", "log", "tasks", "history", "enqueue", "register", "ack")),
@@ -94,10 +91,12 @@ class EngineSource(Source):
         return self._store.jobs.page(self._resolved(wanted), limit, cursor)
 
     def job(self, job_id: str, *, reveal: bool = False) -> Job:
-        return _found(self._store.job.get(parse_job_id(job_id), reveal=reveal), job_id)
+        return self._store.job.existing(job_id, reveal=reveal)
 
     def output(self, job_id: str, attempt: int | None, cursor: str | None, *, reveal: bool) -> Output:
-        return _found(self._store.job.output(parse_job_id(job_id), attempt, cursor, reveal=reveal), job_id)
+        if (found := self._store.job.output(parse_job_id(job_id), attempt, cursor, reveal=reveal)) is None:
+            raise no_such_job(job_id)
+        return found
 
     def job_ids(self, wanted: JobFilter) -> list[str]:
         return list(map(str, self._store.jobs.ids(self._resolved(wanted))))
@@ -240,16 +239,3 @@ class EngineSource(Source):
             stale_after=engine.stale_after,
             orphan_after=engine.orphan_after,
         )
-
-
-def _found(found: T | None, job_id: str) -> T:
-    if found is None:
-        raise NotFound(f"There is no job {parse_job_id(job_id)}. A finished job stays for its task's `keep`.")
-    return found
-
-
-def parse_job_id(text: str) -> int:
-    found = re.fullmatch(r"(?i)\s*(?:Id:\s*)?(?:TQ:TaskQueue(?:-Scheduler)?:|#)?([0-9]{1,18})\s*", text)
-    if not found:
-        raise BadInput(f"'{cut(text, 60)}' is not a job id. Give the number, or the form TQ:TaskQueue:3.")
-    return int(found[1])

@@ -13,6 +13,7 @@ from qtop.stores.read.snapshot import Snapshots
 from qtop.stores.read.tasks import Tasks
 from qtop.stores.versions import NeedsMigration
 from qtop.stores.write.admin import Admin
+from qtop.stores.write.blocking import Blocking
 from qtop.stores.write.declarations import Declarations
 from qtop.stores.write.dispatch import Dispatch
 from qtop.stores.write.enqueue import Enqueue
@@ -33,6 +34,7 @@ class Store:
         # For supervisors.
         self.dispatch = Dispatch(database)
         self.declarations = Declarations(database)
+        self.blocking = Blocking(database)
         self.expiry = Expiry(database)
         self.workers = Workers(database)
         self.retention = Retention(database)

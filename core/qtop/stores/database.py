@@ -46,6 +46,19 @@ def like_pattern(text: str) -> str:
     return "%" + re.sub(r"[^\x20-\x7e]", "_", re.sub(r"([!%_])", r"!\1", text)) + "%"
 
 
+class JobColumns(Struct):
+    """Of new jobs. None of it holds a line break."""
+
+    payloads: list[str]
+    dedupe_keys: list[str] | None
+    lock_keys: list[str] | None
+
+
+class Table(Struct):
+    sql: str
+    parameters: dict[str, object]
+
+
 class Transaction(ABC):
     def __init__(self, now: float, clock: float, boot_id: str, lanes: dict[int, JobOptions]) -> None:
         self.now = now  # Wall time, for schedules.
@@ -68,10 +81,12 @@ class Transaction(ABC):
     def run_each(self, sql: str, parameters: Sequence[Mapping[str, Any]]) -> None: ...
 
     @abstractmethod
-    def insert_jobs(
-        self, lane: int, state: int, due_at: float, payloads: list[str], dedupe_keys: list[str] | None
-    ) -> list[int]:
+    def insert_jobs(self, lane: int, state: int, due_at: float, jobs: JobColumns) -> list[int]:
         """New, never reused ids, rising in the order given."""
+
+    @abstractmethod
+    def table(self, name: str, **columns: list[int] | list[float]) -> Table:
+        """For a FROM clause: these numbers, as rows."""
 
     @abstractmethod
     def first_in_lanes(self, condition: str, order: str) -> str:

@@ -37,6 +37,11 @@ class JobOptions(TaskOptions, frozen=True, kw_only=True, cache_hash=True):
     params: tuple[str, ...] = ()  # The names of the function's positional parameters.
     wrapped_params: tuple[str, ...] = ()  # As declared, where a decorator makes `params` only a guess.
     bulky: bool = False  # Its arguments are too large for a batch of them to fit in memory.
+    result: bool = False  # Whether its return value is kept.
+    typed: bool = False  # Whether its arguments follow their annotations.
+    lock_by_argument: bool = False  # `lock` is then a template, and each job has its own `lock_key`.
+    # It was running when a worker died, so a worker takes no more than this many of its lane at once.
+    most_at_once: int | None = None
 
     @property
     def implementation(self) -> Implementation:
@@ -56,13 +61,23 @@ class JobOptions(TaskOptions, frozen=True, kw_only=True, cache_hash=True):
         return self.coalesce or self.lock is not None
 
     @property
+    def lane_lock(self) -> str | None:
+        """The lock that all jobs of its lane need."""
+        return None if self.lock_by_argument else self.lock
+
+    @property
+    def runs_apart(self) -> bool:
+        """Whether it needs a worker to itself."""
+        return self.kind == "command" or self.most_at_once == 1
+
+    @property
     def must_not_repeat(self) -> bool:
         """Whether its claim must be on disk before it starts, so that no power cut can undo that."""
         return self.kind == "command" or self.retries == 0
 
     @property
     def may_batch(self) -> bool:
-        needs_own_claim = self.is_exclusive or self.bulky or self.expires or self.on_success
+        needs_own_claim = self.is_exclusive or self.bulky or self.expires or self.on_success or self.rate
         return self.kind == "python" and self.retries > 0 and not needs_own_claim
 
     def keep_s(self, keep_processed: float | None) -> float:
@@ -88,10 +103,13 @@ class TaskSpec(Struct, frozen=True):
     least_args: int = 0
     most_args: int | None = None
     arg_types: tuple[str, ...] = ()  # Of each parameter: "int", "float", "bool", "list", "dict" or "".
+    aliases: tuple[str, ...] = ()
+    lock_defaults: dict[str, Any] = {}  # Of the parameters that its lock names.
 
 
 def implementations(specs: list[TaskSpec]) -> dict[str, Implementation]:
-    return {spec.options.task: spec.options.implementation for spec in specs}
+    aliases = {alias: Implementation("python") for spec in specs for alias in spec.aliases}
+    return aliases | {spec.options.task: spec.options.implementation for spec in specs}
 
 
 class Call(Struct):
@@ -108,12 +126,22 @@ class Call(Struct):
             return cls([payload])
 
 
+def decoded(text: str) -> Any:
+    """A job's result or progress. What was edited by hand, and is not JSON, is shown as it is."""
+    try:
+        return json.decode(text)
+    except ValueError:
+        return text
+
+
 class NewJobs(Struct):
     options: JobOptions
     payloads: list[str]
     delay_s: float | None = None
     due_at: float | None = None  # In place of a delay.
     normal_forms: list[str] | None = None  # Equal for equal calls, where the payloads may not be.
+    lock_keys: list[str] | None = None
+    is_tick: bool = False  # Of a schedule.
 
 
 class Schedule(Struct, frozen=True):
@@ -121,6 +149,7 @@ class Schedule(Struct, frozen=True):
 
     options: JobOptions
     timezone: str | None  # Its own or its host's. None where that has no name.
+    lock_key: str | None = None
 
 
 class Added(Struct):
@@ -139,8 +168,15 @@ class ClaimRequest(Struct, kw_only=True):
     fast_tasks: frozenset[str] = frozenset()
     batch_size: int = 1
     due_by: float | None = None
+    # None takes any job. Otherwise it takes only those whose `runs_apart` is this.
+    runs_apart: bool | None = None
+    free_slots: int | None = None  # Of a worker that runs many jobs at once,
+    running_by_lane: Mapping[int, int] = {}  # and how many it has of each lane with `most_at_once`.
+    obeys_rates: bool = True
 
     def accepts(self, options: JobOptions) -> bool:
+        if self.runs_apart not in (None, options.runs_apart):
+            return False
         return (self.queues is None or options.queue in self.queues) and options.is_among(self.tasks)
 
 
@@ -152,7 +188,7 @@ class ClaimedJob(Struct, array_like=True, gc=False):
 
 
 class Claim(Struct):
-    """One job that is now processing, or a batch that is reserved and still counts as pending."""
+    """Jobs that are now processing, or a batch that is reserved and still counts as pending."""
 
     token: int
     jobs: list[ClaimedJob]
@@ -161,11 +197,16 @@ class Claim(Struct):
     waits_s: dict[int, float]  # By lane, since its first job became due.
 
 
+class Exchanged(Struct):
+    claims: dict[str, Claim]  # By worker.
+    again_in_s: float | None  # When another claim may succeed, though nothing else has changed.
+
+
 class AttemptResult(Struct, kw_only=True):
     """How one attempt ended, and so which state its job goes to."""
 
     job_id: int
-    state: Literal["processed", "failed", "dead", "pending"]
+    state: Literal["processed", "failed", "dead", "pending", "scheduled"]
     attempts: int
     running_s: float | None = None
     retry_in_s: float = 0
@@ -173,8 +214,21 @@ class AttemptResult(Struct, kw_only=True):
     cause: int | None = None  # By default, that of the error alone.
     exit_code: int | None = None
     output: list[Chunk] = []  # All that follows what was saved as it ran.
+    note: str | None = None  # Why it ended, if in neither success nor failure.
+    progress: str | None = None  # JSON, as is the next.
+    result: str | None = None
+    most_at_once: int | None = None  # A new value for that option.
     requests: tuple[str, ...] = ()  # Its follow-ups as the options spell them,
     follow_ups: list[NewJobs] = []  # until they are made into these.
+
+
+class Update(Struct):
+    """What a running job has printed, or said of its progress."""
+
+    job_id: int
+    token: int
+    chunks: list[Chunk]
+    progress: str | None = None
 
 
 class Timing(Struct, gc=False):
@@ -247,6 +301,7 @@ class SupervisorRegistration(Struct, kw_only=True):
     lifetime: float
     orphan_after: float
     tasks: list[TaskSpec]
+    concurrency: int = 1
     schedules: list[Schedule] = []
     load_fault: str | None = None  # Why its new workers do not start.
 

@@ -117,6 +117,12 @@ def job(monitor: Monitor, job_id: str, reveal: bool, as_json: bool) -> None:
     if as_json:
         print_json(found)
         return
+    extras = {
+        "Queued by": fmt.origin(found),
+        "Lock": clean(found.lock or ""),
+        "Progress": fmt.progress(found),
+        "Result": fmt.result(found),
+    }
     _print_fields(
         {
             "Id": fmt.text(found.id),
@@ -129,7 +135,6 @@ def job(monitor: Monitor, job_id: str, reveal: bool, as_json: bool) -> None:
             "Worker": fmt.text(
                 f"{found.worker_name} ({found.worker})" if found.worker_name else found.worker
             ),
-            **({"Queued by": fmt.origin(found)} if found.queued_by else {}),
             "Created": fmt.moment(found.created_at),
             "Due": fmt.moment(found.due_at),
             "Started": fmt.moment(found.started_at),
@@ -137,6 +142,7 @@ def job(monitor: Monitor, job_id: str, reveal: bool, as_json: bool) -> None:
             "Exit code": fmt.text(found.exit_code),
             "Error": fmt.text(found.error),
         }
+        | {name: text for name, text in extras.items() if text}
     )
     if found.runs and found.runs[1:]:
         click.echo()
@@ -160,7 +166,13 @@ def failures(monitor: Monitor, as_json: bool) -> None:
 @with_monitor
 def tasks(monitor: Monitor, as_json: bool) -> None:
     """List the tasks that can be queued, and how each is doing."""
-    _print(monitor.tasks(), as_json, tables.print_tasks)
+    found = monitor.tasks()
+    _print(found, as_json, tables.print_tasks)
+    if monitor.target.is_store and monitor.settings.tasks and not as_json:
+        from qtop.engine.command_checks import command_problems
+
+        for problem in command_problems(monitor.settings, monitor.target, [task.name for task in found]):
+            click.echo(clean(f"Warning: {problem}"), err=True)
 
 
 @click.command()

@@ -28,6 +28,7 @@ class Column(NamedTuple):
     cell: Callable[[Any], str]  # Gives clean text.
     is_number: bool = False
     state: Callable[[Any], str] | None = None  # It chooses the cell's colour.
+    optional: int = 0  # In a terminal that is too narrow, the highest goes first.
 
 
 def print_json(value: object) -> None:
@@ -54,6 +55,7 @@ def print_table(columns: Sequence[Column], rows: Sequence[object], when_empty: s
         click.echo(when_empty)
         return
     padded, used = [], 0
+    columns = _fitting(list(columns), rows)
     for column in columns:
         cells = [column.title, *map(column.cell, rows)]
         widths = list(map(_width, cells))
@@ -72,6 +74,15 @@ def print_table(columns: Sequence[Column], rows: Sequence[object], when_empty: s
         padded.append(cells)
         used += width + 2
     click.echo("\n".join("  ".join(line).rstrip() for line in zip(*padded, strict=True)))
+
+
+def _fitting(columns: list[Column], rows: Sequence[object]) -> list[Column]:
+    if sys.stdout.isatty() and any(column.optional for column in columns):
+        widths = {each: 2 + max(map(_width, [each.title, *map(each.cell, rows)])) for each in columns}
+        for column in sorted(columns, key=lambda each: -each.optional):
+            if column.optional and sum(map(widths.__getitem__, columns)) > shutil.get_terminal_size().columns:
+                columns.remove(column)
+    return columns
 
 
 def _width(text: str) -> int:

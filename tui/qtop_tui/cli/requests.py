@@ -72,14 +72,17 @@ def schedule(
 
     WHEN is a delay, a clock time, or an ISO date and time such as 2027-01-02T02:30.
     """
+    if when.lower() in ("today", "tomorrow") and lines and lines[0][:1].isdigit():
+        when, lines = f"{when} {lines[0]}", lines[1:]
     if not names_a_time(when):
         receipts = _add(monitor, lines, queue=queue_name, delay_s=parse_delay(when))
+        at = time.time() + parse_delay(when)
     elif (at := parse_future(when)) < time.time() - _JUST_PASSED_S:
         raise BadInput(f"{local_time(at, with_date=True)} has passed. To run a task now, use: qtop queue")
     else:
         receipts = _add(monitor, lines, queue=queue_name, at=timestamp(at))
-        if sys.stderr.isatty():
-            click.echo(f"Due at {local_time(at, with_date=True)} {time.localtime(at).tm_zone}.", err=True)
+    if not as_json and (names_a_time(when) or sys.stderr.isatty()):
+        click.echo(f"Due at {local_time(at, with_date=True)} {time.localtime(at).tm_zone}.", err=True)
     _print_ids(receipts, "TaskQueue-Scheduler", as_json)
 
 

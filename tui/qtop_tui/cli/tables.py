@@ -142,24 +142,33 @@ def print_failures(groups: Sequence[FailureGroup]) -> None:
 def print_tasks(tasks: Sequence[TaskInfo]) -> None:
     columns = [
         _text("Task", "name"),
-        _text("Kind", "kind"),
-        _text("Queue", "queue"),
-        _count("Priority", "priority"),
-        _count("Retries", "retries"),
-        Column("Timeout", lambda task: fmt.span(task.timeout_s), is_number=True),
+        _text("Kind", "kind")._replace(optional=6),
+        _text("Queue", "queue")._replace(optional=2),
+        _count("Priority", "priority")._replace(optional=8),
+        _count("Retries", "retries")._replace(optional=5),
+        Column("Timeout", lambda task: fmt.span(task.timeout_s), is_number=True, optional=4),
         Column(
             "Coalesce",
             lambda task: f"{task.debounce_s:g}s" if task.debounce_s else "yes" if task.coalesce else "no",
+            optional=7,
         ),
-        _text("Lock", "lock"),
+        _text("Lock", "lock")._replace(optional=3),
         Column("Last Success", lambda task: fmt.clock(task.last_success_at)),
         Column("Last Failure", lambda task: fmt.clock(task.last_failure_at)),
         Column("Next Run", lambda task: fmt.clock(task.next_run_at)),
-        Column("Takes", _usual_time),
+        Column("Takes", _usual_time, optional=1),
     ]
     if any(task.cron for task in tasks):
-        columns.insert(-2, _text("Cron", "cron"))
+        columns.insert(-2, Column("Cron", _cron))
     print_table(columns, tasks, "No tasks.")
+
+
+def _cron(task: TaskInfo) -> str:
+    """With its zone, where the times beside it are in another."""
+    from qtop.cron import host_timezone
+
+    is_elsewhere = task.timezone not in (None, host_timezone())
+    return fmt.text(f"{task.cron} ({task.timezone})" if is_elsewhere else task.cron)
 
 
 def _usual_time(task: TaskInfo) -> str:

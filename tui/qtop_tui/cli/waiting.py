@@ -13,6 +13,7 @@ from qtop_tui.cli.following import Follower, Printer, note
 from qtop_tui.cli.output import print_json
 
 _INTERRUPTED = 130
+_LAST_READ_S = 2
 _EXPLAIN_EVERY_S = 10
 
 
@@ -40,12 +41,21 @@ def wait_for(monitor: Monitor, receipts: list[Receipt], timeout_s: float | None,
         why = "Stopped waiting" if isinstance(stop, KeyboardInterrupt) else f"Gave up after {timeout_s:g}s"
         for job_id in [wait.receipt.id for wait in waits if wait.receipt.id not in ended]:
             note(f"{why}. Job {job_id} goes on. See: qtop output {job_id} --follow, or qtop cancel {job_id}")
+        if as_json:
+            _print_as_they_stand(monitor, receipts)
         return _INTERRUPTED if isinstance(stop, KeyboardInterrupt) else 1
     finally:
         signal.setitimer(signal.ITIMER_REAL, 0)
     if as_json:
         print_json([ended[receipt.id] for receipt in receipts])
     return next((job.exit_code or 1 for job in ended.values() if job.state != "processed"), 0)
+
+
+def _print_as_they_stand(monitor: Monitor, receipts: list[Receipt]) -> None:
+    signal.signal(signal.SIGALRM, _on_alarm)
+    signal.setitimer(signal.ITIMER_REAL, _LAST_READ_S)
+    with suppress(_TimeIsUp, QtopError):
+        print_json([monitor.job(str(receipt.id)) for receipt in receipts])
 
 
 def _on_alarm(number: int, frame: FrameType | None) -> None:

@@ -1,5 +1,6 @@
 """Commands that run the engine, and look after its store."""
 
+import os
 import sys
 from contextlib import closing
 from pathlib import Path
@@ -10,6 +11,7 @@ from click.core import ParameterSource
 
 from qtop.actions import operator
 from qtop.config import Settings
+from qtop.config.settings import MOST_CONCURRENCY
 from qtop.config.types import LONGEST_NAME
 from qtop.engine.supervisor.logs import log_to
 from qtop.engine.supervisor.options import SupervisorOptions
@@ -23,10 +25,18 @@ from qtop.text import clean, parse_duration, plural
 from qtop_tui.cli.options import stacked, with_target
 
 _FAILURES_NAMED = 50
+_DJANGO_APP = "qtop.django.app"
 
 _worker_options = stacked(
     click.argument("app", metavar="[MODULE:ENGINE]", required=False),
     click.option("--workers", type=click.IntRange(1, 256), metavar="N", help="How many to keep running."),
+    click.option(
+        "--concurrency",
+        type=click.IntRange(1, MOST_CONCURRENCY),
+        metavar="N",
+        help="Python jobs at once, in each worker.",
+    ),
+    click.option("--django", metavar="SETTINGS_MODULE", help="Run the tasks of this Django project."),
     click.option("--queues", metavar="A,B", help="Serve only these queues."),
 )
 
@@ -112,12 +122,18 @@ def _default_name(options: SupervisorOptions, settings: Settings) -> str:
     """Two cron lines for different work must not take each other for a second start of the same."""
     if options.queues:
         return "+".join(sorted(options.queues))[:LONGEST_NAME]
+    if options.app == _DJANGO_APP != settings.engine.app:
+        return os.environ.get("DJANGO_SETTINGS_MODULE", "django").partition(".")[0]
     if options.app and options.app != settings.engine.app:
         return Path(options.app.partition(":")[0]).name.removesuffix(".py")
     return "worker"
 
 
-def _options(queues: str | None, **asked: Any) -> SupervisorOptions:
+def _options(queues: str | None, django: str | None, **asked: Any) -> SupervisorOptions:
+    if django is not None:
+        if asked["app"] or not all(part.isidentifier() for part in django.split(".")):
+            raise BadInput("--django takes a settings module, such as mysite.settings, in place of an app.")
+        os.environ["DJANGO_SETTINGS_MODULE"], asked["app"] = django, _DJANGO_APP
     names = None if queues is None else [name.strip() for name in queues.split(",") if name.strip()]
     if names == []:
         raise BadInput("--queues names no queue.")

@@ -16,7 +16,7 @@ class Channel:
         own_end.setblocking(False)
         self.is_open = True
         self._socket = own_end
-        self._unsent = memoryview(b"")
+        self._unsent = bytearray()
         self._unread = bytearray()
 
     def fileno(self) -> int:
@@ -27,11 +27,11 @@ class Channel:
         return select.POLLIN | (select.POLLOUT if self._unsent else 0)
 
     def send(self, message: msgspec.Struct) -> None:
-        self._unsent = memoryview(framed(message))  # A worker answers each before it gets the next.
+        self._unsent += framed(message)
         self._flush()
 
     def exchange(self) -> list[FromWorker]:
-        """Sends what it can of the last message, and returns those that have arrived."""
+        """Sends what it can of earlier messages, and returns those that have arrived."""
         if self._unsent:
             self._flush()
         with suppress(BlockingIOError):
@@ -57,8 +57,8 @@ class Channel:
 
     def _flush(self) -> None:
         try:
-            self._unsent = self._unsent[self._socket.send(self._unsent) :]
+            del self._unsent[: self._socket.send(self._unsent)]
         except BlockingIOError:
             pass
         except ConnectionError:
-            self._unsent = memoryview(b"")
+            self._unsent.clear()

@@ -1,5 +1,6 @@
 """Records workers' results, and claims their next jobs."""
 
+import json
 import random
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
@@ -14,6 +15,9 @@ from qtop.stores import Store
 from qtop.stores.records import Claim, ClaimRequest, LogEntry, Report, TaskSpec
 
 _LONG_BATCH = 200
+_LARGEST_CLAIM = (
+    1024  # For a worker with more slots than this, so that it can begin while the rest are claimed.
+)
 
 
 class Dispatcher(Duty):
@@ -28,6 +32,7 @@ class Dispatcher(Duty):
         self._unlogged: deque[LogEntry] = deque()
         self._undelivered: set[int] = set()  # Tokens of claims that may have been made, though no reply came.
         self._last_run_succeeded = True
+        self._again_in_s = NEVER
         self._tokens = random.Random()
 
     @property
@@ -53,11 +58,11 @@ class Dispatcher(Duty):
         # A long batch is recorded after the next is handed out, so that its worker does not wait for that.
         # Not after a run that failed: more batches could pile up, and a crash would make them all run again.
         may_defer = idle and self._last_run_succeeded
-        self._last_run_succeeded = False
+        self._last_run_succeeded, self._again_in_s = False, NEVER
         self._exchange([report for report in self._unrecorded if not (may_defer and _is_long(report))], idle)
         self.record_reports()
         self._last_run_succeeded = True
-        return NEVER
+        return self._again_in_s
 
     def record_reports(self) -> None:
         self._exchange(self._unrecorded, [])
@@ -67,6 +72,7 @@ class Dispatcher(Duty):
 
     def claim_request(self, worker: WorkerProcess) -> ClaimRequest:
         pool = self._pool
+        free = pool.room_of(worker) - worker.job_count
         serves_all = self._due_by is not None and not pool.settings.queues
         return ClaimRequest(
             worker=worker.id,
@@ -77,6 +83,9 @@ class Dispatcher(Duty):
             fast_tasks=pool.batch_sizing.fast_tasks,
             batch_size=pool.batch_sizing.size,
             due_by=self._due_by,
+            runs_apart=False if worker.concurrency > 1 else pool.is_apart(worker) or None,
+            free_slots=min(free, _LARGEST_CLAIM) if worker.concurrency > 1 else None,
+            running_by_lane=worker.limited_lanes,
         )
 
     def add_follow_ups(self, reports: list[Report]) -> None:
@@ -90,16 +99,20 @@ class Dispatcher(Duty):
             return
         self.add_follow_ups(reports)
         requests = [self.claim_request(worker) for worker in idle]
-        busy = {worker.id for worker in self._pool.workers if worker.assignment}
+        busy = {worker.id: worker.job_count for worker in self._pool.workers}
         tokens = {request.token for request in requests}
         self._undelivered |= tokens
         try:
-            claims = self._store.dispatch.exchange(reports, requests, busy)
+            exchanged = self._store.dispatch.exchange(reports, requests, busy)
         except BadInput as error:
             _drop_text(reports, str(error))
             raise
         self._undelivered -= tokens
-        recorded = set(reports)
+        claims, recorded = exchanged.claims, set(reports)
+        if any(len(claim.jobs) == _LARGEST_CLAIM and not claim.is_batch for claim in claims.values()):
+            self._again_in_s = 0
+        elif exchanged.again_in_s is not None:
+            self._again_in_s = exchanged.again_in_s
         self._unrecorded = [report for report in self._unrecorded if report not in recorded]
         if _may_have_scheduled(reports, claims.values()):
             self._on_scheduled()
@@ -110,7 +123,7 @@ class Dispatcher(Duty):
 def _may_have_scheduled(reports: list[Report], claims: Iterable[Claim]) -> bool:
     """A retry, a follow-up or a schedule's next run. The store tells only other supervisors of those."""
     return any(options.cron for claim in claims for options in claim.lanes.values()) or any(
-        result.retry_in_s or result.state == "failed" or result.follow_ups
+        result.state in ("failed", "scheduled") or result.follow_ups
         for report in reports
         for result in report.results
     )
@@ -126,5 +139,6 @@ def _drop_text(reports: list[Report], reason: str) -> None:
         report.log = []
         for result in report.results:
             log.warning("Dropping the output of job %s: %s", result.job_id, reason)
-            result.output = []
+            result.output, result.progress = [], None
+            result.result = result.result and json.dumps(json.loads(result.result))  # In ASCII.
             result.error = result.error and ascii(result.error)[1:-1]

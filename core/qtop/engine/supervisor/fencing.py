@@ -30,7 +30,7 @@ class Fencing(Duty):
         """A frozen worker is not beaten for, so its job would soon count as an orphan."""
         settings = self._pool.settings
         for worker in self._pool.workers:
-            frozen_s = now - worker.frozen_at if worker.assignment and worker.frozen_at else 0
+            frozen_s = now - worker.frozen_at if worker.job_count and worker.frozen_at else 0
             if min(frozen_s, self._heartbeats.beating_for_s) > settings.orphan_after - settings.heartbeat:
                 worker.terminate(f"frozen for {duration(frozen_s)}")
         return settings.heartbeat
@@ -45,10 +45,9 @@ class Fencing(Duty):
         """Other hosts may still reach the store. They allow the time for this before they take such a job."""
         if self._heartbeats.silent_s > self._pool.settings.orphan_after:
             for worker in self._pool.workers:
-                for job in worker.running_jobs:
-                    if worker.assignment and worker.assignment.options(job).is_exclusive:
-                        worker.stop_job(job.id, "cut_off")
-                        self._cut_off.add(worker.id)
+                if any(attempt.options.is_exclusive for attempt in worker.attempts):
+                    worker.stop_all_jobs("cut_off")
+                    self._cut_off.add(worker.id)
 
     def _end_worker_that_blocks_the_store(self) -> None:
         """Such as one that froze in an enqueue."""

@@ -3,6 +3,8 @@
 import time
 from contextlib import suppress
 
+from msgspec.structs import replace
+
 from qtop.engine.supervisor.backoff import Backoff
 from qtop.engine.supervisor.dispatcher import Dispatcher
 from qtop.engine.supervisor.duty import BUSY_CHECK_S, Duty
@@ -14,9 +16,9 @@ from qtop.engine.supervisor.maintenance import CounterCheck, Maintenance
 from qtop.engine.supervisor.options import SupervisorOptions
 from qtop.engine.supervisor.orphans import OrphanRescue
 from qtop.engine.supervisor.output_saving import OutputSaving
-from qtop.engine.supervisor.polling import ChangeCheck, Promotion
+from qtop.engine.supervisor.polling import ChangeCheck, Promotion, Unblocking
 from qtop.engine.supervisor.pool import Pool
-from qtop.engine.supervisor.pool_checks import WorkerCount
+from qtop.engine.supervisor.pool_checks import ApartCheck, WorkerCount
 from qtop.engine.supervisor.reconciler import Reconciler
 from qtop.engine.supervisor.recording import Sampling, TimingSaving
 from qtop.engine.supervisor.scheduling import Expiring, Scheduling
@@ -48,6 +50,8 @@ class Loop:
         self._promotion: Promotion = Promotion(store, pool, dispatcher)
         self._scheduling = Scheduling(store, pool, options, supervisor_id, self._promotion.request)
         self._expiring = Expiring(store, pool, self._promotion.request)
+        self._unblocking = Unblocking(store, pool, dispatcher)
+        self._apart_check = ApartCheck(store, pool, dispatcher)
         self._orphans = OrphanRescue(
             store, pool, dispatcher, self._heartbeats, locks, supervisor_id=supervisor_id, name=options.name
         )
@@ -64,6 +68,8 @@ class Loop:
             self._scheduling,
             self._promotion,
             self._expiring,
+            self._unblocking,
+            self._apart_check,
             self._orphans,
             self.worker_count,
             OutputSaving(store, pool),
@@ -134,7 +140,9 @@ class Loop:
             return False
         self._expiring.request()  # A job that no claim takes may have expired.
         try:
-            return not self._store.dispatch.has_work(self._dispatcher.claim_request(loaded))
+            return not self._store.dispatch.has_work(
+                replace(self._dispatcher.claim_request(loaded), runs_apart=None)
+            )
         except QtopError as error:
             self._on_store_fault(error)
             return False
@@ -152,15 +160,19 @@ class Loop:
             self._heartbeats.on_workers_changed(events.departed)
             self._dispatcher.request()
             self._scheduling.request()
+            self._apart_check.request()
         for report in events.reports:
             self._maintenance.on_jobs_ended(len(report.quick_successes) + len(report.results))
             self._timings.add(report.timings)
+            if any(result.most_at_once == 1 for result in report.results):
+                self._apart_check.request()
             if report.running:
                 self._reconciler.request()  # It may have been cancelled while it was only reserved.
 
     def _on_changes(self) -> None:
         self._dispatcher.request()
         self._promotion.request()
+        self._unblocking.request()
         if self._pool.is_busy:
             self._reconciler.request()
 

@@ -10,9 +10,10 @@ from msgspec.structs import replace
 
 from qtop.config import load_settings
 from qtop.config.types import checked_name
+from qtop.engine.follow_ups import check_follow_ups
 from qtop.engine.ipc import Setup
 from qtop.engine.permissions import refuse_exposed_file, refuse_exposed_settings
-from qtop.engine.tasks import command_specs
+from qtop.engine.tasks import builtin_specs, command_specs
 from qtop.targets import Target
 
 
@@ -29,6 +30,7 @@ class SupervisorOptions(Struct, kw_only=True):
     is_on_demand: bool = False
     app: str | None = None
     workers: int | None = None
+    concurrency: int | None = None
     queues: list[str] | None = None
     lifetime: float | None = None
     log_file: str | None = None
@@ -37,13 +39,17 @@ class SupervisorOptions(Struct, kw_only=True):
         """From the settings as they are now, checked."""
         settings = load_settings()
         refuse_exposed_settings(settings.files)
-        command_specs(settings)
+        commands = command_specs(settings)
+        if not (self.app or settings.engine.app):
+            check_follow_ups(builtin_specs(settings) | commands, are_all_known=True)
         for task in settings.tasks.values():
             # One that is missing may be there by the time that the command runs.
             with suppress(OSError):
                 if task.env_file:
                     refuse_exposed_file(Path(task.env_file), Path(task.env_file).stat(), task.user)
-        asked = {name: getattr(self, name) for name in ("app", "workers", "queues", "lifetime")}
+        asked = {
+            name: getattr(self, name) for name in ("app", "workers", "concurrency", "queues", "lifetime")
+        }
         engine = replace(settings.engine, **{key: value for key, value in asked.items() if value is not None})
         for queue in engine.queues:
             checked_name(queue, "queue")

@@ -39,3 +39,18 @@ class Promotion(Duty):
             self._dispatcher.request()
         # At least once a heartbeat, since the wall clock may step.
         return min(NEVER if wait_s is None else wait_s, self._pool.settings.heartbeat)
+
+
+class Unblocking(Duty):
+    """Finds jobs that wait for a lock that is free. A lock's release does that too, but for rare cases."""
+
+    least_gap_s = 1
+
+    def __init__(self, store: Store, pool: Pool, dispatcher: Dispatcher) -> None:
+        super().__init__()
+        self._store, self._pool, self._dispatcher = store, pool, dispatcher
+
+    def run(self, now: float) -> float:
+        if self._store.blocking.unblock_forgotten():
+            self._dispatcher.request()
+        return self._pool.settings.heartbeat

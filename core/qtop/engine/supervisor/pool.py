@@ -3,31 +3,28 @@
 import os
 import select
 import time
-from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from qtop.config import EngineSettings
 from qtop.engine.ipc import Loaded, Setup
 from qtop.engine.processes import signal_session
-from qtop.engine.supervisor.backoff import Backoff
 from qtop.engine.supervisor.batch_sizing import BatchSizing
+from qtop.engine.supervisor.concurrent_process import ConcurrentProcess
 from qtop.engine.supervisor.duty import NEVER
 from qtop.engine.supervisor.logs import log
 from qtop.engine.supervisor.options import SupervisorOptions
+from qtop.engine.supervisor.places import Place
 from qtop.engine.supervisor.releases import Releases
+from qtop.engine.supervisor.serial_process import SerialProcess
 from qtop.engine.supervisor.watchdog import Watchdog
 from qtop.engine.supervisor.worker_process import WorkerProcess
 from qtop.stores.records import Claim, LogEntry, Report, TaskSpec
 
-_FIRST_RESTART_S = 0.1
-_LONGEST_RESTART_S = 30
 _STABLE_AFTER_S = 10
-# Between replacements of workers whose jobs keep failing, since in an error storm they do no good.
-_FIRST_REPLACEMENT_GAP_S = 1
-_LONGEST_REPLACEMENT_GAP_S = 60
 _SLOW_LOAD_S = 30
 _STAGGER = 0.2
 _RETIRING_AT_ONCE = 0.25  # Of the workers, rounded up.
@@ -40,16 +37,6 @@ class PoolEvents(Struct):
     log: list[LogEntry] = []
     departed: list[str] = []
     workers_changed: bool = False
-
-
-class _Slot:
-    """A numbered place for one worker after another."""
-
-    def __init__(self) -> None:
-        self.worker: WorkerProcess | None = None
-        self.restarts = Backoff(_FIRST_RESTART_S, _LONGEST_RESTART_S)
-        self.replacements = Backoff(_FIRST_REPLACEMENT_GAP_S, _LONGEST_REPLACEMENT_GAP_S)
-        self.is_being_replaced = False
 
 
 class Pool:
@@ -65,7 +52,9 @@ class Pool:
         self._releases = Releases(setup.settings.engine.app)
         self._watchdog = Watchdog(self._releases)
         self._has_watchdog = True
-        self._slots: defaultdict[int, _Slot] = defaultdict(_Slot)
+        self._places: dict[tuple[int, bool], Place] = {}
+        self._place_of: dict[WorkerProcess, Place] = {}
+        self._wants_worker_apart = False
         self._queues_of_tasks: frozenset[str] = frozenset()
         self._outdated_before = 0.0
         self._is_load_slow = False
@@ -90,7 +79,7 @@ class Pool:
     def start_fault(self) -> str | None:
         """Why workers do not start, if that is failing or is so slow that none can take a job."""
         is_stalled = self._is_load_slow and not any(
-            each.takes_work or each.assignment for each in self.workers
+            each.takes_work or each.job_count for each in self.workers
         )
         return self.load_fault or (
             f"the app has been loading for over {_SLOW_LOAD_S}s" if is_stalled else None
@@ -98,14 +87,35 @@ class Pool:
 
     @property
     def is_busy(self) -> bool:
-        return any(worker.assignment for worker in self.workers)
+        return any(worker.job_count for worker in self.workers)
+
+    @property
+    def extra_workers(self) -> int:
+        """Besides those that the settings ask for."""
+        return sum(place.is_apart or place.worker is not worker for worker, place in self._place_of.items())
+
+    def is_apart(self, worker: WorkerProcess) -> bool:
+        return self._place_of[worker].is_apart
+
+    def room_of(self, worker: WorkerProcess) -> int:
+        return self._place_of[worker].room_of(worker)
 
     def idle_workers(self) -> list[WorkerProcess]:
+        """Those with a free slot."""
         # One that is due to be replaced takes no job, unless no replacement can be had.
         old_will_do = self.load_fault or self._is_load_slow
         return [
-            each for each in self.workers if each.is_idle and (old_will_do or not self._is_outdated(each))
+            each
+            for each in self.workers
+            if each.takes_work
+            and each.job_count < self.room_of(each)
+            and not each.frozen_at
+            and (old_will_do or not self._is_outdated(each))
         ]
+
+    def want_worker_apart(self, is_wanted: bool) -> None:
+        """Whether one should stand ready for a job that needs a worker to itself."""
+        self._wants_worker_apart = is_wanted
 
     def take_events(self) -> PoolEvents:
         events, self._events = self._events, PoolEvents()
@@ -123,8 +133,8 @@ class Pool:
 
     def replace_all(self) -> None:
         """Each after its current job. One goes first, and the others only if its replacement loads."""
-        for slot in self._slots.values():
-            slot.restarts.reset()
+        for place in self._places.values():
+            place.restarts.reset()
         self._outdated_before, self.load_fault = time.monotonic(), None
 
     def follow_release(self) -> bool:
@@ -137,8 +147,7 @@ class Pool:
         self._watchdog.restart(lock)
 
     def assign(self, worker: WorkerProcess, claim: Claim | None) -> None:
-        slot = next(slot for slot in self._slots.values() if slot.worker is worker)
-        worker.assign(claim, self._on_failure, may_be_replaced=time.monotonic() >= slot.replacements.until)
+        worker.assign(claim, may_be_replaced=time.monotonic() >= self._place_of[worker].replacements.until)
         if claim:
             self._watchdog.watch(worker.pid, worker.kill_after)
 
@@ -188,63 +197,82 @@ class Pool:
             with suppress(OSError):  # The next step tries again.
                 self._watchdog.restart()
                 self._has_watchdog = True
-        for number, slot in self._slots.items():
-            if slot.worker:
-                self._step_worker(slot, slot.worker, now, is_surplus=number >= self.size)
+        for worker, place in list(self._place_of.items()):
+            self._step_worker(place, worker, now)
         is_slow = any(not each.loaded and now - each.started_at > _SLOW_LOAD_S for each in self.workers)
         self._events.workers_changed |= is_slow != self._is_load_slow
         self._is_load_slow = is_slow
-        for number in range(self.size):
-            slot = self._slots[number]
-            if slot.worker is None and now >= slot.restarts.until:
-                self._start(number, slot, now)
+        for place in self._places_to_fill():
+            if place.worker is None and now >= place.restarts.until:
+                self._start(place, now)
 
     def close(self) -> None:
         """If any worker is left, the watchdog ends it."""
         self._watchdog.close()
 
-    def _step_worker(self, slot: _Slot, worker: WorkerProcess, now: float, *, is_surplus: bool) -> None:
+    def _places_to_fill(self) -> list[Place]:
+        places = [self._place(number, is_apart=False) for number in range(self.size)]
+        if self._wants_worker_apart and self.settings.concurrency > 1:
+            apart = [self._place(number, is_apart=True) for number in range(self.size)]
+            if all(each.worker.job_count or each.worker.is_leaving for each in apart if each.worker):
+                places += [each for each in apart if each.worker is None][:1]
+        return places
+
+    def _place(self, number: int, *, is_apart: bool) -> Place:
+        if (number, is_apart) not in self._places:
+            self._places[number, is_apart] = Place(number, is_apart=is_apart)
+        return self._places[number, is_apart]
+
+    def _step_worker(self, place: Place, worker: WorkerProcess, now: float) -> None:
         was_taking_work = worker.takes_work
-        if worker.assignment and (finished := worker.take_finished()):
-            self.batch_sizing.learn(worker.assignment.claim, finished)
-            self._events.reports.append(worker.report_finished(finished))
-            if finished.keeps_failing:
-                slot.is_being_replaced = True
-                worker.retire(slot.replacements.until)
-        if report := worker.enforce_limits(now):
-            self._events.reports.append(report)
-        if (
-            not worker.assignment
-            and not worker.is_leaving
-            and (is_surplus or self._should_retire(slot, worker, now))
+        self._events.reports += worker.take_reports(now, self.batch_sizing)
+        worker.end_if_overdue(now)
+        if worker.keeps_failing:
+            worker.retire(place.replacements.until)
+        # One that runs many jobs may never be without one, so it cannot wait for that.
+        may_retire = not worker.is_leaving and (worker.concurrency > 1 or not worker.job_count)
+        if may_retire and (
+            worker.is_draining or place.number >= self.size or self._should_retire(worker, now)
         ):
-            worker.dismiss()
+            if worker.job_count:
+                worker.drain()
+            else:
+                worker.dismiss()
+        if worker.is_draining and worker is place.worker:
+            place.vacate(now)
+            place.draining.append(worker)
+            self._events.workers_changed = True
         self._events.workers_changed |= worker.takes_work != was_taking_work
         if worker.is_leaving and worker.is_gone(now, is_shutting_down=self._is_shutting_down):
-            self._remove(slot, worker, now)
+            self._remove(place, worker, now)
 
     def _is_outdated(self, worker: WorkerProcess) -> bool:
         return worker.started_at < self._outdated_before
 
-    def _should_retire(self, slot: _Slot, worker: WorkerProcess, now: float) -> bool:
+    def _should_retire(self, worker: WorkerProcess, now: float) -> bool:
         """Few go at once, so that an app that no longer loads leaves the others at work."""
         if not worker.loaded:
             return self._is_outdated(worker)
         if self.load_fault:
             return False
+        if self.is_apart(worker):
+            return self._is_outdated(worker) or worker.should_retire(now)
         if self._is_outdated(worker):
             has_new_worker = any(each.loaded and not self._is_outdated(each) for each in self.workers)
             return has_new_worker or not self._replacements_under_way()
+        if self._place_of[worker].draining and not worker.keeps_failing:
+            return False  # Or long jobs would leave ever more workers behind.
         return worker.should_retire(now) and (
-            slot.is_being_replaced or self._replacements_under_way() < self.size * _RETIRING_AT_ONCE
+            worker.keeps_failing or self._replacements_under_way() < self.size * _RETIRING_AT_ONCE
         )
 
     def _replacements_under_way(self) -> int:
-        # One whose processes are still being ended may keep its slot for a long time.
+        # One whose processes are still being ended may keep its place for a long time.
         staying = [
             each
-            for each in self.workers
-            if each.loaded and (not each.is_leaving or each.assignment or each.will_not_end)
+            for place in self._places.values()
+            if (each := place.worker) and not place.is_apart
+            if each.loaded and (not each.is_leaving or each.job_count or each.will_not_end)
         ]
         return max(0, self.size - len(staying))
 
@@ -252,61 +280,64 @@ class Pool:
         if loaded.left_out and not self.loaded:
             left_out = ", ".join(loaded.left_out)
             log.warning("Leaving these commands to root, the store's owner or their `user`: %s", left_out)
-        self._queues_of_tasks = frozenset(spec.options.queue for spec in loaded.tasks)
+        self._queues_of_tasks = frozenset(spec.options.queue for spec in loaded.tasks).union(loaded.queues)
         self.loaded, self.load_fault, self._events.workers_changed = loaded, None, True
 
-    def _start(self, number: int, slot: _Slot, now: float) -> None:
-        # Each slot's life is a little shorter than the last, so that they do not all retire at once.
-        lifetime = self.settings.lifetime * (1 - _STAGGER * number / self.size)
+    def _start(self, place: Place, now: float) -> None:
+        # Each place's life is a little shorter than the last, so that they do not all retire at once.
+        lifetime = self.settings.lifetime * (1 - _STAGGER * place.number / self.size)
         if self._options.until == "lifetime":
             lifetime = NEVER  # The supervisor leaves at that age, and its workers with it.
-        name = f"{self._options.name}-{number + 1}"
+        name, setup = f"{self._options.name}-{'solo-' * place.is_apart}{place.number + 1}", self.setup
+        if place.is_apart:
+            setup = replace(
+                setup, settings=replace(setup.settings, engine=replace(self.settings, concurrency=1))
+            )
+        kind = SerialProcess if setup.settings.engine.concurrency == 1 else ConcurrentProcess
         try:
-            slot.worker = WorkerProcess(name, self.setup, self._releases, self._options.log_file, lifetime)
+            worker = kind(name, setup, self._releases, self._options.log_file, lifetime, self._on_failure)
         except OSError as error:
-            self._on_load_failure(slot, f"Cannot start a worker: {error}.", now)
+            self._on_load_failure(place, f"Cannot start a worker: {error}.", now)
         else:
-            self.workers.append(slot.worker)
-            self._watchdog.watch(slot.worker.pid, slot.worker.kill_after)
+            place.worker, self._place_of[worker] = worker, place
+            self.workers.append(worker)
+            self._watchdog.watch(worker.pid, worker.kill_after)
         self._events.workers_changed = True
 
-    def _remove(self, slot: _Slot, worker: WorkerProcess, now: float) -> None:
-        slot.worker = None
+    def _remove(self, place: Place, worker: WorkerProcess, now: float) -> None:
+        if worker is place.worker:
+            place.vacate(now)
+        else:
+            place.draining.remove(worker)
         self.workers.remove(worker)
+        del self._place_of[worker]
         self._watchdog.forget(worker.pid)
-        if report := worker.last_report(is_shutting_down=self._is_shutting_down):
-            self._events.reports.append(report)
+        jobs = worker.job_count
+        reports = worker.last_reports(is_shutting_down=self._is_shutting_down)
+        self._events.reports += reports
         self._events.departed.append(worker.id)
         self._events.workers_changed = True
-        self._space_out_replacements(slot, now)
-        loss = None if self._is_shutting_down and not worker.assignment else worker.loss
+        loss = None if self._is_shutting_down and not jobs else worker.loss
         if loss and not worker.loaded:
             self._on_load_failure(
-                slot, worker.fault or f"A worker ended as it loaded its tasks: {loss}.", now
+                place, worker.fault or f"A worker ended as it loaded its tasks: {loss}.", now
             )
             return
         if loss:
-            message = f"worker {worker.name} ({worker.id}): {loss}"
+            message = f"worker {worker.name} ({worker.id}): {loss}{f'; it had {jobs:,} jobs' * (jobs > 1)}"
             log.warning("Lost %s", message)
-            blamed = report.results[-1].job_id if report and report.results else None
+            blamed = reports[-1].results[-1].job_id if jobs == 1 and reports[-1].results else None
             self._events.log.append(LogEntry(self._options.name, "lost", message, "warning", blamed))
-        # Where a job may have killed it, that job waits, and the slot goes straight on to other work.
-        if loss and not worker.assignment and now - worker.started_at < _STABLE_AFTER_S:
-            slot.restarts.start(now)
+        # Where a job may have killed it, that job waits, and the place goes straight on to other work.
+        if loss and not jobs and now - worker.started_at < _STABLE_AFTER_S:
+            place.restarts.start(now)
         else:
-            slot.restarts.reset()
+            place.restarts.reset()
 
-    def _space_out_replacements(self, slot: _Slot, now: float) -> None:
-        if slot.is_being_replaced:
-            if now > slot.replacements.until + _LONGEST_REPLACEMENT_GAP_S:
-                slot.replacements.reset()
-            slot.replacements.start(now)
-            slot.is_being_replaced = False
-
-    def _on_load_failure(self, slot: _Slot, fault: str, now: float) -> None:
+    def _on_load_failure(self, place: Place, fault: str, now: float) -> None:
         # Until a worker has loaded, a failure to load ends the supervisor, which then says why.
         if fault != self.load_fault and self.loaded:
             log.error("%s Trying again.", fault)
             self._events.log.append(LogEntry(self._options.name, "error", fault, "critical"))
         self.load_fault = fault
-        slot.restarts.start(now)
+        place.restarts.start(now)

@@ -1,7 +1,10 @@
-"""Duties that find reasons to change the pool: workers started on demand, and a new release."""
+"""Duties that find reasons to change the pool."""
 
 from collections.abc import Callable
 
+from msgspec.structs import replace
+
+from qtop.engine.supervisor.dispatcher import Dispatcher
 from qtop.engine.supervisor.duty import NEVER, Duty
 from qtop.engine.supervisor.pool import Pool
 from qtop.stores import Store
@@ -23,6 +26,26 @@ class WorkerCount(Duty):
         return (
             min(1, self._pool.settings.heartbeat) if self._is_on_demand or self.on_demand_workers else NEVER
         )
+
+
+class ApartCheck(Duty):
+    """Where workers run many jobs at once, keeps another ready if some job needs one to itself."""
+
+    least_gap_s = 0.25
+
+    def __init__(self, store: Store, pool: Pool, dispatcher: Dispatcher) -> None:
+        super().__init__()
+        self._store, self._pool, self._dispatcher = store, pool, dispatcher
+
+    def run(self, now: float) -> float:
+        pool = self._pool
+        if pool.settings.concurrency == 1:
+            return NEVER
+        if loaded := next((worker for worker in pool.workers if worker.loaded), None):
+            request = replace(self._dispatcher.claim_request(loaded), runs_apart=True)
+            has_commands = any(request.accepts(spec.options) for spec in pool.tasks)
+            pool.want_worker_apart(has_commands or self._store.dispatch.has_work(request))
+        return pool.settings.heartbeat
 
 
 class ReleaseCheck(Duty):

@@ -7,6 +7,9 @@ from qtop.engine.supervisor.pool import Pool
 from qtop.stores import Store
 from qtop.stores.states import PROCESSING
 
+_GAP_FOR_EACH_JOB_S = 0.0001  # Since it reads them all.
+_LONGEST_GAP_S = 1
+
 
 class Reconciler(Duty):
     """Stops jobs that were cancelled or given away, and gives back claims that no worker has."""
@@ -23,14 +26,14 @@ class Reconciler(Duty):
         processing = {(job.id, job.token) for job in held if job.state == PROCESSING}
         assigned = set()
         for worker in self._pool.workers:
-            if worker.assignment:
-                assigned.add(token := worker.assignment.claim.token)
-                for job in worker.running_jobs:
-                    if (job.id, token) not in processing:
-                        worker.stop_job(job.id, "revoked")
+            assigned |= worker.tokens
+            for attempt in worker.attempts:
+                if (attempt.job.id, attempt.token) not in processing:
+                    worker.stop_job(attempt, "revoked")
         strays = [job for job in held if job.token not in assigned]
         undelivered = self._dispatcher.take_undelivered()
         self._dispatcher.add(
             retry_policy.abandoned(strays, "its result never reached the store", undelivered)
         )
+        self.least_gap_s = max(BUSY_CHECK_S, min(_LONGEST_GAP_S, len(held) * _GAP_FOR_EACH_JOB_S))
         return self._pool.settings.heartbeat

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable
 
+from qtop.engine.lock_keys import cron_lock_key
 from qtop.engine.supervisor.duty import NEVER, Duty
 from qtop.engine.supervisor.options import SupervisorOptions
 from qtop.engine.supervisor.pool import Pool
@@ -14,11 +15,14 @@ _BETWEEN_STEPS_S = 0.002
 
 
 def schedules_of(tasks: list[TaskSpec]) -> list[Schedule]:
-    if not (timed := [spec.options for spec in tasks if spec.options.cron]):
+    if not (timed := [spec for spec in tasks if spec.options.cron]):
         return []
     from qtop.cron import host_timezone
 
-    return [Schedule(options, options.timezone or host_timezone()) for options in timed]
+    return [
+        Schedule(spec.options, spec.options.timezone or host_timezone(), cron_lock_key(spec))
+        for spec in timed
+    ]
 
 
 class Scheduling(Duty):

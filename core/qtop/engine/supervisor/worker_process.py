@@ -1,47 +1,46 @@
 """One worker, as its supervisor sees it: from its start until nothing that it started is left."""
 
 import os
-import signal
 import socket
 import subprocess
 import time
-from collections.abc import Callable
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 
-from qtop.engine.ipc import EnvFileRead, Finished, JobEnded, Loaded, LoadFailed, Setup
+from qtop.engine.ipc import EnvFileRead, FromWorker, JobEnded, Loaded, LoadFailed, Setup
 from qtop.engine.outcomes import JobRecorder, SecretsByTask, exit_reason
 from qtop.engine.processes import CHECK_EVERY_S, SIGTERM_SPREAD_S, WORKER_VARIABLE, Termination
-from qtop.engine.shared_memory import (
-    POSITION,
-    PRINTED,
-    SAVED,
-    STOP,
-    STOPPED,
-    TIMED_OUT,
-    SharedMemory,
-    new_shared_file,
-)
-from qtop.engine.supervisor.assignment import Assignment, StopReason
+from qtop.engine.shared_memory import STOP, STOPPED, SharedMemory, new_shared_file
+from qtop.engine.supervisor.attempt import Attempt
+from qtop.engine.supervisor.batch_sizing import BatchSizing
 from qtop.engine.supervisor.channel import Channel
 from qtop.engine.supervisor.duty import NEVER
 from qtop.engine.supervisor.live_output import LiveOutput
 from qtop.engine.supervisor.logs import log, open_log
 from qtop.engine.supervisor.releases import Releases
-from qtop.stores.records import Claim, ClaimedJob, KnownTasks, Report, implementations
+from qtop.engine.supervisor.reporting import Reporter, StopReason
+from qtop.stores.records import Claim, KnownTasks, Report, implementations
 
 _LOADING_LIMIT_S = 300
 _EXIT_LIMIT_S = 5
 _WILL_NOT_END = "Worker %s cannot end the process groups %s. Its job keeps any lock until they have gone."
-_MUST_EXIT = "Replacing worker %s: its job left something running, or changed the process for good."
 _WITHHELD = ("QTOP_TOKEN", "QTOP_TARGET")
 
 
-class WorkerProcess:
+class WorkerProcess(ABC):
     """Others read its attributes, but only its own methods change them."""
 
     def __init__(
-        self, name: str, setup: Setup, releases: Releases, log_file: str | None, lifetime: float
+        self,
+        name: str,
+        setup: Setup,
+        releases: Releases,
+        log_file: str | None,
+        lifetime: float,
+        on_failure: Callable[[str], None],
     ) -> None:
+        self.concurrency = setup.settings.engine.concurrency
         suffix = os.urandom(3).hex()
         environment = {key: value for key, value in os.environ.items() if key not in _WITHHELD}
         if "QTOP_TARGET" in os.environ:  # An app may read it as it loads.
@@ -50,8 +49,8 @@ class WorkerProcess:
             own_end, their_end = socket.socketpair()
             on_error.enter_context(own_end)
             temporary.enter_context(their_end)
-            temporary.callback(os.close, memory := new_shared_file())
-            self._shared = SharedMemory(memory)
+            temporary.callback(os.close, memory := new_shared_file(self.concurrency))
+            self._shared = SharedMemory(memory, self.concurrency)
             output = temporary.enter_context(os.fdopen(open_log(log_file), "wb")) if log_file else None
             inherited = their_end.fileno(), memory
             self._process = subprocess.Popen(
@@ -70,40 +69,84 @@ class WorkerProcess:
         self.channel = Channel(own_end)
         self.loaded: Loaded | None = None
         self.tasks: KnownTasks = {}
-        self.assignment: Assignment | None = None
         self.fault: str | None = None  # Why it could not load, or why it was ended.
         self.frozen_at: float | None = None
         self.is_leaving = False  # It was dismissed, is being ended or has exited.
+        self.is_draining = False  # It finishes its jobs, and takes no more.
+        self.keeps_failing = False  # The process may be the cause.
+        self._reporter = Reporter(name, on_failure)
         self._settings, self._lifetime = setup.settings, lifetime
         self._secrets = SecretsByTask({}, {})
         self._retire_at = NEVER  # Its lifetime starts once it has loaded, however long that takes.
         self._has_been_offered_work = False
-        self._finished: Finished | None = None
-        self._stop_reason: StopReason | None = None
         self._end_at = self.started_at + _LOADING_LIMIT_S
         self._termination: Termination | None = None
         self._exited_at = NEVER
         self._was_expected = False
         self.will_not_end = False  # Some process has outlived SIGKILL.
-        self._live_output: LiveOutput | None = None
         self.channel.send(setup)
 
     @property
+    @abstractmethod
+    def job_count(self) -> int:
+        """A batch counts as one."""
+
+    @property
+    @abstractmethod
+    def tokens(self) -> set[int]:
+        """Of the claims that it has."""
+
+    @property
+    @abstractmethod
+    def attempts(self) -> list[Attempt]: ...
+
+    @property
+    @abstractmethod
+    def kill_after(self) -> float: ...
+
+    @abstractmethod
+    def take_reports(self, now: float, batch_sizing: BatchSizing) -> list[Report]:
+        """Of what has ended since the last call. It also enforces the jobs' time limits."""
+
+    @abstractmethod
+    def stop_job(self, attempt: Attempt, reason: StopReason) -> None:
+        """With every process that it started."""
+
+    @abstractmethod
+    def stop_all_jobs(self, reason: StopReason) -> None: ...
+
+    @abstractmethod
+    def _last_reports(self, *, is_shutting_down: bool) -> list[Report]: ...
+
+    @property
+    @abstractmethod
+    def _due_at(self) -> float:
+        """When `take_reports` next has a limit to enforce."""
+
+    @abstractmethod
+    def _start(self, claim: Claim, *, may_be_replaced: bool) -> None: ...
+
+    @abstractmethod
+    def _on_message(self, message: FromWorker) -> None: ...
+
+    @abstractmethod
+    def _has_answered_for_all(self) -> bool: ...
+
+    @abstractmethod
+    def _has(self, attempt: Attempt) -> bool: ...
+
+    @abstractmethod
+    def _was_signalled(self) -> bool:
+        """Whether someone else sent it SIGTERM while it had a job."""
+
+    @property
+    def limited_lanes(self) -> Mapping[int, int]:
+        """How many jobs it has of each lane with `most_at_once`."""
+        return {}
+
+    @property
     def takes_work(self) -> bool:
-        return self.loaded is not None and self.channel.is_open and not self.is_leaving
-
-    @property
-    def is_idle(self) -> bool:
-        return self.takes_work and not self.assignment and not self.frozen_at
-
-    @property
-    def running_jobs(self) -> list[ClaimedJob]:
-        """Those that the store shows as processing."""
-        return [self.assignment.running] if self.assignment and self.assignment.running else []
-
-    @property
-    def kill_after(self) -> float:
-        return self.assignment.kill_after if self.assignment else self._settings.engine.kill_after
+        return self.loaded is not None and self.channel.is_open and not (self.is_leaving or self.is_draining)
 
     @property
     def loss(self) -> str | None:
@@ -114,67 +157,30 @@ class WorkerProcess:
     def next_step_at(self) -> float:
         if self._termination:
             return max(self._termination.check_at, time.monotonic() + CHECK_EVERY_S)
-        return min(
-            self._end_at, self.assignment.overdue_at if self.assignment and not self.is_leaving else NEVER
-        )
+        return self._end_at if self.is_leaving else min(self._end_at, self._due_at)
 
-    def assign(
-        self, claim: Claim | None, on_failure: Callable[[str], None], *, may_be_replaced: bool
-    ) -> None:
+    def assign(self, claim: Claim | None, *, may_be_replaced: bool) -> None:
         """With None, the store had nothing for it."""
         self._has_been_offered_work = True
         if claim:
-            self._shared.numbers[POSITION], self._shared.numbers[SAVED] = -1, 0
-            self._finished = self._live_output = None
-            self.assignment = Assignment(self.id, self.name, claim, time.monotonic(), on_failure)
-            self.channel.send(self.assignment.batch(may_be_replaced=may_be_replaced))
+            self._start(claim, may_be_replaced=may_be_replaced)
 
     def receive(self) -> None:
         for message in self.channel.exchange():
-            if isinstance(message, JobEnded) and self.assignment:
-                self.assignment.add(message)
-            elif isinstance(message, Finished):
-                self._finished = message
-            elif isinstance(message, Loaded):
+            if isinstance(message, Loaded):
                 self._on_loaded(message)
             elif isinstance(message, EnvFileRead):
                 self._secrets.set_env_file(message.task, message.variables)
             elif isinstance(message, LoadFailed):
                 self.fault = message.reason
+            else:
+                self._on_message(message)
         if not self.channel.is_open:
             self._end_at = min(self._end_at, time.monotonic() + _EXIT_LIMIT_S)
 
-    def take_finished(self) -> Finished | None:
-        """Its answer to the batch, unless that must wait until the worker is gone."""
-        finished = self._finished
-        if finished is None or self.is_leaving:
-            return None
-        # Its last job keeps its lock until then. After a SIGTERM, its result depends on who else got one.
-        if finished.got_sigterm or finished.must_exit:
-            if not finished.got_sigterm:
-                log.info(_MUST_EXIT, self.name)
-            self.dismiss()
-            return None
-        self._finished = None
-        return finished
-
-    def report_finished(self, finished: Finished) -> Report:
-        assert self.assignment
-        report, self.assignment = self.assignment.report_finished(finished), None
-        return report
-
-    def enforce_limits(self, now: float) -> Report | None:
-        """Returns a report if its batch has overrun."""
+    def end_if_overdue(self, now: float) -> None:
         if now >= self._end_at:
             self.terminate(self._overdue_fault())
-        elif self.assignment and not self.is_leaving and now >= self.assignment.overdue_at:
-            if self.assignment.running:
-                self.stop_job(self.assignment.running.id, "timeout")
-            elif self.assignment.is_handed_back:
-                self.terminate("it stopped answering")
-            else:
-                return self.assignment.report_overrun(self._position())
-        return None
 
     def retire(self, at: float) -> None:
         """Between jobs, from that time on."""
@@ -184,27 +190,20 @@ class WorkerProcess:
         # However short its life, it gets a turn.
         return now >= self._retire_at and self._has_been_offered_work
 
+    def drain(self) -> None:
+        self.is_draining = True
+
     def dismiss(self) -> None:
         """Let it exit in its own way."""
         self.is_leaving = self._was_expected = True
         self._end_at = time.monotonic() + (_EXIT_LIMIT_S if self.loaded and not self.frozen_at else 0)
         self.channel.finish_sending()
 
-    def stop_job(self, job_id: int, reason: StopReason) -> None:
-        """With every process that it started. A worker runs one job at a time, so that ends it too."""
-        if any(job.id == job_id for job in self.running_jobs):
-            self.stop_all_jobs(reason)
-
-    def stop_all_jobs(self, reason: StopReason) -> None:
-        if self.assignment and not self.is_leaving:
-            self._stop_reason = reason
-            self.terminate(None)
-
-    def terminate(self, fault: str | None) -> None:
+    def terminate(self, fault: str | None, stop: int = STOPPED) -> None:
         if self._termination is None:
             self.fault = self.fault or fault
             self._was_expected = True
-            self._begin_termination()
+            self._begin_termination(stop)
 
     def on_frozen(self, since: float | None) -> None:
         self.frozen_at = since
@@ -212,11 +211,9 @@ class WorkerProcess:
     def on_exit(self, code: int) -> None:
         self._process.returncode, self._exited_at, self.frozen_at = code, time.monotonic(), None
         self.receive()
-        self._was_expected |= (
-            code == 0 and self.loaded is not None and (bool(self._finished) or not self.assignment)
-        )
+        self._was_expected |= code == 0 and self.loaded is not None and self._has_answered_for_all()
         if self._termination is None:
-            self._begin_termination()
+            self._begin_termination(STOPPED)
 
     def is_gone(self, now: float, *, is_shutting_down: bool) -> bool:
         """Whether it and all that it started have ended. Until then its job keeps its lock."""
@@ -229,33 +226,30 @@ class WorkerProcess:
             return False
         return is_shutting_down or not self._was_signalled() or now >= self._exited_at + SIGTERM_SPREAD_S
 
-    def last_report(self, *, is_shutting_down: bool) -> Report | None:
+    def last_reports(self, *, is_shutting_down: bool) -> list[Report]:
         """Once it is gone."""
         self.channel.close()
-        if not (assignment := self.assignment):
-            return None
-        reason, fault = self._stop_reason, self.loss or "it exited"
-        if reason is None and is_shutting_down and self._was_signalled():
-            reason = "host_shutdown"
-        if self._finished:
-            return assignment.report_finished(
-                self._finished, reason or ("worker_lost" if self.fault else None), fault
-            )
-        position = int(self._shared.numbers[POSITION])
-        if job := assignment.unanswered_job(position):
-            running_s = assignment.elapsed_s(self._exited_at)
-            if assignment.options(job).kind == "python":
-                self._shared.add_lines(self._shared.stacks())
-            assignment.add(self._recorder(job).outcome(running_s, fault, self._shared))
-            reason = reason or "worker_lost"
-        return assignment.report_interrupted(position, reason, fault)
+        return self._last_reports(is_shutting_down=is_shutting_down)
 
-    def live_output(self, job: ClaimedJob) -> LiveOutput | None:
-        """Of a running job, once it has printed something."""
-        if self._live_output is None and self._shared.numbers[PRINTED]:
-            self.receive()  # The secrets of its env_file.
-            self._live_output = LiveOutput(self._shared, self._recorder(job))
-        return self._live_output
+    def live_output(self, attempt: Attempt) -> LiveOutput | None:
+        """Of a job that it still has, once that has printed or reported something."""
+        if not (self._shared.is_used(attempt.slot) and self._has(attempt)):
+            return None
+        if attempt.live_output is None:
+            if attempt.options.kind == "command":
+                self.receive()  # The secrets of its env_file.
+            attempt.live_output = LiveOutput(
+                self._shared.slot(attempt.slot), self._recorder(attempt), attempt.token
+            )
+        return attempt.live_output
+
+    def _outcome_without_answer(
+        self, attempt: Attempt, running_s: float, fault: str, *, with_stacks: bool
+    ) -> JobEnded:
+        slot = self._shared.slot(attempt.slot)
+        if with_stacks and attempt.options.kind == "python":
+            slot.add_lines(self._shared.stacks())
+        return self._recorder(attempt).outcome(running_s, fault, slot)
 
     def _on_loaded(self, loaded: Loaded) -> None:
         self.loaded, self.tasks = loaded, implementations(loaded.tasks)
@@ -265,13 +259,13 @@ class WorkerProcess:
         if not self.is_leaving:
             self._end_at = NEVER
 
-    def _begin_termination(self) -> None:
+    def _begin_termination(self, stop: int) -> None:
         self.is_leaving, self._end_at = True, NEVER
-        self._shared.numbers[STOP] = TIMED_OUT if self._stop_reason == "timeout" else STOPPED
+        self._shared.numbers[STOP] = stop
         self._termination = Termination(self.pid, self.kill_after)
 
     def _overdue_fault(self) -> str | None:
-        if self.is_leaving or (self.loaded and not self.assignment):
+        if self.is_leaving or (self.loaded and not self.job_count):
             return None  # It is only slow to exit.
         return (
             "it stopped answering"
@@ -279,18 +273,5 @@ class WorkerProcess:
             else f"The app did not finish loading in {_LOADING_LIMIT_S}s."
         )
 
-    def _was_signalled(self) -> bool:
-        """Whether someone else sent it SIGTERM while it had a job."""
-        if not self.assignment or self._stop_reason or self.fault:
-            return False
-        return self._finished.got_sigterm if self._finished else self._process.returncode == -signal.SIGTERM
-
-    def _position(self) -> int:
-        """Of the running job, with every message about earlier ones read."""
-        position = int(self._shared.numbers[POSITION])
-        self.receive()
-        return position
-
-    def _recorder(self, job: ClaimedJob) -> JobRecorder:
-        assert self.assignment
-        return JobRecorder(job, self.assignment.options(job), self._secrets)
+    def _recorder(self, attempt: Attempt) -> JobRecorder:
+        return JobRecorder(attempt.job, attempt.options, self._secrets)

@@ -5,11 +5,13 @@ import os
 import select
 import subprocess
 import threading
+from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
 _READ_BYTES = 1024 * 1024
+_REMEMBERED_PROGRAMS = 1000
 _STREAMS = {"stdout": 1, "stderr": 2}
 _ARGUMENTS_BEFORE_STDOUT = 4
 # It is given the pipes' reading ends as its stdout and stderr. Once its stdin closes, it discards their data.
@@ -31,7 +33,7 @@ def start_standby_reader(stdout: int, stderr: int) -> subprocess.Popen[bytes]:
     )
 
 
-class _Pipes:
+class Pipes:
     """One job's. They last until every process that has them is gone."""
 
     def __init__(self, take: Take) -> None:
@@ -53,10 +55,10 @@ class _Pipes:
                     del self._reading[pipe]
                     os.close(pipe)
 
-    def release(self, take_later: Take) -> None:
+    def release(self) -> None:
+        """No further program will be given them."""
         with self._lock:
             self.drain()
-            self._take = take_later
             for pipe in self.writing.values():
                 os.close(pipe)
 
@@ -75,39 +77,40 @@ class _Pipes:
 
 
 class ChildOutput:
-    """The worker's own descriptors are left alone: C code that filled a pipe would wait for itself."""
+    """One job's. Descriptors 1 and 2 are left alone: C code that filled a pipe would wait for itself."""
 
     def __init__(self, take: Take) -> None:
-        self.pipes: _Pipes | None = None  # The running job's, once it has started a program.
-        self._take, self._pid = take, os.getpid()
+        self.pipes: Pipes | None = None  # Once the job has started a program.
+        self.pids: deque[int] = deque(maxlen=_REMEMBERED_PROGRAMS)
+        self._take, self._has_ended = take, False
         self._starting = threading.RLock()
 
-    def capture(self) -> None:
-        start = subprocess.Popen.__init__
-
-        @functools.wraps(start)
-        def start_with_pipes(process: Any, /, *args: Any, **options: Any) -> None:
-            if len(args) > _ARGUMENTS_BEFORE_STDOUT or os.getpid() != self._pid:
-                return start(process, *args, **options)
-            with self._starting:
-                for name, inherited in _STREAMS.items():
-                    if (descriptor := _descriptor(options.get(name), inherited)) in (1, 2):
-                        self.pipes = self.pipes or _Pipes(self._take)
-                        options[name] = self.pipes.writing[descriptor]
-                return start(process, *args, **options)
-
-        subprocess.Popen.__init__ = start_with_pipes  # type: ignore[assignment, method-assign]
-
-    def drain(self) -> None:
-        if (pipes := self.pipes) and os.getpid() == self._pid:
-            pipes.drain()
-
-    def end_job(self, take_later: Take) -> None:
-        """What the programs that it leaves running print is no part of the next job's output."""
+    def start(self, initialise: Callable[..., None], options: dict[str, Any]) -> None:
         with self._starting:
-            pipes, self.pipes = self.pipes, None
+            for name, inherited in () if self._has_ended else _STREAMS.items():
+                if (descriptor := _descriptor(options.get(name), inherited)) in (1, 2):
+                    self.pipes = self.pipes or Pipes(self._take)
+                    options[name] = self.pipes.writing[descriptor]
+            initialise(**options)
+
+    def end(self) -> None:
+        with self._starting:
+            pipes, self.pipes, self._has_ended = self.pipes, None, True
         if pipes:
-            pipes.release(take_later)
+            pipes.release()
+
+
+def capture_child_output(current: Callable[[], ChildOutput | None]) -> None:
+    start = subprocess.Popen.__init__
+
+    @functools.wraps(start)
+    def start_with_pipes(process: Any, /, *args: Any, **options: Any) -> None:
+        if len(args) > _ARGUMENTS_BEFORE_STDOUT or (children := current()) is None:
+            return start(process, *args, **options)
+        children.start(functools.partial(start, process, *args), options)
+        return children.pids.append(process.pid)
+
+    subprocess.Popen.__init__ = start_with_pipes  # type: ignore[assignment, method-assign]
 
 
 def _descriptor(given: Any, inherited: int) -> int:

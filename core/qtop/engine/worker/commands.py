@@ -23,7 +23,7 @@ from qtop.engine.processes import (
     by_group,
     name_of,
 )
-from qtop.engine.shared_memory import STOP, SharedMemory
+from qtop.engine.shared_memory import STOP, SharedMemory, Slot
 from qtop.engine.worker.child_output import start_standby_reader
 from qtop.engine.worker.errors import CommandFailed
 from qtop.errors import BadInput, QtopError
@@ -46,6 +46,7 @@ class CommandRunner:
         on_env_file: Callable[[dict[str, str]], None],
     ) -> None:
         self._shared, self._got_sigterm, self._on_env_file = shared, got_sigterm, on_env_file
+        self._slot = shared.slot(0)
         # Of the latest command.
         self.ended: list[str] = []  # What it left running, and had ended for it.
         self.exit_code: int | None = None
@@ -58,7 +59,7 @@ class CommandRunner:
             try:
                 command = [*task.command, *checked_arguments(spec, list(args))]
                 options = self._process_options(task)
-                pipes = stack.enter_context(_OutputPipes(self._shared))
+                pipes = stack.enter_context(_OutputPipes(self._slot))
                 process = pipes.start(command, options)
             except QtopError as error:
                 raise CommandFailed(str(error)) from None
@@ -79,11 +80,11 @@ class CommandRunner:
             pipes.read_the_rest()
         if status:
             line = error_line(
-                rendered(pipes.stderr.decode(errors="replace")), rendered(self._shared.latest_output())
+                rendered(pipes.stderr.decode(errors="replace")), rendered(self._slot.latest_output())
             )
             raise CommandFailed(exit_reason(status) + (line and f": {line}"))
         if self.ended:
-            self._shared.add_lines(f"qtop ended what this left running: {', '.join(self.ended)}\n")
+            self._slot.add_lines(f"qtop ended what this left running: {', '.join(self.ended)}\n")
 
     def _end_leftovers(self, pipes: "_OutputPipes", kill_after: float) -> None:
         own = os.getpid()  # Also the number of this worker's session and process group.
@@ -142,9 +143,9 @@ class CommandRunner:
 class _OutputPipes:
     """A command's stdout and stderr. Its processes can always print, even once the worker stops reading."""
 
-    def __init__(self, shared: SharedMemory) -> None:
+    def __init__(self, slot: Slot) -> None:
         self.stderr = b""
-        self._shared = shared
+        self._slot = slot
         self._selector = selectors.DefaultSelector()
         self._standby: subprocess.Popen[bytes] | None = None
         self._stderr_end = -1
@@ -196,7 +197,7 @@ class _OutputPipes:
                 os.close(key.fd)
             elif key.fd == self._stderr_end:
                 self.stderr = (self.stderr + data)[-_KEPT_STDERR_BYTES:]
-            self._shared.add_output(data)
+            self._slot.add_output(data)
 
     def read_until(self, condition: Callable[[], bool], timeout_s: float) -> bool:
         give_up_at = time.monotonic() + timeout_s

@@ -7,6 +7,7 @@ from types import TracebackType
 from msgspec import Struct
 
 LOGGER = "qtop.worker"
+_ENGINE_MODULES = ("qtop.engine.", "asyncio.base_events", "contextlib")
 
 
 class Interrupted(BaseException):
@@ -15,6 +16,10 @@ class Interrupted(BaseException):
 
 class CommandFailed(Exception):
     """Its message is the whole error. The command's output is the evidence, so it has no traceback."""
+
+
+def is_clean_exit(error: BaseException) -> bool:
+    return isinstance(error, SystemExit) and error.code in (0, None)
 
 
 class Description(Struct):
@@ -68,5 +73,8 @@ def log_failure(message: str, error: BaseException, masked_traceback: str) -> No
 
 
 def _own_frames(error: BaseException) -> TracebackType | None:
-    """Without the first, which is the worker's loop."""
-    return error.__traceback__ and error.__traceback__.tb_next
+    """Without the engine's, which come first."""
+    frames = error.__traceback__
+    while frames and frames.tb_frame.f_globals.get("__name__", "").startswith(_ENGINE_MODULES):
+        frames = frames.tb_next
+    return frames

@@ -12,7 +12,8 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from qtop.engine.api import Engine, Inherited
+from qtop.engine.api import Engine, Inherited, Task
+from qtop.engine.calling import Wait, callable_for, is_async
 from qtop.engine.follow_ups import check_follow_ups
 from qtop.engine.functions import dotted_name
 from qtop.engine.ipc import JobEnded, Loaded, Setup
@@ -38,16 +39,18 @@ class Tasks:
         settings, target = setup.settings, setup.target
         Engine.inherited = Inherited(settings, target)
         specs, commands = builtin_specs(settings), command_specs(settings)
-        self._python_tasks = {}
+        self._python_tasks: dict[str, Task[..., Any]] = {}
+        queues = []
         if app := settings.engine.app:
             engine = _imported_engine(app)
             if setup.overrides_app:
                 engine.close()
                 engine.target = target
-            target, self._python_tasks = engine.target, engine.tasks
-            for name in engine.tasks.keys() & commands.keys():
+            target, queues = engine.target, sorted(engine.queues)
+            self._python_tasks = engine.tasks_by_any_name
+            for name in self._python_tasks.keys() & commands.keys():
                 raise BadInput(f"'{name}' is both a task in {app} and a command in the settings.")
-            specs |= {name: _as_loaded(task.spec, app) for name, task in engine.tasks.items()}
+            specs |= {name: _as_loaded(task.published, app) for name, task in engine.tasks.items()}
         check_follow_ups(specs | commands, are_all_known=True)
         os.environ["QTOP_TARGET"] = target.address_without_password
         left_out = [name for name, command in settings.tasks.items() if not may_run(command, target)]
@@ -61,17 +64,24 @@ class Tasks:
                 specs[name] = commands[name]
                 self._commands[name] = functools.partial(runner.run, settings.tasks[name], specs[name])
         environment = [name + b"=" + value for name, value in os.environb.items()]
-        self.loaded = Loaded([specs[name] for name in sorted(specs)], target, left_out, environment)
+        self.loaded = Loaded([specs[name] for name in sorted(specs)], target, queues, left_out, environment)
 
     def add_command_facts(self, options: JobOptions, outcome: JobEnded) -> None:
         """Of the job that has just run."""
         if self._runner and options.kind == "command":
             outcome.ended_leftovers, outcome.exit_code = self._runner.ended, self._runner.exit_code
 
-    def function_for(self, options: JobOptions) -> Callable[..., Any]:
+    def function_for(self, options: JobOptions, wait: Wait) -> Callable[..., Any]:
         if options.kind == "python":
-            return self._python_tasks[options.task].parameters.caller(options)
+            return callable_for(self._python_tasks[options.task], options, wait)
         return self._commands[options.task] if options.kind == "command" else _sleep
+
+    def package_of(self, options: JobOptions) -> str:
+        task = self._python_tasks.get(options.task)
+        return (getattr(task and task.function, "__module__", None) or "").partition(".")[0]
+
+    def is_async(self, options: JobOptions) -> bool:
+        return options.kind == "python" and is_async(self._python_tasks[options.task])
 
 
 def load_failure(setup: Setup, error: BaseException) -> str:
@@ -89,7 +99,10 @@ def load_failure(setup: Setup, error: BaseException) -> str:
 
 
 def _sleep(seconds: object) -> None:
-    time.sleep(parse_duration(seconds))
+    """In short steps, since a thread can be interrupted only between them."""
+    until = time.monotonic() + parse_duration(seconds)
+    while (left_s := until - time.monotonic()) > 0:
+        time.sleep(min(left_s, 0.1))
 
 
 def _is_path(module_name: str) -> bool:

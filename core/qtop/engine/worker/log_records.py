@@ -4,12 +4,14 @@ import logging
 from collections.abc import Callable
 from contextlib import suppress
 
+from qtop.engine.shared_memory import PRINTED
 from qtop.engine.worker.errors import LOGGER
+from qtop.engine.worker.streams import JobStreams
 
 _FORMATTER = logging.Formatter("%(asctime)s %(levelname)s %(name)s: %(message)s", "%H:%M:%S")
 
 
-def capture_log_records(printed_bytes: Callable[[], int], keep: Callable[[bytes], None]) -> None:
+def capture_log_records(current: Callable[[], JobStreams]) -> None:
     """It adds no handler, since with one a later `basicConfig` would do nothing."""
     if not logging.root.handlers and logging.lastResort:
         logging.root.setLevel(min(logging.root.level, logging.INFO))
@@ -18,10 +20,16 @@ def capture_log_records(printed_bytes: Callable[[], int], keep: Callable[[bytes]
     call_handlers = logging.Logger.callHandlers
 
     def call_and_keep(logger: logging.Logger, record: logging.LogRecord) -> None:
-        before = printed_bytes()
+        slot = current().slot
+        before = slot and slot.numbers[PRINTED]
         call_handlers(logger, record)
-        if printed_bytes() == before and record.levelno >= logging.INFO and record.name != LOGGER:
+        if (
+            slot
+            and slot.numbers[PRINTED] == before
+            and record.levelno >= logging.INFO
+            and record.name != LOGGER
+        ):
             with suppress(Exception):  # A bad format has been reported by the handlers.
-                keep(f"{_FORMATTER.format(record)}\n".encode(errors="backslashreplace"))
+                current().keep(f"{_FORMATTER.format(record)}\n".encode(errors="backslashreplace"))
 
     logging.Logger.callHandlers = call_and_keep  # type: ignore[assignment, method-assign]

@@ -37,13 +37,14 @@ class ProcessState:
         self._first_children = _multiprocessing_children()
         self.new_context = _context_copier()
         self.watches_processes = False
+        self.on_spawn: Callable[[], None] | None = None
         sys.addaudithook(self._on_audit_event)
 
     def has_new_processes(self) -> bool:
         """Whether the job has left any running. Ask before restoring."""
         if _multiprocessing_children() - self._first_children:
             return True
-        return self._earlier_processes is not None and not _own_processes() <= self._earlier_processes
+        return self._earlier_processes is not None and not own_processes() <= self._earlier_processes
 
     def restore_quickly(self) -> bool:
         """After every job, so it must cost far less than a microsecond. False if it cannot be restored."""
@@ -76,11 +77,13 @@ class ProcessState:
     def _on_audit_event(self, event: str, _: object) -> None:
         if event in _CHANGES:
             self._has_changed = True
+        elif event in _SPAWNS and self.on_spawn:
+            self.on_spawn()
         elif event in _SPAWNS and self.watches_processes and self._earlier_processes is None:
-            self._has_changed, self._earlier_processes = True, _own_processes()
+            self._has_changed, self._earlier_processes = True, own_processes()
 
 
-def _own_processes() -> set[int]:
+def own_processes() -> set[int]:
     from qtop.engine.processes import processes_in
 
     return set(processes_in([os.getsid(0)]))

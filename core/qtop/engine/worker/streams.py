@@ -6,11 +6,11 @@ import select
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from functools import cache
 from itertools import takewhile
 from operator import eq
 from typing import Any
 
+from qtop.engine.shared_memory import Slot
 from qtop.engine.worker.child_output import ChildOutput
 
 _LONGEST_HELD_BYTES = 64 * 1024
@@ -18,43 +18,54 @@ _CONTEXT_BYTES = 200
 _STALLED_MS = 20
 
 
-class Streams:
-    def __init__(self, keep: Callable[[bytes], None], mask: Callable[[str], str]) -> None:
-        self.children = ChildOutput(lambda descriptor, data: self._files[descriptor - 1].take(data))
-        self._files = [_LogFile(descriptor, keep, mask, self.children) for descriptor in (1, 2)]
-        sys.stdout, sys.stderr = (
-            _Text(file, errors="backslashreplace", encoding="utf-8", write_through=True)
-            for file in self._files
-        )
+class JobStreams:
+    """Where one job's printing goes. With no slot, it is that of code that runs in no job."""
 
-    def end_job(self) -> None:
-        for file in self._files:
-            file.flush()
-            file.line_start = b""
+    def __init__(self, slot: Slot | None, mask: Callable[[str], str]) -> None:
+        self.slot = slot
+        self.children = ChildOutput(self.take)
+        self.logs = {descriptor: _MaskedLog(descriptor, mask) for descriptor in (1, 2)}
 
-    def release_children(self, mask: Callable[[str], str]) -> None:
-        """From now on the job's programs print only to the log, under its own mask."""
+    def write(self, descriptor: int, data: bytes) -> None:
+        if pipes := self.children.pipes:
+            pipes.drain()  # What they printed came first.
+        self.take(descriptor, data)
 
-        @cache  # Made once the job's own file has had its last from them, to go on from there.
-        def file(descriptor: int) -> _LogFile:
-            later = _LogFile(descriptor, lambda _: None, mask, self.children)
-            later.line_start = self._files[descriptor - 1].line_so_far()
-            return later
+    def take(self, descriptor: int, data: bytes) -> None:
+        """No data is the end of a program's pipe."""
+        self.keep(data)
+        if data:
+            self.logs[descriptor].add(data)
+        elif self.slot is None:
+            self.logs[descriptor].flush()
 
-        self.children.end_job(lambda each, data: file(each).take(data) if data else file(each).flush())
-        for descriptor in (1, 2):
-            file(descriptor)
+    def keep(self, data: bytes) -> None:
+        if slot := self.slot:
+            slot.add_output(data)
+
+    def end(self) -> None:
+        """From now on, whatever the job has left running prints only to the log."""
+        self.slot = None
+        for log in self.logs.values():
+            log.flush()
 
     @contextmanager
     def dropping_if_stalled(self) -> Iterator[None]:
         """For the worker's own messages: a stalled reader of the log must not hold up a job's result."""
-        for file in self._files:
-            file.may_drop = True
+        for log in self.logs.values():
+            log.may_drop = True
         try:
             yield
         finally:
-            for file in self._files:
-                file.may_drop = False
+            for log in self.logs.values():
+                log.may_drop = False
+
+
+def replace_standard_streams(current: Callable[[], JobStreams]) -> None:
+    sys.stdout, sys.stderr = (
+        _Text(_Stream(descriptor, current), errors="backslashreplace", encoding="utf-8", write_through=True)
+        for descriptor in (1, 2)
+    )
 
 
 class _Text(io.TextIOWrapper):
@@ -63,21 +74,12 @@ class _Text(io.TextIOWrapper):
         return self.buffer
 
 
-class _LogFile(io.RawIOBase):
-    """No job can close it. A closed terminal or a full log disk does not fail the jobs that print."""
+class _Stream(io.RawIOBase):
+    """No job can close it."""
 
-    def __init__(
-        self,
-        descriptor: int,
-        keep: Callable[[bytes], None],
-        mask: Callable[[str], str],
-        children: ChildOutput,
-    ) -> None:
+    def __init__(self, descriptor: int, current: Callable[[], JobStreams]) -> None:
         self.name = f"<{'stdout' if descriptor == 1 else 'stderr'}>"
-        self._descriptor, self._keep, self._mask, self._children = descriptor, keep, mask, children
-        self._unfinished_line = b""
-        self.line_start = b""  # What has been logged of that line: it may mark the rest as a secret.
-        self.may_drop = False
+        self._descriptor, self._current = descriptor, current
 
     def writable(self) -> bool:
         return True
@@ -92,25 +94,32 @@ class _LogFile(io.RawIOBase):
         self.flush()
 
     def write(self, data: Any, /) -> int:
-        if self._children.pipes:
-            self._children.drain()  # What they printed came first.
-        return self.take(bytes(data))
+        self._current().write(self._descriptor, written := bytes(data))
+        return len(written)
 
-    def take(self, written: bytes) -> int:
-        self._keep(written)
+    def flush(self) -> None:
+        self._current().logs[self._descriptor].flush()
+
+
+class _MaskedLog:
+    """A closed terminal or a full log disk does not fail the jobs that print."""
+
+    def __init__(self, descriptor: int, mask: Callable[[str], str]) -> None:
+        self.may_drop = False
+        self._descriptor, self._mask = descriptor, mask
+        self._unfinished_line = b""
+        self._line_start = b""  # What has been logged of that line: it may mark the rest as a secret.
+
+    def add(self, written: bytes) -> None:
         # Whole lines are masked, so that a secret is seen together with the word that marks it.
         lines, line_break, self._unfinished_line = (self._unfinished_line + written).rpartition(b"\n")
         self._log(lines + line_break)
         if len(self._unfinished_line) > _LONGEST_HELD_BYTES:
             self.flush()
-        return len(written)
 
     def flush(self) -> None:
         held, self._unfinished_line = self._unfinished_line, b""
         self._log(held)
-
-    def line_so_far(self) -> bytes:
-        return (self.line_start + self._unfinished_line)[-_CONTEXT_BYTES:]
 
     def _log(self, data: bytes) -> None:
         if data:
@@ -122,9 +131,9 @@ class _LogFile(io.RawIOBase):
                     ]
 
     def _masked(self, data: bytes) -> bytes:
-        start, self.line_start = (
-            self.line_start,
-            (self.line_start + data).rpartition(b"\n")[2][-_CONTEXT_BYTES:],
+        start, self._line_start = (
+            self._line_start,
+            (self._line_start + data).rpartition(b"\n")[2][-_CONTEXT_BYTES:],
         )
         masked = self._mask((start + data).decode(errors="surrogateescape"))
         if start:

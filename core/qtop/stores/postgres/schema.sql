@@ -41,13 +41,17 @@ CREATE TABLE jobs (
     ended_runs integer NOT NULL DEFAULT 0,
     exit_code integer,
     worker_name text,
+    lock_key text COLLATE "C",
+    progress text,
+    result text,
     queued_by text,
     parent bigint
 ) WITH (autovacuum_vacuum_scale_factor = 0.02, autovacuum_vacuum_cost_delay = 0, vacuum_truncate = FALSE);
 CREATE INDEX jobs_in_order ON jobs (state, lane, state_at, id);
-CREATE UNIQUE INDEX jobs_waiting_by_key ON jobs (dedupe_key) WHERE dedupe_key IS NOT NULL AND state IN (1, 2);
+CREATE UNIQUE INDEX jobs_waiting_by_key ON jobs (dedupe_key) WHERE dedupe_key IS NOT NULL AND state IN (1, 2, 12);
 CREATE UNIQUE INDEX jobs_running_by_key ON jobs (dedupe_key) WHERE dedupe_key IS NOT NULL AND state IN (4, 5);
 CREATE UNIQUE INDEX jobs_locks ON jobs (lock) WHERE lock IS NOT NULL;
+CREATE INDEX jobs_blocked ON jobs (lock_key, lane, state_at, id) WHERE lock_key IS NOT NULL AND state = 12;
 CREATE INDEX jobs_by_cause ON jobs (cause, lane, failing_since) WHERE cause IS NOT NULL;
 CREATE INDEX jobs_by_cause_id ON jobs (cause, id) WHERE cause IS NOT NULL;
 
@@ -109,6 +113,7 @@ CREATE TABLE supervisors (
     hostname text NOT NULL,
     orphan_after float8 NOT NULL,
     is_lost boolean NOT NULL DEFAULT FALSE,
+    concurrency integer NOT NULL DEFAULT 1,
     schedules text NOT NULL DEFAULT '[]',
     schedules_since float8 NOT NULL DEFAULT 0,
     load_fault text
@@ -123,8 +128,11 @@ CREATE TABLE schedules (
     declared_at float8 NOT NULL,
     job bigint NOT NULL,
     due_at float8 NOT NULL,
-    planned_at float8 NOT NULL
+    planned_at float8 NOT NULL,
+    missed_at float8
 );
+
+CREATE TABLE rates (task text PRIMARY KEY, next_at float8 NOT NULL);
 
 CREATE TABLE pauses (queue text PRIMARY KEY, actor text NOT NULL, at float8 NOT NULL);
 

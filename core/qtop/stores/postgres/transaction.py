@@ -8,19 +8,21 @@ from typing import Any
 import msgspec
 
 from qtop.stores.counters import CounterRow, adding_to_counters, is_time
-from qtop.stores.database import PARAMETER, Transaction
+from qtop.stores.database import PARAMETER, JobColumns, Table, Transaction
 from qtop.stores.postgres.session import Session
 from qtop.stores.records import JobOptions
 
-OWN_SHARD = "1 + pg_backend_pid() % 251"
+SHARDS = 251
+OWN_SHARD = f"1 + pg_backend_pid() % {SHARDS}"
 _COLUMNS = CounterRow.__struct_fields__
 _ARRAYS = ", ".join(f":{name}::{'float8' if is_time(name) else 'bigint'}[]" for name in _COLUMNS)
 _ADD_COUNTS = adding_to_counters(("shard", *_COLUMNS), f"SELECT {OWN_SHARD}, * FROM unnest({_ARRAYS})")
-# JSON and digests hold no raw newline, and one string is far quicker to send than a list.
-_INSERT_JOBS = """WITH added AS (
-        INSERT INTO jobs (lane, state, state_at, created_at, payload, dedupe_key)
-        SELECT :lane, :state, :due_at, :now, *
-        FROM unnest(string_to_array(:payloads, E'\\n'), string_to_array(:keys, E'\\n'))
+# One string is far quicker to send than a list.
+FROM_LINES = """unnest(string_to_array(:payloads, E'\\n'), string_to_array(:dedupe_keys, E'\\n'),
+    string_to_array(:lock_keys, E'\\n')) AS new"""
+_INSERT_JOBS = f"""WITH added AS (
+        INSERT INTO jobs (lane, state, state_at, created_at, payload, dedupe_key, lock_key)
+        SELECT :lane, :state, :due_at, :now, new.* FROM {FROM_LINES}
         RETURNING id)
     SELECT json_agg(id ORDER BY id)::text FROM added"""
 _BYTES_PER_INSERT = 4_000_000
@@ -49,6 +51,11 @@ def _bound(value: object) -> object:
     return value
 
 
+def as_lines(jobs: JobColumns, part: slice = slice(None)) -> dict[str, str]:
+    """The parameters of `FROM_LINES`."""
+    return {name: "\n".join((column or [])[part]) for name, column in msgspec.structs.asdict(jobs).items()}
+
+
 class PostgresTransaction(Transaction):
     def __init__(self, session: Session, now: float, lanes: dict[int, JobOptions]) -> None:
         super().__init__(now, now, "", lanes)
@@ -69,16 +76,22 @@ class PostgresTransaction(Transaction):
             statement = _statement(sql)
             self._session.execute_many(statement.sql, [statement.bind(each) for each in parameters])
 
-    def insert_jobs(
-        self, lane: int, state: int, due_at: float, payloads: list[str], dedupe_keys: list[str] | None
-    ) -> list[int]:
+    def insert_jobs(self, lane: int, state: int, due_at: float, jobs: JobColumns) -> list[int]:
         ids: list[int] = []
         shared = {"lane": lane, "state": state, "due_at": due_at, "now": self.now}
-        step = max(1, _BYTES_PER_INSERT // (50 + max(map(len, payloads))))
-        for start in range(0, len(payloads), step):
-            some, keys = ("\n".join(column[start : start + step]) for column in (payloads, dedupe_keys or []))
-            ids += msgspec.json.decode(self.values(_INSERT_JOBS, payloads=some, keys=keys, **shared)[0])
+        step = max(1, _BYTES_PER_INSERT // (50 + max(map(len, jobs.payloads))))
+        for start in range(0, len(jobs.payloads), step):
+            ids += msgspec.json.decode(
+                self.values(_INSERT_JOBS, **as_lines(jobs, slice(start, start + step)), **shared)[0]
+            )
         return ids
+
+    def table(self, name: str, **columns: list[int] | list[float]) -> Table:
+        arrays = ", ".join(
+            f":{column}::{'float8' if isinstance(values[0], float) else 'bigint'}[]"
+            for column, values in columns.items()
+        )
+        return Table(f"unnest({arrays}) AS {name} ({', '.join(columns)})", dict(columns))
 
     def first_in_lanes(self, condition: str, order: str) -> str:
         # One short index scan for each lane. With `lane = ANY(...)` it would read them all, and then sort.

@@ -1,22 +1,17 @@
 """For a snapshot: how long waiting jobs have waited, who could run them, and what holds them back."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 
 from qtop.model import Queue, TaskShare
 from qtop.stores.counters import CounterRow
 from qtop.stores.database import Transaction
 from qtop.stores.read.capacity import Capacity
+from qtop.stores.read.holds import Holds
 from qtop.stores.read.lanes import oldest_by_lane, startable_heads
 from qtop.stores.records import JobOptions
-from qtop.stores.states import PENDING, RESERVED, RUNS_WITH_KEY, TIMED, WAITS_WITH_KEY
+from qtop.stores.states import BLOCKED, PENDING, RESERVED, TIMED
 
 _TASKS_NAMED = 5
-# For each running job with a dedupe key, the lane of the equal job that waits for it, if any.
-_BEHIND_EQUAL_JOBS = f"""SELECT (
-        SELECT lane FROM jobs INDEXED BY jobs_waiting_by_key
-        WHERE dedupe_key = running.dedupe_key AND {WAITS_WITH_KEY} AND state + 0 = {PENDING}
-    ) FROM jobs AS running INDEXED BY jobs_running_by_key WHERE {RUNS_WITH_KEY}"""
-_LOCK_HOLDERS = "SELECT lock, id FROM jobs INDEXED BY jobs_locks WHERE lock IS NOT NULL"
 
 
 def add_waits(
@@ -27,9 +22,7 @@ def add_waits(
         return
     startable_since = {head.lane: head.due_at for head in startable_heads(tx, list(waiting))}
     due_since = _due_since(tx, waiting, startable_since)
-    exclusive = any(options.is_exclusive for options in waiting.values())
-    behind_equal_jobs = Counter(tx.values(_BEHIND_EQUAL_JOBS) if exclusive else ())
-    lock_holders = dict(tx.rows(_LOCK_HOLDERS) if exclusive else ())
+    holds = Holds(tx, waiting.values(), capacity)
     claimable: defaultdict[str, list[JobOptions]] = defaultdict(list)
     for lane, options in waiting.items():
         queue, pending = queues[options.queue], lanes[lane].pending
@@ -40,12 +33,10 @@ def add_waits(
         queue.oldest_wait_s = max(queue.oldest_wait_s or 0, tx.age(due_since[lane]))
         if queue.paused or not capacity.serves(options):
             continue
-        if options.lock in lock_holders:
-            queue.held_by = f"the lock '{options.lock}', which job {lock_holders[options.lock]} has"
-            continue
-        if behind_equal_jobs[lane]:
-            queue.held_by = queue.held_by or "an equal job that is still running"
-        if free := pending - behind_equal_jobs[lane]:
+        held, reason = holds.of(lane, lanes[lane], has_startable=lane in startable_since)
+        if held and (held == pending or not queue.held_by):
+            queue.held_by = reason
+        if free := pending - held:
             claimable[queue.name].append(options)
             queue.claimable = (queue.claimable or 0) + free
             waited_s = tx.age(startable_since.get(lane, due_since[lane]))
@@ -82,6 +73,9 @@ def _due_since(
     # A lane's first startable job is its oldest, unless an older one waits for an equal job.
     unsure = [lane for lane, options in waiting.items() if lane not in startable_since or options.coalesce]
     since = startable_since | oldest_by_lane(tx, PENDING, unsure)
+    keyed = [lane for lane, options in waiting.items() if options.lock_by_argument]
+    for lane, oldest in oldest_by_lane(tx, BLOCKED, keyed).items():
+        since[lane] = min(oldest, since.get(lane, oldest))
     # A reserved batch is barely older than what is behind it, so it counts only where nothing is.
     since |= oldest_by_lane(tx, RESERVED, list(waiting.keys() - since.keys()))
     for state in TIMED:

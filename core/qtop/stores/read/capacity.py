@@ -31,15 +31,18 @@ class _GroupRow(Struct):
     tasks: str | None
     max_workers: int | None
     lifetime: float | None
+    concurrency: int | None  # The supervisor's.
     live: int
     idle: int
+    idle_apart: int
     reporting: int  # Those that say how many jobs they have.
 
 
 # An unregistered worker of the engine's own goes on working, so it still counts.
 _GROUPS = f"""SELECT {columns(_GroupRow)} FROM (
         SELECT supervisor, queues, count(*) AS live, count(active_jobs) AS reporting,
-            count(*) FILTER (WHERE takes_work AND active_jobs < concurrency) AS idle
+            count(*) FILTER (WHERE takes_work AND active_jobs < concurrency) AS idle,
+            count(*) FILTER (WHERE takes_work AND active_jobs = 0 AND concurrency = 1) AS idle_apart
         FROM workers WHERE {SILENCE} <= stale_after AND (NOT hidden OR supervisor IS NOT NULL)
         GROUP BY supervisor, queues
     ) AS live_workers LEFT JOIN supervisors ON id = supervisor"""
@@ -51,7 +54,16 @@ class _WorkerGroup(Struct):
     # None for outside consumers that report their work: they are believed.
     tasks: KnownTasks | None
     live: int
-    idle: int
+    idle: int  # Those with a free slot.
+    idle_apart: int | None  # How many of those take only jobs that run apart. None if all take any job.
+
+    def idle_for(self, jobs: Collection[JobOptions]) -> int:
+        if jobs and not self.knows_any(jobs):
+            return 0
+        if self.idle_apart is None:
+            return self.idle
+        kinds = {options.runs_apart for options in jobs} or {False}
+        return self.idle_apart * (True in kinds) + (self.idle - self.idle_apart) * (False in kinds)
 
     def knows_any(self, jobs: Collection[JobOptions]) -> bool:
         return self.tasks is None or any(options.is_among(self.tasks) for options in jobs)
@@ -67,7 +79,9 @@ class Capacity:
         self._groups: defaultdict[str, list[_WorkerGroup]] = defaultdict(list)
         for row in rows:
             tasks = None if row.supervisor is None and row.reporting else self._task_sets[row.tasks]
-            group = _WorkerGroup(tasks, row.live, row.idle)
+            group = _WorkerGroup(
+                tasks, row.live, row.idle, row.idle_apart if (row.concurrency or 1) > 1 else None
+            )
             for queue in msgspec.json.decode(row.queues):
                 self._groups[queue].append(group)
         self.queues = set(self._groups)
@@ -86,7 +100,7 @@ class Capacity:
         return sum([group.live for group in self._groups[queue]])
 
     def idle(self, queue: str, for_jobs: Collection[JobOptions] = ()) -> int:
-        return sum([group.idle for group in self._groups[queue] if not for_jobs or group.knows_any(for_jobs)])
+        return sum([group.idle_for(for_jobs) for group in self._groups[queue]])
 
     def knows_another(self, options: JobOptions) -> bool:
         """Whether a live worker has something else under that task's name."""

@@ -6,11 +6,12 @@ from qtop.masking import mask_excerpt
 from qtop.model import Job, Output, Run, State
 from qtop.output import Chunk, Cursor, chosen_attempt, end_of_output, output_of
 from qtop.stores.database import Operations, Transaction, columns, reads
-from qtop.stores.records import Call
+from qtop.stores.job_ids import no_such_job, parse_job_id
+from qtop.stores.records import Call, decoded
 from qtop.stores.states import MERGED, PROCESSING, PUBLIC_STATE, STOPPING, TIMED
 from qtop.text import timestamp
 
-_MOST_RUNS = 1000
+MOST_RUNS = 1000
 OF_ATTEMPT = "FROM outputs WHERE job = :job AND attempt = :attempt"
 
 
@@ -32,6 +33,8 @@ class JobRow(Struct, gc=False):
     ended_runs: int
     exit_code: int | None
     worker_name: str | None
+    lock_key: str | None
+    progress: str | None
     queued_by: str | None
     parent: int | None
 
@@ -68,6 +71,21 @@ class OneJob(Operations):
                 if run.attempt == found.attempt and run.error:
                     run.error = mask_excerpt(run.error, printed)
         return job
+
+    def existing(self, job_id: int | str, *, reveal: bool = False) -> Job:
+        if (job := self.get(parse_job_id(job_id), reveal=reveal)) is None:
+            raise no_such_job(job_id)
+        return job
+
+    @reads
+    def state(self, tx: Transaction, job_id: int | str) -> State:
+        """Cheap to ask often."""
+        sql, wanted = "SELECT state, merged_into FROM jobs WHERE id = :id", parse_job_id(job_id)
+        while rows := tx.rows(sql, id=wanted):
+            ((state, wanted),) = rows
+            if state != MERGED:
+                return PUBLIC_STATE[state]
+        raise no_such_job(job_id)
 
     def output(self, job_id: int, attempt: int | None, cursor: str | None, *, reveal: bool) -> Output | None:
         position = Cursor.parse(cursor) if cursor else None
@@ -124,7 +142,8 @@ def job_from(tx: Transaction, row: JobRow) -> Job:
         worker=row.worker if row.attempts else None,
         worker_name=row.worker_name if row.attempts else None,
         priority=options.priority,
-        lock=options.lock,
+        lock=row.lock_key or options.lock,
+        progress=row.progress and decoded(row.progress),
         queued_by=row.queued_by,
         parent=row.parent,
         created_at=timestamp(row.created_at),
@@ -142,6 +161,9 @@ def _whole_job(tx: Transaction, job_id: int) -> Job | None:
         if rows[0].state != MERGED:
             job = job_from(tx, rows[0])
             job.runs = _runs(tx, rows[0], job)
+            if job.state == "processed" and tx.options(rows[0].lane).result:
+                (result,) = tx.values("SELECT result FROM jobs WHERE id = :id", id=job.id)
+                job.result = result and decoded(result)
             return job
         job_id = rows[0].merged_into or 0
     return None
@@ -149,7 +171,7 @@ def _whole_job(tx: Transaction, job_id: int) -> Job | None:
 
 def _runs(tx: Transaction, row: JobRow, job: Job) -> list[Run]:
     sql = f"SELECT {columns(_RunRow)} FROM runs WHERE job = :job AND attempt > :after ORDER BY attempt"
-    ended = tx.fetch(_RunRow, sql, job=row.id, after=row.ended_runs - _MOST_RUNS) if row.ended_runs else []
+    ended = tx.fetch(_RunRow, sql, job=row.id, after=row.ended_runs - MOST_RUNS) if row.ended_runs else []
     runs = [
         Run(
             attempt=run.attempt,

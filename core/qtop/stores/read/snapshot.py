@@ -1,8 +1,22 @@
 """Reads the whole store into a snapshot, at a cost that does not grow with its jobs."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 
-from qtop.model import STATES, Activity, Alert, Queue, RunningJob, Snapshot, Summary, Worker, least
+import msgspec
+
+from qtop.model import (
+    STATES,
+    Activity,
+    Alert,
+    Queue,
+    RunningJob,
+    Snapshot,
+    Summary,
+    Worker,
+    least,
+    share_done,
+)
 from qtop.stores.counters import BUCKET_S, TOTALS, CounterRow
 from qtop.stores.database import Operations, Transaction, columns, reads
 from qtop.stores.history.run_times import add_slow_tasks
@@ -10,16 +24,16 @@ from qtop.stores.read.backlog import add_task_shares, add_waits
 from qtop.stores.read.capacity import SILENCE, Capacity, listed_workers
 from qtop.stores.read.failures import add_top_failures
 from qtop.stores.read.lanes import lane_counts, newest_by_lane, pauses
-from qtop.stores.records import JobOptions
+from qtop.stores.records import JobOptions, Schedule, decoded
 from qtop.stores.states import DEAD, PROCESSING
-from qtop.text import timestamp
+from qtop.text import duration, timestamp
 
 _RUNNING_NAMED = 5
 _RECENT_BUCKETS = 12
 _LATEST_BUCKETS = 2
 
 # No more than the workers can run at once.
-_RUNNING = f"""SELECT lane, id, state_at, worker FROM jobs INDEXED BY jobs_in_order
+_RUNNING = f"""SELECT lane, id, state_at, progress, worker FROM jobs INDEXED BY jobs_in_order
     WHERE state = {PROCESSING} AND lane = ANY(:lanes) ORDER BY state_at, id"""
 _LOST_WORKERS = f"SELECT id FROM workers WHERE id = ANY(:ids) AND {SILENCE} > orphan_after"
 _ACTIVITY = f"""SELECT {columns(CounterRow, bucket="min(bucket)", **TOTALS)} FROM current_counters
@@ -57,7 +71,7 @@ class Snapshots(Operations):
             summary=Summary.of(workers),
             workers=workers,
             queues=[queue for queue in queues.values() if queue.name in capacity.queues or _is_in_use(queue)],
-            alerts=_load_faults(tx),
+            alerts=[*_load_faults(tx), *_missed_runs(tx, lanes)],
             max_workers=capacity.max_workers,
             worker_lifetime_s=capacity.lifetime,
             only_listed_workers=True,
@@ -98,6 +112,20 @@ def _load_faults(tx: Transaction) -> list[Alert]:
     ]
 
 
+def _missed_runs(tx: Transaction, lanes: dict[int, CounterRow]) -> Iterator[Alert]:
+    """Until the task next runs, by its schedule or by hand."""
+    for definition, at in tx.rows("SELECT definition, missed_at FROM schedules WHERE missed_at IS NOT NULL"):
+        options = msgspec.json.decode(definition, type=Schedule).options
+        if not any(
+            each.last_start_at > at and tx.options(lane).task == options.task for lane, each in lanes.items()
+        ):
+            limit = duration(options.expires or 0)
+            message = f"{options.queue}: a run of {options.task} expired, not started within {limit}"
+            yield Alert(
+                "missed_run", "warning", options.queue, message, firing_s=tx.age(at), subject=options.task
+            )
+
+
 def _counted(tx: Transaction, name: str, lanes: list[CounterRow]) -> Queue:
     queue = Queue(name, paused=False, claimable=0, tasks=[], running=[], slow_tasks=[])
     for state in STATES:
@@ -118,11 +146,12 @@ def _add_running(tx: Transaction, queues: dict[str, Queue], workers: list[Worker
     rows = tx.rows(_RUNNING, lanes=busy)
     lost = set(tx.values(_LOST_WORKERS, ids=[worker for *_, worker in rows], **tx.clocks))
     running, by_worker = defaultdict(list), defaultdict(list)
-    for lane, job_id, started_at, worker in rows:
+    for lane, job_id, started_at, progress, worker in rows:
         options = tx.options(lane)
         job = RunningJob(
             job_id, options.task, tx.age(started_at), options.stuck_after, worker, worker in lost
         )
+        job.done = progress and share_done(decoded(progress))
         running[options.queue].append(job)
         by_worker[worker].append(job)
     for each in workers:

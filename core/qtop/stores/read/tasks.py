@@ -65,6 +65,7 @@ def task_info(options: JobOptions, keep_processed: float | None) -> TaskInfo:
         debounce_s=options.debounce,
         lock=options.lock,
         keep_s=options.keep_s(keep_processed),
+        rate=options.rate,
         cron=options.cron,
         timezone=options.timezone,
         expires_s=options.expires,

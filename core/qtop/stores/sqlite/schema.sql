@@ -41,13 +41,17 @@ CREATE TABLE jobs (
     ended_runs INTEGER NOT NULL DEFAULT 0,  -- The number of its latest row in `runs`.
     exit_code INTEGER,
     worker_name TEXT,
+    lock_key TEXT,  -- The lock that it needs, where its arguments name that.
+    progress TEXT,
+    result TEXT,
     queued_by TEXT,
     parent INTEGER  -- The job that it is a follow-up of.
 );
 CREATE INDEX jobs_in_order ON jobs (state, lane, state_at);
-CREATE UNIQUE INDEX jobs_waiting_by_key ON jobs (dedupe_key) WHERE dedupe_key IS NOT NULL AND state IN (1, 2);
+CREATE UNIQUE INDEX jobs_waiting_by_key ON jobs (dedupe_key) WHERE dedupe_key IS NOT NULL AND state IN (1, 2, 12);
 CREATE UNIQUE INDEX jobs_running_by_key ON jobs (dedupe_key) WHERE dedupe_key IS NOT NULL AND state IN (4, 5);
 CREATE UNIQUE INDEX jobs_locks ON jobs (lock) WHERE lock IS NOT NULL;
+CREATE INDEX jobs_blocked ON jobs (lock_key, lane, state_at) WHERE lock_key IS NOT NULL AND state = 12;
 CREATE INDEX jobs_by_cause ON jobs (cause, lane, failing_since) WHERE cause IS NOT NULL;
 CREATE INDEX jobs_by_cause_id ON jobs (cause) WHERE cause IS NOT NULL;
 
@@ -115,6 +119,7 @@ CREATE TABLE supervisors (
     hostname TEXT NOT NULL,
     orphan_after REAL NOT NULL,
     is_lost INTEGER NOT NULL DEFAULT FALSE,
+    concurrency INTEGER NOT NULL DEFAULT 1,
     schedules TEXT NOT NULL DEFAULT '[]',
     schedules_since REAL NOT NULL DEFAULT 0,
     load_fault TEXT  -- Why its new workers do not start.
@@ -129,8 +134,12 @@ CREATE TABLE schedules (
     declared_at REAL NOT NULL,
     job INTEGER NOT NULL,  -- Its next run,
     due_at REAL NOT NULL,  -- and the tick that this is for.
-    planned_at REAL NOT NULL
+    planned_at REAL NOT NULL,
+    missed_at REAL  -- When its last run expired.
 );
+
+-- When the next job of a task that has a `rate` may start.
+CREATE TABLE rates (task TEXT PRIMARY KEY, next_at REAL NOT NULL);
 
 CREATE TABLE pauses (queue TEXT PRIMARY KEY, actor TEXT NOT NULL, at REAL NOT NULL);
 

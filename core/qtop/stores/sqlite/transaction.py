@@ -4,13 +4,14 @@ import functools
 import re
 import time
 from collections.abc import Mapping, Sequence
+from itertools import zip_longest
 from typing import Any
 
 import apsw
 import msgspec
 
 from qtop.stores.counters import BUCKET_S, CounterRow, adding_to_counters
-from qtop.stores.database import Transaction
+from qtop.stores.database import JobColumns, Table, Transaction
 from qtop.stores.records import JobOptions
 from qtop.stores.sqlite.host import boot_id
 
@@ -65,26 +66,31 @@ class SqliteTransaction(Transaction):
         if parameters:
             self._connection.executemany(_translated(sql), parameters)
 
-    def insert_jobs(
-        self, lane: int, state: int, due_at: float, payloads: list[str], dedupe_keys: list[str] | None
-    ) -> list[int]:
+    def insert_jobs(self, lane: int, state: int, due_at: float, jobs: JobColumns) -> list[int]:
+        payloads = jobs.payloads
         sql = "UPDATE meta SET last_counted_id = last_counted_id + :jobs RETURNING last_counted_id - :jobs"
         (before,) = self.values(sql, jobs=len(payloads))
         ids = list(range(before + 1, before + len(payloads) + 1))
-        into = "INSERT INTO jobs (lane, state, state_at, created_at, id, payload, dedupe_key)"
+        into = "INSERT INTO jobs (lane, state, state_at, created_at, id, payload, dedupe_key, lock_key)"
         shared = {"lane": lane, "state": state, "due_at": due_at, "now": self.now}
-        if dedupe_keys:
+        if jobs.dedupe_keys or jobs.lock_keys:
             rows = [
-                {**shared, "id": job_id, "payload": payload, "key": key}
-                for job_id, payload, key in zip(ids, payloads, dedupe_keys, strict=True)
+                {**shared, "id": job_id, "payload": payload, "key": key, "lock": lock}
+                for job_id, payload, key, lock in zip_longest(
+                    ids, payloads, jobs.dedupe_keys or (), jobs.lock_keys or ()
+                )
             ]
-            self.run_each(f"{into} VALUES (:lane, :state, :due_at, :now, :id, :payload, :key)", rows)
+            self.run_each(f"{into} VALUES (:lane, :state, :due_at, :now, :id, :payload, :key, :lock)", rows)
         else:
-            sql = (
-                f"{into} SELECT :lane, :state, :due_at, :now, :before + rowid, value, NULL FROM carray(:all)"
-            )
+            sql = f"""{into} SELECT :lane, :state, :due_at, :now, :before + rowid, value, NULL, NULL
+                FROM carray(:all)"""
             self.rows(sql, **shared, before=before, all=apsw.carray(tuple(payloads)))
         return ids
+
+    def table(self, name: str, **columns: list[int] | list[float]) -> Table:
+        values = ", ".join(f"value ->> {place} AS {column}" for place, column in enumerate(columns))
+        rows = list(zip(*columns.values(), strict=True))
+        return Table(f"(SELECT {values} FROM json_each(:{name})) AS {name}", {name: rows})
 
     def first_in_lanes(self, condition: str, order: str) -> str:
         # SQLite leaves each lane as soon as the rest of it cannot make the limit.

@@ -91,7 +91,11 @@ def _declared(tx: Transaction) -> dict[str, _Declared]:
     for supervisor, text, since in tx.rows(sql, **tx.clocks):
         for schedule in msgspec.json.decode(text, type=list[Schedule]):
             found.setdefault(schedule, _Declared(schedule, since, set())).supervisors.add(supervisor)
-    return {schedule.options.task: declared for schedule, declared in found.items()}
+    # Where only the hosts' time zones differ, the first stands, so that a restart moves no run.
+    by_options = {declared.schedule.options: declared for declared in reversed(found.values())}
+    return {
+        each.schedule.options.task: each for each in sorted(by_options.values(), key=lambda each: each.since)
+    }
 
 
 def _has_dropped(declarer: Declarer, since: float, row: ScheduleRow, now: float) -> bool:

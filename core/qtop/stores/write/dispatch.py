@@ -1,17 +1,17 @@
 """Hands jobs to workers, and takes their results."""
 
-from collections import defaultdict
-from collections.abc import Container, Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 
-from qtop.output import Chunk
 from qtop.stores.database import Operations, Transaction, reads, writes
 from qtop.stores.read.lanes import oldest_by_lane, pauses, startable_heads
-from qtop.stores.records import Claim, ClaimRequest, HeldJob, Report, WorkerStatus
-from qtop.stores.states import IS_HELD, PENDING, PROCESSING, RESERVED, TIMED
+from qtop.stores.records import Claim, ClaimRequest, Exchanged, HeldJob, Report, Update, WorkerStatus
+from qtop.stores.states import BLOCKED, IS_HELD, PENDING, PROCESSING, RESERVED, TIMED
 from qtop.stores.write.claims import claim
-from qtop.stores.write.results import AttemptCounts, record
+from qtop.stores.write.results import record
 from qtop.stores.write.runs import Printed, save_output
 from qtop.stores.write.schedules import advance_schedules
+from qtop.stores.write.starting import Retrying
 from qtop.stores.write.transitions import lock_jobs, lock_oldest, make_pending
 
 _PROMOTED_PER_STEP = 2000
@@ -27,33 +27,32 @@ class Dispatch(Operations):
         tx: Transaction,
         reports: Sequence[Report],
         requests: Sequence[ClaimRequest],
-        busy: Container[str] = (),
-    ) -> dict[str, Claim]:
-        """Record results, then claim for idle workers, in one transaction. Returns claims by worker.
+        busy: Mapping[str, int] | None = None,
+    ) -> Exchanged:
+        """Record results, then claim for idle workers, in one transaction.
 
-        `busy` names the workers that have a job still, whatever they report.
+        `busy` says how many jobs each worker has still, whatever it reports.
         """
-        counts: defaultdict[str, AttemptCounts] = defaultdict(AttemptCounts)
-        for report in reports:
-            record(tx, report, counts[report.worker])
+        counts, active_jobs = record(tx, reports), Counter(busy)
         claims: dict[str, Claim] = {}
-        heads = None
+        heads, retrying = None, Retrying()
         for request in requests:
             heads = startable_heads(tx) if heads is None else heads
-            if claimed := claim(tx, heads, request, may_wait=not reports and not claims):
+            if claimed := claim(tx, heads, request, retrying, may_wait=not reports and not claims):
                 claims[request.worker], heads = claimed, None
+                active_jobs[request.worker] += 1 if claimed.is_batch else len(claimed.jobs)
         advance_schedules(tx)
         changes = [
             {
                 "id": worker,
                 "succeeded": counts[worker].succeeded,
                 "failed": counts[worker].failed,
-                "active_jobs": int(worker in claims or worker in busy),
+                "active_jobs": active_jobs[worker],
             }
             for worker in sorted(counts.keys() | claims.keys())
         ]
         tx.run_each(_COUNT_FOR_WORKER, changes)
-        return claims
+        return Exchanged(claims, retrying.in_s)
 
     def promote_due(self) -> float | None:
         """Make due jobs pending. Returns the seconds until it is worth calling again; 0 if it moved any."""
@@ -88,10 +87,14 @@ class Dispatch(Operations):
         ]
 
     @writes(durable=False)
-    def save_output(self, tx: Transaction, job_id: int, token: int, chunks: list[Chunk]) -> None:
-        """More of what a running job has printed."""
-        held = [job for job in lock_jobs(tx, [job_id]) if job.token == token]
-        save_output(tx, [Printed(job.id, job.ended_runs + 1, chunks) for job in held])
+    def save_updates(self, tx: Transaction, updates: Sequence[Update]) -> None:
+        held = {(job.id, job.token): job for job in lock_jobs(tx, [each.job_id for each in updates])}
+        current = [(each, job) for each in updates if (job := held.get((each.job_id, each.token)))]
+        save_output(tx, [Printed(job.id, job.ended_runs + 1, each.chunks) for each, job in current])
+        progress = [
+            {"id": job.id, "json": tx.storable(each.progress)} for each, job in current if each.progress
+        ]
+        tx.run_each("UPDATE jobs SET progress = :json WHERE id = :id", progress)
 
     @writes(durable=False)
     def reclaim(self, tx: Transaction, worker: WorkerStatus, reports: Sequence[Report]) -> bool:
@@ -99,8 +102,7 @@ class Dispatch(Operations):
         sql = "UPDATE workers SET active_jobs = 0 WHERE id = :id AND last_beat = :last_beat"
         if not tx.run(sql, id=worker.id, last_beat=worker.last_beat):
             return False
-        for report in reports:
-            record(tx, report, AttemptCounts())
+        record(tx, reports)
         return True
 
     @reads
@@ -110,7 +112,7 @@ class Dispatch(Operations):
         due_by = tx.now if request.due_by is None else request.due_by
         lanes = [
             lane
-            for state in (PENDING, RESERVED, *TIMED)
+            for state in (PENDING, RESERVED, BLOCKED, *TIMED)
             for lane, at in oldest_by_lane(tx, state).items()
             if at <= due_by or (request.due_by is None and state == PENDING)
         ]

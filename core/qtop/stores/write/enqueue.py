@@ -7,7 +7,7 @@ from hashlib import blake2b
 import msgspec
 
 from qtop.model import QueuedBy
-from qtop.stores.database import Operations, Transaction
+from qtop.stores.database import JobColumns, Operations, Transaction
 from qtop.stores.records import Added, JobOptions, NewJobs
 from qtop.stores.states import DEBOUNCING, PENDING, SCHEDULED, WAITS_WITH_KEY
 
@@ -26,6 +26,15 @@ class Enqueue(Operations):
         is_plain = not options.coalesce and len(payload) <= _BULKY_CHARACTERS
         job_id = self.database.add_job(options, payload) if is_plain else None
         return job_id or self.add([NewJobs(options, [payload])])[0].ids[0]
+
+    def lane_of(self, group: NewJobs) -> int:
+        """It is made if need be."""
+        options = _lane_options(group)
+        if lane := self.database.lane_ids.get(options):
+            return lane
+        with self.database.writing:
+            lane = self.database.write(lambda tx: lane_for(tx, options), durable=True)
+            return self.database.lane_ids.setdefault(options, lane)
 
     def add(self, groups: Sequence[NewJobs]) -> list[Added]:
         """All of them or none."""
@@ -63,40 +72,52 @@ def _lane_options(group: NewJobs) -> JobOptions:
 
 def lane_for(tx: Transaction, options: JobOptions) -> int:
     text = msgspec.json.encode(options).decode()
-    lane = {"digest": _digest(text), "queue": options.queue, "lock": options.lock, "options": text}
+    lane = {"digest": _digest(text), "queue": options.queue, "lock": options.lane_lock, "options": text}
     find = "SELECT id FROM lanes WHERE digest = :digest"
     make = """INSERT INTO lanes (digest, queue, lock, options) VALUES (:digest, :queue, :lock, :options)
         RETURNING id"""
     return int((tx.values(find, **lane) or tx.values(make, **lane))[0])
 
 
+def job_columns(group: NewJobs) -> JobColumns:
+    return JobColumns(
+        group.payloads, _dedupe_keys(group) if group.options.coalesce else None, group.lock_keys
+    )
+
+
 def _add_group(tx: Transaction, group: NewJobs, lane: int, now: float) -> Added:
-    options, payloads = group.options, group.payloads
+    options, jobs = group.options, job_columns(group)
 
-    def insert(state: int, due_at: float, payloads: list[str], keys: list[str] | None) -> list[int]:
-        if not payloads:
+    def insert(state: int, due_at: float, new: JobColumns) -> list[int]:
+        if not new.payloads:
             return []
-        tx.counters.enqueued(lane, state, len(payloads))
-        return tx.insert_jobs(lane, state, due_at, payloads, keys)
+        tx.counters.enqueued(lane, state, len(new.payloads))
+        return tx.insert_jobs(lane, state, due_at, new)
 
-    keys = _dedupe_keys(group) if options.coalesce else None
     if group.delay_s is not None or group.due_at is not None:
-        return Added(insert(SCHEDULED, group.due_at or now + (group.delay_s or 0), payloads, keys), set())
-    if keys is None:
-        return Added(insert(PENDING, now, payloads, None), set())
+        return Added(insert(SCHEDULED, _due_at(group, now), jobs), set())
+    if (keys := jobs.dedupe_keys) is None:
+        return Added(insert(PENDING, now, jobs), set())
     ids: dict[str, int] = dict(tx.rows(_MERGE, keys=keys))
     first_positions: dict[str, int] = {}
     for position, key in enumerate(keys):
         if key not in ids:
             first_positions.setdefault(key, position)
     state, new = DEBOUNCING if options.debounce else PENDING, first_positions.values()
-    new_ids = insert(
-        state, now + options.debounce, [payloads[position] for position in new], list(first_positions)
-    )
+    locks = jobs.lock_keys and [jobs.lock_keys[position] for position in new]
+    unmerged = JobColumns([jobs.payloads[position] for position in new], list(first_positions), locks)
+    new_ids = insert(state, now + options.debounce, unmerged)
     ids.update(zip(first_positions, new_ids, strict=True))
     repeats = [{"id": ids[key], "more": count - 1} for key, count in Counter(keys).items() if count > 1]
     tx.run_each("UPDATE jobs SET merged = merged + :more WHERE id = :id", repeats)
     return Added([ids[key] for key in keys], set(range(len(keys))).difference(new))
+
+
+def _due_at(group: NewJobs, now: float) -> float:
+    """A time that has passed means now, but a schedule's late run keeps its tick."""
+    if group.due_at is None:
+        return now + (group.delay_s or 0)
+    return group.due_at if group.is_tick else max(now, group.due_at)
 
 
 def _dedupe_keys(group: NewJobs) -> list[str]:

@@ -3,7 +3,7 @@
 from qtop.stores.database import Operations, Transaction, columns, reads, writes
 from qtop.stores.read.lanes import oldest_by_lane
 from qtop.stores.records import LogEntry
-from qtop.stores.states import CANCELLED, PENDING
+from qtop.stores.states import BLOCKED, CANCELLED, PENDING
 from qtop.stores.write.schedules import advance_schedules
 from qtop.stores.write.transitions import LockedJob, move
 from qtop.text import duration, plural
@@ -11,7 +11,7 @@ from qtop.text import duration, plural
 # Of a pending job. A claim passes over these, so none runs while it waits to be cancelled.
 HAS_EXPIRED = "(state_at <= :expired_by AND ended_runs = 0)"
 _EXPIRED_IN_LANE = f"""FROM jobs INDEXED BY jobs_in_order
-    WHERE state = {PENDING} AND lane = :lane AND {HAS_EXPIRED} ORDER BY state_at, id"""
+    WHERE state = :state AND lane = :lane AND {HAS_EXPIRED} ORDER BY state_at, id"""
 _STEP = 2000
 
 
@@ -22,22 +22,28 @@ class Expiry(Operations):
         return bool(lanes) and self._cancel(lanes)
 
     @reads
-    def _lanes_with_expired_jobs(self, tx: Transaction) -> list[int]:
+    def _lanes_with_expired_jobs(self, tx: Transaction) -> list[tuple[int, int]]:
+        """Each with the state that they are in."""
         return [
-            lane
-            for lane in oldest_by_lane(tx, PENDING)
+            (lane, state)
+            for state in (PENDING, BLOCKED)
+            for lane in oldest_by_lane(tx, state)
             if (expires := tx.options(lane).expires)
-            and tx.rows(f"SELECT 1 {_EXPIRED_IN_LANE} LIMIT 1", lane=lane, expired_by=tx.now - expires)
+            and tx.rows(
+                f"SELECT 1 {_EXPIRED_IN_LANE} LIMIT 1", lane=lane, state=state, expired_by=tx.now - expires
+            )
         ]
 
     @writes(durable=False)
-    def _cancel(self, tx: Transaction, lanes: list[int]) -> bool:
+    def _cancel(self, tx: Transaction, lanes: list[tuple[int, int]]) -> bool:
         sql = f"SELECT {columns(LockedJob)} {_EXPIRED_IN_LANE} LIMIT :limit FOR UPDATE SKIP LOCKED"
         room = _STEP
-        for lane in lanes:
+        for lane, state in lanes:
             options = tx.options(lane)
             expires = options.expires or 0
-            if jobs := tx.fetch(LockedJob, sql, lane=lane, expired_by=tx.now - expires, limit=room):
+            if jobs := tx.fetch(
+                LockedJob, sql, lane=lane, state=state, expired_by=tx.now - expires, limit=room
+            ):
                 room -= len(jobs)
                 reason = f"not started within {duration(expires)}"
                 changes = "due_at = state_at", "state_at = :now", "ended_at = :now", "error = :error"

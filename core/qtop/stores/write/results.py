@@ -1,17 +1,19 @@
 """Records what became of claimed jobs."""
 
-from collections import Counter
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from qtop.stores.database import Transaction
 from qtop.stores.records import AttemptResult, Report
-from qtop.stores.states import CANCELLED, ENDED_AS, PROCESSED, PROCESSING, RESERVED, STOPPING
-from qtop.stores.write.enqueue import add_for
+from qtop.stores.states import CANCELLED, ENDED_AS, PROCESSING, RESERVED, STOPPING
+from qtop.stores.write.blocking import unblock_next
+from qtop.stores.write.enqueue import add_for, lane_for
 from qtop.stores.write.runs import Printed, UnsuccessfulRun, add_runs, save_output
+from qtop.stores.write.successes import record_plain_successes, record_quick_successes
 from qtop.stores.write.transitions import (
-    IdSet,
     LockedJob,
     count_moved,
     lock_jobs,
@@ -23,15 +25,9 @@ from qtop.stores.write.transitions import (
 # A reserved job still has its due time in `state_at`.
 _DUE_AT = f"CASE WHEN state = {RESERVED} THEN state_at ELSE due_at END"
 _BACK_IN_ITS_PLACE = f"state_at = {_DUE_AT}"
-_QUICK_SUCCESS = (
-    "due_at = state_at",
-    "state_at = :now",
-    "running_s = :running_s",
-    "attempts = attempts + 1",
-    "error = NULL",
-)
 _END_ATTEMPT = f"""UPDATE jobs SET state = :state, token = NULL, lock = NULL, attempts = :attempts,
-        running_s = :running_s, error = :error, cause = :cause,
+        running_s = :running_s, error = CASE WHEN :keeps_error THEN error ELSE :error END,
+        cause = :cause, progress = coalesce(:progress, progress), result = :result,
         exit_code = :exit_code, ended_runs = :ended_runs,
         failing_since = coalesce(failing_since, :failed_at), ended_at = :now, state_at = :state_at,
         runs_alone = FALSE, due_at = {_DUE_AT}
@@ -43,14 +39,31 @@ class AttemptCounts(Struct):
     failed: int = 0
 
 
-def record(tx: Transaction, report: Report, counts: AttemptCounts) -> None:
-    """Adds the attempts that it accepted to `counts`."""
-    counts.succeeded += _record_quick_successes(tx, report)
-    ids = [result.job_id for result in report.results] + report.unstarted + report.maybe_started
-    ids += [report.running] if report.running else []
-    held = {job.id: job for job in lock_jobs(tx, ids) if job.token == report.token}
+def record(tx: Transaction, reports: Sequence[Report]) -> defaultdict[str, AttemptCounts]:
+    """Returns the attempts that it accepted, by worker."""
+    counts: defaultdict[str, AttemptCounts] = defaultdict(AttemptCounts)
+    released = record_plain_successes(tx, reports)  # The lane of each job that a worker no longer has.
+    recorded = set(released)
+    for report in reports:
+        results = [result for result in report.results if result.job_id not in recorded]
+        own = counts[report.worker]
+        own.succeeded += record_quick_successes(tx, report) + len(report.results) - len(results)
+        ids = [result.job_id for result in results] + report.unstarted + report.maybe_started
+        ids += [report.running] if report.running else []
+        if held := {job.id: job for job in lock_jobs(tx, ids) if job.token == report.token}:
+            released |= {job.id: job.lane for job in held.values()}
+            _record_held(tx, report, held, own)
+        for entry in report.log:
+            tx.log(entry)
+    lanes = {lane: tx.options(lane) for lane in set(released.values())}
     # Another supervisor may be waiting for a lock or an equal job to be released.
-    tx.wakes_workers |= any(tx.options(job.lane).is_exclusive for job in held.values())
+    tx.wakes_workers |= any(options.is_exclusive for options in lanes.values())
+    if any(options.lock_by_argument for options in lanes.values()):
+        unblock_next(tx, [job for job, lane in released.items() if lanes[lane].lock_by_argument])
+    return counts
+
+
+def _record_held(tx: Transaction, report: Report, held: dict[int, LockedJob], counts: AttemptCounts) -> None:
     cancelled = [held.pop(job.id) for job in list(held.values()) if job.state == STOPPING]
     _finish_cancelling(tx, [job for job in cancelled if job.id != report.running], report)
     _end_attempts(tx, held, report.results, counts)
@@ -62,32 +75,6 @@ def record(tx: Transaction, report: Report, counts: AttemptCounts) -> None:
         sql = f"""UPDATE jobs SET state = {PROCESSING}, due_at = state_at, state_at = :now,
             attempts = attempts + 1 WHERE id = :id"""
         tx.run(sql, now=tx.now, id=report.running)
-    for entry in report.log:
-        tx.log(entry)
-
-
-def _record_quick_successes(tx: Transaction, report: Report) -> int:
-    """In one statement, but for those that must first be read to leave a failure group."""
-    if not report.quick_successes:
-        return 0
-    chosen = IdSet(report.quick_successes)
-    sql = f"""UPDATE jobs SET state = {PROCESSED}, token = NULL, {", ".join(_QUICK_SUCCESS)}
-        WHERE {chosen.condition} AND token = :token AND cause IS NULL"""
-    values = {"now": tx.now, "running_s": report.quick_s, "token": report.token}
-    if report.only_lane is None:
-        by_lane = Counter(tx.values(f"{sql} RETURNING lane", **values, **chosen.parameters))
-    else:
-        by_lane = +Counter({report.only_lane: tx.run(sql, **values, **chosen.parameters)})
-    for lane, jobs in by_lane.items():
-        tx.counters.count(lane, RESERVED, -jobs)
-        tx.counters.count(lane, PROCESSED, jobs)
-    if by_lane.total() < len(report.quick_successes):
-        retried = [job for job in lock_jobs(tx, report.quick_successes) if job.token == report.token]
-        move(tx, retried, PROCESSED, *_QUICK_SUCCESS, running_s=report.quick_s)
-        by_lane.update(job.lane for job in retried)
-    for lane, jobs in by_lane.items():
-        tx.counters.succeeded(lane, jobs, report.quick_s)
-    return by_lane.total()
 
 
 def _finish_cancelling(tx: Transaction, jobs: list[LockedJob], report: Report) -> None:
@@ -103,7 +90,9 @@ def _finish_cancelling(tx: Transaction, jobs: list[LockedJob], report: Report) -
 def _keep_runs(tx: Transaction, held: dict[int, LockedJob], results: list[AttemptResult]) -> None:
     attempts = [(each, held[each.job_id].ended_runs + 1) for each in results]
     failed = [
-        UnsuccessfulRun(each.job_id, attempt, each.running_s, each.exit_code, each.error or "Interrupted")
+        UnsuccessfulRun(
+            each.job_id, attempt, each.running_s, each.exit_code, each.error or each.note or "Interrupted"
+        )
         for each, attempt in attempts
         if each.state != "processed"
     ]
@@ -135,16 +124,19 @@ def _end_attempts(
             "error": error,
             "exit_code": result.exit_code,
             "ended_runs": job.ended_runs + (result.state != "processed"),
-            "cause": cause,
+            "cause": job.cause if result.state == "scheduled" else cause,
             "failed_at": tx.now if error else None,
         }
         if result.state == "pending":
-            _return_interrupted(tx, job, values)
+            _return_interrupted(tx, _in_lane_for(tx, job, result), values)
         else:
             state = ENDED_AS[result.state]
             count_moved(tx, [job], state)
             times = {"now": tx.now, "state_at": tx.now + result.retry_in_s, "running_s": result.running_s}
-            ended.append({"state": state, **values, **times})
+            values["progress"] = result.progress and tx.storable(result.progress)
+            values["result"] = result.result and tx.storable(result.result)
+            ended.append({"state": state, "keeps_error": result.state == "scheduled", **values, **times})
+            tx.wakes_workers |= result.state == "scheduled"
     tx.run_each(_END_ATTEMPT, ended)
     for result in results:
         for follow_up in result.follow_ups:
@@ -157,6 +149,16 @@ def _cause(tx: Transaction, job: LockedJob, result: AttemptResult) -> int | None
     from qtop.causes import cause_of  # Here, so that a command that only looks need not import it.
 
     return cause_of(tx.options(job.lane).task, result.error)
+
+
+def _in_lane_for(tx: Transaction, job: LockedJob, result: AttemptResult) -> LockedJob:
+    if result.most_at_once is None:
+        return job
+    lane = lane_for(tx, replace(tx.options(job.lane), most_at_once=result.most_at_once))
+    tx.run("UPDATE jobs SET lane = :lane WHERE id = :id", lane=lane, id=job.id)
+    tx.counters.count(job.lane, job.state, -1, job.cause)
+    tx.counters.count(lane, job.state, 1, job.cause)
+    return replace(job, lane=lane)
 
 
 def _return_interrupted(tx: Transaction, job: LockedJob, values: Mapping[str, object]) -> None:

@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from qtop.output import KEPT_END, KEPT_START, Chunk
 from qtop.stores.database import Transaction
-from qtop.stores.read.job import OF_ATTEMPT
+from qtop.stores.read.job import MOST_RUNS, OF_ATTEMPT
 from qtop.stores.states import STOPPING
 
 _ATTEMPTS_WITH_OUTPUT = 20  # The latest, and besides those the first.
@@ -51,6 +51,10 @@ def add_runs(tx: Transaction, runs: Sequence[UnsuccessfulRun]) -> None:
         for run in runs
     ]
     tx.run_each(_ADD_RUN, rows)
+    # A job that keeps asking for a retry has no last attempt.
+    many = [{"job": run.job, "last": run.attempt - MOST_RUNS} for run in runs if run.attempt > MOST_RUNS]
+    for table in ("runs", "outputs"):
+        tx.run_each(f"DELETE FROM {table} WHERE job = :job AND attempt <= :last", many)
     old = [{"job": run.job, "last": run.attempt - _ATTEMPTS_WITH_OUTPUT} for run in runs]
     old = [each for each in old if each["last"] > 1]
     # The last chunk stays, empty, to say how much was left out.

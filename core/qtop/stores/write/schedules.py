@@ -59,13 +59,18 @@ def replace_missing_jobs(tx: Transaction, tasks: Iterable[str], *, after_expiry:
         # A later tick may still be within its time.
         leeway_s = (schedule.options.expires or 0) if after_expiry else 0
         plan_run(tx, schedule, after=max(row.due_at, tx.now - leeway_s))
+        sql = "UPDATE schedules SET missed_at = :at WHERE task = :task"
+        tx.run(sql, at=tx.now if after_expiry else None, task=row.task)
 
 
 def plan_run(tx: Transaction, schedule: Schedule, *, after: float) -> None:
     from qtop.cron import next_tick
 
     due_at = next_tick(schedule.options.cron or "", schedule.timezone, after)
-    job = add_for(tx, NewJobs(schedule.options, ["[]"], due_at=due_at), "schedule")
+    lock_keys = [schedule.lock_key] if schedule.lock_key else None
+    job = add_for(
+        tx, NewJobs(schedule.options, ["[]"], due_at=due_at, lock_keys=lock_keys, is_tick=True), "schedule"
+    )
     sql = "UPDATE schedules SET job = :job, due_at = :due_at, planned_at = :now WHERE task = :task"
     tx.run(sql, job=job, due_at=due_at, now=tx.now, task=schedule.options.task)
 

@@ -34,12 +34,12 @@ _REGISTER_WORKER = f"""INSERT INTO workers (id, name, queues, hostname, pid, sup
     ON CONFLICT (id) DO UPDATE SET queues = :queues, concurrency = :concurrency, takes_work = :takes_work,
         heartbeat = :heartbeat, stale_after = :stale_after, orphan_after = :orphan_after, {_WORKER_BEAT}"""
 _REGISTER_SUPERVISOR = f"""INSERT INTO supervisors (id, name, hostname, max_workers, lifetime, orphan_after,
-        tasks, schedules, schedules_since, load_fault, boot_id, last_beat, last_beat_at)
+        tasks, concurrency, schedules, schedules_since, load_fault, boot_id, last_beat, last_beat_at)
     VALUES (:id, :name, :hostname, :max_workers, :lifetime, :orphan_after,
-        :tasks, :schedules, :now, :load_fault, :boot_id, :clock, :now)
+        :tasks, :concurrency, :schedules, :now, :load_fault, :boot_id, :clock, :now)
     ON CONFLICT (id) DO UPDATE SET max_workers = :max_workers, lifetime = :lifetime,
         orphan_after = :orphan_after, tasks = :tasks, load_fault = :load_fault, is_lost = FALSE, {_BEAT},
-        schedules = :schedules,
+        concurrency = :concurrency, schedules = :schedules,
         schedules_since = CASE WHEN supervisors.schedules = :schedules
             THEN supervisors.schedules_since ELSE :now END"""
 _WORKER_STATUS = f"SELECT {columns(WorkerStatus, silent_s=SILENCE)} FROM workers"

@@ -1,8 +1,9 @@
 """How a job reads in a list."""
 
-from qtop.model import Job
+from qtop.model import Job, share_done
 from qtop_tui import format
 from qtop_tui.console.lines import Line, Span
+from qtop_tui.console.progress import progress_bar
 from qtop_tui.console.tones import STATE_TONES
 from qtop_tui.console.widgets.columns import Column, cell, clock_cell
 
@@ -16,6 +17,12 @@ def _time(job: Job) -> Line:
     if job.state in ("scheduled", "pending", "failed"):
         return clock_cell(job.due_at or job.ended_at or job.created_at, job.age_s)
     return clock_cell(job.started_at if job.state == "processing" else job.ended_at, job.age_s)
+
+
+def _error_or_progress(job: Job) -> Line:
+    if job.state == "processing" and job.progress is not None:
+        return [*progress_bar(share_done(job.progress), 8), Span(format.progress(job), "muted")]
+    return [Span(job.error or "", STATE_TONES[job.state])]
 
 
 def _worker(job: Job) -> Line:
@@ -32,5 +39,5 @@ COLUMNS: list[Column[Job]] = [
     Column("When", _time, numeric=True),
     Column("", lambda job: cell(format.ago(job.age_s), "muted"), numeric=True, optional=3),
     Column("Ran", lambda job: cell(format.running_time(job.running_s)), numeric=True),
-    Column("Error", lambda job: [Span(job.error or "", STATE_TONES[job.state])], shrinks_to=21),
+    Column("Error", _error_or_progress, shrinks_to=21),
 ]

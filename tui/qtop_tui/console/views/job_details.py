@@ -4,12 +4,14 @@ from itertools import chain, repeat
 
 import msgspec
 
-from qtop.model import Job, Run
+from qtop.model import Job, Run, share_done
 from qtop.text import cut
 from qtop_tui import format
 from qtop_tui.console.lines import Line, Span, Tone, cropped, fields, fitted, gap, label, paragraph, width_of
+from qtop_tui.console.progress import progress_bar
 
 _LONGEST_ARGUMENTS = 20_000
+_BAR_WIDTH = 20
 _OUTPUT_LINES = 200
 _LIVE_LINES = 4  # Few, so that the latest is in view.
 
@@ -18,6 +20,11 @@ def draw_job(job: Job, width: int) -> list[Line]:
     lines = paragraph(_arguments(job), width, lead=label("Arguments"))
     if job.error:
         lines += paragraph(job.error, width, "critical", label("Error"))
+    if job.progress is not None:
+        bar = progress_bar(share_done(job.progress), _BAR_WIDTH)
+        lines.append(cropped([*label("Progress"), *bar, Span(format.progress(job))], width))
+    if job.result is not None:
+        lines += paragraph(format.result(job), width, lead=label("Result"))
     always = {
         "State": job.state,
         "Queue": format.text(job.queue),

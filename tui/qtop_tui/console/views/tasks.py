@@ -261,6 +261,7 @@ def _options(task: TaskInfo) -> str:
         f"timeout {format.running_time(task.timeout_s)}",
         task.priority and f"priority {task.priority}",
         task.lock and f"lock {task.lock}",
+        task.rate and f"rate {task.rate}",
         task.coalesce and "coalesces",
         task.expires_s and f"expires after {format.span(task.expires_s)}",
         *(f"on success {line}" for line in task.on_success),

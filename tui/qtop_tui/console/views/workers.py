@@ -47,7 +47,8 @@ def _longest_job(worker: Worker) -> RunningJob | None:
 
 
 def _named(job: RunningJob) -> Line:
-    return [Span(format.text(job.task), "accent"), Span(f" #{elided(format.text(job.id), 12)}", "muted")]
+    name = [Span(format.text(job.task), "accent"), Span(f" #{elided(format.text(job.id), 12)}", "muted")]
+    return name if job.done is None else [*name, Span(f" {int(job.done * 100)}%")]
 
 
 def _others(worker: Worker) -> Line:

@@ -16,7 +16,8 @@ ALTER TABLE jobs RENAME COLUMN ended TO ended_at;
 ALTER TABLE jobs RENAME COLUMN suspect TO runs_alone;
 ALTER TABLE jobs RENAME COLUMN twin TO dedupe_key;
 ALTER TABLE jobs RENAME COLUMN heir TO merged_into;
-ALTER INDEX jobs_joinable RENAME TO jobs_waiting_by_key;
+DROP INDEX jobs_joinable;
+CREATE UNIQUE INDEX jobs_waiting_by_key ON jobs (dedupe_key) WHERE dedupe_key IS NOT NULL AND state IN (1, 2, 12);
 ALTER INDEX jobs_running_twins RENAME TO jobs_running_by_key;
 
 ALTER TABLE tallies RENAME TO counters;
@@ -63,6 +64,7 @@ ALTER TABLE supervisors
     ADD hostname text NOT NULL,
     ADD orphan_after float8 NOT NULL,
     ADD is_lost boolean NOT NULL DEFAULT FALSE,
+    ADD concurrency integer NOT NULL DEFAULT 1,
     ADD schedules text NOT NULL DEFAULT '[]',
     ADD schedules_since float8 NOT NULL DEFAULT 0,
     ADD load_fault text;
@@ -153,6 +155,8 @@ CREATE TABLE acknowledgements (
     dead bigint NOT NULL
 );
 
+CREATE TABLE rates (task text PRIMARY KEY, next_at float8 NOT NULL);
+
 CREATE TABLE schedules (
     task text PRIMARY KEY,
     definition text NOT NULL,
@@ -160,13 +164,18 @@ CREATE TABLE schedules (
     declared_at float8 NOT NULL,
     job bigint NOT NULL,
     due_at float8 NOT NULL,
-    planned_at float8 NOT NULL
+    planned_at float8 NOT NULL,
+    missed_at float8
 );
 
 -- Version 1 kept only a job's last attempt. States 4 to 6 are running or succeeded.
 ALTER TABLE jobs ADD ended_runs integer NOT NULL DEFAULT 0;
 ALTER TABLE jobs ADD exit_code integer;
 ALTER TABLE jobs ADD worker_name text;
+ALTER TABLE jobs ADD lock_key text COLLATE "C";
+ALTER TABLE jobs ADD progress text;
+ALTER TABLE jobs ADD result text;
+CREATE INDEX jobs_blocked ON jobs (lock_key, lane, state_at, id) WHERE lock_key IS NOT NULL AND state = 12;
 ALTER TABLE jobs ADD queued_by text;
 ALTER TABLE jobs ADD parent bigint;
 UPDATE jobs SET ended_runs = CASE WHEN state = 6 THEN attempts - 1
@@ -188,7 +197,7 @@ DECLARE
     granted record;
 BEGIN
     FOREACH added IN ARRAY ARRAY['runs', 'outputs', 'history', 'recorder', 'run_times', 'alerts',
-            'acknowledgements', 'schedules'] LOOP
+            'acknowledgements', 'schedules', 'rates'] LOOP
         FOR granted IN
             SELECT privilege_type, CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END AS role
             FROM pg_class, aclexplode(relacl) WHERE oid = 'jobs'::regclass

@@ -24,7 +24,7 @@ ALTER TABLE jobs RENAME COLUMN ended TO ended_at;
 ALTER TABLE jobs RENAME COLUMN suspect TO runs_alone;
 ALTER TABLE jobs RENAME COLUMN twin TO dedupe_key;
 ALTER TABLE jobs RENAME COLUMN heir TO merged_into;
-CREATE UNIQUE INDEX jobs_waiting_by_key ON jobs (dedupe_key) WHERE dedupe_key IS NOT NULL AND state IN (1, 2);
+CREATE UNIQUE INDEX jobs_waiting_by_key ON jobs (dedupe_key) WHERE dedupe_key IS NOT NULL AND state IN (1, 2, 12);
 CREATE UNIQUE INDEX jobs_running_by_key ON jobs (dedupe_key) WHERE dedupe_key IS NOT NULL AND state IN (4, 5);
 
 CREATE TRIGGER jobs_ids_are_not_reused AFTER DELETE ON jobs WHEN old.id > (SELECT last_counted_id FROM meta)
@@ -105,6 +105,7 @@ CREATE TABLE supervisors (
     hostname TEXT NOT NULL,
     orphan_after REAL NOT NULL,
     is_lost INTEGER NOT NULL DEFAULT FALSE,
+    concurrency INTEGER NOT NULL DEFAULT 1,
     schedules TEXT NOT NULL DEFAULT '[]',
     schedules_since REAL NOT NULL DEFAULT 0,
     load_fault TEXT
@@ -198,6 +199,8 @@ CREATE TABLE acknowledgements (
 
 CREATE TABLE saved_polls (name TEXT PRIMARY KEY, value BLOB NOT NULL);
 
+CREATE TABLE rates (task TEXT PRIMARY KEY, next_at REAL NOT NULL);
+
 CREATE TABLE schedules (
     task TEXT PRIMARY KEY,
     definition TEXT NOT NULL,
@@ -205,13 +208,18 @@ CREATE TABLE schedules (
     declared_at REAL NOT NULL,
     job INTEGER NOT NULL,
     due_at REAL NOT NULL,
-    planned_at REAL NOT NULL
+    planned_at REAL NOT NULL,
+    missed_at REAL
 );
 
 -- Version 1 kept only a job's last attempt. States 4 to 6 are running or succeeded.
 ALTER TABLE jobs ADD ended_runs INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE jobs ADD exit_code INTEGER;
 ALTER TABLE jobs ADD worker_name TEXT;
+ALTER TABLE jobs ADD lock_key TEXT;
+ALTER TABLE jobs ADD progress TEXT;
+ALTER TABLE jobs ADD result TEXT;
+CREATE INDEX jobs_blocked ON jobs (lock_key, lane, state_at) WHERE lock_key IS NOT NULL AND state = 12;
 ALTER TABLE jobs ADD queued_by TEXT;
 ALTER TABLE jobs ADD parent INTEGER;
 UPDATE jobs SET ended_runs = CASE WHEN state = 6 THEN attempts - 1

@@ -1,9 +1,6 @@
-"""A task's return value is ignored, unless it stands for work that is still to be done."""
+"""The event loop of a worker that runs one job at a time."""
 
-import inspect
-import sys
-from collections import deque
-from collections.abc import AsyncIterator, Awaitable
+from collections.abc import Awaitable
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
@@ -15,28 +12,12 @@ if TYPE_CHECKING:
 _CANCELLING_S = 5
 
 
-class ReturnValues:
+class SerialLoop:
     def __init__(self) -> None:
         # One for the worker's life, so that async tasks can share clients and pools.
         self._loop: asyncio.AbstractEventLoop | None = None
         self._last_async_job: ClaimedJob | None = None
         self._earlier_tasks: set[asyncio.Task[Any]] = set()  # On the loop before that job.
-
-    def complete(self, job: ClaimedJob, result: object) -> None:
-        """A decorator can hide that a function is async or a generator, and return its body unstarted."""
-        while result is not None:
-            futures = sys.modules.get("concurrent.futures")
-            if inspect.isawaitable(result):
-                result = self._await(job, result)
-            elif inspect.isasyncgen(result):
-                result = _exhaust(result)
-            elif inspect.isgenerator(result):
-                deque(result, maxlen=0)
-                return
-            elif futures and isinstance(result, futures.Future):
-                result = result.result()
-            else:
-                return
 
     def cancel_leftovers(self, job: ClaimedJob) -> bool:
         """Such as the siblings in a `gather` that failed.
@@ -55,7 +36,7 @@ class ReturnValues:
             self._loop.run_until_complete(asyncio.wait(tasks, timeout=_CANCELLING_S))
         return True
 
-    def _await(self, job: ClaimedJob, awaitable: Awaitable[object]) -> object:
+    def wait(self, job: ClaimedJob, awaitable: Awaitable[object]) -> object:
         import asyncio
 
         if self._loop is None or self._loop.is_closed():
@@ -72,8 +53,3 @@ class ReturnValues:
         # The worker was interrupted in the loop, not in the task. Cancelling runs the task's clean-up.
         task.cancel()
         return self._loop.run_until_complete(task)
-
-
-async def _exhaust(generator: AsyncIterator[object]) -> None:
-    async for _ in generator:
-        pass

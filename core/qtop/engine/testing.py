@@ -1,0 +1,121 @@
+"""engine.testing(): a store that lasts for one test, and its jobs, run on the test's own thread."""
+
+import asyncio
+import itertools
+import tempfile
+import time
+from collections.abc import Awaitable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
+from contextvars import copy_context
+
+from msgspec.structs import replace
+
+from qtop.engine.api import Engine
+from qtop.engine.calling import callable_for, completed
+from qtop.engine.current import CurrentJob, Lookup, Retry, progress_json
+from qtop.engine.follow_ups import add_follow_ups
+from qtop.engine.tasks import known_tasks
+from qtop.model import Job, JobFilter, State
+from qtop.stores import Store, open_store
+from qtop.stores.records import AttemptResult, Call, Claim, ClaimRequest, Report, implementations
+from qtop.targets import resolve_target
+
+_WORKER = "test"
+_NEXT_RUN_S = 60
+
+
+@contextmanager
+def testing(engine: Engine) -> Iterator["TestQueue"]:
+    with tempfile.TemporaryDirectory(prefix="qtop-test-") as folder:
+        target = resolve_target(f"{folder}/jobs.db", engine.settings)
+        real, was_testing = vars(engine).pop("store", None), engine.is_testing
+        with closing(
+            open_store(target, replace(engine.settings.engine, sync="normal"), create=True)
+        ) as store:
+            engine.store, engine.is_testing = store, True
+            try:
+                yield TestQueue(engine, store)
+            finally:
+                vars(engine).pop("store", None)
+                engine.is_testing = was_testing
+                if real:
+                    engine.store = real
+
+
+class TestQueue:
+    __test__ = False  # For pytest, which would collect it.
+
+    def __init__(self, engine: Engine, store: Store) -> None:
+        self._engine, self._store, self._tokens = engine, store, itertools.count(1)
+
+    @property
+    def jobs(self) -> list[Job]:
+        """Those that have yet to run, in the order in which they were added. Nothing is masked."""
+        return [self._store.job.existing(each) for each in self._ids("scheduled", "pending")]
+
+    def run(self) -> None:
+        """Runs every Python job that waits, whatever its time, and those that they add for now.
+
+        The first failure makes its job dead, and is raised.
+        """
+        store = self._store
+        store.admin.run_now(self._ids("scheduled"), _WORKER)
+        while claim := self._claim():
+            self._run(claim)
+
+    def _ids(self, *states: State) -> list[int]:
+        return self._store.jobs.ids(JobFilter(states))
+
+    def _claim(self) -> Claim | None:
+        tasks = implementations([task.spec for task in self._engine.tasks.values()])
+        request = ClaimRequest(
+            worker=_WORKER, token=next(self._tokens), tasks=tasks, queues=None, obeys_rates=False
+        )
+        self._store.dispatch.promote_due()
+        return self._store.dispatch.exchange([], [request]).claims.get(_WORKER)
+
+    def _run(self, claim: Claim) -> None:
+        (job,), began = claim.jobs, time.monotonic()
+        options, call = claim.lanes[job.lane], Call.of(job.payload)
+        result = AttemptResult(job_id=job.id, state="processed", attempts=job.attempts + 1)
+
+        def report(done: float, total: float | None, message: str) -> None:
+            result.progress = progress_json(done, total, message)
+
+        def call_task() -> object:
+            Lookup.in_test.set(CurrentJob(job.id, options.task, options.queue, result.attempts, report))
+            function = callable_for(self._engine.tasks[options.task], options, _wait)
+            return completed(function(*call.args, **call.kwargs), _wait)
+
+        try:
+            returned = copy_context().run(call_task)
+            result.result, result.requests = str(returned) if options.result else None, options.on_success
+        except Retry as retry:
+            # Far enough off to wait for the next `run`, or a job that always retries would never end.
+            result.state, result.attempts = "scheduled", job.attempts
+            result.retry_in_s = max(_NEXT_RUN_S, options.retry_delay if retry.after is None else retry.after)
+        except BaseException as error:
+            result.state, result.error, result.requests = (
+                "dead",
+                f"{type(error).__name__}: {error}",
+                options.on_failure,
+            )
+            raise
+        finally:
+            result.running_s = time.monotonic() - began
+            self._record(Report(worker=_WORKER, token=claim.token, results=[result]))
+
+    def _record(self, report: Report) -> None:
+        own = {name: task.published for name, task in self._engine.tasks.items()}
+        add_follow_ups([report], lambda: known_tasks({}, self._engine.settings) | own)
+        self._store.dispatch.exchange([report], [])
+
+
+def _wait(awaitable: Awaitable[object]) -> object:
+    async def awaited() -> object:
+        return await awaitable
+
+    # On another thread, since the test may be async itself.
+    with ThreadPoolExecutor(1) as thread:
+        return thread.submit(copy_context().run, asyncio.run, awaited()).result()

@@ -1,0 +1,265 @@
+"""A worker that runs many jobs at once: async tasks on its event loop, and plain ones on threads.
+
+The loop has the main thread. Another reads the supervisor's messages, so that a job that blocks the loop
+holds up neither plain jobs nor its own stop.
+"""
+
+import asyncio
+import gc
+import os
+import signal
+import threading
+import traceback
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from queue import SimpleQueue
+from time import monotonic, sleep
+from types import FrameType
+from typing import Any
+
+import msgspec
+
+from qtop.engine.calling import acompleted, completed
+from qtop.engine.ipc import JobEnded, Setup, Signalled, SlotEnded, Start, Stop, Stopping
+from qtop.engine.processes import CHECK_EVERY_S
+from qtop.engine.shared_memory import STOP
+from qtop.engine.worker import job_processes
+from qtop.engine.worker.base import Worker
+from qtop.engine.worker.channel import Channel
+from qtop.engine.worker.concurrent_run import ConcurrentRun, current_run
+from qtop.engine.worker.errors import Interrupted, is_clean_exit
+from qtop.engine.worker.event_loop import EventLoop
+from qtop.engine.worker.outbox import Outbox
+from qtop.engine.worker.process_state import own_processes
+from qtop.engine.worker.threads import Threads
+
+_UNBLOCK_SIGNAL = signal.SIGURG  # Programs ignore it by default, and hardly any uses it.
+_DYING_S = 0.5
+# A job that timed out is not to blame if the loop was blocked for this long, and this share of its time.
+_EXCUSING_BLOCK_S, _EXCUSING_SHARE = 1, 0.25
+_decode = msgspec.json.Decoder().decode
+
+
+class ConcurrentWorker(Worker):
+    def __init__(self, channel: Channel, shared_file: int, setup: Setup) -> None:
+        super().__init__(channel, shared_file, setup)
+        self._runs: dict[int, ConcurrentRun] = {}  # By slot.
+        self._threads = Threads()
+        self._sigterms: SimpleQueue[None] = SimpleQueue()
+
+    def _work(self) -> None:
+        self._events, self._outbox = EventLoop(), Outbox(self._channel)
+        self._process.on_spawn = self._on_spawn
+        signal.signal(_UNBLOCK_SIGNAL, self._interrupt_blocking_job)
+        # Thousands of waiting jobs are no garbage, and to search them often would take most of the time.
+        gc.freeze()
+        gc.set_threshold(max(gc.get_threshold()[0], 10 * self._setup.settings.engine.concurrency))
+        for name, duty in (("qtop-inbox", self._read), ("qtop-signals", self._obey_sigterms)):
+            threading.Thread(target=duty, name=name, daemon=True).start()
+        self._events.run()
+
+    def _current_run(self) -> ConcurrentRun | None:
+        return current_run.get()
+
+    def _read(self) -> None:
+        try:
+            with suppress(EOFError, ConnectionError):
+                while True:
+                    if isinstance(message := self._channel.receive(Start | Stop), Start):
+                        self._start(message)
+                    elif run := self._runs.get(message.slot):
+                        self._stop(run, has_timed_out=message.has_timed_out)
+        except BaseException:
+            traceback.print_exc()
+            os._exit(1)  # Or it would seem alive, and do nothing.
+        self._exit_after(list(self._runs.values()))
+
+    def _start(self, message: Start) -> None:
+        if not self._runs:
+            self._process.restore_quickly()
+        tasks, shared, secrets = self._tasks, self._shared, self._secrets
+        functions = {
+            lane: tasks.function_for(each, self._events.wait) for lane, each in message.lanes.items()
+        }
+        packages = {lane: tasks.package_of(each) for lane, each in message.lanes.items()}
+        async_lanes = {lane for lane, each in message.lanes.items() if tasks.is_async(each)}
+        on_loop = []
+        for job, slot in zip(message.jobs, message.slots, strict=True):
+            run = self._runs[slot] = ConcurrentRun(job, message.lanes[job.lane], slot, shared, secrets)
+            run.function, run.package = functions[job.lane], packages[job.lane]
+            if job.lane in async_lanes:
+                run.is_async, run.stalled_before_s = True, self._events.blocked_s
+                on_loop.append(run)
+            else:
+                self._threads.submit(partial(self._process.new_context().run, self._run_plain, run))
+        if on_loop:
+            self._events.loop.call_soon_threadsafe(self._start_on_loop, on_loop)
+
+    def _start_on_loop(self, runs: list[ConcurrentRun]) -> None:
+        loop, new_context = self._events.loop, self._process.new_context
+        for run in runs:
+            run.task = asyncio.Task(self._run_async(run), loop=loop, context=new_context())
+
+    async def _run_async(self, run: ConcurrentRun) -> None:
+        current_run.set(run)
+        started, error, result = monotonic(), None, None
+        try:
+            try:
+                run.is_in_job_code = True
+                if run.must_stop:
+                    raise Interrupted
+                if (result := await _call(run)) is not None:
+                    result = await acompleted(result)
+            finally:
+                run.is_in_job_code = False
+        except BaseException as raised:
+            error = raised
+        running_s, error, must_exit = monotonic() - started, self._judged(run, error), False
+        if error or run.options.is_exclusive:
+            must_exit = not await self._events.cancel_leftovers(run)
+            if run.earlier_processes is not None:
+                must_exit |= await asyncio.to_thread(self._has_processes_left, run)
+        self._report(run, running_s, error, result, must_exit=must_exit)
+
+    def _run_plain(self, run: ConcurrentRun) -> None:
+        current_run.set(run)
+        started, error, result = monotonic(), None, None
+        try:
+            result = self._threads.call(run, lambda: completed(_call(run), self._events.wait))
+        except BaseException as raised:
+            run.thread, error = None, raised
+        running_s, error, must_exit = monotonic() - started, self._judged(run, error), False
+        if error or run.options.is_exclusive:
+            if run.started_tasks:
+                cancelling = self._events.cancel_leftovers(run)
+                must_exit = not asyncio.run_coroutine_threadsafe(cancelling, self._events.loop).result()
+            must_exit |= run.earlier_processes is not None and self._has_processes_left(run)
+        self._report(run, running_s, error, result, must_exit=must_exit)
+
+    def _judged(self, run: ConcurrentRun, error: BaseException | None) -> BaseException | None:
+        if self._is_fork:
+            code = error.code if isinstance(error, SystemExit) else error and 1
+            os._exit(code if isinstance(code, int) else int(code is not None))
+        if error is None or is_clean_exit(error):
+            return Interrupted() if run.is_interrupted or run.has_lost_processes else None
+        return error
+
+    def _has_processes_left(self, run: ConcurrentRun) -> bool:
+        """They would overlap its retry, or the next holder of its lock."""
+        if not run.must_stop:  # Otherwise they have had their SIGTERM.
+            job_processes.end_processes(job_processes.family_of(run), run.options.kill_after)
+        patience_s = run.options.kill_after + _DYING_S if run.must_stop else 0
+        return job_processes.has_strays(run, lambda: list(self._runs.values()), patience_s)
+
+    def _report(
+        self,
+        run: ConcurrentRun,
+        running_s: float,
+        error: BaseException | None,
+        result: object,
+        *,
+        must_exit: bool,
+    ) -> None:
+        options, slot = run.options, run.slot_number
+        is_quiet = error is None and run.end_quietly()
+        if is_quiet and not (options.result or must_exit):
+            self._streaks.tasks.discard(options.task)
+            message: Any = slot, running_s
+        else:
+            is_own_doing = run.has_timed_out or not run.must_stop
+            if is_quiet:
+                outcome = JobEnded(run.job.id, running_s)
+            else:
+                outcome = run.outcome(running_s, error, logs_failure=is_own_doing)
+            if error is not None:
+                traceback.clear_frames(error.__traceback__)
+            elif options.result and isinstance(result, str):
+                outcome.result = result
+            message = SlotEnded(slot, outcome, must_exit, is_own_doing and self._streaks.add(run, outcome))
+        # In this order, since the supervisor may give out the slot again as soon as it hears.
+        del self._runs[slot]
+        self._outbox.put(message)
+        run.task, run.is_reported = None, True
+
+    def _stop(self, run: ConcurrentRun, *, has_timed_out: bool = False) -> None:
+        if run.must_stop:
+            return
+        run.must_stop, run.has_timed_out = True, has_timed_out
+        if run.earlier_processes is None:
+            self._interrupt(run)
+        else:
+            _in_background(self._stop_with_processes, run)
+
+    def _stop_with_processes(self, run: ConcurrentRun) -> None:
+        """They go first, since at an exception `subprocess.run` would kill its command in mid clean-up."""
+        self._outbox.put(Stopping(run.slot_number, run.job.id))
+        if family := job_processes.family_of(run):
+            run.has_lost_processes = True
+            # As the whole worker is stopped, they have had their SIGTERM.
+            job_processes.end_processes(
+                family, run.options.kill_after, signals=not self._shared.numbers[STOP]
+            )
+        self._interrupt(run)
+
+    def _interrupt(self, run: ConcurrentRun) -> None:
+        if run.is_async:
+            self._events.loop.call_soon_threadsafe(self._cancel, run)
+            self._events.signal_if_blocked(_UNBLOCK_SIGNAL)
+        elif not run.is_reported:
+            self._outbox.put(Stopping(run.slot_number, run.job.id))
+            self._threads.interrupt(run)
+
+    def _cancel(self, run: ConcurrentRun) -> None:
+        blocked_s = self._events.blocked_until_now_s - run.stalled_before_s
+        if run.is_reported or run.is_interrupted:
+            return
+        if blocked_s < max(_EXCUSING_BLOCK_S, _EXCUSING_SHARE * run.options.timeout):
+            self._outbox.put(Stopping(run.slot_number, run.job.id))
+        if run.task and run.is_in_job_code:
+            run.is_interrupted = True
+            run.task.cancel()
+
+    def _interrupt_blocking_job(self, number: int, frame: FrameType | None) -> None:
+        """A handler runs in the context of the code that it interrupts."""
+        run = current_run.get()
+        if run and run.must_stop and run.is_in_job_code and not run.is_interrupted:
+            run.is_interrupted = True
+            self._outbox.put(Stopping(run.slot_number, run.job.id))
+            raise Interrupted
+
+    def _on_spawn(self) -> None:
+        if (run := current_run.get()) and run.earlier_processes is None:
+            run.earlier_processes = own_processes()
+
+    def _on_sigterm(self, frame: FrameType | None, *, is_first: bool) -> None:
+        self._sigterms.put(None)
+
+    def _obey_sigterms(self) -> None:
+        while True:
+            self._sigterms.get()
+            if self._shared.numbers[STOP]:
+                break
+            self._outbox.put(Signalled())
+        # One that was told to stop before has had its time.
+        runs = [run for run in list(self._runs.values()) if not run.must_stop]
+        for run in runs:
+            self._stop(run)
+        self._exit_after(runs)
+
+    def _exit_after(self, runs: list[ConcurrentRun]) -> None:
+        while runs := [run for run in runs if not run.is_reported]:
+            sleep(CHECK_EVERY_S)
+        self._outbox.close()
+        if self._runs:
+            os._exit(0)
+        self._events.stop()
+
+
+def _call(run: ConcurrentRun) -> Any:
+    data = _decode(run.job.payload)
+    return run.function(*data) if type(data) is list else run.function(*data["args"], **data["kwargs"])
+
+
+def _in_background(work: Callable[..., object], *args: object) -> None:
+    threading.Thread(target=work, args=args, name="qtop-stop", daemon=True).start()

@@ -1,0 +1,16 @@
+from django.tasks import task
+
+import qtop
+from shop.models import Order
+
+
+@task(takes_context=True, priority=10)
+def confirm(context, order_id):
+    if not Order.objects.filter(id=order_id).update(confirmed_at_attempt=context.attempt):
+        raise qtop.Fail(f"there is no order {order_id}")
+    return {"confirmed": order_id}
+
+
+@task(queue_name="reports")
+async def count_orders():
+    return await Order.objects.acount()

@@ -1,0 +1,177 @@
+"""Many jobs at once in one worker, with each guarantee."""
+
+import pytest
+
+from tests.support import eventually
+from tests.support.concurrent_tasks import define
+from tests.support.fleet import is_running, shell
+
+
+def concurrently(fleet, concurrency=2000, commands=None, **settings):
+    fleet.configure(
+        commands, app="tests.support.concurrent_tasks:engine", concurrency=concurrency, **settings
+    )
+    tasks = define(fleet.engine).tasks
+    return fleet.work(), tasks
+
+
+def neighbours(fleet, tasks, count, task="waits"):
+    ids = tasks[task].enqueue_many([(f"n{number}",) for number in range(count)])
+    fleet.until_counts(processing=count)
+    return ids
+
+
+def attempts(fleet, task):
+    return {(job.state, job.attempts) for job in fleet.jobs() if job.task == task}
+
+
+def test_each_job_is_processing_with_its_own_output_progress_and_cancel(fleet):
+    _, tasks = concurrently(fleet, 6)
+    talkers = {
+        f"{task}{n}": tasks[task].enqueue(f"{task}{n}", f"s3cret-{n}")
+        for task in ("talks", "talks_plainly")
+        for n in (1, 2)
+    }
+    doomed = [tasks["waits"].enqueue("doomed"), tasks["hidden"].enqueue("hidden")]
+    last = tasks["waits"].enqueue("last")
+    fleet.until_counts(processing=6, pending=1)
+    (worker,) = fleet.workers()
+    assert (worker.active_jobs, worker.concurrency, fleet.queue().idle_workers) == (6, 6, 0)
+    for name, job in talkers.items():
+        eventually(lambda job=job: fleet.job(job).output and fleet.job(job).progress)
+        assert fleet.job(job).output.startswith(f"before {name} ***")
+        assert fleet.job(job).progress == {"done": 3, "total": 10, "message": name}
+    fleet.act("cancel", *doomed)
+    fleet.until(last, "processing")
+    eventually(lambda: sorted(fleet.journal("cleaned")) == [("doomed", "up"), ("hidden", "up")])
+    eventually(lambda: fleet.queue().idle_workers == 1)
+    fleet.open("go")
+    fleet.until_counts(processed=5, cancelled=2)
+    assert [fleet.job(job).output for job in talkers.values()] == [
+        f"before {name} *** after {name}\n" for name in talkers
+    ]
+    assert [each.id for each in fleet.workers()] == [worker.id] and "s3cret" not in fleet.log()
+
+
+def test_a_crash_among_a_thousand_charges_only_the_job_that_crashes(fleet):
+    _, tasks = concurrently(fleet)
+    neighbours(fleet, tasks, 1000)
+    crasher = tasks["crashes"].enqueue()
+    fleet.until(crasher, "processing")
+    fleet.open("crash")
+    eventually(lambda: any("it had 1,001 jobs" in event.message for event in fleet.events()))
+    fleet.open("go")
+    fleet.until_counts(60, processed=1000, dead=1)
+    assert attempts(fleet, "waits") == {("processed", 1)}
+    assert (fleet.job(crasher).attempts, fleet.job(crasher).error) == (2, "Worker lost: exit status 3")
+
+
+def test_the_death_of_a_supervisor_charges_none_of_its_many_jobs(local):
+    supervisor, tasks = concurrently(local)
+    neighbours(local, tasks, 20)
+    supervisor.kill()
+    supervisor.wait()
+    eventually(lambda: len(local.journal("cleaned")) == 20)
+    local.open("go")
+    local.work()
+    local.until_counts(processed=20)
+    assert attempts(local, "waits") == {("processed", 1)}
+
+
+def test_a_thread_that_will_not_stop_costs_its_worker_and_no_neighbour_an_attempt(local):
+    _, tasks = concurrently(local)
+    neighbours(local, tasks, 20)
+    hung = local.until(tasks["hangs"].enqueue(), "dead")
+    assert hung.error == "Timed out after 1s" and "in hangs" in hung.output
+    assert not is_running(local.started("hanger")) and len(local.journal("cleaned")) == 20
+    local.open("go")
+    local.until_counts(processed=20, dead=1)
+    assert attempts(local, "waits") == {("processed", 1)}
+
+
+def test_a_job_that_blocks_the_loop_is_stopped_and_plain_jobs_go_on(local):
+    _, tasks = concurrently(local)
+    neighbours(local, tasks, 5)
+    blocker = local.until(tasks["blocks"].enqueue(300), "processing").id
+    local.started("blocker")
+    local.until(tasks["runs_a_script"].enqueue("plain", "true"), "processed")
+    local.act("cancel", blocker)
+    overdue = local.until(tasks["blocks_too_long"].enqueue(300), "dead")
+    assert overdue.error == "Timed out after 1s" and "time.sleep(seconds)" in overdue.output
+    local.open("go")
+    local.until_counts(processed=6, dead=1, cancelled=1)
+    assert attempts(local, "waits") == {("processed", 1)} and not local.journal("cleaned")
+
+
+def test_a_job_that_times_out_because_another_blocked_the_loop_loses_no_attempt(local):
+    _, tasks = concurrently(local)
+    local.act("pause", "default")
+    brief, blocker = tasks["impatient"].enqueue("brief"), tasks["blocks"].enqueue(2.5)
+    local.act("resume", "default")
+    local.started("blocker")
+    local.open("go")
+    local.until_counts(processed=2)
+    assert [local.job(job).attempts for job in (brief, blocker)] == [1, 1]
+
+
+def test_a_stop_ends_the_jobs_own_processes_and_tasks_and_no_others(local):
+    _, tasks = concurrently(local)
+    script = (
+        'trap "sleep 0.2; echo cleaned up >> $JOURNAL; exit 1" TERM; until [ -e go ]; do sleep 0.05; done'
+    )
+    doomed, spared = (tasks["runs_a_script"].enqueue(name, script) for name in ("doomed", "spared"))
+    children = eventually(lambda: len(found := dict(local.journal("child"))) == 2 and found)
+    (worker,) = local.workers()
+    local.act("cancel", doomed)
+    eventually(lambda: local.job(doomed).runs[-1].ended_at)
+    assert not is_running(children["doomed"]) and is_running(children["spared"])
+    assert local.journal("cleaned") == [("up",)] and [each.id for each in local.workers()] == [worker.id]
+    local.until(tasks["gathers"].enqueue(), "dead")
+    assert ("sibling", "up") in local.journal("cleaned")
+    local.open("go")
+    assert local.until(spared, "processed").attempts == 1
+
+
+def test_a_lock_is_kept_until_what_its_job_left_running_is_gone(local):
+    _, tasks = concurrently(local)
+    first = tasks["locked_script"].enqueue("first", 'sleep 300 & echo "stray first $!" >> "$JOURNAL"')
+    second = tasks["locked_script"].enqueue(
+        "second", 'ps -o stat= -p "$(grep stray "$JOURNAL" | cut -d" " -f3)" || true'
+    )
+    assert (local.until(second, "processed").output or "Z").startswith("Z")
+    assert local.job(first).state == "processed"
+
+
+@pytest.mark.parametrize("grace", [30, 0.2])
+def test_a_drain_lets_jobs_finish_or_gives_them_back(local, grace):
+    supervisor, tasks = concurrently(local, grace=grace)
+    neighbours(local, tasks, 50)
+    supervisor.terminate()
+    eventually(lambda: "Stopping" in local.log())
+    tasks["waits"].enqueue("late")
+    if grace > 1:
+        local.open("go")
+    assert supervisor.wait() == 0
+    assert attempts(local, "waits") == ({("processed", 1), ("pending", 0)} if grace > 1 else {("pending", 0)})
+
+
+def test_a_retiring_worker_finishes_its_jobs_while_the_next_takes_the_free_slots(local):
+    _, tasks = concurrently(local, 3, lifetime=1)
+    neighbours(local, tasks, 1)
+    eventually(lambda: sorted(each.concurrency for each in local.workers()) == [1, 2])
+    tasks["waits"].enqueue_many([("more",)] * 3)
+    local.until_counts(processing=3, pending=1)
+    local.open("go")
+    local.until_counts(processed=4)
+    assert not local.journal("cleaned")
+
+
+def test_commands_get_a_worker_of_their_own(local):
+    _, tasks = concurrently(local, 2, {"hello": shell("echo hello")})
+    neighbours(local, tasks, 2)
+    tasks["waits"].enqueue("third")
+    command = local.until(local.engine.enqueue("hello"), "processed")
+    assert (command.output, command.worker_name) == ("hello\n", "worker-solo-1")
+    assert (
+        local.counts() == {"processing": 2, "pending": 1, "processed": 1} and local.queue().idle_workers == 0
+    )

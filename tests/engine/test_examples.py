@@ -1,0 +1,96 @@
+"""The examples for FastAPI and Django, on real workers."""
+
+import os
+import runpy
+import shutil
+import subprocess
+import sys
+import tomllib
+from contextlib import closing
+from uuid import uuid4
+
+import pytest
+from fastapi.testclient import TestClient
+
+from tests.support import ROOT, eventually, program
+from tests.support.fleet import Fleet
+from tests.support.installing import installed
+from tests.support.postgres import Postgres
+
+
+def test_fastapi(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copy(ROOT / "examples/fastapi_shop.py", tmp_path)
+    shop = runpy.run_path("fastapi_shop.py", run_name="fastapi_shop")
+    client, order = TestClient(shop["app"]), {"customer": str(uuid4()), "prices": ["1.10", "2.25"]}
+    with closing(Fleet(str(tmp_path / "shop.db"), tmp_path, monkeypatch)) as fleet, shop["engine"]:
+        fleet.work("fastapi_shop:engine", "--concurrency", 10)
+        fleet.until(job := client.post("/orders", json=order).json()["job"], "processed")
+        assert client.get(f"/orders/{job}").json() == {
+            "state": "processed",
+            "progress": {"done": 2, "total": 2, "message": "items"},
+            "invoice": {"total": "3.35"},
+        }
+        assert client.get("/orders/99").status_code == 404
+
+
+@pytest.fixture
+def django_python():
+    """Django 6 needs Python 3.12."""
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    packages = ["django~=6.1.0", *project["dependencies"], *project["optional-dependencies"]["postgres"]]
+    if sys.version_info >= (3, 12):
+        create = f'"{sys.executable}" -m venv env'
+    else:
+        create = f'"{program("micromamba")}" create -qy -p ./env --override-channels -c conda-forge'
+        create += " python=3.12 pip"
+    script = f'{create} && env/bin/python -m pip install -q "$@"'
+    return installed("django", ["sh", "-c", script, "sh", *packages]) / "env/bin/python"
+
+
+@pytest.mark.timeout(600)  # The first run installs Python and Django.
+def test_django(django_python, tmp_path, monkeypatch, request):
+    server = Postgres("fsync=off")
+    request.addfinalizer(server.destroy)
+    shutil.copytree(ROOT / "examples/django_shop", tmp_path, dirs_exist_ok=True)
+    shutil.copy(ROOT / "tests/support/django_scenario.py", tmp_path)
+    fleet = Fleet(server.url(), tmp_path, monkeypatch)
+    request.addfinalizer(fleet.close)
+    fleet.configure(app="", orphan_after=60, stale_after=60, retry_delay=300)
+    env = {name: value for name, value in os.environ.items() if name != "QTOP_TARGET"}
+    env |= {"PGHOST": "127.0.0.1", "PGPORT": str(server.port), "PGUSER": "postgres", "PGDATABASE": "postgres"}
+    env["PYTHONPATH"] = f"{ROOT}/core:{ROOT}/tui"
+
+    def manage(*arguments):
+        done = subprocess.run(
+            [django_python, "manage.py", *arguments], cwd=tmp_path, env=env, capture_output=True
+        )
+        assert done.returncode == 0, done.stderr.decode()
+
+    def work(concurrency):
+        command = [
+            django_python,
+            "-m",
+            "qtop_tui",
+            "work",
+            "--django",
+            "shop.settings",
+            "--concurrency",
+            concurrency,
+        ]
+        fleet.supervisors.append(subprocess.Popen(command, cwd=tmp_path, env=env))
+        eventually(lambda: [each for each in fleet.workers("shop") if each.concurrency == int(concurrency)])
+
+    manage("migrate", "--run-syncdb")
+    work("1")
+    manage("shell", "-c", "import django_scenario; django_scenario.before_the_restart()")
+    server.stop("fast")
+    server.start()
+    manage("shell", "-c", "import django_scenario; django_scenario.after_the_restart()")
+    fleet.supervisors[0].terminate()
+    fleet.supervisors[0].wait()
+    work("4")
+    manage("shell", "-c", "import django_scenario; django_scenario.after_the_restart()")
+    before = fleet.counts()
+    manage("test", "shop")
+    assert fleet.counts() == before == {"processed": 6, "dead": 1, "scheduled": 2}

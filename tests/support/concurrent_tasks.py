@@ -1,0 +1,98 @@
+"""Tasks for workers that run many jobs at once. Like `tasks`, they write to the journal."""
+
+import asyncio
+import ctypes
+import functools
+import os
+import subprocess
+import time
+from pathlib import Path
+
+import qtop
+from qtop import Engine
+from tests.support.tasks import mark, wait_for
+
+_open_gates = {}
+
+
+async def opened(gate):
+    """One watcher for each gate, however many jobs wait for it."""
+
+    async def watch():
+        while not Path(os.environ["JOURNAL"]).with_name(gate).exists():
+            await asyncio.sleep(0.02)
+
+    if gate not in _open_gates:
+        _open_gates[gate] = asyncio.Task(watch())
+    await asyncio.shield(_open_gates[gate])
+
+
+async def waits(name, gate="go"):
+    try:
+        await opened(gate)
+    except asyncio.CancelledError:
+        mark("cleaned", name, "up")
+        raise
+
+
+async def talks(name, password):
+    print("before", name, password, end=" ")
+    qtop.current_job().progress(3, 10, name)
+    await opened("go")
+    print("after", name)
+
+
+def talks_plainly(name, password):
+    print("before", name, password, end=" ")
+    qtop.current_job().progress(3, 10, name)
+    wait_for("go")
+    subprocess.run(["echo", "after", name], check=True)
+
+
+async def blocks(seconds):
+    mark("start", "blocker", os.getpid())
+    time.sleep(seconds)
+
+
+def hangs():
+    mark("start", "hanger", os.getpid())
+    ctypes.CDLL(None).sleep(300)
+    ctypes.CDLL(None).sleep(300)
+
+
+async def crashes(gate="crash"):
+    await opened(gate)
+    os._exit(3)
+
+
+def runs_a_script(name, script):
+    subprocess.run(["sh", "-c", f'echo "child {name} $$" >> "$JOURNAL"; {script}'], check=True)
+
+
+async def gathers():
+    async def fails():
+        raise ValueError("one of two")
+
+    await asyncio.gather(waits("sibling", "never"), fails())
+
+
+def hiding(function):
+    return functools.wraps(function)(lambda *args: function(*args))
+
+
+def define(engine):
+    for function in (waits, talks, talks_plainly, blocks, runs_a_script):
+        engine.task(name=function.__name__, retry_delay=300)(function)
+    quick = {"retries": 0, "timeout": 1, "kill_after": 0.5}
+    engine.task(name="impatient", timeout=1, retries=1)(waits)
+    engine.task(name="blocks_too_long", **quick)(blocks)
+    engine.task(name="hangs", **quick)(hangs)
+    engine.task(name="crashes", retries=1)(crashes)
+    engine.task(name="gathers", retries=0)(gathers)
+    engine.task(name="hidden", retries=0)(hiding(waits))
+    engine.task(name="locked_script", lock="script", kill_after=0.5)(runs_a_script)
+    return engine
+
+
+if Engine.inherited:
+    engine = define(Engine())
