@@ -12,7 +12,6 @@ from fastapi import FastAPI, HTTPException
 from pydantic import BaseModel
 
 import qtop
-from qtop.errors import NotFound
 
 app = FastAPI()
 engine = qtop.Engine("shop.db")
@@ -46,6 +45,6 @@ async def place_order(order: Order) -> dict[str, int]:
 def order_status(job_id: int) -> dict[str, object]:
     try:
         job = engine.job(job_id)
-    except NotFound:
+    except qtop.NotFound:
         raise HTTPException(404) from None
     return {"state": job.state, "progress": job.progress, "invoice": job.result}

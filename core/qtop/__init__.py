@@ -6,14 +6,28 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from qtop.engine.api import Engine, Task
     from qtop.engine.current import CurrentJob, Fail, Retry, current_job
-    from qtop.errors import QtopError, TimedOut
+    from qtop.errors import BadInput, NotFound, QtopError, TimedOut
+    from qtop.model import Job
 
-__all__ = ["CurrentJob", "Engine", "Fail", "QtopError", "Retry", "Task", "TimedOut", "current_job"]
+__all__ = [
+    "BadInput",
+    "CurrentJob",
+    "Engine",
+    "Fail",
+    "Job",
+    "NotFound",
+    "QtopError",
+    "Retry",
+    "Task",
+    "TimedOut",
+    "current_job",
+]
 
 _HOMES = {
     **dict.fromkeys(("Engine", "Task"), "qtop.engine.api"),
     **dict.fromkeys(("CurrentJob", "Fail", "Retry", "current_job"), "qtop.engine.current"),
-    **dict.fromkeys(("QtopError", "TimedOut"), "qtop.errors"),
+    **dict.fromkeys(("BadInput", "NotFound", "QtopError", "TimedOut"), "qtop.errors"),
+    "Job": "qtop.model",
 }
 
 

@@ -40,6 +40,17 @@ class Customer(pydantic.BaseModel):
     id: UUID = pydantic.Field(default_factory=uuid4)
     full_name: str = pydantic.Field(alias="fullName")
     token: pydantic.SecretStr | None = None
+    role: str = pydantic.Field("user", exclude=True)
+
+
+class Patch(pydantic.BaseModel):
+    name: str | None = pydantic.Field(None, validation_alias="n")
+    age: int | None = None
+
+
+@dataclass
+class Visit:
+    patch: Patch
 
 
 NOW = datetime(2027, 1, 2, 3, 4, 5, 6, UTC)
@@ -85,6 +96,9 @@ def echoing(engine, hint):
         (list[Line], [Line(uuid4(), Decimal("9.99"), {"a": [1]})]),
         (Point, Point(NOW)),
         (list[Customer], [Customer(fullName="A")]),
+        (Customer | Patch, Patch(n="a")),
+        (Visit, Visit(Patch(age=1))),
+        (pydantic.HttpUrl, pydantic.HttpUrl("https://example.com/a")),
         ("OnlyForTypeCheckers", {"a": 1}),
     ],
 )
@@ -94,6 +108,7 @@ def test_a_value_arrives_and_returns_as_it_was_sent(engine, queue, hint, value):
         queue.run()
         for got in (echo.function.got, engine.wait(job).result):
             assert got == value and type(got) is type(value)
+    assert not isinstance(value, Patch) or got.model_fields_set == {"name"}
 
 
 def test_the_hour_that_autumn_repeats(engine, queue):
@@ -113,8 +128,10 @@ def test_the_hour_that_autumn_repeats(engine, queue):
         (Line, {"price": "1"}, "missing required field 'sku'"),
         (Customer, {}, "fullName: Field required"),
         (Customer, Customer(fullName="A", token="s3cret"), "would not arrive as it was sent"),
+        (Customer, Customer(fullName="A", role="admin"), "would not arrive as it was sent"),
+        (pydantic.PositiveInt, -1, "greater than 0"),
         (float, float("nan"), "not a JSON number"),
-        (Any, NOW, "annotate it with its type"),
+        (Any, NOW, "annotate it with one type that qtop can convert"),
     ],
 )
 def test_a_misfit_is_refused_at_enqueue(engine, queue, hint, value, complaint):
@@ -139,7 +156,9 @@ def test_text_from_a_command_line_becomes_each_type(engine, queue):
         take.got = a, b, c, d, e, f
 
     engine.enqueue("take", str(key := uuid4()), "2", f'{{"at": "{NOW.isoformat()}"}}', "7", "7")
-    take.enqueue(key, Level.HIGH, Point(NOW), None, "", None)
+    queue.run()
+    assert take.got == (key, Level.HIGH, Point(NOW), 7, "7", None)
+    engine.enqueue("take", key, Level.HIGH, Point(NOW), None, "", None)
     queue.run()
     assert take.got == (key, Level.HIGH, Point(NOW), None, "", None)
 

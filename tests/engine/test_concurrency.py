@@ -95,11 +95,19 @@ def test_a_job_that_blocks_the_loop_is_stopped_and_plain_jobs_go_on(local):
     blocker = local.until(tasks["blocks"].enqueue(300), "processing").id
     local.started("blocker")
     local.until(tasks["runs_a_script"].enqueue("plain", "true"), "processed")
+    unbegun = tasks["once_only"].enqueue("unbegun")
+    eventually(
+        lambda: any(
+            f"job {blocker} (blocks) blocks the event loop" in each.message for each in local.events()
+        )
+    )
+    assert local.until(unbegun, "pending").attempts == 0
     local.act("cancel", blocker)
+    local.until(unbegun, "processing")
     overdue = local.until(tasks["blocks_too_long"].enqueue(300), "dead")
     assert overdue.error == "Timed out after 1s" and "time.sleep(seconds)" in overdue.output
     local.open("go")
-    local.until_counts(processed=6, dead=1, cancelled=1)
+    local.until_counts(processed=7, dead=1, cancelled=1)
     assert attempts(local, "waits") == {("processed", 1)} and not local.journal("cleaned")
 
 
@@ -140,6 +148,24 @@ def test_a_lock_is_kept_until_what_its_job_left_running_is_gone(local):
     )
     assert (local.until(second, "processed").output or "Z").startswith("Z")
     assert local.job(first).state == "processed"
+
+
+def test_a_lock_is_kept_until_the_thread_of_a_cancelled_job_has_ended(local):
+    _, tasks = concurrently(local)
+    first, second = (tasks["delegates"].enqueue(name) for name in "ab")
+    local.started("a")
+    local.act("cancel", first)
+    # These also give the cancel time to arrive.
+    local.until(tasks["groups"].enqueue("fail"), "dead")
+    local.until(tasks["groups"].enqueue("retry"), "scheduled")
+    local.open("go")
+    local.until(second, "processed")
+    assert [line[:2] for line in local.journal()] == [
+        ("start", "a"),
+        ("end", "a"),
+        ("start", "b"),
+        ("end", "b"),
+    ]
 
 
 @pytest.mark.parametrize("grace", [30, 0.2])

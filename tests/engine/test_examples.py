@@ -1,4 +1,4 @@
-"""The examples for FastAPI and Django, on real workers."""
+"""The examples in Python, on real workers."""
 
 import os
 import runpy
@@ -16,6 +16,24 @@ from tests.support import ROOT, eventually, program
 from tests.support.fleet import Fleet
 from tests.support.installing import installed
 from tests.support.postgres import Postgres
+
+
+def test_the_tour(tmp_path, monkeypatch):
+    shutil.copy(ROOT / "examples/tour.py", tmp_path)
+    with closing(Fleet(str(tmp_path / "tour.db"), tmp_path, monkeypatch)) as fleet:
+        supervisor = fleet.work("tour:engine", "--concurrency", 10)
+        printed = subprocess.check_output([sys.executable, "tour.py"], cwd=tmp_path, text=True, timeout=60)
+        assert printed.splitlines() == [
+            *("area processed 6", "area processed 20", "unreliable processed worked at attempt 2"),
+            "endless dead Timed out after 0.2s",
+            *("call_api processed 2", "call_api processed 3", *["print_page processed None"] * 2),
+        ]
+        eventually(lambda: [job.task for job in fleet.jobs("scheduled")] == ["tidy"])
+        supervisor.terminate()
+        supervisor.wait()
+        assert all(
+            part in fleet.log() for part in (" starts", "ended with Interrupted", "is complete", " stops")
+        )
 
 
 def test_fastapi(tmp_path, monkeypatch):
@@ -93,4 +111,4 @@ def test_django(django_python, tmp_path, monkeypatch, request):
     manage("shell", "-c", "import django_scenario; django_scenario.after_the_restart()")
     before = fleet.counts()
     manage("test", "shop")
-    assert fleet.counts() == before == {"processed": 6, "dead": 1, "scheduled": 2}
+    assert fleet.counts() == before == {"processed": 8, "dead": 1, "scheduled": 2}

@@ -54,6 +54,23 @@ async def blocks(seconds):
     time.sleep(seconds)
 
 
+async def delegates(name):
+    def work():
+        mark("start", name, os.getpid())
+        wait_for("go")
+        mark("end", name, os.getpid())
+
+    await asyncio.to_thread(work)
+
+
+async def groups(how):
+    async def raises():
+        raise qtop.Retry(300) if how == "retry" else qtop.Fail("no")
+
+    async with asyncio.TaskGroup() as group:
+        group.create_task(raises())
+
+
 def hangs():
     mark("start", "hanger", os.getpid())
     ctypes.CDLL(None).sleep(300)
@@ -81,7 +98,7 @@ def hiding(function):
 
 
 def define(engine):
-    for function in (waits, talks, talks_plainly, blocks, runs_a_script):
+    for function in (waits, talks, talks_plainly, blocks, groups, runs_a_script):
         engine.task(name=function.__name__, retry_delay=300)(function)
     quick = {"retries": 0, "timeout": 1, "kill_after": 0.5}
     engine.task(name="impatient", timeout=1, retries=1)(waits)
@@ -91,6 +108,8 @@ def define(engine):
     engine.task(name="gathers", retries=0)(gathers)
     engine.task(name="hidden", retries=0)(hiding(waits))
     engine.task(name="locked_script", lock="script", kill_after=0.5)(runs_a_script)
+    engine.task(name="delegates", lock="thread")(delegates)
+    engine.task(name="once_only", retries=0)(waits)
     return engine
 
 

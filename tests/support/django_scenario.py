@@ -9,8 +9,9 @@ from django.tasks import TaskResultStatus, default_task_backend
 from django.tasks.exceptions import InvalidTask, TaskResultDoesNotExist, TaskResultMismatch
 from django.tasks.signals import task_enqueued
 from django.utils import timezone
+from django.utils.safestring import mark_safe
 from shop.models import Order
-from shop.tasks import confirm, count_orders
+from shop.tasks import cancel_unconfirmed, confirm, count_orders
 
 import qtop
 
@@ -42,13 +43,18 @@ def before_the_restart():
     assert raises(TaskResultDoesNotExist, confirm.get_result, lost.id)
     with transaction.atomic():
         order, result = place_order()
+        result.refresh()
     assert (result.status, result.attempts, signalled) == ("READY", 0, [lost.id, result.id])
     assert finished(result).return_value == {"confirmed": order.id}
     assert result.enqueued_at <= result.started_at == result.last_attempted_at <= result.finished_at
     assert (result.attempts, Order.objects.get().confirmed_at_attempt, result.errors) == (1, 1, [])
     assert finished(asyncio.run(count_orders.aenqueue())).return_value == 1
+    assert (
+        finished(count_orders.get_result(finished(cancel_unconfirmed.enqueue()).return_value)).return_value
+        == 1
+    )
 
-    failed = finished(confirm.enqueue(order_id=0))
+    failed = finished(confirm.enqueue(order_id=mark_safe("0")))
     (error,) = failed.errors
     assert (failed.status, error.exception_class) == (TaskResultStatus.FAILED, qtop.Fail)
     assert error.traceback.startswith("Traceback") and "there is no order 0" in error.traceback

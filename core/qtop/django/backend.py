@@ -3,18 +3,21 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from django.core import checks
 from django.db import connections
 from django.tasks import TaskResultStatus
 from django.tasks.backends.base import BaseTaskBackend
 from django.tasks.exceptions import TaskResultDoesNotExist
 from django.tasks.signals import task_enqueued
 from django.utils import timezone
-from django.utils.json import normalize_json
 
-from qtop import Engine, Task
+from qtop import Engine, Job, Task
+from qtop.config.task_options import TaskDefaults
 from qtop.django.engines import engine_for, registering
 from qtop.django.results import new_result, stored_result
 from qtop.django.running import job_function
+from qtop.django.values import as_json
+from qtop.engine.tasks import options_for
 from qtop.errors import BadInput, NotFound
 
 
@@ -31,15 +34,14 @@ class Backend(BaseTaskBackend):  # type: ignore[misc]
         engine, name = self.engine, task.module_path
         with registering:
             if name not in engine.tasks:
-                shared = {key: value for key, value in self.options.items() if key not in ("target", "tasks")}
                 declared = {"queue": task.queue_name, "priority": int(task.priority)}
-                options = declared | shared | self.options.get("tasks", {}).get(name, {})
+                options = declared | self._shared | self.options.get("tasks", {}).get(name, {})
                 engine.task(name=name, result=True, **options)(job_function(self, task))
             return engine.tasks[name]
 
     def enqueue(self, task: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         self.validate_task(task)
-        args, kwargs = normalize_json(args), normalize_json(kwargs)
+        args, kwargs = as_json(args), as_json(kwargs)
         placed = self.register(task).using(
             at=task.run_after,
             priority=int(task.priority),
@@ -55,11 +57,32 @@ class Backend(BaseTaskBackend):  # type: ignore[misc]
 
     def get_result(self, result_id: str) -> Any:
         try:
-            return stored_result(self.alias, self.engine.store, result_id)
+            return stored_result(self.alias, self.engine.store, self._job(result_id), result_id)
         except (NotFound, BadInput):
             raise TaskResultDoesNotExist(result_id) from None
 
-    def _open_transaction(self) -> object:
+    def check(self, **given: object) -> list[Any]:
+        try:
+            for name, own in {"": {}, **self.options.get("tasks", {})}.items():
+                options = {key: value for key, value in (self._shared | own).items() if key != "aliases"}
+                options_for(name or "any", "python", TaskDefaults(), options)
+        except BadInput as error:
+            return [checks.Error(f"The OPTIONS of TASKS['{self.alias}']: {error}", id="qtop.E001")]
+        return []
+
+    @property
+    def _shared(self) -> dict[str, Any]:
+        return {key: value for key, value in self.options.items() if key not in ("target", "tasks")}
+
+    def _job(self, job_id: str) -> Job:
+        try:
+            return self.engine.store.job.existing(job_id)
+        except NotFound:
+            if connection := self._open_transaction():
+                return self.engine.joining.uncommitted_job(connection, job_id)
+            raise
+
+    def _open_transaction(self) -> Any:
         """Django's connection to the store's database, if that is in a transaction."""
         engine = self.engine
         if engine.target.kind == "postgres" and not engine.is_testing:

@@ -35,8 +35,8 @@ def change(result: Any, **fields: Any) -> None:
         object.__setattr__(result, name, value)
 
 
-def stored_result(backend: str, store: Store, job_id: int | str) -> Any:
-    job = store.job.existing(job_id)
+def stored_result(backend: str, store: Store, job: Job, job_id: int | str) -> Any:
+    """`job_id` is the one that was asked for, which may have merged into the job."""
     runs, status = job.runs or [], TaskResultStatus[_STATUSES.get(job.state, "READY")]
     failed = [run for run in runs if run.error and not run.error.startswith(("Interrupted", "Asked to run"))]
     errors = [_error(store, job, run, is_recent=run in failed[-_ERRORS_WITH_TRACEBACKS:]) for run in failed]

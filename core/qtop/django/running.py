@@ -13,10 +13,11 @@ from django.tasks import TaskContext, TaskResultStatus
 from django.tasks.base import TaskError
 from django.tasks.signals import task_finished, task_started
 from django.utils import timezone
-from django.utils.json import normalize_json
 
-from qtop import Engine, Fail, Retry, current_job
+from qtop import Engine, Fail, current_job
 from qtop.django.results import change, new_result, stored_result
+from qtop.django.values import as_json
+from qtop.engine.current import request_in
 
 
 def job_function(backend: Any, task: Any) -> Callable[..., Any]:
@@ -58,7 +59,8 @@ class _Attempt:
         self._is_last = job.attempt > backend.engine.tasks[task.module_path].spec.options.retries
         # Only a task that looks at its result pays for reading it.
         if task.takes_context:
-            result = stored_result(backend.alias, backend.engine.store, job.id)
+            store = backend.engine.store
+            result = stored_result(backend.alias, store, store.job.existing(job.id), job.id)
         else:
             result = new_result(backend.alias, task, job.id, TaskResultStatus.READY, args, kwargs)
         if result.status != TaskResultStatus.RUNNING:  # A batched job shows as pending until it ends.
@@ -77,7 +79,7 @@ class _Attempt:
 
     def succeed(self, returned: object) -> Any:
         try:
-            value = normalize_json(returned)
+            value = as_json(returned)
         except (TypeError, ValueError) as error:
             raise Fail(
                 f"Its result is not JSON: {error}"
@@ -90,8 +92,8 @@ class _Attempt:
 
     def fail(self, error: BaseException) -> None:
         """Django's task is finished only if there will be no other attempt."""
-        is_final = isinstance(error, Fail) or (self._is_last and isinstance(error, Exception))
-        if is_final and not isinstance(error, Retry):
+        request = request_in(error)
+        if isinstance(request, Fail) or (self._is_last and not request and isinstance(error, Exception)):
             path = f"{type(error).__module__}.{type(error).__qualname__}"
             text = "".join(traceback.format_exception(error))
             self._result.errors.append(TaskError(exception_class_path=path, traceback=text))

@@ -1,14 +1,13 @@
 """Turns a value into JSON and back, by the annotation of its parameter."""
 
+import dataclasses
 import sys
 import typing
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
-from datetime import UTC, date, datetime, time, timedelta
-from decimal import Decimal
+from datetime import UTC, datetime
 from types import SimpleNamespace
 from typing import Any
-from uuid import UUID
 
 import msgspec
 
@@ -16,7 +15,7 @@ from qtop.engine.payloads import is_json
 
 _SIMPLE = {int: "int", float: "float", bool: "bool", str: "", list: "list", dict: "dict"}
 _KINDS = {"integer": "int", "number": "float", "boolean": "bool", "array": "list", "object": "dict"}
-_NOT_JSON = (bytes, date, datetime, Decimal, time, timedelta, UUID)
+_PYDANTIC_MODULES = ("pydantic", "annotated_types")
 
 
 class Misfit(TypeError):
@@ -27,15 +26,14 @@ class Annotation:
     def __init__(self, hint: Any, kind: str) -> None:
         self.hint = hint
         self.kind = kind  # As in `TaskSpec.arg_types`.
-        self.plain_type = (
-            hint if type(hint) is type and hint in _SIMPLE else None
-        )  # A value of it needs no work.
+        # A value of just this type needs no work.
+        self.plain_type = hint if type(hint) is type and hint in _SIMPLE else None
 
     def from_json(self, value: Any) -> Any:
         if type(value) is self.plain_type or (type(value), self.plain_type) == (int, float):
             return value
         try:
-            return msgspec.convert(value, self.hint, str_keys=True, dec_hook=_validated_model)
+            return msgspec.convert(value, self.hint, str_keys=True)
         except msgspec.ValidationError as error:
             raise Misfit(str(error).replace("`", "'")) from None
 
@@ -47,13 +45,39 @@ class Annotation:
             self.from_json(value)
             return value
         try:
-            plain = msgspec.json.decode(_encoded(value))
-            arriving = self.from_json(plain)
-            if arriving == value or _comparable(arriving) == _comparable(value):
-                return plain
+            for encoded in self._encodings(value):
+                if _is_alike(value, self.from_json(plain := msgspec.json.decode(encoded))):
+                    return plain
         except (TypeError, ValueError, RecursionError, msgspec.MsgspecError) as error:
             raise Misfit(str(error)) from None
         raise Misfit("part of it would not arrive as it was sent; annotate that part with its own type")
+
+    def _encodings(self, value: Any) -> Iterator[bytes]:
+        """With sets in order, so that equal requests coalesce. That works only if all keys are text."""
+        with suppress(TypeError):
+            yield msgspec.json.encode(value, order="deterministic")
+        yield msgspec.json.encode(value)
+
+
+class _PydanticAnnotation(Annotation):
+    def __init__(self, hint: Any) -> None:
+        self._pydantic = sys.modules["pydantic"]
+        self._adapter = self._pydantic.TypeAdapter(hint)
+        super().__init__(hint, _kind(schema := self._adapter.json_schema(), schema.get("$defs", {})))
+
+    def from_json(self, value: Any) -> Any:
+        try:
+            return self._adapter.validate_json(msgspec.json.encode(value), by_name=True)
+        except self._pydantic.ValidationError as error:
+            first = error.errors()[0]  # Its own message would quote the value.
+            raise Misfit(": ".join(filter(None, (".".join(map(str, first["loc"])), first["msg"])))) from None
+
+    def _encodings(self, value: Any) -> Iterator[bytes]:
+        """If it can be, without the fields that were not set, so that a partial update stays one."""
+        for exclude_unset in (True, False):
+            yield self._adapter.dump_json(
+                value, by_alias=False, exclude_unset=exclude_unset, round_trip=True, warnings=False
+            )
 
 
 def annotation_of(
@@ -67,23 +91,29 @@ def annotation_of(
     with suppress(Exception):  # An annotation may be any expression.
         holder: Any = SimpleNamespace(__annotations__={"hint": written})
         hint = typing.get_type_hints(holder, names, include_extras=True)["hint"]
-        schema = msgspec.json.schema(hint, schema_hook=_model_schema)
-        if schema and hint is not object:
-            return Annotation(hint | None if may_be_none else hint, _kind(schema, schema.get("$defs", {})))
+        allowed = hint | None if may_be_none else hint
+        if "pydantic" in sys.modules and _mentions_pydantic(hint, set()):
+            return _PydanticAnnotation(allowed)
+        if (schema := msgspec.json.schema(hint)) and hint is not object:
+            return Annotation(allowed, _kind(schema, schema.get("$defs", {})))
     return None
 
 
-def _encoded(value: Any) -> bytes:
-    """With sets in order, so that equal requests coalesce. msgspec can do that only if all keys are text."""
-    with suppress(TypeError):
-        return msgspec.json.encode(value, enc_hook=_dumped_model, order="deterministic")
-    return msgspec.json.encode(value, enc_hook=_dumped_model)
+def _mentions_pydantic(hint: Any, seen: set[type]) -> bool:
+    kind = hint if isinstance(hint, type) else type(hint)
+    if any(base.__module__.startswith(_PYDANTIC_MODULES) for base in kind.__mro__):
+        return True
+    parts = list(typing.get_args(hint))
+    if kind is hint and kind not in seen and dataclasses.is_dataclass(kind):
+        seen.add(kind)
+        parts += typing.get_type_hints(kind, include_extras=True).values()
+    return any(_mentions_pydantic(part, seen) for part in parts)
 
 
 def _kind(schema: dict[str, Any], definitions: dict[str, Any]) -> str:
     if reference := schema.get("$ref"):
         return _kind(definitions[reference.rpartition("/")[2]], definitions)
-    if choices := schema.get("anyOf"):
+    if choices := schema.get("anyOf") or schema.get("oneOf"):
         kinds = {_kind(each, definitions) for each in choices if each.get("type") != "null"}
         return kinds.pop() if len(kinds) == 1 else ""
     if members := schema.get("enum"):
@@ -91,45 +121,26 @@ def _kind(schema: dict[str, Any], definitions: dict[str, Any]) -> str:
     return _KINDS.get(schema.get("type", ""), "")
 
 
-def _is_model(kind: object) -> bool:
-    pydantic = sys.modules.get("pydantic")
-    return bool(pydantic and isinstance(kind, type) and issubclass(kind, pydantic.BaseModel))
-
-
-def _model_schema(kind: type) -> dict[str, Any]:
-    if not _is_model(kind):
-        raise NotImplementedError
-    return {"type": "object"}
-
-
-def _dumped_model(value: Any, mode: str = "json") -> Any:
-    if not _is_model(type(value)):
-        raise TypeError(f"a {type(value).__name__} would not arrive as it was sent")
-    return value.model_dump(mode=mode, by_alias=True, round_trip=True)
-
-
-def _validated_model(kind: Any, value: Any) -> Any:
-    try:
-        return kind.model_validate_json(msgspec.json.encode(value))
-    except sys.modules["pydantic"].ValidationError as error:
-        first = error.errors()[0]  # Its own message would quote the value.
-        raise ValueError(f"{'.'.join(map(str, first['loc'])) or kind.__name__}: {first['msg']}") from None
-
-
-def _comparable(value: Any) -> Any:
-    """Without differences that do not matter, such as a tuple for a list, or a class that has no `==`."""
-
-    def normal(part: Any) -> Any:
-        if isinstance(part, dict):
-            return {key: normal(item) for key, item in part.items()}
-        if isinstance(part, list | tuple):
-            return list(map(normal, part))
-        return part.astimezone(UTC) if isinstance(part, datetime) and part.tzinfo else part
-
-    return normal(
-        msgspec.to_builtins(
-            value,
-            builtin_types=_NOT_JSON,
-            enc_hook=lambda model: _dumped_model(model, "python"),
-        )
+def _is_alike(sent: Any, arriving: Any) -> bool:
+    """Equal, but for what does not matter: a tuple for a list, a zone's name, or a class that has no `==`."""
+    if sent == arriving:
+        return True
+    if isinstance(sent, list | tuple) and isinstance(arriving, list | tuple):
+        return len(sent) == len(arriving) and all(map(_is_alike, sent, arriving))
+    if isinstance(sent, dict) and isinstance(arriving, dict):
+        return sent.keys() == arriving.keys() and all(_is_alike(sent[key], arriving[key]) for key in sent)
+    if isinstance(sent, datetime) and isinstance(arriving, datetime):
+        return sent.astimezone(UTC) == arriving.astimezone(UTC)
+    return (
+        type(sent) is type(arriving)
+        and bool(fields := _fields(sent))
+        and _is_alike(fields, _fields(arriving))
     )
+
+
+def _fields(value: Any) -> dict[str, Any]:
+    if isinstance(value, msgspec.Struct):
+        return msgspec.structs.asdict(value)
+    if dataclasses.is_dataclass(value):
+        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    return dict(value) if hasattr(value, "model_fields_set") else {}

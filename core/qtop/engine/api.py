@@ -19,6 +19,7 @@ from qtop.engine.current import CurrentJob
 from qtop.engine.enqueuing import Enqueuer
 from qtop.engine.functions import Parameters, module_of
 from qtop.engine.lock_keys import lock_fields
+from qtop.engine.payloads import is_json
 from qtop.engine.requests import new_jobs, refuse_ambiguous
 from qtop.engine.tasks import known_tasks, options_for
 from qtop.engine.typed_calls import Types
@@ -127,7 +128,9 @@ class Engine:
         specs = known_tasks(self.store.workers.published_tasks(), self.settings) | {
             name: each.published for name, each in self.tasks.items()
         }
-        jobs = new_jobs([JobRequest(task, list(args))], specs)
+        own = self.tasks_by_any_name.get(task)
+        given = own.types.to_json(args, {})[0] if own and not is_json(args) else list(args)
+        jobs = new_jobs([JobRequest(task, given)], specs)
         if task not in self.tasks and jobs[0].options.module:
             refuse_ambiguous(task, self.store.snapshots.capacity())
         return self.store.enqueue.add(jobs)[0].ids[0]

@@ -28,6 +28,14 @@ class Fail(Exception):
     __module__ = "qtop"
 
 
+def request_in(error: BaseException | None) -> Retry | Fail | None:
+    """Also where a TaskGroup has wrapped it. A real failure beside a Retry is still a failure."""
+    if not isinstance(error, BaseExceptionGroup):
+        return error if isinstance(error, Retry | Fail) else None
+    found = [request_in(each) for each in error.exceptions]
+    return next((each for each in found if isinstance(each, Fail)), found[0] if all(found) else None)
+
+
 class CurrentJob:
     __slots__ = ("_report", "attempt", "id", "queue", "task")
 

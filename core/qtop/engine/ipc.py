@@ -49,6 +49,7 @@ class Loaded(Struct, tag=True, array_like=True):
     tasks: list[TaskSpec]
     target: Target
     queues: list[str]  # Those that the app uses, besides its tasks' own.
+    async_tasks: list[str]
     left_out: list[str]  # Commands that are not this user's to run.
     environment: list[bytes]  # NAME=VALUE, as the app left it: its secrets are masked in jobs' output.
 
@@ -112,11 +113,24 @@ class Stopping(Struct, tag=True, array_like=True):
     job_id: int  # It may have ended, and its slot been given to another.
 
 
+class LoopState(Struct, tag=True, array_like=True):
+    """The event loop has been blocked, or is free again."""
+
+    is_blocked: bool
+    job_id: int | None = None  # The one that blocks it.
+
+
+class HandedBack(Struct, tag=True, array_like=True):
+    """Jobs that never began."""
+
+    slots: list[int]
+
+
 class Signalled(Struct, tag=True, array_like=True):
     """Someone other than its supervisor sent the worker SIGTERM."""
 
 
-FromConcurrent = Succeeded | SlotEnded | Stopping | Signalled
+FromConcurrent = Succeeded | SlotEnded | Stopping | LoopState | HandedBack | Signalled
 FromWorker = Loaded | LoadFailed | EnvFileRead | JobEnded | Finished | FromConcurrent
 _encode = msgspec.msgpack.Encoder().encode
 

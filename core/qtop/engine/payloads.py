@@ -54,7 +54,11 @@ def encode_result(task: str, value: Any) -> str:
 
 
 def _encoded(value: Any, *, is_flat: bool, sort: bool) -> str:
-    data = _as_given(value)
+    try:
+        data = _as_given(value)
+    except TypeError:
+        _require_json(value)  # For its message.
+        raise
     if len(data) > 2 * DEEPEST_PAYLOAD:
         _check_limits(value, data)
     # NaN becomes null.
@@ -108,8 +112,8 @@ def _require_json(value: object) -> None:
     elif type(value) is float and not math.isfinite(value):
         raise TypeError(f"{value} is not a JSON number")
     elif value is not None and type(value) not in _SCALARS:
-        remedy = "; pass its .value" if isinstance(value, Enum) else ""
-        remedy += (
-            ", or annotate it with that type" if remedy else "; annotate it with its type, or pass an id"
+        remedy = "pass its .value" if isinstance(value, Enum) else "pass plain JSON"
+        raise TypeError(
+            f"a {type(value).__name__} would not arrive as it was sent; "
+            f"{remedy}, or annotate it with one type that qtop can convert"
         )
-        raise TypeError(f"a {type(value).__name__} would not arrive as it was sent{remedy}")

@@ -4,19 +4,21 @@ import asyncio
 import itertools
 import tempfile
 import time
-from collections.abc import Awaitable, Iterator
+import traceback
+from collections.abc import Awaitable, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from contextvars import copy_context
 
 from msgspec.structs import replace
 
 from qtop.engine.api import Engine
 from qtop.engine.calling import callable_for, completed
-from qtop.engine.current import CurrentJob, Lookup, Retry, progress_json
+from qtop.engine.current import CurrentJob, Lookup, Retry, progress_json, request_in
 from qtop.engine.follow_ups import add_follow_ups
 from qtop.engine.tasks import known_tasks
 from qtop.model import Job, JobFilter, State
+from qtop.output import Chunk
 from qtop.stores import Store, open_store
 from qtop.stores.records import AttemptResult, Call, Claim, ClaimRequest, Report, implementations
 from qtop.targets import resolve_target
@@ -89,19 +91,17 @@ class TestQueue:
             return completed(function(*call.args, **call.kwargs), _wait)
 
         try:
-            returned = copy_context().run(call_task)
+            returned = _outside_any_loop(call_task)
             result.result, result.requests = str(returned) if options.result else None, options.on_success
-        except Retry as retry:
+        except BaseException as error:
+            if not isinstance(retry := request_in(error), Retry):
+                text = "".join(traceback.format_exception(error))
+                result.state, result.error = "dead", traceback.format_exception_only(error)[-1].strip()
+                result.output, result.requests = [Chunk(0, len(text), text)], options.on_failure
+                raise
             # Far enough off to wait for the next `run`, or a job that always retries would never end.
             result.state, result.attempts = "scheduled", job.attempts
             result.retry_in_s = max(_NEXT_RUN_S, options.retry_delay if retry.after is None else retry.after)
-        except BaseException as error:
-            result.state, result.error, result.requests = (
-                "dead",
-                f"{type(error).__name__}: {error}",
-                options.on_failure,
-            )
-            raise
         finally:
             result.running_s = time.monotonic() - began
             self._record(Report(worker=_WORKER, token=claim.token, results=[result]))
@@ -116,6 +116,15 @@ def _wait(awaitable: Awaitable[object]) -> object:
     async def awaited() -> object:
         return await awaitable
 
-    # On another thread, since the test may be async itself.
+    return asyncio.run(awaited())
+
+
+def _outside_any_loop(call: Callable[[], object]) -> object:
+    """On the test's own thread, unless the test is async."""
+    context, loop = copy_context(), None
+    with suppress(RuntimeError):
+        loop = asyncio.get_running_loop()
+    if loop is None:
+        return context.run(call)
     with ThreadPoolExecutor(1) as thread:
-        return thread.submit(copy_context().run, asyncio.run, awaited()).result()
+        return thread.submit(context.run, call).result()

@@ -4,13 +4,13 @@ import inspect
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from operator import itemgetter
-from typing import Any
+from typing import Any, Literal
 
 from qtop.engine.annotations import Annotation, Misfit, annotation_of
 from qtop.engine.functions import Parameters
 from qtop.errors import BadInput
 
-Convert = Callable[[Annotation, Any], Any]
+Direction = Literal["to_json", "from_json"]
 _ANY_POSITIONAL, _ANY_KEYWORD = "*", "**"
 
 
@@ -47,7 +47,7 @@ class Types:
     def to_json(self, args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[list[Any], dict[str, Any]]:
         if not self.by_name or (not kwargs and tuple(map(type, args)) == self.plain_types):
             return list(args), kwargs
-        return self._converted(args, kwargs, Annotation.to_json)
+        return self._converted(args, kwargs, "to_json")
 
     def many_to_json(self, calls: list[Sequence[Any]]) -> list[list[Any]]:
         """Column by column, which is several times quicker."""
@@ -68,16 +68,16 @@ class Types:
         def convert_and_call(*args: Any, **kwargs: Any) -> Any:
             if not kwargs and tuple(map(type, args)) == plain_types:
                 return function(*args)
-            typed_args, typed_kwargs = self._converted(args, kwargs, Annotation.from_json)
+            typed_args, typed_kwargs = self._converted(args, kwargs, "from_json")
             return function(*typed_args, **typed_kwargs)
 
         return convert_and_call if self.by_name else function
 
     def result_to_json(self, value: Any) -> Any:
-        return self._one("The result", self._returns, value, Annotation.to_json)
+        return self._one("The result", self._returns, value, "to_json")
 
     def result_from_json(self, value: Any) -> Any:
-        return self._one("The result", self._returns, value, Annotation.from_json)
+        return self._one("The result", self._returns, value, "from_json")
 
     @cached_property
     def _returns(self) -> Annotation | None:
@@ -89,7 +89,7 @@ class Types:
         return annotation_of(written, inspect.unwrap(self._function), may_be_none=may_be_none)
 
     def _converted(
-        self, args: Sequence[Any], kwargs: Mapping[str, Any], convert: Convert
+        self, args: Sequence[Any], kwargs: Mapping[str, Any], direction: Direction
     ) -> tuple[list[Any], dict[str, Any]]:
         names, by_name = self._parameters.names_for(args, kwargs), self.by_name
         if self._positional and not names:
@@ -97,7 +97,7 @@ class Types:
         else:
             padded = [*names, *[_ANY_POSITIONAL] * (len(args) - len(names))]
             positional = [
-                self._one(f"The argument '{name}'", by_name.get(name), value, convert)
+                self._one(f"The argument '{name}'", by_name.get(name), value, direction)
                 for name, value in zip(padded, args, strict=False)
             ]
         declared = self._parameters.declared.parameters
@@ -106,14 +106,14 @@ class Types:
                 f"The argument '{name}'",
                 by_name.get(name if name in declared else _ANY_KEYWORD),
                 value,
-                convert,
+                direction,
             )
             for name, value in kwargs.items()
         }
         return positional, keywords
 
-    def _one(self, subject: str, annotation: Annotation | None, value: Any, convert: Convert) -> Any:
+    def _one(self, subject: str, annotation: Annotation | None, value: Any, direction: Direction) -> Any:
         try:
-            return convert(annotation, value) if annotation else value
+            return getattr(annotation, direction)(value) if annotation else value
         except Misfit as error:
             raise BadInput(f"{subject} of '{self._task}' does not fit its annotation: {error}.") from None

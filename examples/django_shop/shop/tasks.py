@@ -1,3 +1,4 @@
+from django.db import transaction
 from django.tasks import task
 
 import qtop
@@ -14,3 +15,11 @@ def confirm(context, order_id):
 @task(queue_name="reports")
 async def count_orders():
     return await Order.objects.acount()
+
+
+@task
+@transaction.atomic
+def cancel_unconfirmed():
+    """A task may add others, in a transaction of its own."""
+    Order.objects.filter(confirmed_at_attempt=None).delete()
+    return count_orders.enqueue().id

@@ -7,7 +7,18 @@ from collections.abc import Mapping
 from math import log2
 from typing import Any
 
-from qtop.engine.ipc import FromWorker, JobEnded, Signalled, SlotEnded, Start, Stop, Stopping, Succeeded
+from qtop.engine.ipc import (
+    FromWorker,
+    HandedBack,
+    JobEnded,
+    LoopState,
+    Signalled,
+    SlotEnded,
+    Start,
+    Stop,
+    Stopping,
+    Succeeded,
+)
 from qtop.engine.supervisor import retry_policy
 from qtop.engine.supervisor.attempt import Attempt
 from qtop.engine.supervisor.batch_sizing import BatchSizing
@@ -15,7 +26,7 @@ from qtop.engine.supervisor.duty import NEVER
 from qtop.engine.supervisor.logs import log
 from qtop.engine.supervisor.reporting import Ending, StopReason, add_timing
 from qtop.engine.supervisor.worker_process import WorkerProcess
-from qtop.stores.records import Claim, Report
+from qtop.stores.records import Claim, LogEntry, Report, implementations
 
 _LIMITS_EVERY_S = 0.05  # At most, since it looks at every job.
 # A job that is slower than this to stop may cost the worker, which from then on is given no more jobs.
@@ -43,6 +54,7 @@ class ConcurrentProcess(WorkerProcess):
         self._stop_reason: StopReason | None = None  # Of all its jobs.
         self._got_sigterm = False
         self._last_end_at = 0.0
+        self._blocking_tasks: set[str] = set()  # Each is logged once.
 
     @property
     def job_count(self) -> int:
@@ -109,9 +121,32 @@ class ConcurrentProcess(WorkerProcess):
         elif isinstance(message, Stopping):
             if (attempt := self._attempts.get(message.slot)) and attempt.job.id == message.job_id:
                 attempt.is_to_blame |= attempt.stop_reason is not None
+        elif isinstance(message, HandedBack):
+            for attempt in [self._attempts[slot] for slot in message.slots]:
+                self._report_for(attempt).unstarted.append(attempt.job.id)
+                self._free(attempt)
+        elif isinstance(message, LoopState):
+            self._on_loop_state(message)
         elif isinstance(message, Signalled):
             self._got_sigterm = True
             self.drain()
+
+    def _on_loop_state(self, state: LoopState) -> None:
+        assert self.loaded
+        left_out = self.loaded.async_tasks if state.is_blocked else []
+        self.tasks = {
+            name: each for name, each in implementations(self.loaded.tasks).items() if name not in left_out
+        }
+        blocker = next((each for each in self._attempts.values() if each.job.id == state.job_id), None)
+        if blocker and blocker.options.task not in self._blocking_tasks:
+            self._blocking_tasks.add(task := blocker.options.task)
+            message = (
+                f"job {state.job_id} ({task}) blocks the event loop; a task that does should not be async"
+            )
+            log.warning("%s", message)
+            self._report_for(blocker).log.append(
+                LogEntry(self.name, "block", message, "warning", state.job_id)
+            )
 
     def _on_successes(self, message: Succeeded) -> None:
         """This is most of what a quick job costs the supervisor."""

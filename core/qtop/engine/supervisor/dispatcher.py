@@ -5,6 +5,8 @@ import random
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 
+from msgspec.structs import replace
+
 from qtop.engine.follow_ups import add_follow_ups
 from qtop.engine.supervisor.duty import NEVER, Duty
 from qtop.engine.supervisor.logs import log
@@ -12,7 +14,7 @@ from qtop.engine.supervisor.pool import Pool
 from qtop.engine.supervisor.worker_process import WorkerProcess
 from qtop.errors import BadInput
 from qtop.stores import Store
-from qtop.stores.records import Claim, ClaimRequest, LogEntry, Report, TaskSpec
+from qtop.stores.records import Claim, ClaimRequest, LogEntry, Report, TaskSpec, implementations
 
 _LONG_BATCH = 200
 _LARGEST_CLAIM = (
@@ -87,6 +89,10 @@ class Dispatcher(Duty):
             free_slots=min(free, _LARGEST_CLAIM) if worker.concurrency > 1 else None,
             running_by_lane=worker.limited_lanes,
         )
+
+    def request_for_any_job(self, worker: WorkerProcess) -> ClaimRequest:
+        """That some worker here could run."""
+        return replace(self.claim_request(worker), tasks=implementations(self._pool.tasks), runs_apart=None)
 
     def add_follow_ups(self, reports: list[Report]) -> None:
         add_follow_ups(reports, self._known_tasks)

@@ -3,8 +3,6 @@
 import time
 from contextlib import suppress
 
-from msgspec.structs import replace
-
 from qtop.engine.supervisor.backoff import Backoff
 from qtop.engine.supervisor.dispatcher import Dispatcher
 from qtop.engine.supervisor.duty import BUSY_CHECK_S, Duty
@@ -140,9 +138,7 @@ class Loop:
             return False
         self._expiring.request()  # A job that no claim takes may have expired.
         try:
-            return not self._store.dispatch.has_work(
-                replace(self._dispatcher.claim_request(loaded), runs_apart=None)
-            )
+            return not self._store.dispatch.has_work(self._dispatcher.request_for_any_job(loaded))
         except QtopError as error:
             self._on_store_fault(error)
             return False

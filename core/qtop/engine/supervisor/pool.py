@@ -166,8 +166,9 @@ class Pool:
                 poll.register(descriptor, worker.channel.awaited_events)
         ready = [descriptor for descriptor, _ in poll.poll(max(0, until - time.monotonic()) * 1000)]
         for worker in [by_descriptor[each] for each in ready if each in by_descriptor]:
-            was_loading = worker.loaded is None
+            was_loading, tasks = worker.loaded is None, worker.tasks
             worker.receive()
+            self._events.workers_changed |= worker.tasks is not tasks
             if was_loading and worker.loaded:
                 self._on_loaded(worker.loaded)
         return [descriptor for descriptor in ready if descriptor not in by_descriptor]

@@ -42,7 +42,7 @@ class ApartCheck(Duty):
         if pool.settings.concurrency == 1:
             return NEVER
         if loaded := next((worker for worker in pool.workers if worker.loaded), None):
-            request = replace(self._dispatcher.claim_request(loaded), runs_apart=True)
+            request = replace(self._dispatcher.request_for_any_job(loaded), runs_apart=True)
             has_commands = any(request.accepts(spec.options) for spec in pool.tasks)
             pool.want_worker_apart(has_commands or self._store.dispatch.has_work(request))
         return pool.settings.heartbeat

@@ -21,7 +21,17 @@ from typing import Any
 import msgspec
 
 from qtop.engine.calling import acompleted, completed
-from qtop.engine.ipc import JobEnded, Setup, Signalled, SlotEnded, Start, Stop, Stopping
+from qtop.engine.ipc import (
+    HandedBack,
+    JobEnded,
+    LoopState,
+    Setup,
+    Signalled,
+    SlotEnded,
+    Start,
+    Stop,
+    Stopping,
+)
 from qtop.engine.processes import CHECK_EVERY_S
 from qtop.engine.shared_memory import STOP
 from qtop.engine.worker import job_processes
@@ -35,6 +45,7 @@ from qtop.engine.worker.process_state import own_processes
 from qtop.engine.worker.threads import Threads
 
 _UNBLOCK_SIGNAL = signal.SIGURG  # Programs ignore it by default, and hardly any uses it.
+_WATCH_EVERY_S = 0.2
 _DYING_S = 0.5
 # A job that timed out is not to blame if the loop was blocked for this long, and this share of its time.
 _EXCUSING_BLOCK_S, _EXCUSING_SHARE = 1, 0.25
@@ -45,6 +56,9 @@ class ConcurrentWorker(Worker):
     def __init__(self, channel: Channel, shared_file: int, setup: Setup) -> None:
         super().__init__(channel, shared_file, setup)
         self._runs: dict[int, ConcurrentRun] = {}  # By slot.
+        self._unbegun: dict[
+            ConcurrentRun, bool
+        ] = {}  # Async ones. Whichever thread pops one decides its fate.
         self._threads = Threads()
         self._sigterms: SimpleQueue[None] = SimpleQueue()
 
@@ -55,8 +69,8 @@ class ConcurrentWorker(Worker):
         # Thousands of waiting jobs are no garbage, and to search them often would take most of the time.
         gc.freeze()
         gc.set_threshold(max(gc.get_threshold()[0], 10 * self._setup.settings.engine.concurrency))
-        for name, duty in (("qtop-inbox", self._read), ("qtop-signals", self._obey_sigterms)):
-            threading.Thread(target=duty, name=name, daemon=True).start()
+        for duty in (self._read, self._obey_sigterms, self._watch_loop):
+            _in_background(duty)
         self._events.run()
 
     def _current_run(self) -> ConcurrentRun | None:
@@ -90,6 +104,7 @@ class ConcurrentWorker(Worker):
             run.function, run.package = functions[job.lane], packages[job.lane]
             if job.lane in async_lanes:
                 run.is_async, run.stalled_before_s = True, self._events.blocked_s
+                self._unbegun[run] = True
                 on_loop.append(run)
             else:
                 self._threads.submit(partial(self._process.new_context().run, self._run_plain, run))
@@ -102,6 +117,8 @@ class ConcurrentWorker(Worker):
             run.task = asyncio.Task(self._run_async(run), loop=loop, context=new_context())
 
     async def _run_async(self, run: ConcurrentRun) -> None:
+        if not self._unbegun.pop(run, False):
+            return
         current_run.set(run)
         started, error, result = monotonic(), None, None
         try:
@@ -131,7 +148,7 @@ class ConcurrentWorker(Worker):
             run.thread, error = None, raised
         running_s, error, must_exit = monotonic() - started, self._judged(run, error), False
         if error or run.options.is_exclusive:
-            if run.started_tasks:
+            if run.started_tasks or run.busy_threads:
                 cancelling = self._events.cancel_leftovers(run)
                 must_exit = not asyncio.run_coroutine_threadsafe(cancelling, self._events.loop).result()
             must_exit |= run.earlier_processes is not None and self._has_processes_left(run)
@@ -183,7 +200,7 @@ class ConcurrentWorker(Worker):
         run.task, run.is_reported = None, True
 
     def _stop(self, run: ConcurrentRun, *, has_timed_out: bool = False) -> None:
-        if run.must_stop:
+        if run.must_stop or self._hand_back([run]):
             return
         run.must_stop, run.has_timed_out = True, has_timed_out
         if run.earlier_processes is None:
@@ -205,7 +222,6 @@ class ConcurrentWorker(Worker):
     def _interrupt(self, run: ConcurrentRun) -> None:
         if run.is_async:
             self._events.loop.call_soon_threadsafe(self._cancel, run)
-            self._events.signal_if_blocked(_UNBLOCK_SIGNAL)
         elif not run.is_reported:
             self._outbox.put(Stopping(run.slot_number, run.job.id))
             self._threads.interrupt(run)
@@ -219,6 +235,33 @@ class ConcurrentWorker(Worker):
         if run.task and run.is_in_job_code:
             run.is_interrupted = True
             run.task.cancel()
+
+    def _hand_back(self, runs: list[ConcurrentRun]) -> bool:
+        """Those that have not begun. True if there were any."""
+        if slots := [run.slot_number for run in runs if self._unbegun.pop(run, False)]:
+            for slot in slots:
+                self._runs.pop(slot).is_reported = True
+            self._outbox.put(HandedBack(slots))
+        return bool(slots)
+
+    def _watch_loop(self) -> None:
+        """While it is blocked, other workers get the async jobs, and the blocking one can be stopped."""
+        was_blocked = False
+        while True:
+            sleep(_WATCH_EVERY_S)
+            if (is_blocked := self._events.is_blocked) != was_blocked:
+                self._outbox.put(LoopState(is_blocked, self._job_on_loop() if is_blocked else None))
+            if was_blocked := is_blocked:
+                self._hand_back(list(self._unbegun))
+                if any(run.must_stop and not run.is_interrupted for run in list(self._runs.values())):
+                    signal.pthread_kill(threading.main_thread().ident or 0, _UNBLOCK_SIGNAL)
+
+    def _job_on_loop(self) -> int | None:
+        task = asyncio.current_task(self._events.loop)
+        owners = (
+            run for run in list(self._runs.values()) if task in (run.task, *list(run.started_tasks or ()))
+        )
+        return next((run.job.id for run in owners if task), None)
 
     def _interrupt_blocking_job(self, number: int, frame: FrameType | None) -> None:
         """A handler runs in the context of the code that it interrupts."""
@@ -262,4 +305,4 @@ def _call(run: ConcurrentRun) -> Any:
 
 
 def _in_background(work: Callable[..., object], *args: object) -> None:
-    threading.Thread(target=work, args=args, name="qtop-stop", daemon=True).start()
+    threading.Thread(target=work, args=args, name="qtop", daemon=True).start()

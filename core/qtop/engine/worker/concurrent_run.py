@@ -25,6 +25,7 @@ class ConcurrentRun(JobRun):
     has_lost_processes = False  # So too if the stop has ended one of its programs.
     is_reported = False
     started_tasks: "set[asyncio.Task[Any]] | None" = None  # Those that have yet to end.
+    busy_threads: set[int] | None = None  # Those that run something for it, through the loop.
     earlier_processes: set[int] | None = None  # The worker's, as this job first started one.
 
 

@@ -1,22 +1,18 @@
 """The event loop that a worker's async jobs share: how long it is blocked, and whose its tasks are."""
 
 import asyncio
-import logging
-import signal
 import sys
 import threading
-from collections.abc import Awaitable
-from concurrent.futures import wait
+from collections.abc import Awaitable, Callable
+from concurrent.futures import ThreadPoolExecutor, wait
 from time import monotonic
 from types import FrameType
 from typing import Any
 
 from qtop.engine.worker.concurrent_run import ConcurrentRun, current_run
-from qtop.engine.worker.errors import LOGGER
 
 _TICK_S = 0.2
 _BLOCKED_AFTER_S = 0.5
-_NOTABLE_BLOCK_S = 2
 _INTERRUPTIBLE_EVERY_S = 0.05
 
 
@@ -24,15 +20,20 @@ class EventLoop:
     def __init__(self) -> None:
         self.loop = asyncio.new_event_loop()
         self.loop.set_task_factory(self._new_task)
+        self._run_in_executor = self.loop.run_in_executor
+        self.loop.run_in_executor = self._run_in_jobs_thread  # type: ignore[method-assign, assignment]
         asyncio.set_event_loop(self.loop)
         self.blocked_s = 0.0  # In all, up to the last tick.
         self._tick_due_at = monotonic()
         self._is_done = False
-        self._is_being_probed = threading.Lock()
 
     @property
     def blocked_until_now_s(self) -> float:
         return self.blocked_s + max(0, monotonic() - self._tick_due_at - _TICK_S)
+
+    @property
+    def is_blocked(self) -> bool:
+        return monotonic() > self._tick_due_at + _BLOCKED_AFTER_S
 
     def run(self) -> None:
         self.loop.call_soon(self._tick)
@@ -48,23 +49,6 @@ class EventLoop:
         self._is_done = True
         self.loop.call_soon_threadsafe(self.loop.stop)
 
-    def signal_if_blocked(self, number: int) -> None:
-        """Sends it to the loop's thread, again and again, until the loop has had a turn."""
-        if not self._is_being_probed.acquire(blocking=False):
-            return
-        has_turned = threading.Event()
-
-        def on_turn() -> None:
-            self._is_being_probed.release()
-            has_turned.set()
-
-        def keep_signalling() -> None:
-            while not has_turned.wait(_BLOCKED_AFTER_S):
-                signal.pthread_kill(threading.main_thread().ident or 0, number)
-
-        threading.Thread(target=keep_signalling, name="qtop-probe", daemon=True).start()
-        self.loop.call_soon_threadsafe(on_turn)
-
     def wait(self, awaitable: Awaitable[object]) -> object:
         """From a job's thread."""
 
@@ -79,18 +63,37 @@ class EventLoop:
         return future.result()
 
     async def cancel_leftovers(self, run: ConcurrentRun) -> bool:
-        """Such as the siblings in a `gather` that failed. False if some would not end."""
-        if not (tasks := set(run.started_tasks or ()) - {asyncio.current_task()}):
-            return True
-        for task in tasks:
-            task.cancel()
-        return not (await asyncio.wait(tasks, timeout=run.options.kill_after))[1]
+        """Such as the siblings in a `gather` that failed. False if one, or a thread, would not end."""
+        give_up_at = monotonic() + run.options.kill_after
+        if tasks := set(run.started_tasks or ()) - {asyncio.current_task()}:
+            for task in tasks:
+                task.cancel()
+            await asyncio.wait(tasks, timeout=run.options.kill_after)
+        if run.busy_threads is not None and run.must_stop:
+            await asyncio.sleep(_INTERRUPTIBLE_EVERY_S)  # One may have been just about to begin.
+        while run.busy_threads and monotonic() < give_up_at:
+            await asyncio.sleep(_INTERRUPTIBLE_EVERY_S)
+        return not run.busy_threads and all(task.done() for task in tasks)
+
+    def _run_in_jobs_thread(self, executor: Any, function: Callable[..., Any], *args: Any) -> Any:
+        """To cancel what awaits a thread does not stop the thread, so a job's threads are counted."""
+        run = current_run.get()
+        if run is None or not (executor is None or isinstance(executor, ThreadPoolExecutor)):
+            return self._run_in_executor(executor, function, *args)
+        if (threads := run.busy_threads) is None:
+            threads = run.busy_threads = set()
+
+        def counted() -> Any:
+            threads.add(thread := threading.get_ident())
+            try:
+                return function(*args)
+            finally:
+                threads.discard(thread)
+
+        return self._run_in_executor(executor, counted)
 
     def _tick(self) -> None:
-        before, self.blocked_s = self.blocked_s, self.blocked_until_now_s
-        if (blocked_s := self.blocked_s - before) > _NOTABLE_BLOCK_S:
-            advice = "An async task that blocks, or computes for long, should be a plain one."
-            logging.getLogger(LOGGER).warning("The event loop was held up for %.0fs. %s", blocked_s, advice)
+        self.blocked_s = self.blocked_until_now_s
         self._tick_due_at = monotonic() + _TICK_S
         self.loop.call_later(_TICK_S, self._tick)
 

@@ -2,7 +2,7 @@
 
 from functools import cached_property
 
-from qtop.engine.current import CurrentJob, Fail, Retry
+from qtop.engine.current import CurrentJob, Fail, Retry, request_in
 from qtop.engine.ipc import JobEnded
 from qtop.engine.outcomes import JobRecorder, SecretsByTask
 from qtop.engine.shared_memory import SharedMemory, Slot
@@ -49,15 +49,16 @@ class JobRun:
 
     def outcome(self, running_s: float, error: BaseException | None, *, logs_failure: bool) -> JobEnded:
         self.streams.children.end()
-        if error is None or isinstance(error, Retry):
+        request = request_in(error)
+        if error is None or isinstance(request, Retry):
             outcome = self._recorder.outcome(running_s, None, self._slot)
-            if error:
-                outcome.retry_in_s = self.options.retry_delay if error.after is None else error.after
+            if isinstance(request, Retry):
+                outcome.retry_in_s = self.options.retry_delay if request.after is None else request.after
         else:
             described = describe(error)
             self._slot.add_lines(described.traceback)
             outcome = self._recorder.outcome(running_s, described.error, self._slot)
-            outcome.is_final = isinstance(error, Fail)
+            outcome.is_final = isinstance(request, Fail)
             if logs_failure and self.options.kind == "python":
                 self._end()
                 with self.streams.dropping_if_stalled():

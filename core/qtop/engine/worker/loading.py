@@ -63,8 +63,11 @@ class Tasks:
             for name in runnable:
                 specs[name] = commands[name]
                 self._commands[name] = functools.partial(runner.run, settings.tasks[name], specs[name])
+        async_tasks = [name for name, task in self._python_tasks.items() if is_async(task)]
         environment = [name + b"=" + value for name, value in os.environb.items()]
-        self.loaded = Loaded([specs[name] for name in sorted(specs)], target, queues, left_out, environment)
+        self.loaded = Loaded(
+            [specs[name] for name in sorted(specs)], target, queues, async_tasks, left_out, environment
+        )
 
     def add_command_facts(self, options: JobOptions, outcome: JobEnded) -> None:
         """Of the job that has just run."""

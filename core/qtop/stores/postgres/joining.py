@@ -14,14 +14,18 @@ import psycopg
 from psycopg.rows import tuple_row
 
 from qtop.errors import BadInput, Unavailable
+from qtop.model import Job
 from qtop.stores import Store
 from qtop.stores.counters import BUCKET_S, adding_to_counters
+from qtop.stores.database import columns
+from qtop.stores.job_ids import no_such_job, parse_job_id
 from qtop.stores.postgres.connecting import translated
 from qtop.stores.postgres.listener import CHANNEL
 from qtop.stores.postgres.session import LANES_OID, NOW
 from qtop.stores.postgres.transaction import FROM_LINES, SHARDS, Statement, as_lines
+from qtop.stores.read.job import JobRow, job_from
 from qtop.stores.records import NewJobs
-from qtop.stores.states import PENDING, SCHEDULED
+from qtop.stores.states import MERGED, PENDING, SCHEDULED
 from qtop.stores.versions import SCHEMA_VERSION
 from qtop.stores.write.enqueue import job_columns
 
@@ -31,6 +35,7 @@ _HAS_STORE = Statement("""SELECT 1 FROM pg_catalog.pg_class, pg_catalog.pg_names
         AND has_schema_privilege(schema.oid, 'USAGE') AND has_table_privilege(pg_class.oid, 'SELECT')""")
 # With the database's name, since a copy of a store has the same identity.
 _IDENTITY = "SELECT identity || current_database()::text FROM qtop.meta"
+_JOB = Statement(f"SELECT {columns(JobRow)} FROM qtop.jobs WHERE id = :id AND state <> {MERGED}")
 _COUNT = adding_to_counters(
     ("shard", "bucket", "lane", "pending", "scheduled", "enqueued"),
     f"""SELECT {SHARDS + 1} + txid_current() % 2000000000, bucket, :lane,
@@ -78,6 +83,16 @@ class Joining:
                         step = steps.send(await (await cursor.execute(*step)).fetchall())
                 except StopIteration as end:
                     return list(end.value)
+
+    def uncommitted_job(self, connection: psycopg.Connection[Any], job_id: str) -> Job:
+        """One that only the caller's transaction can see so far."""
+
+        def steps() -> Steps:
+            return (yield _JOB.sql, _JOB.bind({"id": parse_job_id(job_id)}))
+
+        if not (rows := self._run(connection, steps())):
+            raise no_such_job(job_id)
+        return self._store.database.read(lambda tx: job_from(tx, JobRow(*rows[0])))
 
     def _lane_of(self, jobs: NewJobs) -> int:
         self._identify()

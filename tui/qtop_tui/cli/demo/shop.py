@@ -9,7 +9,7 @@ import threading
 import time
 from pathlib import Path
 
-from qtop import Engine
+from qtop import Engine, current_job
 
 engine = Engine()
 log = logging.getLogger("shop")
@@ -53,6 +53,7 @@ def notify_partner(url: str, order: int, api_key: str) -> None:
 def build_report(name: str) -> None:
     for month in range(1, 13):
         print(f"{name}: month {month} of 12, {random.randrange(90_000):,} rows")
+        current_job().progress(month - 1, 12, "months")
         time.sleep(1)
 
 
