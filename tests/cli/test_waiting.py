@@ -3,7 +3,9 @@
 import json
 import signal
 import subprocess
+from contextlib import contextmanager
 from datetime import datetime
+from functools import partial
 
 from tests.support import QTOP, eventually
 from tests.support.fleet import shell
@@ -12,9 +14,18 @@ from tests.support.server import ServerProcess
 GATED = shell("echo begun; until [ -e go ]; do sleep 0.05; done; echo ended")
 
 
-def waiting(*arguments, **options):
+@contextmanager
+def waiting(task):
     pipes = dict.fromkeys(("stdout", "stderr"), subprocess.PIPE)
-    return subprocess.Popen([QTOP, "queue", "--wait", *arguments], text=True, **pipes, **options)
+    # Tests that were started in the background pass on an ignored SIGINT.
+    default_sigint = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    with subprocess.Popen(
+        [QTOP, "queue", "--wait", task], text=True, preexec_fn=default_sigint, **pipes
+    ) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
 
 
 def test_it_waits_through_retries_and_exits_with_the_commands_status(fleet, qtop):

@@ -163,6 +163,20 @@ def test_text_from_a_command_line_becomes_each_type(engine, queue):
     assert take.got == (key, Level.HIGH, Point(NOW), None, "", None)
 
 
+def test_every_spelling_of_an_argument_gives_one_lock(engine, queue):
+    @engine.task(lock="c:{customer}:{kind}")
+    def sync(customer: UUID, kind=Colour.RED):
+        pass
+
+    key = UUID(int=2**127 - 1)
+    (
+        sync.enqueue(key),
+        sync.enqueue(customer=key.hex.upper(), kind="red"),
+        engine.enqueue("sync", key.hex.upper()),
+    )
+    assert [job.lock for job in queue.jobs] == [f"c:{key}:red"] * 3
+
+
 def test_a_test_sees_the_jobs_runs_them_in_order_and_gets_their_failure(engine, queue):
     ran = []
 

@@ -1,5 +1,8 @@
 """Many jobs at once in one worker, with each guarantee."""
 
+import os
+import signal
+
 import pytest
 
 from tests.support import eventually
@@ -87,6 +90,27 @@ def test_a_thread_that_will_not_stop_costs_its_worker_and_no_neighbour_an_attemp
     local.open("go")
     local.until_counts(processed=20, dead=1)
     assert attempts(local, "waits") == {("processed", 1)}
+
+
+def test_a_job_in_mid_clean_up_keeps_its_time_when_a_neighbour_costs_the_worker(local):
+    _, tasks = concurrently(local, kill_after=30)
+    slow = local.until(tasks["cleans_up_slowly"].enqueue(), "processing").id
+    local.until(tasks["waits"].enqueue("neighbour", "never"), "processing")
+    local.act("cancel", slow)
+    tasks["hangs"].enqueue()
+    eventually(lambda: ("neighbour", "up") in local.journal("cleaned"))
+    local.open("go")
+    eventually(lambda: ("slow", "up") in local.journal("cleaned"))
+
+
+def test_a_sigterm_for_one_worker_lets_its_jobs_end_in_their_own_way(local):
+    _, tasks = concurrently(local)
+    job = tasks["runs_a_script"].enqueue("a", "until [ -e go ]; do sleep 0.05; done; sleep 1.1; exit 1")
+    eventually(lambda: local.journal("child"))
+    os.kill(local.workers()[0].pid, signal.SIGTERM)
+    eventually(lambda: len(local.workers()) == 2)
+    local.open("go")
+    assert local.until(job, "failed").attempts == 1
 
 
 def test_a_job_that_blocks_the_loop_is_stopped_and_plain_jobs_go_on(local):
@@ -182,8 +206,9 @@ def test_a_drain_lets_jobs_finish_or_gives_them_back(local, grace):
 
 
 def test_a_retiring_worker_finishes_its_jobs_while_the_next_takes_the_free_slots(local):
-    _, tasks = concurrently(local, 3, lifetime=1)
+    supervisor, tasks = concurrently(local, 3)
     neighbours(local, tasks, 1)
+    supervisor.send_signal(signal.SIGHUP)
     eventually(lambda: sorted(each.concurrency for each in local.workers()) == [1, 2])
     tasks["waits"].enqueue_many([("more",)] * 3)
     local.until_counts(processing=3, pending=1)

@@ -234,7 +234,7 @@ def test_waiting_for_a_job_outlasts_a_dropped_connection(sshd, local):
     script = "echo begun; until [ -e go ]; do sleep 0.05; done; echo ended; exit 5"
     local.configure({"deploy": shell(script, retries=0)}, app="")
     local.work()
-    command = [QTOP, "queue", "--wait", "deploy", "--target", f"{sshd.url}{local.target}"]
+    command = [QTOP, "queue", "--wait", "--timeout=60", "deploy", "--target", f"{sshd.url}{local.target}"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as waiting:
         assert waiting.stdout.readline() == "begun\n"
         sshd.stop()

@@ -1,5 +1,8 @@
 """Locks by argument, rates and expiry, as claims obey them."""
 
+from qtop.config import EngineSettings
+from qtop.engine.tasks import options_for
+from qtop.stores.records import Schedule
 from tests.support import eventually
 from tests.support.driver import ids
 
@@ -48,6 +51,22 @@ def test_a_rate_holds_back_only_its_task_and_says_so(driver):
     limited, other = driver.add_many([[number] for number in range(5)], rate="2/h").ids, driver.add(task="b")
     assert ids(driver.claim(free_slots=10)) == [limited[0], other] and driver.claim() is None
     assert (driver.queue().claimable, driver.queue().held_by) == (0, "the rate of a, 2/h")
+
+
+def test_a_due_run_follows_its_schedule_to_another_queue(driver):
+    def declare(queue):
+        driver.declare(
+            [
+                Schedule(
+                    options_for("c", "python", EngineSettings(), {"cron": "@yearly", "queue": queue}), "UTC"
+                )
+            ]
+        )
+
+    declare("old")
+    driver.store.admin.run_now(driver.listed(), "ops")
+    declare("new")
+    assert [driver.job(job).queue for job in driver.listed()] == ["new"]
 
 
 def test_an_expired_job_is_never_claimed(driver):

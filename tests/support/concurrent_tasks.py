@@ -71,6 +71,14 @@ async def groups(how):
         group.create_task(raises())
 
 
+async def cleans_up_slowly():
+    try:
+        await opened("never")
+    finally:
+        await opened("go")
+        mark("cleaned", "slow", "up")
+
+
 def hangs():
     mark("start", "hanger", os.getpid())
     ctypes.CDLL(None).sleep(300)
@@ -98,7 +106,7 @@ def hiding(function):
 
 
 def define(engine):
-    for function in (waits, talks, talks_plainly, blocks, groups, runs_a_script):
+    for function in (waits, talks, talks_plainly, blocks, groups, cleans_up_slowly, runs_a_script):
         engine.task(name=function.__name__, retry_delay=300)(function)
     quick = {"retries": 0, "timeout": 1, "kill_after": 0.5}
     engine.task(name="impatient", timeout=1, retries=1)(waits)

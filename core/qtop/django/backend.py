@@ -1,5 +1,6 @@
 """Enqueues Django's tasks on the engine, and reads their results."""
 
+import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -34,6 +35,7 @@ class Backend(BaseTaskBackend):  # type: ignore[misc]
         engine, name = self.engine, task.module_path
         with registering:
             if name not in engine.tasks:
+                task = _as_declared(task)
                 declared = {"queue": task.queue_name, "priority": int(task.priority)}
                 options = declared | self._shared | self.options.get("tasks", {}).get(name, {})
                 engine.task(name=name, result=True, **options)(job_function(self, task))
@@ -42,10 +44,12 @@ class Backend(BaseTaskBackend):  # type: ignore[misc]
     def enqueue(self, task: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         self.validate_task(task)
         args, kwargs = as_json(args), as_json(kwargs)
+        declared = _as_declared(task)
+        # Only what `using` has changed, since the settings may have changed the rest.
         placed = self.register(task).using(
             at=task.run_after,
-            priority=int(task.priority),
-            queue=task.queue_name,
+            priority=None if task.priority == declared.priority else int(task.priority),
+            queue=None if task.queue_name == declared.queue_name else task.queue_name,
             connection=self._open_transaction(),
         )
         job_id = placed.enqueue(*args, **kwargs)
@@ -92,3 +96,9 @@ class Backend(BaseTaskBackend):  # type: ignore[misc]
                     if engine.joining.is_on_store(each.connection):
                         return each.connection
         return None
+
+
+def _as_declared(task: Any) -> Any:
+    """Before any `using`."""
+    declared = getattr(sys.modules.get(task.func.__module__), task.func.__qualname__, None)
+    return declared if getattr(declared, "func", None) is task.func else task

@@ -8,6 +8,7 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from types import SimpleNamespace
 from typing import Any
+from uuid import UUID
 
 import msgspec
 
@@ -42,8 +43,8 @@ class Annotation:
         if type(value) is self.plain_type:
             return value
         if is_json(value):
-            self.from_json(value)
-            return value
+            arriving = self.from_json(value)
+            return str(arriving) if isinstance(arriving, UUID) else value  # One spelling, for locks.
         try:
             for encoded in self._encodings(value):
                 if _is_alike(value, self.from_json(plain := msgspec.json.decode(encoded))):
@@ -118,7 +119,7 @@ def _kind(schema: dict[str, Any], definitions: dict[str, Any]) -> str:
         return kinds.pop() if len(kinds) == 1 else ""
     if members := schema.get("enum"):
         return "int" if all(type(each) is int for each in members) else ""
-    return _KINDS.get(schema.get("type", ""), "")
+    return "uuid" if schema.get("format") == "uuid" else _KINDS.get(schema.get("type", ""), "")
 
 
 def _is_alike(sent: Any, arriving: Any) -> bool:

@@ -2,6 +2,7 @@
 
 import re
 from typing import Any
+from uuid import UUID
 
 import msgspec
 
@@ -34,6 +35,11 @@ def checked_arguments(spec: TaskSpec, args: list[Any]) -> list[Any]:
 def _typed(spec: TaskSpec, position: int, value: Any) -> Any:
     """A command line has only text, so text becomes what the parameter is annotated as."""
     kind = spec.arg_types[position] if position < len(spec.arg_types) else ""
+    if isinstance(value, str) and kind == "uuid":
+        try:
+            return str(UUID(value.strip()))
+        except ValueError:
+            raise BadInput(f"Argument {position + 1} of '{spec.options.task}' must be a UUID.") from None
     if not isinstance(value, str) or kind not in _ARGUMENT_TYPES:
         return value
     try:

@@ -9,7 +9,7 @@ import msgspec
 from qtop.errors import BadInput, NotFound
 from qtop.text import parse_delay
 
-Reporter = Callable[[float, float | None, str], object]
+SetProgress = Callable[[float, float | None, str], object]
 
 
 class Retry(Exception):
@@ -39,7 +39,7 @@ def request_in(error: BaseException | None) -> Retry | Fail | None:
 class CurrentJob:
     __slots__ = ("_report", "attempt", "id", "queue", "task")
 
-    def __init__(self, job_id: int, task: str, queue: str, attempt: int, report: Reporter) -> None:
+    def __init__(self, job_id: int, task: str, queue: str, attempt: int, report: SetProgress) -> None:
         self.id, self.task, self.queue = job_id, task, queue
         self.attempt = attempt  # From 1.
         self._report = report

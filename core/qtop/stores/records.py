@@ -102,7 +102,9 @@ class TaskSpec(Struct, frozen=True):
     args: bool | tuple[str, ...] = True  # False: none. True: any. Or a pattern for each.
     least_args: int = 0
     most_args: int | None = None
-    arg_types: tuple[str, ...] = ()  # Of each parameter: "int", "float", "bool", "list", "dict" or "".
+    arg_types: tuple[
+        str, ...
+    ] = ()  # Of each parameter: "int", "float", "bool", "list", "dict", "uuid" or "".
     aliases: tuple[str, ...] = ()
     lock_defaults: dict[str, Any] = {}  # Of the parameters that its lock names.
 
@@ -313,6 +315,7 @@ class WorkerStatus(Struct):
     name: str
     pid: int | None
     supervisor: str | None
+    concurrency: int
     heartbeat: float
     orphan_after: float
     last_beat: float

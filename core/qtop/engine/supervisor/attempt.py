@@ -18,5 +18,6 @@ class Attempt(Struct, gc=False, eq=False):
     started_at: float = 0
     wait_s: float = 0
     stop_reason: StopReason | None = None
-    is_to_blame: bool = False  # For its timeout, or for not stopping.
+    # What has gone wrong with it is known to be its own doing, and no neighbour's.
+    is_to_blame: bool = False
     outcome: JobEnded | None = None  # If it must wait until the worker is gone.

@@ -19,6 +19,7 @@ from qtop.engine.ipc import (
     Stopping,
     Succeeded,
 )
+from qtop.engine.processes import SIGTERM_SPREAD_S
 from qtop.engine.supervisor import retry_policy
 from qtop.engine.supervisor.attempt import Attempt
 from qtop.engine.supervisor.batch_sizing import BatchSizing
@@ -29,8 +30,8 @@ from qtop.engine.supervisor.worker_process import WorkerProcess
 from qtop.stores.records import Claim, LogEntry, Report, implementations
 
 _LIMITS_EVERY_S = 0.05  # At most, since it looks at every job.
-# A job that is slower than this to stop may cost the worker, which from then on is given no more jobs.
-_PROMPT_STOP_S = 1
+# Of its `kill_after`. A job that takes longer to stop may well cost the worker, so a replacement is started.
+_PROMPT_SHARE = 0.3
 _OWN_KILLING_S = 1  # For the worker to end a job's processes itself, once `kill_after` is up.
 
 
@@ -38,7 +39,8 @@ class _Deadline:
     """For a job that was told to stop, or has left something running."""
 
     def __init__(self, attempt: Attempt, now: float) -> None:
-        self.drain_at, self.kill_at = now + _PROMPT_STOP_S, now + attempt.options.kill_after + _OWN_KILLING_S
+        self.late_at = now + attempt.options.kill_after * _PROMPT_SHARE
+        self.kill_at = now + attempt.options.kill_after + _OWN_KILLING_S
 
 
 class ConcurrentProcess(WorkerProcess):
@@ -52,7 +54,7 @@ class ConcurrentProcess(WorkerProcess):
         self._limits_at = NEVER
         self._kill_after = self._settings.engine.kill_after
         self._stop_reason: StopReason | None = None  # Of all its jobs.
-        self._got_sigterm = False
+        self._signalled_at: float | None = None
         self._last_end_at = 0.0
         self._blocking_tasks: set[str] = set()  # Each is logged once.
 
@@ -128,7 +130,7 @@ class ConcurrentProcess(WorkerProcess):
         elif isinstance(message, LoopState):
             self._on_loop_state(message)
         elif isinstance(message, Signalled):
-            self._got_sigterm = True
+            self._signalled_at = time.monotonic()
             self.drain()
 
     def _on_loop_state(self, state: LoopState) -> None:
@@ -177,10 +179,18 @@ class ConcurrentProcess(WorkerProcess):
                 self.drain()
                 self._limits_at = 0
         else:
-            signalled: StopReason | None = "host_shutdown" if self._got_sigterm else None
+            signalled: StopReason | None = (
+                "host_shutdown" if self._may_be_signalled(message.outcome) else None
+            )
             self._report(
                 attempt, message.outcome, self._ending(attempt, signalled, "its event loop was blocked")
             )
+
+    def _may_be_signalled(self, outcome: JobEnded) -> bool:
+        """Whether it may have failed because its own processes got that SIGTERM too."""
+        if self._signalled_at is None or outcome.is_final:
+            return False
+        return self._is_shutting_down or time.monotonic() < self._signalled_at + SIGTERM_SPREAD_S
 
     def _enforce_limits(self, now: float) -> None:
         next_at = NEVER
@@ -190,8 +200,8 @@ class ConcurrentProcess(WorkerProcess):
             else:
                 next_at = min(next_at, timeout_at)
         for attempt, deadline in self._deadlines.items():
-            if now >= deadline.drain_at:
-                self.drain()
+            if now >= deadline.late_at:
+                self.retire(now)
             # Where only jobs that have ended are left, there is nothing to wait for.
             if now >= deadline.kill_at or (attempt.outcome and all(each.outcome for each in self.attempts)):
                 self._end_for(attempt)
@@ -200,7 +210,7 @@ class ConcurrentProcess(WorkerProcess):
 
     def _end_for(self, attempt: Attempt) -> None:
         if not self.is_leaving:
-            culprit = next((each for each in self._deadlines if each.is_to_blame), None)
+            culprit = next((each for each in (attempt, *self._deadlines) if each.is_to_blame), None)
             self._stop_reason = "neighbour" if culprit else "unclear"
             if culprit and culprit.outcome:
                 self.terminate(None)
@@ -209,10 +219,10 @@ class ConcurrentProcess(WorkerProcess):
             else:
                 self.terminate(f"a job held it up, so that job {attempt.job.id} could not be stopped")
 
-    def _last_reports(self, *, is_shutting_down: bool) -> list[Report]:
+    def _last_reports(self) -> list[Report]:
         fault, reason = self.loss or "it exited", self._stop_reason
         if reason is None:
-            is_host_shutdown = is_shutting_down and self._was_signalled()
+            is_host_shutdown = self._is_shutting_down and self._was_signalled()
             reason = (
                 "host_shutdown" if is_host_shutdown else "worker_lost" if self.job_count == 1 else "unclear"
             )
@@ -261,7 +271,7 @@ class ConcurrentProcess(WorkerProcess):
     def _set_deadline(self, attempt: Attempt) -> None:
         now = time.monotonic()
         self._deadlines.setdefault(attempt, _Deadline(attempt, now))
-        self._limits_at = min(self._limits_at, now + _PROMPT_STOP_S)
+        self._limits_at = min(self._limits_at, now + _LIMITS_EVERY_S)
 
     def _has_answered_for_all(self) -> bool:
         return all(each.outcome for each in self._attempts.values())
@@ -278,5 +288,5 @@ class ConcurrentProcess(WorkerProcess):
         return (
             bool(self._attempts)
             and not is_own_doing
-            and (self._got_sigterm or self._process.returncode == -signal.SIGTERM)
+            and (self._signalled_at is not None or self._process.returncode == -signal.SIGTERM)
         )

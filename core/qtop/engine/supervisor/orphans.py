@@ -92,7 +92,7 @@ class OrphanRescue(Duty):
         held = self._store.dispatch.held_by([worker.id])
         processes = self._processes_of(worker, held)
         free = [job for job in held if _may_take(job, worker, processes)]
-        if reports := retry_policy.abandoned(free, reason):
+        if reports := retry_policy.abandoned(free, reason, is_crowded=worker.concurrency > 1):
             message = f"worker {worker.name} ({worker.id}): {reason}; took back {plural(len(free), 'job')}"
             only_job = None if free[1:] else free[0].id
             reports[0].log.append(LogEntry(self._name, "lost", message, "warning", only_job))

@@ -26,6 +26,7 @@ from qtop.stores.records import Claim, LogEntry, Report, TaskSpec
 
 _STABLE_AFTER_S = 10
 _SLOW_LOAD_S = 30
+_MOST_DRAINING = 2  # In one place.
 _STAGGER = 0.2
 _RETIRING_AT_ONCE = 0.25  # Of the workers, rounded up.
 
@@ -130,6 +131,8 @@ class Pool:
 
     def shut_down(self) -> None:
         self.size, self._is_shutting_down = 0, True
+        for worker in self.workers:
+            worker.on_shutdown()
 
     def replace_all(self) -> None:
         """Each after its current job. One goes first, and the others only if its replacement loads."""
@@ -244,7 +247,7 @@ class Pool:
             place.draining.append(worker)
             self._events.workers_changed = True
         self._events.workers_changed |= worker.takes_work != was_taking_work
-        if worker.is_leaving and worker.is_gone(now, is_shutting_down=self._is_shutting_down):
+        if worker.is_leaving and worker.is_gone(now):
             self._remove(place, worker, now)
 
     def _is_outdated(self, worker: WorkerProcess) -> bool:
@@ -261,7 +264,7 @@ class Pool:
         if self._is_outdated(worker):
             has_new_worker = any(each.loaded and not self._is_outdated(each) for each in self.workers)
             return has_new_worker or not self._replacements_under_way()
-        if self._place_of[worker].draining and not worker.keeps_failing:
+        if len(self._place_of[worker].draining) >= _MOST_DRAINING:
             return False  # Or long jobs would leave ever more workers behind.
         return worker.should_retire(now) and (
             worker.keeps_failing or self._replacements_under_way() < self.size * _RETIRING_AT_ONCE
@@ -314,7 +317,7 @@ class Pool:
         del self._place_of[worker]
         self._watchdog.forget(worker.pid)
         jobs = worker.job_count
-        reports = worker.last_reports(is_shutting_down=self._is_shutting_down)
+        reports = worker.last_reports()
         self._events.reports += reports
         self._events.departed.append(worker.id)
         self._events.workers_changed = True

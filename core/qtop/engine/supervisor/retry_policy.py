@@ -61,7 +61,7 @@ def after_unclear_loss(
 
     They run again in groups of a quarter the size. In the end the one to blame is alone, and is charged.
     """
-    result = after_shutdown(job_id, options, attempt, f"the loss of its worker ({reason})")
+    result = after_shutdown(job_id, options, attempt, f"trouble in its worker ({reason})")
     group = min(among, options.most_at_once or among)
     result.most_at_once = max(size for size in _GROUP_SIZES if size < max(2, group))
     return result
@@ -84,8 +84,13 @@ def after_shutdown(job_id: int, options: JobOptions, attempt: int, reason: str) 
     )
 
 
-def abandoned(jobs: Sequence[HeldJob], reason: str, undelivered: Container[int] = ()) -> list[Report]:
-    """For jobs whose worker will never report. Claims with an `undelivered` token never reached it."""
+def abandoned(
+    jobs: Sequence[HeldJob], reason: str, undelivered: Container[int] = (), *, is_crowded: bool = False
+) -> list[Report]:
+    """For jobs whose worker will never report. Claims with an `undelivered` token never reached it.
+
+    `is_crowded` says that the worker may have had others besides these.
+    """
     by_claim, running = defaultdict(list), Counter(job.worker for job in jobs if job.state != RESERVED)
     for job in jobs:
         by_claim[job.worker, job.token].append(job)
@@ -97,7 +102,7 @@ def abandoned(jobs: Sequence[HeldJob], reason: str, undelivered: Container[int] 
                 report.unstarted.append(job.id)
             elif job.state == RESERVED:
                 report.maybe_started.append(job.id)
-            elif (among := running[worker]) > 1:
+            elif (among := running[worker] + is_crowded) > 1:
                 report.results.append(after_unclear_loss(job.id, job.options, job.attempts, reason, among))
             else:
                 # The attempt counts, since the job may be the cause, but it has waited long enough.

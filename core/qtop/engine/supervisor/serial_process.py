@@ -78,11 +78,11 @@ class SerialProcess(WorkerProcess):
             self._stop_reason = reason
             self.terminate(None, TIMED_OUT if reason == "timeout" else STOPPED)
 
-    def _last_reports(self, *, is_shutting_down: bool) -> list[Report]:
+    def _last_reports(self) -> list[Report]:
         if not (assignment := self._assignment):
             return []
         reason, fault = self._stop_reason, self.loss or "it exited"
-        if reason is None and is_shutting_down and self._was_signalled():
+        if reason is None and self._is_shutting_down and self._was_signalled():
             reason = "host_shutdown"
         if self._finished:
             return [

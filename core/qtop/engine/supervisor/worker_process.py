@@ -82,7 +82,7 @@ class WorkerProcess(ABC):
         self._end_at = self.started_at + _LOADING_LIMIT_S
         self._termination: Termination | None = None
         self._exited_at = NEVER
-        self._was_expected = False
+        self._was_expected = self._is_shutting_down = False
         self.will_not_end = False  # Some process has outlived SIGKILL.
         self.channel.send(setup)
 
@@ -116,7 +116,7 @@ class WorkerProcess(ABC):
     def stop_all_jobs(self, reason: StopReason) -> None: ...
 
     @abstractmethod
-    def _last_reports(self, *, is_shutting_down: bool) -> list[Report]: ...
+    def _last_reports(self) -> list[Report]: ...
 
     @property
     @abstractmethod
@@ -190,6 +190,9 @@ class WorkerProcess(ABC):
         # However short its life, it gets a turn.
         return now >= self._retire_at and self._has_been_offered_work
 
+    def on_shutdown(self) -> None:
+        self._is_shutting_down = True
+
     def drain(self) -> None:
         self.is_draining = True
 
@@ -215,7 +218,7 @@ class WorkerProcess(ABC):
         if self._termination is None:
             self._begin_termination(STOPPED)
 
-    def is_gone(self, now: float, *, is_shutting_down: bool) -> bool:
+    def is_gone(self, now: float) -> bool:
         """Whether it and all that it started have ended. Until then its job keeps its lock."""
         if self._termination is None:
             return False
@@ -224,12 +227,14 @@ class WorkerProcess(ABC):
                 self.will_not_end = True
                 log.error(_WILL_NOT_END, self.name, sorted(self._termination.remaining()))
             return False
-        return is_shutting_down or not self._was_signalled() or now >= self._exited_at + SIGTERM_SPREAD_S
+        return (
+            self._is_shutting_down or not self._was_signalled() or now >= self._exited_at + SIGTERM_SPREAD_S
+        )
 
-    def last_reports(self, *, is_shutting_down: bool) -> list[Report]:
+    def last_reports(self) -> list[Report]:
         """Once it is gone."""
         self.channel.close()
-        return self._last_reports(is_shutting_down=is_shutting_down)
+        return self._last_reports()
 
     def live_output(self, attempt: Attempt) -> LiveOutput | None:
         """Of a job that it still has, once that has printed or reported something."""

@@ -38,7 +38,7 @@ from qtop.engine.worker import job_processes
 from qtop.engine.worker.base import Worker
 from qtop.engine.worker.channel import Channel
 from qtop.engine.worker.concurrent_run import ConcurrentRun, current_run
-from qtop.engine.worker.errors import Interrupted, is_clean_exit
+from qtop.engine.worker.errors import Interrupted, is_clean_exit, or_exit
 from qtop.engine.worker.event_loop import EventLoop
 from qtop.engine.worker.outbox import Outbox
 from qtop.engine.worker.process_state import own_processes
@@ -77,17 +77,13 @@ class ConcurrentWorker(Worker):
         return current_run.get()
 
     def _read(self) -> None:
-        try:
-            with suppress(EOFError, ConnectionError):
-                while True:
-                    if isinstance(message := self._channel.receive(Start | Stop), Start):
-                        self._start(message)
-                    elif run := self._runs.get(message.slot):
-                        self._stop(run, has_timed_out=message.has_timed_out)
-        except BaseException:
-            traceback.print_exc()
-            os._exit(1)  # Or it would seem alive, and do nothing.
-        self._exit_after(list(self._runs.values()))
+        with suppress(EOFError, ConnectionError):
+            while True:
+                if isinstance(message := self._channel.receive(Start | Stop), Start):
+                    self._start(message)
+                elif run := self._runs.get(message.slot):
+                    self._stop(run, has_timed_out=message.has_timed_out)
+        self._exit_when_done()
 
     def _start(self, message: Start) -> None:
         if not self._runs:
@@ -203,6 +199,7 @@ class ConcurrentWorker(Worker):
         if run.must_stop or self._hand_back([run]):
             return
         run.must_stop, run.has_timed_out = True, has_timed_out
+        run.stop_by = monotonic() + run.options.kill_after
         if run.earlier_processes is None:
             self._interrupt(run)
         else:
@@ -284,14 +281,13 @@ class ConcurrentWorker(Worker):
             if self._shared.numbers[STOP]:
                 break
             self._outbox.put(Signalled())
-        # One that was told to stop before has had its time.
-        runs = [run for run in list(self._runs.values()) if not run.must_stop]
-        for run in runs:
+        for run in list(self._runs.values()):
             self._stop(run)
-        self._exit_after(runs)
+        self._exit_when_done()
 
-    def _exit_after(self, runs: list[ConcurrentRun]) -> None:
-        while runs := [run for run in runs if not run.is_reported]:
+    def _exit_when_done(self) -> None:
+        """Once each job has ended, or has had its time to."""
+        while any(monotonic() < run.stop_by for run in list(self._runs.values())):
             sleep(CHECK_EVERY_S)
         self._outbox.close()
         if self._runs:
@@ -305,4 +301,4 @@ def _call(run: ConcurrentRun) -> Any:
 
 
 def _in_background(work: Callable[..., object], *args: object) -> None:
-    threading.Thread(target=work, args=args, name="qtop", daemon=True).start()
+    threading.Thread(target=or_exit, args=(work, *args), name="qtop", daemon=True).start()

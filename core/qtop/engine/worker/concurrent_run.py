@@ -20,6 +20,7 @@ class ConcurrentRun(JobRun):
     task: "asyncio.Task[None] | None" = None
     stalled_before_s = 0.0  # How long the event loop had been blocked in all when it began.
     must_stop = False
+    stop_by = float("inf")
     has_timed_out = False
     is_interrupted = False  # The stop has reached it. If it then returns, its work is undone.
     has_lost_processes = False  # So too if the stop has ended one of its programs.

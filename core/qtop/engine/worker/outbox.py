@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from qtop.engine.ipc import Succeeded
 from qtop.engine.worker.channel import Channel
+from qtop.engine.worker.errors import or_exit
 
 Success = tuple[int, float]  # A slot and its running time. Far cheaper than a message for each.
 
@@ -17,7 +18,9 @@ class Outbox:
         self._channel = channel
         self._queue: SimpleQueue[Struct | Success | None] = SimpleQueue()
         self.put = self._queue.put  # Safe in a signal handler.
-        self._thread = threading.Thread(target=self._send_all, name="qtop-outbox", daemon=True)
+        self._thread = threading.Thread(
+            target=or_exit, args=[self._send_all], name="qtop-outbox", daemon=True
+        )
         self._thread.start()
 
     def close(self) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from queue import SimpleQueue
 
 from qtop.engine.worker.concurrent_run import ConcurrentRun
-from qtop.engine.worker.errors import Interrupted
+from qtop.engine.worker.errors import Interrupted, or_exit
 
 
 class Threads:
@@ -20,7 +20,7 @@ class Threads:
     def submit(self, work: Callable[[], object]) -> None:
         """Raises RuntimeError if the system allows no more threads."""
         if not self._idle.acquire(blocking=False):
-            threading.Thread(target=self._serve, name="qtop-job", daemon=True).start()
+            threading.Thread(target=or_exit, args=[self._serve], name="qtop-job", daemon=True).start()
         self._work.put(work)
 
     def call(self, run: ConcurrentRun, job_code: Callable[[], object]) -> object:

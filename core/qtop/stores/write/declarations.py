@@ -135,7 +135,8 @@ def _change(tx: Transaction, seen: ScheduleRow, declared: _Declared) -> None:
         # If the old run was overdue, the new schedule makes up for a tick that it had meanwhile.
         plan_run(tx, new, after=min(tx.now, row.due_at - 1))
         tx.log(LogEntry("qtop", "schedule", f"{row.task}: from {_timing(row.schedule)} to {_timing(new)}"))
-    elif job and job.state == SCHEDULED:
+    # One that is due already stays, unless the new workers might not take it.
+    elif job and (job.state == SCHEDULED or _routing(new) != _routing(row.schedule)):
         withdraw(tx, job)
         plan_run(tx, new, after=row.due_at - 1)
 
@@ -149,6 +150,10 @@ def _remove(tx: Transaction, seen: ScheduleRow) -> None:
 
 def _timing(schedule: Schedule) -> str:
     return f"'{schedule.options.cron}' ({schedule.timezone or 'local time'})"
+
+
+def _routing(schedule: Schedule) -> list[object]:
+    return [schedule.options.queue, schedule.options.implementation]
 
 
 def _json(value: object) -> str:

@@ -66,7 +66,10 @@ def replace_missing_jobs(tx: Transaction, tasks: Iterable[str], *, after_expiry:
 def plan_run(tx: Transaction, schedule: Schedule, *, after: float) -> None:
     from qtop.cron import next_tick
 
-    due_at = next_tick(schedule.options.cron or "", schedule.timezone, after)
+    try:
+        due_at = next_tick(schedule.options.cron or "", schedule.timezone, after)
+    except LookupError:
+        return  # This host lacks that time zone. The one that declared it finds the job missing, and adds it.
     lock_keys = [schedule.lock_key] if schedule.lock_key else None
     job = add_for(
         tx, NewJobs(schedule.options, ["[]"], due_at=due_at, lock_keys=lock_keys, is_tick=True), "schedule"
