@@ -17,9 +17,8 @@ def eventually(check, timeout=20, what=None, pause_s=0.03):
     """Wait until `check()` gives something true, and return that."""
     began = time.monotonic()
     while not (result := check()):
-        assert (waited_s := time.monotonic() - began) < timeout, (
-            f"gave up waiting for {what or check.__code__}: {result!r}"
-        )
+        waited_s = time.monotonic() - began
+        assert waited_s < timeout, f"gave up waiting for {what or check.__code__}: {result!r}"
         time.sleep(
             max(pause_s, min(waited_s / 10, 0.1))
         )  # Or long waits would take the CPU from other tests.

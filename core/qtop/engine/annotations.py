@@ -8,7 +8,6 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from types import SimpleNamespace
 from typing import Any
-from uuid import UUID
 
 import msgspec
 
@@ -44,7 +43,7 @@ class Annotation:
             return value
         if is_json(value):
             arriving = self.from_json(value)
-            return str(arriving) if isinstance(arriving, UUID) else value  # One spelling, for locks.
+            return str(arriving) if self.kind == "uuid" and arriving else value  # One spelling, for locks.
         try:
             for encoded in self._encodings(value):
                 if _is_alike(value, self.from_json(plain := msgspec.json.decode(encoded))):

@@ -2,7 +2,6 @@
 
 import re
 from typing import Any
-from uuid import UUID
 
 import msgspec
 
@@ -36,6 +35,8 @@ def _typed(spec: TaskSpec, position: int, value: Any) -> Any:
     """A command line has only text, so text becomes what the parameter is annotated as."""
     kind = spec.arg_types[position] if position < len(spec.arg_types) else ""
     if isinstance(value, str) and kind == "uuid":
+        from uuid import UUID
+
         try:
             return str(UUID(value.strip()))
         except ValueError:
