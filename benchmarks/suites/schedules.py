@@ -10,7 +10,7 @@ from qtop.times import epoch_s
 from tests.support import QTOP, eventually
 
 _SCHEDULES = 1000
-_IDLE_S = 20
+_IDLE_S = 10
 
 
 def schedules(sandbox, rounds):
@@ -22,7 +22,7 @@ def schedules(sandbox, rounds):
         store = sandbox.new_store(kind)
         supervisor = sandbox.start(QTOP, "work", "--target", store)
         time.sleep(10)  # Start-up, and the first rounds of maintenance.
-        idle = [cpu_percent(supervisor.pid, _IDLE_S) for _ in range(3)]
+        idle = [cpu_percent(supervisor.pid, _IDLE_S) for _ in range(rounds)]
         yield Row(f"{label}: CPU of an idle supervisor with 1,000 schedules", "%", idle, at_most=0.5)
         with monitor_of(store) as monitor:
             ran = eventually(lambda: monitor.jobs(JobFilter(("processed",))).jobs, 70, pause_s=1)

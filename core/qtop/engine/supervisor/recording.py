@@ -15,6 +15,7 @@ _MOST_UNSAVED_TIMINGS = 200_000
 _SAMPLE_EVERY_S = 5
 _SAMPLE_AT_LEAST_EVERY_S = 10
 _SHARE_OF_TIME = 0.02
+_IDLE_SHARE_OF_CPU = 0.0015
 _WHILE_STARTING_S = 0.25
 _SECOND_SAMPLE_S = 2
 
@@ -48,6 +49,7 @@ class Sampling(Duty):
         # As it starts and stops, a supervisor would raise alerts about its own absence.
         if not pool.loaded or not pool.size:
             return _WHILE_STARTING_S
+        cpu_began = time.thread_time()
         if store.recorder.is_turn_of(self._id):
             facts = store.snapshots.take()
             mask_top_failures(facts)
@@ -57,4 +59,7 @@ class Sampling(Duty):
         if not self._has_sampled:
             self._has_sampled = True
             return _SECOND_SAMPLE_S
-        return min(_SAMPLE_AT_LEAST_EVERY_S, max(_SAMPLE_EVERY_S, (time.monotonic() - now) / _SHARE_OF_TIME))
+        rest_s = max(_SAMPLE_EVERY_S, (time.monotonic() - now) / _SHARE_OF_TIME)
+        if not pool.is_busy:
+            rest_s = max(rest_s, (time.thread_time() - cpu_began) / _IDLE_SHARE_OF_CPU)
+        return min(_SAMPLE_AT_LEAST_EVERY_S, rest_s)

@@ -94,7 +94,10 @@ class Capacity:
         self.lifetime = max((row.lifetime or 0 for row in limits), default=None)
 
     def serves(self, options: JobOptions) -> bool:
-        return any(group.knows_any([options]) for group in self._groups[options.queue])
+        for group in self._groups[options.queue]:
+            if group.tasks is None or options.is_among(group.tasks):
+                return True
+        return False
 
     def live(self, queue: str) -> int:
         return sum([group.live for group in self._groups[queue]])

@@ -24,8 +24,8 @@ class Recount(Operations):
     @reads
     def counted_jobs(self, tx: Transaction) -> int:
         """About how many rows `correct` would read."""
-        rows = tx.fetch(CounterRow, _COUNTED)
-        return sum(getattr(row, state) for row in rows for state in STATES)
+        sql = f"SELECT sum({' + '.join(STATES)}) FROM current_counters WHERE bucket = 0"
+        return int(tx.values(sql)[0] or 0)
 
     def correct(self, actor: str) -> bool:
         """True if they were wrong. It counts without a lock, and then adds the differences that it found."""
