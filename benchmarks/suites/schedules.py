@@ -10,7 +10,7 @@ from qtop.times import epoch_s
 from tests.support import QTOP, eventually
 
 _SCHEDULES = 1000
-_IDLE_S = 10
+_IDLE_S = 60  # Long enough to hold every periodic duty, and a tick.
 
 
 def schedules(sandbox, rounds):
@@ -21,8 +21,8 @@ def schedules(sandbox, rounds):
     for kind, label in STORES.items():
         store = sandbox.new_store(kind)
         supervisor = sandbox.start(QTOP, "work", "--target", store)
-        time.sleep(10)  # Start-up, and the first rounds of maintenance.
-        idle = [cpu_percent(supervisor.pid, _IDLE_S) for _ in range(rounds)]
+        time.sleep(5)  # Start-up, and the first rounds of maintenance.
+        idle = [cpu_percent(supervisor.pid, _IDLE_S)]
         yield Row(f"{label}: CPU of an idle supervisor with 1,000 schedules", "%", idle, at_most=0.5)
         with monitor_of(store) as monitor:
             ran = eventually(lambda: monitor.jobs(JobFilter(("processed",))).jobs, 70, pause_s=1)

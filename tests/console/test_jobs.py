@@ -193,3 +193,14 @@ async def test_a_repeated_no_does_not_run_the_job(console, source, monkeypatch):
         await user.press("c", "n", "n", "c", "y", "y")
         await user.sees("Cancelled job 1")
         assert (source.performed, user.app.clipboard) == ([("cancel", ["1"])], "")
+
+
+async def test_a_running_job_shows_its_progress(console, source):
+    progress = {"done": 3, "total": 10, "message": "orders"}
+    source.stored = [replace(pending_job(1), state="processing", progress=progress)]
+    async with console() as user:
+        await user.press("3")
+        await user.sees("███░░░░░░░░░ 30%")
+        await user.sees("Progress or error")
+        await user.press("enter")
+        await user.sees("30% · 3 of 10, orders")

@@ -16,6 +16,7 @@ from qtop.text import timestamp
 # JSON itself escapes only the C0 controls.
 _UNSAFE = r"[\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069]"
 _WIDEST_INNER_CELL = 60
+_ROOM_FOR_LAST_CELL = 30
 _COLOURS = {
     **dict.fromkeys(("active", "ok", "processed"), "green"),
     **dict.fromkeys(("stale", "quiet", "warning", "failed", "paused", "stuck", "saturated"), "yellow"),
@@ -79,6 +80,7 @@ def print_table(columns: Sequence[Column], rows: Sequence[object], when_empty: s
 def _fitting(columns: list[Column], rows: Sequence[object]) -> list[Column]:
     if sys.stdout.isatty() and any(column.optional for column in columns):
         widths = {each: 2 + max(map(_width, [each.title, *map(each.cell, rows)])) for each in columns}
+        widths[columns[-1]] = min(widths[columns[-1]], _ROOM_FOR_LAST_CELL)
         for column in sorted(columns, key=lambda each: -each.optional):
             if column.optional and sum(map(widths.__getitem__, columns)) > shutil.get_terminal_size().columns:
                 columns.remove(column)

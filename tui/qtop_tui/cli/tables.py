@@ -14,6 +14,9 @@ from qtop_tui import format as fmt
 from qtop_tui.cli.output import Column, coloured, print_table
 from qtop_tui.target_rows import TargetRow
 
+# With each one's `Column.optional`.
+_STATE_COLUMNS = {"pending": 0, "scheduled": 3, "processing": 1, "processed": 4, "failed": 2, "dead": 0}
+
 
 def _text(title: str, field: str, *, is_state: bool = False) -> Column:
     value = attrgetter(field)
@@ -87,8 +90,8 @@ def print_queues(queues: Sequence[JudgedQueue]) -> None:
         _text("Queue", "name"),
         _text("Verdict", "verdict", is_state=True),
         *(
-            _count(state.title(), state)
-            for state in ("pending", "scheduled", "processing", "processed", "failed", "dead")
+            _count(state.title(), state)._replace(optional=optional)
+            for state, optional in _STATE_COLUMNS.items()
         ),
         Column("Oldest", lambda queue: fmt.span(queue.oldest_wait_s), is_number=True),
         _text("Why", "evidence"),
@@ -156,10 +159,10 @@ def print_tasks(tasks: Sequence[TaskInfo]) -> None:
         Column("Last Success", lambda task: fmt.clock(task.last_success_at)),
         Column("Last Failure", lambda task: fmt.clock(task.last_failure_at)),
         Column("Next Run", lambda task: fmt.clock(task.next_run_at)),
-        Column("Takes", _usual_time, optional=1),
+        Column("Takes", _usual_time, optional=2),
     ]
     if any(task.cron for task in tasks):
-        columns.insert(-2, Column("Cron", _cron))
+        columns.insert(-2, Column("Cron", _cron, optional=1))
     print_table(columns, tasks, "No tasks.")
 
 

@@ -11,5 +11,5 @@ def progress_bar(done: float | None, width: int) -> Line:
     return [
         Span("█" * filled, "accent"),
         Span("░" * (width - filled), "muted"),
-        Span(f" {int(done * 100)}% "),
+        Span(f" {int(done * 100)}%"),
     ]

@@ -20,6 +20,7 @@ _LONGEST_BETWEEN_ROUNDS_S = 10
 _JOBS_BETWEEN_ROUNDS = 100_000
 _RECOUNT_SHARE = 0.001  # Of the time.
 _QUICKLY_COUNTED_JOBS = 20_000
+_QUICKLY_COUNTED_TASKS = 200
 _LARGE_RECOUNT_AFTER_S = 30
 
 
@@ -89,7 +90,7 @@ class CounterCheck(Duty):
         elif now >= self._large_count_at:
             self._large_count_at = NEVER
             threading.Thread(target=self._correct_large_store, daemon=True).start()
-        return _LONGEST_BETWEEN_ROUNDS_S
+        return _LONGEST_BETWEEN_ROUNDS_S * max(1, len(self._pool.tasks) / _QUICKLY_COUNTED_TASKS)
 
     def _correct(self, store: Store) -> None:
         if store.recount.correct(self._name):

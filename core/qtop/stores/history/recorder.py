@@ -48,7 +48,8 @@ class Recorder(Operations):
         sql = f"SELECT supervisor, sampled_at FROM recorder WHERE {_IS_TURN} FOR UPDATE SKIP LOCKED"
         for holder, sampled_at in tx.rows(sql, supervisor=supervisor, now=tx.now):
             tx.run("UPDATE recorder SET supervisor = :id, sampled_at = :now", id=supervisor, now=tx.now)
-            samples = gauges_in(snapshot) | _pending_by_task(tx)
+            has_backlog = any(queue.pending for queue in snapshot.queues)
+            samples = gauges_in(snapshot) | (_pending_by_task(tx) if has_backlog else {})
             record_sample(tx, samples, sampled_at if holder == supervisor else tx.now, counts_are_known=True)
             alerts.track(tx, snapshot, sampled_at, may_begin=begins_alerts)
 

@@ -64,13 +64,21 @@ def newest_by_lane(tx: Transaction, state: int, lanes: list[int]) -> dict[int, f
     return _extreme_by_lane(tx, "max", state, lanes)
 
 
+def oldest_of_all(tx: Transaction, state: int) -> float | None:
+    (at,) = tx.values(f"SELECT min(at) FROM ({_extremes('min', state, None)}) AS by_lane")
+    return None if at is None else float(at)
+
+
 def _extreme_by_lane(tx: Transaction, function: str, state: int, lanes: list[int] | None) -> dict[int, float]:
-    sql = f"""{with_occupied(state, lanes)} SELECT lane, (
-            SELECT {function}(state_at) FROM jobs INDEXED BY jobs_in_order
-            WHERE state = {state} AND lane = occupied.lane)
-        FROM occupied WHERE lane IS NOT NULL"""
-    rows = [] if lanes == [] else tx.rows(sql, lanes=lanes)
+    rows = [] if lanes == [] else tx.rows(_extremes(function, state, lanes), lanes=lanes)
     return {lane: at for lane, at in rows if at is not None}
+
+
+def _extremes(function: str, state: int, lanes: list[int] | None) -> str:
+    return f"""{with_occupied(state, lanes)} SELECT lane, (
+            SELECT {function}(state_at) FROM jobs INDEXED BY jobs_in_order
+            WHERE state = {state} AND lane = occupied.lane) AS at
+        FROM occupied WHERE lane IS NOT NULL"""
 
 
 def startable_heads(tx: Transaction, lanes: list[int] | None = None) -> list[Head]:

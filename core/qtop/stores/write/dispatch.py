@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from qtop.stores.database import Operations, Transaction, reads, writes
-from qtop.stores.read.lanes import oldest_by_lane, pauses, startable_heads
+from qtop.stores.read.lanes import oldest_by_lane, oldest_of_all, pauses, startable_heads
 from qtop.stores.records import Claim, ClaimRequest, Exchanged, HeldJob, Report, Update, WorkerStatus
 from qtop.stores.states import BLOCKED, IS_HELD, PENDING, PROCESSING, RESERVED, TIMED
 from qtop.stores.write.claims import claim
@@ -61,7 +61,7 @@ class Dispatch(Operations):
 
     @reads
     def _until_next_due(self, tx: Transaction) -> float | None:
-        times = [at for state in TIMED for at in oldest_by_lane(tx, state).values()]
+        times = [at for state in TIMED if (at := oldest_of_all(tx, state)) is not None]
         return max(0.0, min(times) - tx.now) if times else None
 
     @writes(durable=False)

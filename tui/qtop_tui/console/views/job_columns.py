@@ -1,5 +1,7 @@
 """How a job reads in a list."""
 
+from msgspec.structs import replace
+
 from qtop.model import Job, share_done
 from qtop_tui import format
 from qtop_tui.console.lines import Line, Span
@@ -21,7 +23,7 @@ def _time(job: Job) -> Line:
 
 def _error_or_progress(job: Job) -> Line:
     if job.state == "processing" and job.progress is not None:
-        return [*progress_bar(share_done(job.progress), 8), Span(format.progress(job), "muted")]
+        return progress_bar(share_done(job.progress), 12) or [Span(format.progress(job), "muted")]
     return [Span(job.error or "", STATE_TONES[job.state])]
 
 
@@ -41,3 +43,4 @@ COLUMNS: list[Column[Job]] = [
     Column("Ran", lambda job: cell(format.running_time(job.running_s)), numeric=True),
     Column("Error", _error_or_progress, shrinks_to=21),
 ]
+COLUMNS_WITH_PROGRESS = [*COLUMNS[:-1], replace(COLUMNS[-1], title="Progress or error")]

@@ -22,7 +22,9 @@ def draw_job(job: Job, width: int) -> list[Line]:
         lines += paragraph(job.error, width, "critical", label("Error"))
     if job.progress is not None:
         bar = progress_bar(share_done(job.progress), _BAR_WIDTH)
-        lines.append(cropped([*label("Progress"), *bar, Span(format.progress(job))], width))
+        lines.append(
+            cropped([*label("Progress"), *bar, Span(" · " * bool(bar) + format.progress(job))], width)
+        )
     if job.result is not None:
         lines += paragraph(format.result(job), width, lead=label("Result"))
     always = {

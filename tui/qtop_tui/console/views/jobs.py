@@ -21,7 +21,7 @@ from qtop_tui.console.poller import Poller
 from qtop_tui.console.screens.chooser import Choice, Chooser
 from qtop_tui.console.views import job_search
 from qtop_tui.console.views.base import EmptyText, HistorySubject, View
-from qtop_tui.console.views.job_columns import COLUMNS
+from qtop_tui.console.views.job_columns import COLUMNS, COLUMNS_WITH_PROGRESS
 from qtop_tui.console.views.job_details import draw_job
 from qtop_tui.console.views.job_pages import JobPages
 from qtop_tui.console.widgets.columns import Column
@@ -67,7 +67,8 @@ class JobsView(View[Job]):
         return row.id
 
     def columns(self) -> Sequence[Column[Job]]:
-        return COLUMNS
+        has_progress = any(job.state == "processing" and job.progress is not None for job in self.table.rows)
+        return COLUMNS_WITH_PROGRESS if has_progress else COLUMNS
 
     def load(self) -> None:
         # The list is held for details and marks, or on a busy queue their jobs would scroll out of it.
