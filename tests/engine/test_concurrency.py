@@ -138,12 +138,13 @@ def test_a_job_that_blocks_the_loop_is_stopped_and_plain_jobs_go_on(local):
 def test_a_job_that_times_out_because_another_blocked_the_loop_loses_no_attempt(local):
     _, tasks = concurrently(local)
     local.act("pause", "default")
-    brief, blocker = tasks["impatient"].enqueue("brief"), tasks["blocks"].enqueue(2.5)
+    brief, blocker = tasks["impatient"].enqueue("brief"), tasks["blocks"].enqueue(2.8)
     local.act("resume", "default")
     local.started("blocker")
     local.open("go")
     local.until_counts(processed=2)
     assert [local.job(job).attempts for job in (brief, blocker)] == [1, 1]
+    assert len(local.starts("blocker")) == 1
 
 
 def test_a_stop_ends_the_jobs_own_processes_and_tasks_and_no_others(local):
@@ -162,6 +163,29 @@ def test_a_stop_ends_the_jobs_own_processes_and_tasks_and_no_others(local):
     assert ("sibling", "up") in local.journal("cleaned")
     local.open("go")
     assert local.until(spared, "processed").attempts == 1
+
+
+@pytest.mark.parametrize("stop", ["cancel", "shutdown"])
+def test_a_job_whose_program_is_stopped_goes_no_further_and_is_no_success(local, stop):
+    supervisor, tasks = concurrently(local, grace=0)
+    jobs = [tasks[name].enqueue() for name in ("takes_two_steps", "awaits_two_steps", "forks")]
+    eventually(lambda: len(local.journal("start")) == 4)
+    if stop == "cancel":
+        local.act("cancel", *jobs)
+    else:
+        supervisor.terminate()
+    eventually(lambda: all(local.job(job).runs[-1].ended_at for job in jobs))
+    assert local.counts() == {"cancelled" if stop == "cancel" else "pending": 3}
+    assert len(local.journal("cleaned")) == 2 and not local.journal("second")
+    assert not is_running(local.started("fork")) and "would not stop" not in local.log()
+
+
+def test_every_job_can_have_a_thread_and_no_thread_logs_a_secret(local):
+    _, tasks = concurrently(local, 50)
+    tasks["meets"].enqueue_many([(45,)] * 45)
+    tasks["prints_from_a_thread"].enqueue("hunter2-xyz")
+    local.until_counts(processed=46)
+    assert "thread says ***" in local.log()
 
 
 def test_a_lock_is_kept_until_what_its_job_left_running_is_gone(local):

@@ -3,8 +3,10 @@
 import asyncio
 import ctypes
 import functools
+import multiprocessing
 import os
 import subprocess
+import threading
 import time
 from pathlib import Path
 
@@ -12,7 +14,7 @@ import qtop
 from qtop import Engine
 from tests.support.tasks import mark, wait_for
 
-_open_gates = {}
+_open_gates, _barriers = {}, {}
 
 
 async def opened(gate):
@@ -79,6 +81,38 @@ async def cleans_up_slowly():
         mark("cleaned", "slow", "up")
 
 
+_UNCHECKED = 'trap "echo bye; sleep 0.1; echo cleaned step up >> $JOURNAL; exit 1" TERM; '
+_UNCHECKED += "echo start step $$ >> $JOURNAL; while :; do sleep 0.05; done"
+
+
+def takes_two_steps():
+    subprocess.run(["sh", "-c", _UNCHECKED], capture_output=True)
+    mark("second", "step", "ran")
+
+
+async def awaits_two_steps():
+    program = await asyncio.create_subprocess_exec("sh", "-c", _UNCHECKED)
+    mark("start", "awaiting", os.getpid())
+    await program.wait()
+    mark("second", "step", "ran")
+
+
+def forks():
+    process = multiprocessing.get_context("fork").Process(target=wait_for, args=["never"])
+    process.start()
+    mark("start", "fork", process.pid)
+    process.join()
+
+
+async def meets(parties):
+    await asyncio.to_thread(_barriers.setdefault(parties, threading.Barrier(parties)).wait)
+
+
+def prints_from_a_thread(password):
+    (thread := threading.Thread(target=print, args=["thread says", password])).start()
+    thread.join()
+
+
 def hangs():
     mark("start", "hanger", os.getpid())
     ctypes.CDLL(None).sleep(300)
@@ -108,8 +142,10 @@ def hiding(function):
 def define(engine):
     for function in (waits, talks, talks_plainly, blocks, groups, cleans_up_slowly, runs_a_script):
         engine.task(name=function.__name__, retry_delay=300)(function)
+    for function in (takes_two_steps, awaits_two_steps, forks, meets, prints_from_a_thread):
+        engine.task(name=function.__name__)(function)
     quick = {"retries": 0, "timeout": 1, "kill_after": 0.5}
-    engine.task(name="impatient", timeout=1, retries=1)(waits)
+    engine.task(name="impatient", timeout=1, retries=1, kill_after=0.1)(waits)
     engine.task(name="blocks_too_long", **quick)(blocks)
     engine.task(name="hangs", **quick)(hangs)
     engine.task(name="crashes", retries=1)(crashes)

@@ -53,6 +53,10 @@ class JobRecorder:
         self._call = Call.of(job.payload)
         self._masked = MaskedCall(self._call.args, self._call.kwargs, options.params)
 
+    @property
+    def has_secret_arguments(self) -> bool:
+        return not self._masked.is_short_and_plain
+
     def masked(self, text: str) -> str:
         return self._masked.mask(self._secrets.mask(text))
 

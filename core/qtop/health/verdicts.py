@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from qtop.config import AlertSettings
 from qtop.model import Activity, FailureGroup, JudgedQueue, RunningJob, Verdict, least
-from qtop.text import cut, duration, plural, rate
+from qtop.text import cut, duration, plural, rate, short_duration
 
 # A backlog younger than this is a busy moment, not saturation.
 _SATURATED_WAIT_S = 3
@@ -184,7 +184,8 @@ def _stuck(queue: JudgedQueue, limits: AlertSettings) -> str | None:
             return f"stuck: job {job.id} ({job.task}) was left running by a lost worker"
         limit = _limit_s(job, limits)
         if job.running_s > limit:
-            return f"stuck: {_has_run(job)}, expected under {duration(limit)}"
+            expected = duration(limit) if limit >= 1 else short_duration(limit)
+            return f"stuck: {_has_run(job)}, expected under {expected}"
     return None
 
 

@@ -59,7 +59,7 @@ class MaskedCall:
                 _remembered[key] = secrets
         return Echoes(secrets)
 
-    @property
+    @cached_property
     def is_short_and_plain(self) -> bool:
         """As most are: nothing to mask, and nothing to shorten."""
         return 0 < len(self._spelled) <= SHORT_TEXT and not may_hold_secret(self._spelled.decode())

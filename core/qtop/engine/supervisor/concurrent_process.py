@@ -39,6 +39,9 @@ class _Deadline:
     """For a job that was told to stop, or has left something running."""
 
     def __init__(self, attempt: Attempt, now: float) -> None:
+        self.restart(attempt, now)
+
+    def restart(self, attempt: Attempt, now: float) -> None:
         self.late_at = now + attempt.options.kill_after * _PROMPT_SHARE
         self.kill_at = now + attempt.options.kill_after + _OWN_KILLING_S
 
@@ -56,6 +59,7 @@ class ConcurrentProcess(WorkerProcess):
         self._stop_reason: StopReason | None = None  # Of all its jobs.
         self._signalled_at: float | None = None
         self._last_end_at = 0.0
+        self._blocker: Attempt | None = None  # Of the event loop.
         self._blocking_tasks: set[str] = set()  # Each is logged once.
 
     @property
@@ -140,6 +144,7 @@ class ConcurrentProcess(WorkerProcess):
             name: each for name, each in implementations(self.loaded.tasks).items() if name not in left_out
         }
         blocker = next((each for each in self._attempts.values() if each.job.id == state.job_id), None)
+        self._blocker = blocker
         if blocker and blocker.options.task not in self._blocking_tasks:
             self._blocking_tasks.add(task := blocker.options.task)
             message = (
@@ -182,9 +187,7 @@ class ConcurrentProcess(WorkerProcess):
             signalled: StopReason | None = (
                 "host_shutdown" if self._may_be_signalled(message.outcome) else None
             )
-            self._report(
-                attempt, message.outcome, self._ending(attempt, signalled, "its event loop was blocked")
-            )
+            self._report(attempt, message.outcome, self._ending(attempt, signalled, "another job held it up"))
 
     def _may_be_signalled(self, outcome: JobEnded) -> bool:
         """Whether it may have failed because its own processes got that SIGTERM too."""
@@ -200,6 +203,8 @@ class ConcurrentProcess(WorkerProcess):
             else:
                 next_at = min(next_at, timeout_at)
         for attempt, deadline in self._deadlines.items():
+            if self._waits_for_the_loop(attempt):
+                deadline.restart(attempt, now)
             if now >= deadline.late_at:
                 self.retire(now)
             # Where only jobs that have ended are left, there is nothing to wait for.
@@ -207,6 +212,11 @@ class ConcurrentProcess(WorkerProcess):
                 self._end_for(attempt)
             next_at = now
         self._limits_at = max(next_at, now + _LIMITS_EVERY_S)
+
+    def _waits_for_the_loop(self, attempt: Attempt) -> bool:
+        """Its code is not running then, and the job that blocks the loop has time limits of its own."""
+        is_async = self.loaded is not None and attempt.options.task in self.loaded.async_tasks
+        return is_async and self._blocker not in (None, attempt) and not attempt.outcome
 
     def _end_for(self, attempt: Attempt) -> None:
         if not self.is_leaving:
@@ -263,6 +273,8 @@ class ConcurrentProcess(WorkerProcess):
     def _free(self, attempt: Attempt) -> None:
         del self._attempts[attempt.slot]
         self._free_slots.append(attempt.slot)
+        if attempt is self._blocker:
+            self._blocker = None
         if self._deadlines:
             self._deadlines.pop(attempt, None)
         if attempt.options.most_at_once:

@@ -17,6 +17,7 @@ from qtop.stores import Store
 from qtop.stores.records import Claim, ClaimRequest, LogEntry, Report, TaskSpec, implementations
 
 _LONG_BATCH = 200
+_LOOK_EVERY_S = 1
 _LARGEST_CLAIM = (
     1024  # For a worker with more slots than this, so that it can begin while the rest are claimed.
 )
@@ -64,7 +65,8 @@ class Dispatcher(Duty):
         self._exchange([report for report in self._unrecorded if not (may_defer and _is_long(report))], idle)
         self.record_reports()
         self._last_run_succeeded = True
-        return self._again_in_s
+        # A producer on another host may die between its commit and its notification.
+        return min(self._again_in_s, _LOOK_EVERY_S if self._store.database.is_shared_by_hosts else NEVER)
 
     def record_reports(self) -> None:
         self._exchange(self._unrecorded, [])

@@ -1,5 +1,6 @@
 """Duties that notice new work: changes by other processes, and jobs that have fallen due."""
 
+import time
 from collections.abc import Callable
 
 from qtop.engine.supervisor.dispatcher import Dispatcher
@@ -9,6 +10,8 @@ from qtop.stores import Store
 from qtop.stores.database import Listener
 
 _IDLE_CHECK_S = 0.1
+_SHARE_OF_TIME = 0.05
+_LONGEST_GAP_S = 0.5
 
 
 class ChangeCheck(Duty):
@@ -34,7 +37,12 @@ class Promotion(Duty):
         self._store, self._pool, self._dispatcher = store, pool, dispatcher
 
     def run(self, now: float) -> float:
+        began = time.monotonic()
         wait_s = self._store.dispatch.promote_due()
+        if wait_s != 0:  # With thousands of schedules, to look at every change would take much of the time.
+            self.least_gap_s = min(
+                _LONGEST_GAP_S, max(BUSY_CHECK_S, (time.monotonic() - began) / _SHARE_OF_TIME)
+            )
         if wait_s == 0:
             self._dispatcher.request()
         # At least once a heartbeat, since the wall clock may step.

@@ -7,10 +7,7 @@ holds up neither plain jobs nor its own stop.
 import asyncio
 import gc
 import os
-import signal
-import threading
 import traceback
-from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from queue import SimpleQueue
@@ -22,33 +19,31 @@ import msgspec
 
 from qtop.engine.calling import acompleted, completed
 from qtop.engine.ipc import (
-    HandedBack,
     JobEnded,
-    LoopState,
     Setup,
     Signalled,
     SlotEnded,
     Start,
     Stop,
-    Stopping,
 )
 from qtop.engine.processes import CHECK_EVERY_S
 from qtop.engine.shared_memory import STOP
 from qtop.engine.worker import job_processes
 from qtop.engine.worker.base import Worker
 from qtop.engine.worker.channel import Channel
+from qtop.engine.worker.child_hooks import install_child_hooks
 from qtop.engine.worker.concurrent_run import ConcurrentRun, current_run
-from qtop.engine.worker.errors import Interrupted, is_clean_exit, or_exit
+from qtop.engine.worker.errors import Interrupted, is_clean_exit
 from qtop.engine.worker.event_loop import EventLoop
 from qtop.engine.worker.outbox import Outbox
 from qtop.engine.worker.process_state import own_processes
-from qtop.engine.worker.threads import Threads
+from qtop.engine.worker.stalls import Stalls
+from qtop.engine.worker.stopping import Stopper
+from qtop.engine.worker.streams import JobStreams
+from qtop.engine.worker.threads import Threads, in_background
+from qtop.masking import mask_text
 
-_UNBLOCK_SIGNAL = signal.SIGURG  # Programs ignore it by default, and hardly any uses it.
-_WATCH_EVERY_S = 0.2
 _DYING_S = 0.5
-# A job that timed out is not to blame if the loop was blocked for this long, and this share of its time.
-_EXCUSING_BLOCK_S, _EXCUSING_SHARE = 1, 0.25
 _decode = msgspec.json.Decoder().decode
 
 
@@ -56,25 +51,31 @@ class ConcurrentWorker(Worker):
     def __init__(self, channel: Channel, shared_file: int, setup: Setup) -> None:
         super().__init__(channel, shared_file, setup)
         self._runs: dict[int, ConcurrentRun] = {}  # By slot.
-        self._unbegun: dict[
-            ConcurrentRun, bool
-        ] = {}  # Async ones. Whichever thread pops one decides its fate.
         self._threads = Threads()
         self._sigterms: SimpleQueue[None] = SimpleQueue()
+        self._events = EventLoop(setup.settings.engine.concurrency)
 
     def _work(self) -> None:
-        self._events, self._outbox = EventLoop(), Outbox(self._channel)
+        self._outbox, self._events.stalls = Outbox(self._channel), Stalls()
+        self._stopper = Stopper(self._runs, self._events, self._threads, self._outbox, self._shared)
+        self._own_streams = JobStreams(None, self._mask_for_any_job)
+        install_child_hooks(self._stopper.is_stopping_all, self._on_spawn)
         self._process.on_spawn = self._on_spawn
-        signal.signal(_UNBLOCK_SIGNAL, self._interrupt_blocking_job)
         # Thousands of waiting jobs are no garbage, and to search them often would take most of the time.
         gc.freeze()
         gc.set_threshold(max(gc.get_threshold()[0], 10 * self._setup.settings.engine.concurrency))
-        for duty in (self._read, self._obey_sigterms, self._watch_loop):
-            _in_background(duty)
+        in_background(self._read)
+        in_background(self._obey_sigterms)
         self._events.run()
 
     def _current_run(self) -> ConcurrentRun | None:
         return current_run.get()
+
+    def _mask_for_any_job(self, text: str) -> str:
+        """For what a thread prints without a job's context: it may still be working for one."""
+        for run in list(self._runs.values()):
+            text = run.without_secret_arguments(text)
+        return mask_text(text)
 
     def _read(self) -> None:
         with suppress(EOFError, ConnectionError):
@@ -82,7 +83,7 @@ class ConcurrentWorker(Worker):
                 if isinstance(message := self._channel.receive(Start | Stop), Start):
                     self._start(message)
                 elif run := self._runs.get(message.slot):
-                    self._stop(run, has_timed_out=message.has_timed_out)
+                    self._stopper.stop(run, has_timed_out=message.has_timed_out)
         self._exit_when_done()
 
     def _start(self, message: Start) -> None:
@@ -99,10 +100,11 @@ class ConcurrentWorker(Worker):
             run = self._runs[slot] = ConcurrentRun(job, message.lanes[job.lane], slot, shared, secrets)
             run.function, run.package = functions[job.lane], packages[job.lane]
             if job.lane in async_lanes:
-                run.is_async, run.stalled_before_s = True, self._events.blocked_s
-                self._unbegun[run] = True
+                run.is_async, run.stalled_before_s = True, self._events.stalls.past_s
+                self._stopper.unbegun[run] = True
                 on_loop.append(run)
             else:
+                run.stalled_before_s = self._stopper.thread_stalls.past_s
                 self._threads.submit(partial(self._process.new_context().run, self._run_plain, run))
         if on_loop:
             self._events.loop.call_soon_threadsafe(self._start_on_loop, on_loop)
@@ -113,7 +115,7 @@ class ConcurrentWorker(Worker):
             run.task = asyncio.Task(self._run_async(run), loop=loop, context=new_context())
 
     async def _run_async(self, run: ConcurrentRun) -> None:
-        if not self._unbegun.pop(run, False):
+        if not self._stopper.unbegun.pop(run, False):
             return
         current_run.set(run)
         started, error, result = monotonic(), None, None
@@ -155,7 +157,11 @@ class ConcurrentWorker(Worker):
             code = error.code if isinstance(error, SystemExit) else error and 1
             os._exit(code if isinstance(code, int) else int(code is not None))
         if error is None or is_clean_exit(error):
-            return Interrupted() if run.is_interrupted or run.has_lost_processes else None
+            # It may have swallowed the stop, or lost a program to it, and returned with its work undone.
+            has_lost_programs = run.earlier_processes is not None and (
+                run.must_stop or self._stopper.is_stopping_all()
+            )
+            return Interrupted() if run.is_interrupted or has_lost_programs else None
         return error
 
     def _has_processes_left(self, run: ConcurrentRun) -> bool:
@@ -195,94 +201,22 @@ class ConcurrentWorker(Worker):
         self._outbox.put(message)
         run.task, run.is_reported = None, True
 
-    def _stop(self, run: ConcurrentRun, *, has_timed_out: bool = False) -> None:
-        if run.must_stop or self._hand_back([run]):
-            return
-        run.must_stop, run.has_timed_out = True, has_timed_out
-        run.stop_by = monotonic() + run.options.kill_after
-        if run.earlier_processes is None:
-            self._interrupt(run)
-        else:
-            _in_background(self._stop_with_processes, run)
-
-    def _stop_with_processes(self, run: ConcurrentRun) -> None:
-        """They go first, since at an exception `subprocess.run` would kill its command in mid clean-up."""
-        self._outbox.put(Stopping(run.slot_number, run.job.id))
-        if family := job_processes.family_of(run):
-            run.has_lost_processes = True
-            # As the whole worker is stopped, they have had their SIGTERM.
-            job_processes.end_processes(
-                family, run.options.kill_after, signals=not self._shared.numbers[STOP]
-            )
-        self._interrupt(run)
-
-    def _interrupt(self, run: ConcurrentRun) -> None:
-        if run.is_async:
-            self._events.loop.call_soon_threadsafe(self._cancel, run)
-        elif not run.is_reported:
-            self._outbox.put(Stopping(run.slot_number, run.job.id))
-            self._threads.interrupt(run)
-
-    def _cancel(self, run: ConcurrentRun) -> None:
-        blocked_s = self._events.blocked_until_now_s - run.stalled_before_s
-        if run.is_reported or run.is_interrupted:
-            return
-        if blocked_s < max(_EXCUSING_BLOCK_S, _EXCUSING_SHARE * run.options.timeout):
-            self._outbox.put(Stopping(run.slot_number, run.job.id))
-        if run.task and run.is_in_job_code:
-            run.is_interrupted = True
-            run.task.cancel()
-
-    def _hand_back(self, runs: list[ConcurrentRun]) -> bool:
-        """Those that have not begun. True if there were any."""
-        if slots := [run.slot_number for run in runs if self._unbegun.pop(run, False)]:
-            for slot in slots:
-                self._runs.pop(slot).is_reported = True
-            self._outbox.put(HandedBack(slots))
-        return bool(slots)
-
-    def _watch_loop(self) -> None:
-        """While it is blocked, other workers get the async jobs, and the blocking one can be stopped."""
-        was_blocked = False
-        while True:
-            sleep(_WATCH_EVERY_S)
-            if (is_blocked := self._events.is_blocked) != was_blocked:
-                self._outbox.put(LoopState(is_blocked, self._job_on_loop() if is_blocked else None))
-            if was_blocked := is_blocked:
-                self._hand_back(list(self._unbegun))
-                if any(run.must_stop and not run.is_interrupted for run in list(self._runs.values())):
-                    signal.pthread_kill(threading.main_thread().ident or 0, _UNBLOCK_SIGNAL)
-
-    def _job_on_loop(self) -> int | None:
-        task = asyncio.current_task(self._events.loop)
-        owners = (
-            run for run in list(self._runs.values()) if task in (run.task, *list(run.started_tasks or ()))
-        )
-        return next((run.job.id for run in owners if task), None)
-
-    def _interrupt_blocking_job(self, number: int, frame: FrameType | None) -> None:
-        """A handler runs in the context of the code that it interrupts."""
-        run = current_run.get()
-        if run and run.must_stop and run.is_in_job_code and not run.is_interrupted:
-            run.is_interrupted = True
-            self._outbox.put(Stopping(run.slot_number, run.job.id))
-            raise Interrupted
-
     def _on_spawn(self) -> None:
         if (run := current_run.get()) and run.earlier_processes is None:
             run.earlier_processes = own_processes()
 
     def _on_sigterm(self, frame: FrameType | None, *, is_first: bool) -> None:
         self._sigterms.put(None)
+        if self._shared.numbers[STOP]:  # On the loop too, before it hears that the jobs' programs have ended.
+            self._events.loop.call_soon_threadsafe(lambda: self._stopper.stop_all())
 
     def _obey_sigterms(self) -> None:
         while True:
             self._sigterms.get()
-            if self._shared.numbers[STOP]:
+            if self._stopper.is_stopping_all():
                 break
             self._outbox.put(Signalled())
-        for run in list(self._runs.values()):
-            self._stop(run)
+        self._stopper.stop_all()
         self._exit_when_done()
 
     def _exit_when_done(self) -> None:
@@ -298,7 +232,3 @@ class ConcurrentWorker(Worker):
 def _call(run: ConcurrentRun) -> Any:
     data = _decode(run.job.payload)
     return run.function(*data) if type(data) is list else run.function(*data["args"], **data["kwargs"])
-
-
-def _in_background(work: Callable[..., object], *args: object) -> None:
-    threading.Thread(target=or_exit, args=(work, *args), name="qtop", daemon=True).start()

@@ -18,12 +18,11 @@ class ConcurrentRun(JobRun):
     is_in_job_code = False
     thread: int | None = None
     task: "asyncio.Task[None] | None" = None
-    stalled_before_s = 0.0  # How long the event loop had been blocked in all when it began.
+    stalled_before_s = 0.0  # When it began: of the event loop, or if it is plain, of all threads.
     must_stop = False
     stop_by = float("inf")
     has_timed_out = False
     is_interrupted = False  # The stop has reached it. If it then returns, its work is undone.
-    has_lost_processes = False  # So too if the stop has ended one of its programs.
     is_reported = False
     started_tasks: "set[asyncio.Task[Any]] | None" = None  # Those that have yet to end.
     busy_threads: set[int] | None = None  # Those that run something for it, through the loop.

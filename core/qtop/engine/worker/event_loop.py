@@ -10,32 +10,25 @@ from types import FrameType
 from typing import Any
 
 from qtop.engine.worker.concurrent_run import ConcurrentRun, current_run
+from qtop.engine.worker.stalls import TICK_S, Stalls
 
-_TICK_S = 0.2
-_BLOCKED_AFTER_S = 0.5
+_SPARE_THREADS = 32
 _INTERRUPTIBLE_EVERY_S = 0.05
 
 
 class EventLoop:
-    def __init__(self) -> None:
+    def __init__(self, concurrency: int) -> None:
         self.loop = asyncio.new_event_loop()
         self.loop.set_task_factory(self._new_task)
         self._run_in_executor = self.loop.run_in_executor
         self.loop.run_in_executor = self._run_in_jobs_thread  # type: ignore[method-assign, assignment]
-        asyncio.set_event_loop(self.loop)
-        self.blocked_s = 0.0  # In all, up to the last tick.
-        self._tick_due_at = monotonic()
+        # Python's own has so few threads that jobs would time out while they waited for one.
+        self.loop.set_default_executor(ThreadPoolExecutor(concurrency + _SPARE_THREADS, "asyncio"))
+        self.stalls = Stalls()
         self._is_done = False
 
-    @property
-    def blocked_until_now_s(self) -> float:
-        return self.blocked_s + max(0, monotonic() - self._tick_due_at - _TICK_S)
-
-    @property
-    def is_blocked(self) -> bool:
-        return monotonic() > self._tick_due_at + _BLOCKED_AFTER_S
-
     def run(self) -> None:
+        asyncio.set_event_loop(self.loop)
         self.loop.call_soon(self._tick)
         while not self._is_done:
             # A job may stop the loop, or raise SystemExit in a task of its own.
@@ -93,9 +86,8 @@ class EventLoop:
         return self._run_in_executor(executor, counted)
 
     def _tick(self) -> None:
-        self.blocked_s = self.blocked_until_now_s
-        self._tick_due_at = monotonic() + _TICK_S
-        self.loop.call_later(_TICK_S, self._tick)
+        self.stalls.tick()
+        self.loop.call_later(TICK_S, self._tick)
 
     @staticmethod
     def _new_task(loop: asyncio.AbstractEventLoop, coroutine: Any, **options: Any) -> Any:

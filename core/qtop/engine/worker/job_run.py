@@ -38,6 +38,9 @@ class JobRun:
     def has_streams(self) -> bool:
         return "streams" in self.__dict__
 
+    def without_secret_arguments(self, text: str) -> str:
+        return self._recorder.masked(text) if self._recorder.has_secret_arguments else text
+
     def end_quietly(self) -> bool:
         """False if it has printed or reported anything, and so needs an `outcome`."""
         if self.has_streams:

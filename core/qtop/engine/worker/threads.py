@@ -20,7 +20,7 @@ class Threads:
     def submit(self, work: Callable[[], object]) -> None:
         """Raises RuntimeError if the system allows no more threads."""
         if not self._idle.acquire(blocking=False):
-            threading.Thread(target=or_exit, args=[self._serve], name="qtop-job", daemon=True).start()
+            in_background(self._serve)
         self._work.put(work)
 
     def call(self, run: ConcurrentRun, job_code: Callable[[], object]) -> object:
@@ -53,3 +53,7 @@ class Threads:
 def _raise_in(thread: int, kind: type[BaseException] | None) -> None:
     """None withdraws one that is still to be raised."""
     ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread), kind and ctypes.py_object(kind))
+
+
+def in_background(work: Callable[[], object]) -> None:
+    threading.Thread(target=or_exit, args=[work], name="qtop", daemon=True).start()

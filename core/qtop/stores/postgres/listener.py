@@ -10,7 +10,7 @@ from qtop.stores.postgres.connecting import Connection
 
 CHANNEL = "qtop"
 
-_POLL_S = 1
+_POLL_S = 0.09
 _RECONNECT_S = 5
 
 
@@ -31,10 +31,10 @@ class NotifyListener:
         except (psycopg.Error, QtopError):
             self.close()
             notified = False
-        if notified or now >= self._poll_at:
-            self._poll_at = now + (_POLL_S if self._connection else 0.09)
+        if self._connection is None and now >= self._poll_at:
+            self._poll_at = now + _POLL_S
             return True
-        return False
+        return notified
 
     def close(self) -> None:
         if self._connection:

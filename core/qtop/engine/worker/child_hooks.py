@@ -1,0 +1,75 @@
+"""Ties the processes that jobs start to those jobs, in a worker that runs many at once."""
+
+import functools
+import os
+import subprocess
+import sys
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from multiprocessing.process import BaseProcess
+from time import monotonic
+from typing import Any
+
+from qtop.engine.worker.concurrent_run import ConcurrentRun, current_run
+from qtop.engine.worker.errors import Interrupted
+
+_POOLS = ("concurrent.futures", "multiprocessing")
+
+
+def install_child_hooks(is_stopping_all: Callable[[], bool], on_spawn: Callable[[], None]) -> None:
+    wait, kill, start = subprocess.Popen.wait, subprocess.Popen.kill, BaseProcess.start
+    _keep_forks_from_starting_programs()
+
+    def stopped_run() -> ConcurrentRun | None:
+        """That of this thread, if it is being stopped. The loop's thread must not be held up."""
+        run = current_run.get()
+        is_stopped = run and not run.is_reported and (run.must_stop or is_stopping_all())
+        return run if is_stopped and threading.current_thread() is not threading.main_thread() else None
+
+    @functools.wraps(wait)
+    def wait_then_stop(process: Any, /, *args: Any, **options: Any) -> int:
+        """The stop may have ended the program first, and the job must not go on to its next step."""
+        status = wait(process, *args, **options)
+        # An async job's thread gets no exception of its own, so it gets this one each time.
+        if (run := stopped_run()) and (run.is_async or not run.is_interrupted):
+            run.is_interrupted |= not run.is_async
+            raise Interrupted
+        return int(status)
+
+    @functools.wraps(kill)
+    def kill_patiently(process: Any, /) -> None:
+        """At an exception `subprocess.run` kills its program, which has yet to clean up."""
+        if run := stopped_run():
+            with suppress(subprocess.TimeoutExpired):
+                wait(process, max(0, min(run.options.kill_after, run.stop_by - monotonic())))
+        kill(process)
+
+    @functools.wraps(start)
+    def start_for_job(process: Any, /) -> None:
+        # A pool's processes may serve other jobs too.
+        if (run := current_run.get()) and not sys._getframe(1).f_globals.get("__name__", "").startswith(
+            _POOLS
+        ):
+            on_spawn()
+            start(process)
+            run.streams.children.pids.append(process.pid)
+        else:
+            start(process)
+
+    subprocess.Popen.wait = wait_then_stop  # type: ignore[assignment, method-assign]
+    subprocess.Popen.kill = kill_patiently  # type: ignore[assignment, method-assign]
+    BaseProcess.start = start_for_job  # type: ignore[assignment, method-assign]
+
+
+def _keep_forks_from_starting_programs() -> None:
+    """A fork on another thread would inherit the pipe on which `Popen` waits for its program to start."""
+    initialise, lock = subprocess.Popen.__init__, threading.RLock()
+
+    @functools.wraps(initialise)
+    def initialise_alone(process: Any, /, *args: Any, **options: Any) -> None:
+        with lock:
+            initialise(process, *args, **options)
+
+    subprocess.Popen.__init__ = initialise_alone  # type: ignore[assignment, method-assign]
+    os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release)

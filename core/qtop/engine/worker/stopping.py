@@ -1,0 +1,118 @@
+"""Stops single jobs in a worker that runs many, and keeps a blocked event loop from holding up the rest."""
+
+import asyncio
+import signal
+import threading
+from functools import partial
+from time import monotonic, sleep
+from types import FrameType
+
+from qtop.engine.ipc import HandedBack, LoopState, Stopping
+from qtop.engine.shared_memory import STOP, SharedMemory
+from qtop.engine.worker import job_processes
+from qtop.engine.worker.concurrent_run import ConcurrentRun, current_run
+from qtop.engine.worker.errors import Interrupted
+from qtop.engine.worker.event_loop import EventLoop
+from qtop.engine.worker.outbox import Outbox
+from qtop.engine.worker.stalls import TICK_S, Stalls
+from qtop.engine.worker.threads import Threads, in_background
+
+_UNBLOCK_SIGNAL = signal.SIGURG  # Programs ignore it by default, and hardly any uses it.
+# A job that timed out is not to blame if it was held up for this long, and this share of its time.
+_EXCUSING_S, _EXCUSING_SHARE = 1, 0.25
+
+
+class Stopper:
+    def __init__(
+        self,
+        runs: dict[int, ConcurrentRun],
+        events: EventLoop,
+        threads: Threads,
+        outbox: Outbox,
+        shared: SharedMemory,
+    ) -> None:
+        self._runs, self._events, self._threads, self._outbox, self._shared = (
+            runs,
+            events,
+            threads,
+            outbox,
+            shared,
+        )
+        # Async jobs that wait for their first turn. The thread that pops one either runs it or hands it back.
+        self.unbegun: dict[ConcurrentRun, bool] = {}
+        self.thread_stalls = Stalls()  # As when a job holds the GIL.
+        signal.signal(_UNBLOCK_SIGNAL, self._interrupt_blocking_job)
+        in_background(self._watch_loop)
+
+    def stop_all(self) -> None:
+        for run in list(self._runs.values()):
+            self.stop(run)
+
+    def stop(self, run: ConcurrentRun, *, has_timed_out: bool = False) -> None:
+        if run.must_stop or self._hand_back([run]):
+            return
+        run.must_stop, run.has_timed_out = True, has_timed_out
+        run.stop_by = monotonic() + run.options.kill_after
+        # The job first, or it would take the end of its program for the end of a step.
+        if run.is_async:
+            self._events.loop.call_soon_threadsafe(self._cancel, run)
+        else:
+            self._acknowledge(run, self.thread_stalls)
+            self._threads.interrupt(run)
+        if run.earlier_processes is not None:
+            # As the whole worker is stopped, they have had their SIGTERM.
+            signals = not self.is_stopping_all()
+            family = job_processes.family_of(run)
+            in_background(
+                partial(job_processes.end_processes, family, run.options.kill_after, signals=signals)
+            )
+
+    def _cancel(self, run: ConcurrentRun) -> None:
+        if not (run.is_reported or run.is_interrupted):
+            self._acknowledge(run, self._events.stalls)
+            if run.task and run.is_in_job_code:
+                run.is_interrupted = True
+                run.task.cancel()
+
+    def _acknowledge(self, run: ConcurrentRun, stalls: Stalls) -> None:
+        if stalls.total_s - run.stalled_before_s < max(_EXCUSING_S, _EXCUSING_SHARE * run.options.timeout):
+            self._outbox.put(Stopping(run.slot_number, run.job.id))
+
+    def is_stopping_all(self) -> bool:
+        return bool(self._shared.numbers[STOP])
+
+    def _hand_back(self, runs: list[ConcurrentRun]) -> bool:
+        """Those that have not begun. True if there were any."""
+        if slots := [run.slot_number for run in runs if self.unbegun.pop(run, False)]:
+            for slot in slots:
+                self._runs.pop(slot).is_reported = True
+            self._outbox.put(HandedBack(slots))
+        return bool(slots)
+
+    def _watch_loop(self) -> None:
+        """While it is blocked, other workers get the async jobs, and the blocking one can be stopped."""
+        was_blocked = False
+        while True:
+            sleep(TICK_S)
+            self.thread_stalls.tick()
+            if (is_blocked := self._events.stalls.is_stalled) != was_blocked:
+                self._outbox.put(LoopState(is_blocked, self._job_on_loop() if is_blocked else None))
+            if was_blocked := is_blocked:
+                self._hand_back(list(self.unbegun))
+                if any(run.must_stop and not run.is_interrupted for run in list(self._runs.values())):
+                    signal.pthread_kill(threading.main_thread().ident or 0, _UNBLOCK_SIGNAL)
+
+    def _job_on_loop(self) -> int | None:
+        task = asyncio.current_task(self._events.loop)
+        owners = (
+            run for run in list(self._runs.values()) if task in (run.task, *list(run.started_tasks or ()))
+        )
+        return next((run.job.id for run in owners if task), None)
+
+    def _interrupt_blocking_job(self, number: int, frame: FrameType | None) -> None:
+        """A handler runs in the context of the code that it interrupts."""
+        run = current_run.get()
+        if run and run.must_stop and run.is_in_job_code and not run.is_interrupted:
+            run.is_interrupted = True
+            self._outbox.put(Stopping(run.slot_number, run.job.id))
+            raise Interrupted
