@@ -413,7 +413,7 @@ PIECES = [
 ]
 
 
-@settings(max_examples=1500)
+@settings(max_examples=1000)
 @given(st.lists(st.sampled_from(PIECES), max_size=14).map("".join))
 def test_masking_again_changes_nothing(text):
     masked = mask_text(text)

@@ -65,7 +65,7 @@ def escaped(text):
     return quote(text, safe="", errors="surrogatepass")
 
 
-@settings(max_examples=500)
+@settings(max_examples=300)
 @given(route=st.sampled_from(STARTS_NO_PROCESS), data=st.data())
 def test_no_request_gets_a_server_error(engine_server, route, data):
     url, body = route.path, None

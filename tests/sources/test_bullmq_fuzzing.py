@@ -4,7 +4,7 @@ import json
 from contextlib import suppress
 
 import msgspec
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from qtop.errors import NotFound
@@ -53,7 +53,7 @@ def test_undamaged_keys_are_shown_in_full(redis_server):
     assert_shows_everything(monitor, "a:1", {"pending", "processing", "processed", "dead"})
 
 
-@settings(fuzz, max_examples=60)
+@fuzz
 @given(
     values=st.dictionaries(st.sampled_from(FIELDS), DAMAGE),
     score=st.floats(allow_nan=False),

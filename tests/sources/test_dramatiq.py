@@ -5,7 +5,7 @@ import pickle
 import time
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 
 from qtop.errors import Refused
 from qtop.model import JobFilter
@@ -196,7 +196,7 @@ def test_undamaged_keys_are_shown_in_full(redis_server):
     )
 
 
-@settings(fuzz, max_examples=60)
+@fuzz
 @given(documents=damaged({"body": BODY}))
 def test_damaged_keys(redis_server, monkeypatch, documents):
     monkeypatch.setattr("qtop.sources.systems.dramatiq.queues._SECOND_LOOK_S", 0)

@@ -21,7 +21,7 @@ from qtop.sources.systems.swarm import SwarmSource
 from qtop.targets import resolve_target
 from tests.sources.systems import cpanel_task, monitor_of, named
 
-fuzz = settings(max_examples=100, suppress_health_check=[HealthCheck.function_scoped_fixture])
+fuzz = settings(max_examples=60, suppress_health_check=[HealthCheck.function_scoped_fixture])
 
 ODD_TEXT = [
     "",

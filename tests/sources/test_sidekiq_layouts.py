@@ -5,7 +5,7 @@ import time
 from datetime import UTC, datetime, timedelta
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 
 from qtop.errors import Refused
 from qtop.model import UNKNOWN_QUEUE, HistoryFilter, JobFilter
@@ -270,7 +270,7 @@ def test_undamaged_keys_are_shown_in_full(client, target):
     assert_shows_everything(written(client, target, DOCUMENTS), "a", states)
 
 
-@settings(fuzz, max_examples=60)
+@fuzz
 @given(documents=damaged(DOCUMENTS))
 def test_damaged_keys(client, target, monkeypatch, documents):
     monkeypatch.setattr("qtop.sources.systems.sidekiq.queues._SECOND_LOOK_S", 0)

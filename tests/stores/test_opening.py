@@ -117,9 +117,10 @@ class TestSqlite:
             from tests.support.driver import opened
             import qtop.stores.sqlite.database
             store = opened(sys.argv[1])
+            snapshots, admin = store.snapshots, store.admin  # That user may be unable to import them.
             os.setuid(65534)
-            print(store.snapshots.take().queues[0].pending, store.database.fault())
-            try: store.admin.pause(["default"], "nobody")
+            print(snapshots.take().queues[0].pending, store.database.fault())
+            try: admin.pause(["default"], "nobody")
             except Refused: print("refused")"""
         with tempfile.TemporaryDirectory() as folder:
             with closing(Driver(f"{folder}/jobs.db")) as driver:

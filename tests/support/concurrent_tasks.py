@@ -30,6 +30,7 @@ async def opened(gate):
 
 
 async def waits(name, gate="go"):
+    mark("waiting", name, gate)
     try:
         await opened(gate)
     except asyncio.CancelledError:
@@ -74,6 +75,7 @@ async def groups(how):
 
 
 async def cleans_up_slowly():
+    mark("start", "slow", os.getpid())
     try:
         await opened("never")
     finally:
@@ -124,8 +126,8 @@ async def crashes(gate="crash"):
     os._exit(3)
 
 
-def runs_a_script(name, script):
-    subprocess.run(["sh", "-c", f'echo "child {name} $$" >> "$JOURNAL"; {script}'], check=True)
+def runs_a_script(name, script, setup=":"):
+    subprocess.run(["sh", "-c", f'{setup}; echo "child {name} $$" >> "$JOURNAL"; {script}'], check=True)
 
 
 async def gathers():

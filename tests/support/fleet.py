@@ -158,8 +158,8 @@ class Fleet:
 
     def _is_ready(self, name, process):
         assert process.poll() is None, self.log(name)
-        family = self.family(process)
-        return any(worker.pid in family for worker in self.workers(name))
+        pids = {worker.pid for worker in self.workers(name)}
+        return pids and not pids.isdisjoint(self.family(process))
 
     def _disconnect(self):
         for connected in (self.engine, self.monitor, *(shop.engine for shop in self._shops)):
