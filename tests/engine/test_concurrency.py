@@ -180,6 +180,43 @@ def test_a_job_whose_program_is_stopped_goes_no_further_and_is_no_success(local,
     assert not is_running(local.started("fork")) and "would not stop" not in local.log()
 
 
+@pytest.mark.parametrize(
+    ("task", "name"), [("blocks_on_two_steps", "blocking"), ("blocks_in_a_child", "blocker")]
+)
+def test_a_job_that_is_stopped_while_it_blocks_the_loop_goes_no_further(local, task, name):
+    supervisor, tasks = concurrently(local)
+    job = tasks[task].enqueue()
+    local.started(name)
+    local.act("cancel", job)
+    local.until(job, "cancelled")
+    supervisor.terminate()
+    supervisor.wait()
+    assert not local.journal("second")
+
+
+def test_a_coroutine_whose_job_ended_while_the_loop_was_blocked_never_begins(local):
+    _, tasks = concurrently(local)
+    tasks["blocks_until"].enqueue("go")
+    local.started("blocker")
+    local.until(tasks["hidden_impatient"].enqueue("late"), "dead")
+    local.open("go")
+    local.until(tasks["waits"].enqueue("next"), "processed")
+    assert local.journal("waiting") == [("next", "go")]
+
+
+def test_a_lock_is_kept_until_what_a_trap_started_is_gone(local):
+    _, tasks = concurrently(local)
+    trap = "sleep 0.2; sleep 300 & echo start late $! >> $JOURNAL; exit 1"
+    script = f"trap '{trap}' TERM; echo start script $$ >> $JOURNAL; while :; do sleep 0.05; done"
+    job = tasks["awaits_a_script"].enqueue(script)
+    local.started("script")
+    following = tasks["awaits_a_script"].enqueue("true")
+    local.act("cancel", job)
+    late = local.started("late")
+    local.until(following, "processed")
+    assert not is_running(late)
+
+
 def test_every_job_can_have_a_thread_and_no_thread_logs_a_secret(local):
     _, tasks = concurrently(local, 50)
     tasks["meets"].enqueue_many([(45,)] * 45)

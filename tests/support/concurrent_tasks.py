@@ -99,6 +99,25 @@ async def awaits_two_steps():
     mark("second", "step", "ran")
 
 
+async def blocks_on_two_steps():
+    subprocess.run(["sh", "-c", 'echo start blocking $$ >> "$JOURNAL"; exec sleep 300'])
+    mark("second", "step", "ran")
+
+
+async def blocks_in_a_child():
+    await asyncio.gather(blocks(300), return_exceptions=True)
+    mark("second", "step", "ran")
+
+
+async def blocks_until(gate):
+    mark("start", "blocker", os.getpid())
+    wait_for(gate)
+
+
+async def awaits_a_script(script):
+    await (await asyncio.create_subprocess_exec("sh", "-c", script)).wait()
+
+
 def forks():
     process = multiprocessing.get_context("fork").Process(target=wait_for, args=["never"])
     process.start()
@@ -146,6 +165,10 @@ def define(engine):
         engine.task(name=function.__name__, retry_delay=300)(function)
     for function in (takes_two_steps, awaits_two_steps, forks, meets, prints_from_a_thread):
         engine.task(name=function.__name__)(function)
+    for function in (blocks_on_two_steps, blocks_in_a_child, blocks_until):
+        engine.task(name=function.__name__)(function)
+    engine.task(name="awaits_a_script", lock="script", kill_after=0.5)(awaits_a_script)
+    engine.task(name="hidden_impatient", retries=0, timeout=0.3)(hiding(waits))
     quick = {"retries": 0, "timeout": 1, "kill_after": 0.5}
     engine.task(name="impatient", timeout=1, retries=1, kill_after=0.1)(waits)
     engine.task(name="blocks_too_long", **quick)(blocks)

@@ -13,24 +13,27 @@ from typing import Any
 
 from qtop.engine.worker.concurrent_run import ConcurrentRun, current_run
 from qtop.engine.worker.errors import Interrupted
+from qtop.engine.worker.stopping import Stopper
 
 _POOLS = ("concurrent.futures", "multiprocessing")
 
 
-def install_child_hooks(is_stopping_all: Callable[[], bool], on_spawn: Callable[[], None]) -> None:
+def install_child_hooks(stopper: Stopper, on_spawn: Callable[[], None]) -> None:
     wait, kill, start = subprocess.Popen.wait, subprocess.Popen.kill, BaseProcess.start
     _keep_forks_from_starting_programs()
 
     def stopped_run() -> ConcurrentRun | None:
         """That of this thread, if it is being stopped. The loop's thread must not be held up."""
         run = current_run.get()
-        is_stopped = run and not run.is_reported and (run.must_stop or is_stopping_all())
+        is_stopped = run and not run.is_reported and (run.must_stop or stopper.is_stopping_all())
         return run if is_stopped and threading.current_thread() is not threading.main_thread() else None
 
     @functools.wraps(wait)
     def wait_then_stop(process: Any, /, *args: Any, **options: Any) -> int:
         """The stop may have ended the program first, and the job must not go on to its next step."""
         status = wait(process, *args, **options)
+        if threading.current_thread() is threading.main_thread():
+            stopper.interrupt_job_on_loop()
         # An async job's thread gets no exception of its own, so it gets this one each time.
         if (run := stopped_run()) and (run.is_async or not run.is_interrupted):
             run.is_interrupted |= not run.is_async
@@ -53,7 +56,7 @@ def install_child_hooks(is_stopping_all: Callable[[], bool], on_spawn: Callable[
         ):
             on_spawn()
             start(process)
-            run.streams.children.pids.append(process.pid)
+            run.streams.children.remember(process.pid)
         else:
             start(process)
 

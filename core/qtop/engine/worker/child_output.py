@@ -8,7 +8,10 @@ import threading
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    import psutil
 
 _READ_BYTES = 1024 * 1024
 _REMEMBERED_PROGRAMS = 1000
@@ -81,7 +84,7 @@ class ChildOutput:
 
     def __init__(self, take: Take) -> None:
         self.pipes: Pipes | None = None  # Once the job has started a program.
-        self.pids: deque[int] = deque(maxlen=_REMEMBERED_PROGRAMS)
+        self.processes: deque[psutil.Process] = deque(maxlen=_REMEMBERED_PROGRAMS)
         self._take, self._has_ended = take, False
         self._starting = threading.RLock()
 
@@ -92,6 +95,13 @@ class ChildOutput:
                     self.pipes = self.pipes or Pipes(self._take)
                     options[name] = self.pipes.writing[descriptor]
             initialise(**options)
+
+    def remember(self, pid: int) -> None:
+        """With its start time, which psutil keeps: once it has ended, its number may be another job's."""
+        import psutil
+
+        with suppress(psutil.Error):
+            self.processes.append(psutil.Process(pid))
 
     def end(self) -> None:
         with self._starting:
@@ -108,7 +118,7 @@ def capture_child_output(current: Callable[[], ChildOutput | None]) -> None:
         if len(args) > _ARGUMENTS_BEFORE_STDOUT or (children := current()) is None:
             return start(process, *args, **options)
         children.start(functools.partial(start, process, *args), options)
-        return children.pids.append(process.pid)
+        return children.remember(process.pid)
 
     subprocess.Popen.__init__ = start_with_pipes  # type: ignore[assignment, method-assign]
 

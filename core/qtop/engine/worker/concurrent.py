@@ -59,7 +59,7 @@ class ConcurrentWorker(Worker):
         self._outbox, self._events.stalls = Outbox(self._channel), Stalls()
         self._stopper = Stopper(self._runs, self._events, self._threads, self._outbox, self._shared)
         self._own_streams = JobStreams(None, self._mask_for_any_job)
-        install_child_hooks(self._stopper.is_stopping_all, self._on_spawn)
+        install_child_hooks(self._stopper, self._on_spawn)
         self._process.on_spawn = self._on_spawn
         # Thousands of waiting jobs are no garbage, and to search them often would take most of the time.
         gc.freeze()

@@ -44,15 +44,22 @@ class EventLoop:
 
     def wait(self, awaitable: Awaitable[object]) -> object:
         """From a job's thread."""
+        is_waiting = True
 
         async def awaited() -> object:
             if (run := current_run.get()) and (task := asyncio.current_task()):
                 _adopt(run, task)
-            return await awaitable
+            if is_waiting:
+                return await awaitable
+            # The job was stopped while the loop was blocked, and its lock may be free by now.
+            return awaitable.close() if asyncio.iscoroutine(awaitable) else None
 
-        future = asyncio.run_coroutine_threadsafe(awaited(), self.loop)
-        while not wait([future], _INTERRUPTIBLE_EVERY_S).done:
-            pass
+        try:
+            future = asyncio.run_coroutine_threadsafe(awaited(), self.loop)
+            while not wait([future], _INTERRUPTIBLE_EVERY_S).done:
+                pass
+        finally:
+            is_waiting = False
         return future.result()
 
     async def cancel_leftovers(self, run: ConcurrentRun) -> bool:

@@ -17,10 +17,9 @@ _SETTLING_S = 0.2  # For a neighbour to record a process that it has just starte
 def family_of(run: ConcurrentRun) -> list[psutil.Process]:
     """The programs that it started with `subprocess` and that still run, with their descendants."""
     family = []
-    for pid in list(run.streams.children.pids) if run.has_streams else ():
+    for child in list(run.streams.children.processes) if run.has_streams else ():
         with suppress(psutil.Error):
-            # Once it has been waited for, its number may be anyone's.
-            if (child := psutil.Process(pid)).ppid() == os.getpid():
+            if child.is_running() and child.ppid() == os.getpid():
                 family += [child, *child.children(recursive=True)]
     return [each for each in family if _is_running(each) and not _is_daemon(each)]
 
@@ -38,14 +37,21 @@ def has_strays(
     run: ConcurrentRun, neighbours: Callable[[], Iterable[ConcurrentRun]], patience_s: float
 ) -> bool:
     """Whether a process that may be this job's is left. One that has lost its parent cannot be traced."""
-    strays = processes_in([os.getsid(0)]).keys() - (run.earlier_processes or set())
+
+    def untraced() -> set[int]:
+        """Looked for afresh each time, since one that is cleaning up may start another."""
+        found = processes_in([os.getsid(0)]).keys() - (run.earlier_processes or set())
+        others = (other for other in neighbours() if found and other is not run)
+        return found - {each.pid for other in others for each in family_of(other)}
+
     give_up_at = time.monotonic() + max(_SETTLING_S, patience_s)
-    while strays and time.monotonic() < give_up_at:
-        strays -= {each.pid for other in neighbours() if other is not run for each in family_of(other)}
-        if strays:
-            time.sleep(CHECK_EVERY_S)
-            strays &= processes_in([os.getsid(0)]).keys()
-    return bool(strays)
+    before: set[int] = set()
+    while strays := untraced():
+        if before and time.monotonic() >= give_up_at:
+            return bool(strays & before)  # One that is seen only once may be a neighbour's.
+        before = strays
+        time.sleep(CHECK_EVERY_S)
+    return False
 
 
 def _is_daemon(process: psutil.Process) -> bool:

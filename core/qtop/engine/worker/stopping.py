@@ -5,7 +5,6 @@ import signal
 import threading
 from functools import partial
 from time import monotonic, sleep
-from types import FrameType
 
 from qtop.engine.ipc import HandedBack, LoopState, Stopping
 from qtop.engine.shared_memory import STOP, SharedMemory
@@ -41,7 +40,8 @@ class Stopper:
         # Async jobs that wait for their first turn. The thread that pops one either runs it or hands it back.
         self.unbegun: dict[ConcurrentRun, bool] = {}
         self.thread_stalls = Stalls()  # As when a job holds the GIL.
-        signal.signal(_UNBLOCK_SIGNAL, self._interrupt_blocking_job)
+        # A handler runs in the context of the code that it interrupts.
+        signal.signal(_UNBLOCK_SIGNAL, lambda *_: self.interrupt_job_on_loop())
         in_background(self._watch_loop)
 
     def stop_all(self) -> None:
@@ -70,9 +70,7 @@ class Stopper:
     def _cancel(self, run: ConcurrentRun) -> None:
         if not (run.is_reported or run.is_interrupted):
             self._acknowledge(run, self._events.stalls)
-            if run.task and run.is_in_job_code:
-                run.is_interrupted = True
-                run.task.cancel()
+            _cancel_job_code(run)
 
     def _acknowledge(self, run: ConcurrentRun, stalls: Stalls) -> None:
         if stalls.total_s - run.stalled_before_s < max(_EXCUSING_S, _EXCUSING_SHARE * run.options.timeout):
@@ -109,10 +107,21 @@ class Stopper:
         )
         return next((run.job.id for run in owners if task), None)
 
-    def _interrupt_blocking_job(self, number: int, frame: FrameType | None) -> None:
-        """A handler runs in the context of the code that it interrupts."""
+    def interrupt_job_on_loop(self) -> None:
+        """From the loop's thread: raises in the job that is running there, if it is to stop."""
         run = current_run.get()
-        if run and run.must_stop and run.is_in_job_code and not run.is_interrupted:
+        if not run or not run.is_in_job_code or run.is_interrupted:
+            return
+        if run.must_stop or self.is_stopping_all():
             run.is_interrupted = True
             self._outbox.put(Stopping(run.slot_number, run.job.id))
+            # In a task that the job started, the exception may never reach the job.
+            if asyncio.current_task(self._events.loop) is not run.task:
+                self._events.loop.call_soon_threadsafe(_cancel_job_code, run)
             raise Interrupted
+
+
+def _cancel_job_code(run: ConcurrentRun) -> None:
+    if run.task and run.is_in_job_code:
+        run.is_interrupted = True
+        run.task.cancel()
