@@ -167,7 +167,7 @@ def define(engine):
         engine.task(name=function.__name__)(function)
     for function in (blocks_on_two_steps, blocks_in_a_child, blocks_until):
         engine.task(name=function.__name__)(function)
-    engine.task(name="awaits_a_script", lock="script", kill_after=0.5)(awaits_a_script)
+    engine.task(name="awaits_a_script", lock="script", kill_after=2)(awaits_a_script)
     engine.task(name="hidden_impatient", retries=0, timeout=0.3)(hiding(waits))
     quick = {"retries": 0, "timeout": 1, "kill_after": 0.5}
     engine.task(name="impatient", timeout=1, retries=1, kill_after=0.1)(waits)
