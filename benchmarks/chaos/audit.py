@@ -1,18 +1,19 @@
 """Holds a store, after its fleet has finished, against the evidence and against itself."""
 
 from collections import Counter
-from contextlib import closing, suppress
+from contextlib import suppress
 from dataclasses import dataclass
-
-import apsw
+from pathlib import Path
 
 from benchmarks.chaos import evidence
+from benchmarks.chaos.app import PASSWORD
+from benchmarks.chaos.sql import query
 from benchmarks.sandbox import is_postgres, monitor_of
 from qtop.errors import NotFound
 from qtop.model import STATES, JobFilter
+from qtop.stores.history.periods import HOUR, WHOLE
 from qtop.stores.states import PROCESSED, PUBLIC_STATE
 from tests.support import eventually
-from tests.support.postgres import Postgres
 
 _CHECK_POSTGRES = """SELECT bt_index_check(oid, heapallindexed => TRUE) FROM pg_class
     WHERE relnamespace = 'qtop'::regnamespace AND relkind = 'i'"""
@@ -27,7 +28,7 @@ class Audit:
     faults: list[str]
 
     def __str__(self):
-        kills = ", ".join(f"{count} {victim}s" for victim, count in sorted(self.kills.items()))
+        kills = ", ".join(f"{victim} {count}" for victim, count in sorted(self.kills.items()))
         return "\n".join(
             [
                 f"{self.jobs:,} acknowledged jobs, from {self.requests:,} requests",
@@ -50,10 +51,15 @@ def audit(fleet, *, keeps_every_job):
         "ids given to two jobs": _reused_ids(requests),
         "overlaps of a lock or of equal jobs": evidence.read(folder, evidence.OVERLAPPED),
         "acknowledged jobs not processed": _unprocessed(jobs, target) if keeps_every_job else [],
-        "jobs that are not processed, besides one next run": _unfinished(rows),
+        "jobs that are not processed, besides one next run": _unfinished(rows, keeps_every_job),
         "jobs without exactly one follow-up": _misfollowed(target) if keeps_every_job else [],
+        "differences between jobs and their follow-ups": _follow_up_difference(folder),
         "schedules with no next run": _stopped_schedules(target),
         "counts that differ from the rows": _miscounts(rows, target),
+        "totals that differ from the history": _history_difference(target),
+        "secrets in the log": [
+            line for line in Path(fleet.sandbox.log.name).read_text().splitlines() if PASSWORD in line
+        ],
         "faults in the integrity check": _corruption(target),
         "processes left": _survivors(fleet.sandbox),
     }
@@ -90,33 +96,48 @@ def _unprocessed(jobs, target):
         return [job for job in jobs - processed if state_of(job) != "processed"]
 
 
-def _unfinished(rows):
-    others = {key: count for key, count in rows.items() if key[1] != "processed"}
+def _unfinished(rows, keeps_every_job):
+    ends = ("processed",) if keeps_every_job else ("processed", "dead")
+    others = {key: count for key, count in rows.items() if key[1] not in ends}
     return [] if others == {("default", "scheduled"): 1} else [others]
 
 
 def _misfollowed(target):
-    schema = "qtop" if is_postgres(target) else "main"
-    sql = f"""SELECT jobs.id FROM {schema}.jobs JOIN {schema}.lanes ON lanes.id = lane
-        WHERE options LIKE '%"on_success":["follower"]%' AND state = {PROCESSED}"""
-    parents = Counter(_query(target, f"SELECT parent FROM {schema}.jobs WHERE parent IS NOT NULL"))
-    followed = Counter(_query(target, sql))
+    sql = f"""SELECT jobs.id FROM jobs JOIN lanes ON lanes.id = lane
+        WHERE options LIKE '%"on_success":["follower %' AND state = {PROCESSED}"""
+    parents = Counter(query(target, "SELECT parent FROM jobs WHERE parent IS NOT NULL"))
+    followed = Counter(query(target, sql))
     return list((parents - followed) + (followed - parents))
 
 
+def _follow_up_difference(folder):
+    """By the journals, which outlast the jobs."""
+    led, followed = (
+        len({job for (job,) in evidence.read(folder, each)}) for each in (evidence.LED, evidence.FOLLOWED)
+    )
+    return [] if led == followed else [f"{led} jobs, {followed} follow-ups"]
+
+
+def _history_difference(target):
+    """The counters' later buckets are still to be moved into the history."""
+    sql = f"""SELECT (SELECT sum(succeeded) FROM counters WHERE cause = 0 AND bucket = 0),
+        (SELECT sum(succeeded) FROM counters WHERE cause = 0 AND bucket > 0),
+        (SELECT sum(processed) FROM history WHERE span_s = {HOUR} AND series = {WHOLE})"""
+    total, recent, recorded = (each or 0 for each in query(target, sql)[0])
+    return [] if total == recent + recorded else [f"{total} processed, {recent + recorded} recorded"]
+
+
 def _stopped_schedules(target):
-    schema = "qtop" if is_postgres(target) else "main"
-    sql = f"""SELECT count(*) FROM {schema}.jobs, {schema}.schedules
+    sql = """SELECT count(*) FROM jobs, schedules
         WHERE job = id AND state_at = schedules.due_at"""
-    return [] if _query(target, sql) == [(1,)] else ["scheduled"]
+    return [] if query(target, sql) == [(1,)] else ["scheduled"]
 
 
 def _rows_by_state(target):
-    schema = "qtop" if is_postgres(target) else "main"
-    sql = f"""SELECT queue, state, count(*) FROM {schema}.jobs JOIN {schema}.lanes ON lanes.id = lane
+    sql = """SELECT queue, state, count(*) FROM jobs JOIN lanes ON lanes.id = lane
         GROUP BY queue, state"""
     rows = Counter()
-    for queue, phase, count in _query(target, sql):
+    for queue, phase, count in query(target, sql):
         if phase in PUBLIC_STATE:
             rows[queue, PUBLIC_STATE[phase]] += count
     return rows
@@ -132,20 +153,13 @@ def _miscounts(rows, target):
 
 def _corruption(target):
     if not is_postgres(target):
-        return [line for (line,) in _query(target, "PRAGMA integrity_check") if line != "ok"]
-    _query(target, "CREATE EXTENSION amcheck")
-    _query(target, _CHECK_POSTGRES)  # It raises at the first fault.
-    return _query(target, "SELECT msg FROM verify_heapam('qtop.jobs')")
+        return [line for (line,) in query(target, "PRAGMA integrity_check") if line != "ok"]
+    query(target, "CREATE EXTENSION amcheck")
+    query(target, _CHECK_POSTGRES)  # It raises at the first fault.
+    return query(target, "SELECT msg FROM verify_heapam('qtop.jobs')")
 
 
 def _survivors(sandbox):
     with suppress(AssertionError):
         eventually(lambda: not sandbox.survivors(), timeout=5)
     return sandbox.survivors()
-
-
-def _query(target, sql):
-    if is_postgres(target):
-        return Postgres.sql(target, sql)
-    with closing(apsw.Connection(target)) as connection:
-        return connection.execute(sql).fetchall()

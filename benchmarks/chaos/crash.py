@@ -11,7 +11,8 @@ _SMALLEST_ORDER = 20
 def crash_run(store, jobs, kills, seed, concurrency=1):
     with Sandbox() as sandbox:
         sandbox.configure(engine=ENGINE_SETTINGS | {"keep_processed": "24h"}, tasks=COMMAND_TASKS)
-        fleet = Fleet(sandbox, sandbox.new_store(store), seed, concurrency)
+        supervisors = dict.fromkeys(("east", "west"), ("--concurrency", concurrency))
+        fleet = Fleet(sandbox, sandbox.new_store(store), seed, supervisors)
         victims, kinds = [], _VICTIMS * 2 + (("server",) if store == "postgres" else ())
         while (kills_left := kills - fleet.kills.total()) > 0 or fleet.added < jobs:
             victims = victims or fleet.chance.sample(kinds, len(kinds))

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 ACKNOWLEDGED, STARTED, FINISHED, OVERLAPPED = "acknowledged", "started", "finished", "overlapped"
+LED, FOLLOWED = "led", "followed"  # The ids of jobs that have a follow-up, and of those follow-ups.
 # Opens the keys that are requested again and again. Every other key is requested once.
 COALESCING = "coalescing-"
 

@@ -37,23 +37,24 @@ COMMAND_TASKS = {
     }
 }
 _PRODUCERS = 2
-_SUPERVISORS = ("east", "west")
 _LONGEST_FUSE_S = 0.03
 _PATIENCE_S = 60
 _SKIPPED_TICKS = 30
 
 
 class Fleet:
-    def __init__(self, sandbox, target, seed, concurrency=1):
-        self.sandbox, self.target, self._concurrency = sandbox, target, concurrency
+    def __init__(self, sandbox, target, seed, supervisors, *, has_faults=False):
+        """`supervisors` has the arguments of each, by name. With `has_faults`, some jobs fail."""
+        self.sandbox, self.target = sandbox, target
+        self._arguments, self._has_faults = supervisors, has_faults
         self.added = 0  # At least: a killed producer's last order is not counted.
         self.kills = Counter()
         self.faults = []
-        self.spared = set()  # Producers and supervisors that are never killed.
+        self.spared = set()  # The ids of processes that are never killed.
         self.chance = random.Random(seed)
         self._producer_names = (f"{seed}.{number}" for number in itertools.count())
         self.producers = [self._start_producer() for _ in range(_PRODUCERS)]
-        self.supervisors = {name: self._start_supervisor(name) for name in _SUPERVISORS}
+        self.supervisors = {name: self._start_supervisor(name) for name in supervisors}
 
     def produce(self, jobs, victim=None):
         """Order that many jobs. A victim, such as "worker", is killed while they flow."""
@@ -102,16 +103,16 @@ class Fleet:
                 self.supervisors[name] = self._start_supervisor(name)
 
     def _kill_producer(self):
-        producer = self.chance.choice([each for each in self.producers if each not in self.spared])
+        producer = self.chance.choice([each for each in self.producers if each.pid not in self.spared])
         kill(producer)
         self.producers.remove(producer)
         self.producers.append(self._start_producer())
         return 1
 
     def _kill_worker(self):
-        workers = [worker for each in self.supervisors.values() for worker in self._workers_at_work(each)]
+        workers = [worker for each in self.supervisors.values() for worker in self.workers_at_work(each)]
         with suppress(IndexError, psutil.NoSuchProcess):
-            self.chance.choice(workers).kill()
+            self.chance.choice([each for each in workers if each.pid not in self.spared]).kill()
             return 1
         return 0
 
@@ -119,7 +120,7 @@ class Fleet:
         busy = [
             each
             for each in self.supervisors.values()
-            if each not in self.spared and self._workers_at_work(each)
+            if each.pid not in self.spared and self.workers_at_work(each)
         ]
         if busy:
             kill(self.chance.choice(busy))
@@ -130,7 +131,7 @@ class Fleet:
         self.sandbox.postgres.start()
         return 1
 
-    def _workers_at_work(self, supervisor):
+    def workers_at_work(self, supervisor):
         """Those that have run a job. To kill one that is still loading would prove little."""
         children = psutil.Process(supervisor.pid).children() if supervisor.poll() is None else []
         return [child for child in children if evidence.has_worked(self.sandbox.folder, child.pid)]
@@ -138,6 +139,7 @@ class Fleet:
     def _start_producer(self):
         producer = self.sandbox.start(
             *python_module("benchmarks.chaos.producer", next(self._producer_names)),
+            *["--faults"] * self._has_faults,
             env={"QTOP_TARGET": self.target},
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
@@ -148,7 +150,7 @@ class Fleet:
     def _start_supervisor(self, name):
         return self.sandbox.start(
             *(QTOP, "work", "benchmarks.chaos.app", "--name", name, "--target", self.target),
-            *("--concurrency", self._concurrency),
+            *self._arguments[name],
         )
 
 
