@@ -212,13 +212,17 @@ def test_threads_can_share_it(system, watch):
 
 
 def test_json_check_and_metrics_agree(system, qtop, tmp_path):
-    printed = qtop(system.target, "--json")
-    snapshot = json.loads(printed.stdout)
-    assert (printed.stderr, snapshot["queues"][0]["pending"]) == ("", PENDING)
+    def exit_code_by_json():
+        printed = qtop(system.target, "--json")
+        snapshot = json.loads(printed.stdout)
+        assert (printed.stderr, snapshot["queues"][0]["pending"]) == ("", PENDING)
+        in_doubt = snapshot["status"] == "ok" and snapshot["queues"][0]["verdict"] == "unknown"
+        return 3 if in_doubt else ["ok", "warning", "critical"].index(snapshot["status"])
 
+    before = exit_code_by_json()
     checked = qtop("check", "--target", system.target)
-    in_doubt = snapshot["status"] == "ok" and snapshot["queues"][0]["verdict"] == "unknown"
-    assert checked.returncode == (3 if in_doubt else ["ok", "warning", "critical"].index(snapshot["status"]))
+    # The backlog ages, so it may pass a limit between two commands.
+    assert checked.returncode == before or checked.returncode == exit_code_by_json()
     assert f"'pending'={PENDING};" in checked.stdout
     assert ("'dead'=" not in checked.stdout) == ("dead" in system.unknown_states)
 
