@@ -18,6 +18,9 @@ PYTHON_PEERS = {
     "procrastinate": "3.10.0",
     "rq": "3.1.0",
 }
+# Apart from the others, because Celery limits which releases of redis-py it runs with.
+_FLOWER = {"flower": "2.2.0", "celery[redis]": "5.7.0"}
+_BULL_BOARD = {"@bull-board/express": "9.10.1", "express": "5.3.0", "bullmq": "6.9.0", "ioredis": "6.2.0"}
 
 _FOLDER = ROOT / ".bench"
 _NPM_MANIFEST = (ROOT / "tests/support/bunqueue_npm/package.json").read_text()
@@ -26,19 +29,39 @@ _NPM_MANIFEST = (ROOT / "tests/support/bunqueue_npm/package.json").read_text()
 @functools.cache
 def python_environment():
     """What a process needs in its environment to import the peers."""
-    pins = [f"{name}=={version}" for name, version in PYTHON_PEERS.items()]
-    folder = installed(_FOLDER / "python", [sys.executable, "-m", "pip", "install", "--target", ".", *pins])
-    return {"PYTHONPATH": f"{ROOT}:{folder}"}
+    return _pip_installed("python", PYTHON_PEERS)
+
+
+@functools.cache
+def flower_environment():
+    return _pip_installed("flower", _FLOWER)
 
 
 @functools.cache
 def bunqueue_command():
-    command = [program("npm"), "install", "--no-package-lock", "--no-audit", "--no-fund"]
-    folder = installed(_FOLDER / "bunqueue", command, {"package.json": _NPM_MANIFEST})
-    script = folder / "contender.js"  # Bun looks for packages beside the script.
-    script.write_text((Path(__file__).parent / "contenders/on_bunqueue.js").read_text())
-    return folder / "node_modules/.bin/bun", script
+    script = _npm_installed("bunqueue", _NPM_MANIFEST, "on_bunqueue.js")
+    return script.with_name("node_modules") / ".bin/bun", script
+
+
+@functools.cache
+def bull_board_command():
+    manifest = json.dumps({"private": True, "dependencies": _BULL_BOARD})
+    return program("node"), _npm_installed("bull-board", manifest, "on_bull_board.js")
 
 
 def versions():
-    return PYTHON_PEERS | json.loads(_NPM_MANIFEST)["dependencies"]
+    return PYTHON_PEERS | json.loads(_NPM_MANIFEST)["dependencies"] | _FLOWER | _BULL_BOARD
+
+
+def _pip_installed(name, packages):
+    pins = [f"{package}=={version}" for package, version in packages.items()]
+    folder = installed(_FOLDER / name, [sys.executable, "-m", "pip", "install", "--target", ".", *pins])
+    return {"PYTHONPATH": f"{ROOT}:{folder}"}
+
+
+def _npm_installed(name, manifest, contender):
+    """A copy of the contender's script, since Node and Bun look for packages beside it."""
+    command = [program("npm"), "install", "--no-package-lock", "--no-audit", "--no-fund"]
+    script = installed(_FOLDER / name, command, {"package.json": manifest}) / "contender.js"
+    script.write_text((Path(__file__).parent / "contenders" / contender).read_text())
+    return script

@@ -1,20 +1,17 @@
 """What it costs to watch other systems: on a crowded Redis, on a large table, and under many events."""
 
 import itertools
-import json
 import subprocess
-import sys
 import time
-from functools import partial
 from statistics import mean
 
 import psutil
 
 from benchmarks import seeding
 from benchmarks.report import Row
-from benchmarks.rounds import interleaved
 from benchmarks.sandbox import kill, monitor_of
-from tests.support import QTOP, ROOT, bullmq, celery_app
+from benchmarks.suites.monitors import json_ms, monitors
+from tests.support import QTOP, bullmq, celery_app
 from tests.support.dramatiq import Dramatiq
 from tests.support.postgres import Postgres
 from tests.support.sidekiq import Sidekiq
@@ -54,7 +51,7 @@ def attaching(sandbox, rounds):
     yield from _crowded_redis(sandbox, rounds)
     yield from _large_table(sandbox, "pgboss", "pg-boss", at_most_ms=50)
     yield from _large_table(sandbox, "django", "Django Tasks")  # It has no index of its running jobs.
-    yield _beside_celery_status(sandbox, rounds)
+    yield from monitors(sandbox, rounds)
     yield _many_events(sandbox)
 
 
@@ -69,17 +66,11 @@ def _crowded_redis(sandbox, rounds):
         server.client.config_set("slowlog-log-slower-than", 1000)
         server.client.config_set("slowlog-max-len", 100_000)
         server.client.slowlog_reset()
-        times_ms = [_json_ms(sandbox, server.url) for _ in range(rounds)]
+        times_ms = [json_ms(sandbox, server.url) for _ in range(rounds)]
         slowest_ms += [each["duration"] / 1000 for each in server.client.slowlog_get(-1)]
         server.client.flushall()
         yield Row(f"`qtop --json redis://`, among a million other keys: {name}", "ms", times_ms, at_most=1000)
     yield Row("… the slowest command of all", "ms", [max(slowest_ms, default=1)], at_most=10)
-
-
-def _json_ms(sandbox, target):
-    cost = sandbox.meter(QTOP, "--json", target)
-    assert json.loads(cost["output"])["queues"]
-    return cost["seconds"] * 1000
 
 
 def _large_table(sandbox, kind, name, at_most_ms=None):
@@ -100,19 +91,6 @@ def _large_table(sandbox, kind, name, at_most_ms=None):
         f"{name}, 1,000,000 jobs: a steady poll, on average", "ms", [mean(times_ms[1:])], at_most=at_most_ms
     )
     yield Row("… the first poll", "ms", times_ms[:1])
-
-
-def _beside_celery_status(sandbox, rounds):
-    with celery_app.CeleryApp(sandbox.new_redis()) as app:
-        app.start_worker("one", "-c", "2")
-
-        def status_ms():
-            command = sys.executable, "-m", "celery", "-A", "celery_tasks", "status"
-            paths = {"PYTHONPATH": f"{ROOT}:{app.environment['PYTHONPATH']}"}
-            return sandbox.meter(*command, env=app.environment | paths)["seconds"] * 1000
-
-        contenders = {"qtop": partial(_json_ms, sandbox, app.url), "`celery status`": status_ms}
-        return Row("`qtop --json` on Celery", "ms", *interleaved(rounds, contenders).of(float))
 
 
 def _many_events(sandbox):

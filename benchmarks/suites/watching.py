@@ -70,7 +70,7 @@ def console(sandbox, rounds):
 
 
 def snapshot(sandbox, rounds):
-    for workers, times_better in ((100, 2), (_WORKERS, 8)):
+    for workers, times_better, times_better_on_rq in ((100, 2, 1.5), (_WORKERS, 8, 4)):
         store, server = _fleets(sandbox, workers)
         samples = interleaved(
             rounds * 2,
@@ -82,8 +82,8 @@ def snapshot(sandbox, rounds):
         )
         work = f"`qtop --json`, {workers:,} workers"
         yield Row(work, "ms", *samples.only("qtop", "`rq info`").of(_ms), times_better=times_better)
-        target = 4 if workers == _WORKERS else None
-        yield Row("… on RQ", "ms", *samples.only("RQ source", "`rq info`").of(_ms), times_better=target)
+        on_rq = samples.only("RQ source", "`rq info`").of(_ms)
+        yield Row("… on RQ", "ms", *on_rq, times_better=times_better_on_rq)
 
 
 def _fleets(sandbox, workers):
