@@ -2,6 +2,7 @@ from contextlib import asynccontextmanager
 
 import pytest
 
+from qtop.monitor import Monitor
 from qtop.times import epoch_s
 from qtop_tui.console.poller import Poller
 from tests.console.driving import User, console_app
@@ -26,7 +27,12 @@ def stopped_clock(monkeypatch):
 
 
 @pytest.fixture
-def source():
+def source(monkeypatch):
+    """Unless a test gives an interval, no timed poll comes between two of its steps, however slow they are."""
+    rest_s = Monitor.rest_s
+    monkeypatch.setattr(
+        Monitor, "rest_s", lambda self, took_s, asked_ms: rest_s(self, took_s, asked_ms) if asked_ms else 3600
+    )
     scripted = ScriptedSource()
     yield scripted
     scripted.answering.set()

@@ -58,8 +58,10 @@ async def test_the_top_of_the_list_keeps_up_with_new_jobs_until_the_cursor_moves
         source.stored.insert(0, pending_job(98))
         await user.press("r")
         await user.sees("▌98")
+        await user.press("j")
+        await user.sees("▌1 ")
         source.stored.insert(0, pending_job(99))
-        await user.press("j", "r")
+        await user.press("r")
         await user.sees("18 jobs", "▌1 ")
 
 
