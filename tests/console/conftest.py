@@ -28,7 +28,7 @@ def stopped_clock(monkeypatch):
 
 @pytest.fixture
 def source(monkeypatch):
-    """Unless a test gives an interval, no timed poll comes between two of its steps, however slow they are."""
+    """Unless a test gives an interval, no timed poll comes between its steps, however slow they are."""
     rest_s = Monitor.rest_s
     monkeypatch.setattr(
         Monitor, "rest_s", lambda self, took_s, asked_ms: rest_s(self, took_s, asked_ms) if asked_ms else 3600
