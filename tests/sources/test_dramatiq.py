@@ -5,10 +5,12 @@ import pickle
 import time
 
 import pytest
+import redis
 from hypothesis import given
 
 from qtop.errors import Refused
 from qtop.model import JobFilter
+from qtop.sources.support.heads import Heads
 from tests.sources.systems import act, age_polls, fields, monitor_of, named, polled_until, rules
 from tests.sources.test_fuzzing import assert_shows_everything, assert_shows_or_explains, damaged, fuzz
 from tests.support import eventually
@@ -188,6 +190,26 @@ def test_the_default_queue_shows_between_scans_and_listing_the_dead_reads_no_del
         client.rpush("dramatiq:default", "e")
         client.hset("dramatiq:default.msgs", "e", "{}")
         assert named(monitor.poll())["default"].verdict == "no_workers"
+
+
+def test_a_first_poll_waits_for_a_backlog_to_move_only_if_a_client_may_be_asking(redis_server, monkeypatch):
+    client, waits = redis_server.client, []
+    monkeypatch.setattr(Heads, "await_moves", lambda _, names, *rest: waits.extend(names))
+    client.hset("dramatiq:a.msgs", "a", json.dumps(BODY))
+    client.rpush("dramatiq:a", "a")
+
+    def first_poll(target):
+        waits.clear()
+        client.zadd(HEARTBEATS, {"producer": (time.time() - 2) * 1000})
+        with monitor_of(target) as monitor:
+            return monitor.poll().queues[0].workers, bool(waits)
+
+    target = f"dramatiq+{redis_server.url}"
+    assert first_poll(target) == (0, False)
+    assert first_poll(redis_server.reader(target)) == (None, True)  # It may not list the clients.
+    with redis.Redis.from_url(redis_server.url) as worker_with_a_slow_clock:
+        worker_with_a_slow_clock.eval("return 1", 0)
+        assert first_poll(target) == (None, True)
 
 
 def test_undamaged_keys_are_shown_in_full(redis_server):

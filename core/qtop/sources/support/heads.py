@@ -35,6 +35,11 @@ class Heads:
             if job is None:
                 head.empty_at = now
 
+    def backdate(self, names: list[str], seconds: float) -> None:
+        """For heads that are known to have been there for this long before they were seen."""
+        for name in names:
+            self._heads[name].seen_at -= seconds
+
     def await_moves(self, names: list[str], read: Callable[[list[str]], HeadJobs], limit_s: float) -> None:
         """So that a first poll can tell a backlog that moves from one that does not."""
         deadline = time.monotonic() + limit_s

@@ -6,7 +6,6 @@ from collections.abc import Callable
 from msgspec import Struct
 
 from qtop.sources.support.redis import Redis
-from qtop.sources.systems.bullmq.workers import decoded
 
 
 class Recogniser(Struct, frozen=True, kw_only=True):
@@ -68,8 +67,10 @@ def _is_dramatiq(redis: Redis, key: str) -> bool:
 
 def _keys_of_bull_client(name: str) -> list[str]:
     """A worker's connection is named after its prefix and queue, the latter plainly or in base64."""
+    from qtop.sources.systems.bullmq.workers import queue_in_label  # It loads the whole source.
+
     label = name.partition(":w:")[0]
-    return [f"{start}:id" for start in (label, decoded(label)) if start and ":" in start]
+    return [f"{start}:id" for start in (label, queue_in_label(label)) if start and ":" in start]
 
 
 def _before(ending: str) -> Callable[[str], str]:

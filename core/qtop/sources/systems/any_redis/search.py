@@ -1,12 +1,12 @@
 """Searches a database for queue systems, with one scan."""
 
-import re
 import time
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from qtop.sources.support.redis import Redis
+from qtop.sources.support.redis_clients import list_clients
 from qtop.sources.support.redis_keys import DetectionScan, KeyPatterns, scan_pages, starting_with_any
 from qtop.sources.systems.any_redis.recognisers import RECOGNISERS, Recogniser
 
@@ -37,7 +37,7 @@ def find_systems(redis: Redis, prefix: str = "") -> tuple[list[Installation], De
 
 
 def _probed_keys(redis: Redis) -> list[str]:
-    names = set(re.findall(r" name=(\S+)", redis.run_optional(("CLIENT", "LIST")) or ""))
+    names = {name for client in list_clients(redis, " name=") or () if (name := client.get("name"))}
     keys = [key for system in RECOGNISERS for key in system.usual_keys]
     return keys + [key for system in RECOGNISERS for name in names for key in system.keys_of_client(name)]
 

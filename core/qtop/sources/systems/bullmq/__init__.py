@@ -111,8 +111,7 @@ class BullSource(ListingSource):
         scanned = {key[start:].rpartition(":")[0] for key in self._scan.keys()}  # noqa: SIM118 - not a dict.
         # A job's deduplication id or scheduler may itself be called "id".
         names = self._seen | {name for name in scanned if not name.endswith((":de", ":repeat"))}
-        clients = self._redis.run_optional(("CLIENT", "LIST"))
-        connections = worker_connections(clients, self._prefix, self._redis.db, names)
+        connections = worker_connections(self._redis, self._prefix, names)
         self._lists_workers = connections is not None
         [clock] = self._redis.run([("TIME",)])
         names |= {each.queue for each in connections or ()}

@@ -1,6 +1,5 @@
 """Workers, from the names of their connections. They have no heartbeat, and no key lists them."""
 
-import re
 from base64 import b64decode
 from collections import defaultdict
 from collections.abc import Container, Sequence
@@ -10,9 +9,8 @@ from msgspec import Struct
 from qtop.model import Queue, RunningJob, Worker
 from qtop.sources.support import parsing
 from qtop.sources.support.job_times import longest_running
-
-_FIELD = re.compile(r"(\S+?)=(\S*)")
-_FROM_A_PRIMARY = re.compile(r" flags=\w*M")
+from qtop.sources.support.redis import Redis
+from qtop.sources.support.redis_clients import list_clients
 
 
 class Connection(Struct):
@@ -25,22 +23,17 @@ class Connection(Struct):
     is_waiting: bool  # For a job, so it has a free slot.
 
 
-def worker_connections(
-    clients: str | None, prefix: str, db: int, known: Container[str]
-) -> list[Connection] | None:
-    """From CLIENT LIST. None where that is refused, or is a replica's, which no worker connects to."""
-    if not clients or _FROM_A_PRIMARY.search(clients):
+def worker_connections(redis: Redis, prefix: str, known: Container[str]) -> list[Connection] | None:
+    """None where the server does not list them."""
+    if (clients := list_clients(redis, f" name={prefix}:")) is None:
         return None
     found: list[Connection] = []
     pairs: dict[tuple[str, str], list[Connection]] = defaultdict(list)
-    for line in clients.splitlines():
-        if f" name={prefix}:" not in line:
-            continue
-        client = dict(_FIELD.findall(line))
+    for client in clients:
         label, _, name = client["name"].removeprefix(f"{prefix}:").partition(":w:")
         is_plain = label in known
-        queue = label if is_plain else decoded(label)
-        if queue is None or client.get("db") != str(db):
+        queue = label if is_plain else queue_in_label(label)
+        if queue is None:
             continue
         connection = Connection(
             id=client.get("id", "?"),
@@ -58,7 +51,7 @@ def worker_connections(
     return found
 
 
-def decoded(label: str) -> str | None:
+def queue_in_label(label: str) -> str | None:
     """Node's client spells the queue in base64. Listeners add ":qe" or ":qs", which is not base64."""
     rest_of_prefix, colon, encoded = label.rpartition(":")
     try:

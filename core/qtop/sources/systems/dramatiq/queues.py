@@ -6,6 +6,7 @@ from qtop.model import RECENT_S, Activity, Alert, Queue, Worker, greatest, least
 from qtop.sources.support import parsing
 from qtop.sources.support.heads import Heads
 from qtop.sources.support.redis import Redis
+from qtop.sources.support.redis_clients import list_clients
 from qtop.sources.support.retries import name_top_retry
 from qtop.sources.systems.dramatiq.delayed import DelayedCounts, DelayedMessages
 from qtop.sources.systems.dramatiq.fetched import Fetched, FetchedMessages
@@ -31,7 +32,12 @@ class Queues:
         heads = {name: each.head for name, each in reading.lists().items()}
         new = [name for name, head in heads.items() if head and not self._heads.is_known(name)]
         self._heads.note(heads)
-        return new if _beating(reading) else []
+        if not (new and _beating(reading)):
+            return []
+        if self._is_untouched(reading):
+            self._heads.backdate(new, _TAKEN_WITHIN_S)
+            return []
+        return new
 
     def await_moves(self, backlogs: list[str], reading: Reading) -> None:
         """Waits longer for those that no client holds a part of, since an idle worker asks less often."""
@@ -117,6 +123,19 @@ class Queues:
         )
         if holder and self._delays.get(queue.name, DelayedCounts()).overdue_s:
             queue.running = [*(queue.running or ()), *self._fetched.one_delayed(queue.name, holder, now)]
+
+    def _is_untouched(self, reading: Reading) -> bool:
+        """Whether no client has sent or asked for a message for as long as `await_moves` would wait.
+
+        Heartbeats are on each client's own clock, so Redis must agree. Each of those calls is a script.
+        """
+        if reading.now - max(reading.beats.values()) < _TAKEN_WITHIN_S:
+            return False
+        clients = list_clients(self._redis, " cmd=eval")
+        # Redis subtracts whole seconds, so an idle time may be up to one too long.
+        return clients is not None and all(
+            (parsing.number(client.get("idle")) or 0) - 1 >= _TAKEN_WITHIN_S for client in clients
+        )
 
     def _read_heads(self, lists: list[str]) -> dict[str, str | None]:
         heads = self._redis.run([("LINDEX", self._keys.ids(name), 0) for name in lists])
