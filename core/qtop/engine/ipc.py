@@ -106,7 +106,7 @@ class SlotEnded(Struct, tag=True, array_like=True):
     keeps_failing: bool
 
 
-class Stopping(Struct, tag=True, array_like=True):
+class ToBlame(Struct, tag=True, array_like=True):
     """The job has been told to stop, and no neighbour held it up. So what follows is its own doing."""
 
     slot: int
@@ -130,7 +130,7 @@ class Signalled(Struct, tag=True, array_like=True):
     """Someone other than its supervisor sent the worker SIGTERM."""
 
 
-FromConcurrent = Succeeded | SlotEnded | Stopping | LoopState | HandedBack | Signalled
+FromConcurrent = Succeeded | SlotEnded | ToBlame | LoopState | HandedBack | Signalled
 FromWorker = Loaded | LoadFailed | EnvFileRead | JobEnded | Finished | FromConcurrent
 _encode = msgspec.msgpack.Encoder().encode
 

@@ -16,8 +16,8 @@ from qtop.engine.ipc import (
     SlotEnded,
     Start,
     Stop,
-    Stopping,
     Succeeded,
+    ToBlame,
 )
 from qtop.engine.processes import SIGTERM_SPREAD_S
 from qtop.engine.supervisor import retry_policy
@@ -124,7 +124,7 @@ class ConcurrentProcess(WorkerProcess):
             self._on_successes(message)
         elif isinstance(message, SlotEnded):
             self._on_ended(self._attempts[message.slot], message)
-        elif isinstance(message, Stopping):
+        elif isinstance(message, ToBlame):
             if (attempt := self._attempts.get(message.slot)) and attempt.job.id == message.job_id:
                 attempt.is_to_blame |= attempt.stop_reason is not None
         elif isinstance(message, HandedBack):

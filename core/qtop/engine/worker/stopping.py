@@ -6,7 +6,7 @@ import threading
 from functools import partial
 from time import monotonic, sleep
 
-from qtop.engine.ipc import HandedBack, LoopState, Stopping
+from qtop.engine.ipc import HandedBack, LoopState, ToBlame
 from qtop.engine.shared_memory import STOP, SharedMemory
 from qtop.engine.worker import job_processes
 from qtop.engine.worker.concurrent_run import ConcurrentRun, current_run
@@ -57,7 +57,7 @@ class Stopper:
         if run.is_async:
             self._events.loop.call_soon_threadsafe(self._cancel, run)
         else:
-            self._acknowledge(run, self.thread_stalls)
+            self._blame_unless_held_up(run, self.thread_stalls)
             self._threads.interrupt(run)
         if run.earlier_processes is not None:
             # As the whole worker is stopped, they have had their SIGTERM.
@@ -69,12 +69,12 @@ class Stopper:
 
     def _cancel(self, run: ConcurrentRun) -> None:
         if not (run.is_reported or run.is_interrupted):
-            self._acknowledge(run, self._events.stalls)
+            self._blame_unless_held_up(run, self._events.stalls)
             _cancel_job_code(run)
 
-    def _acknowledge(self, run: ConcurrentRun, stalls: Stalls) -> None:
+    def _blame_unless_held_up(self, run: ConcurrentRun, stalls: Stalls) -> None:
         if stalls.total_s - run.stalled_before_s < max(_EXCUSING_S, _EXCUSING_SHARE * run.options.timeout):
-            self._outbox.put(Stopping(run.slot_number, run.job.id))
+            self._outbox.put(ToBlame(run.slot_number, run.job.id))
 
     def is_stopping_all(self) -> bool:
         return bool(self._shared.numbers[STOP])
@@ -114,7 +114,7 @@ class Stopper:
             return
         if run.must_stop or self.is_stopping_all():
             run.is_interrupted = True
-            self._outbox.put(Stopping(run.slot_number, run.job.id))
+            self._outbox.put(ToBlame(run.slot_number, run.job.id))
             # In a task that the job started, the exception may never reach the job.
             if asyncio.current_task(self._events.loop) is not run.task:
                 self._events.loop.call_soon_threadsafe(_cancel_job_code, run)
