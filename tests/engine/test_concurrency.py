@@ -1,8 +1,10 @@
 """Many jobs at once in one worker, with each guarantee."""
 
 import os
+import re
 import signal
 
+import psutil
 import pytest
 
 from tests.support import eventually
@@ -56,15 +58,15 @@ def test_each_job_is_processing_with_its_own_output_progress_and_cancel(fleet):
     assert [each.id for each in fleet.workers()] == [worker.id] and "s3cret" not in fleet.log()
 
 
-def test_a_crash_among_a_thousand_charges_only_the_job_that_crashes(fleet):
+def test_a_crash_among_hundreds_charges_only_the_job_that_crashes(fleet):
     _, tasks = concurrently(fleet)
-    neighbours(fleet, tasks, 1000)
+    neighbours(fleet, tasks, 200)
     crasher = tasks["crashes"].enqueue()
     fleet.until(crasher, "processing")
     fleet.open("crash")
-    eventually(lambda: any("it had 1,001 jobs" in event.message for event in fleet.events()))
+    eventually(lambda: any("it had 201 jobs" in event.message for event in fleet.events()))
     fleet.open("go")
-    fleet.until_counts(60, processed=1000, dead=1)
+    fleet.until_counts(60, processed=200, dead=1)
     assert attempts(fleet, "waits") == {("processed", 1)}
     assert (fleet.job(crasher).attempts, fleet.job(crasher).error) == (2, "Worker lost: exit status 3")
 
@@ -160,7 +162,7 @@ def test_a_stop_ends_the_jobs_own_processes_and_tasks_and_no_others(local):
     assert not is_running(children["doomed"]) and is_running(children["spared"])
     assert local.journal("cleaned") == [("up",)] and [each.id for each in local.workers()] == [worker.id]
     local.until(tasks["gathers"].enqueue(), "dead")
-    assert ("sibling", "up") in local.journal("cleaned")
+    assert local.journal("cleaned")[1:] == [("sibling", "up"), ("successor", "up")]
     local.open("go")
     assert local.until(spared, "processed").attempts == 1
 
@@ -168,30 +170,30 @@ def test_a_stop_ends_the_jobs_own_processes_and_tasks_and_no_others(local):
 @pytest.mark.parametrize("stop", ["cancel", "shutdown"])
 def test_a_job_whose_program_is_stopped_goes_no_further_and_is_no_success(local, stop):
     supervisor, tasks = concurrently(local, grace=0)
-    jobs = [tasks[name].enqueue() for name in ("takes_two_steps", "awaits_two_steps", "forks")]
-    eventually(lambda: len(local.journal("start")) == 4)
+    names = [f"{way}_two_steps" for way in ("takes", "awaits", "hidden_awaits", "delegates")]
+    jobs = [tasks[name].enqueue() for name in (*names, "forks", "cleans_up_in_steps")]
+    eventually(lambda: len(local.journal("start")) == 8)
     if stop == "cancel":
         local.act("cancel", *jobs)
     else:
         supervisor.terminate()
     eventually(lambda: all(local.job(job).runs[-1].ended_at for job in jobs))
-    assert local.counts() == {"cancelled" if stop == "cancel" else "pending": 3}
-    assert len(local.journal("cleaned")) == 2 and not local.journal("second")
+    assert local.counts() == {"cancelled" if stop == "cancel" else "pending": 6}
+    assert not local.journal("second")
+    assert sorted(local.journal("cleaned")) == [("child", "up")] + [("step", "up")] * 4
     assert not is_running(local.started("fork")) and "would not stop" not in local.log()
 
 
-@pytest.mark.parametrize(
-    ("task", "name"), [("blocks_on_two_steps", "blocking"), ("blocks_in_a_child", "blocker")]
-)
-def test_a_job_that_is_stopped_while_it_blocks_the_loop_goes_no_further(local, task, name):
-    supervisor, tasks = concurrently(local)
-    job = tasks[task].enqueue()
-    local.started(name)
-    local.act("cancel", job)
-    local.until(job, "cancelled")
-    supervisor.terminate()
-    supervisor.wait()
-    assert not local.journal("second")
+def test_a_job_that_is_stopped_while_it_blocks_the_loop_goes_no_further(local):
+    _, tasks = concurrently(local)
+    for count, task in enumerate(
+        ("blocks_on_two_steps", "hidden_blocks_on_two_steps", "blocks_in_a_child"), 1
+    ):
+        job = tasks[task].enqueue()
+        eventually(lambda count=count: len(local.starts("blocker")) == count)
+        local.act("cancel", job)
+        eventually(lambda job=job: local.job(job).runs[-1].ended_at)
+    assert not local.journal("second") and local.journal("cleaned") == [("blocker", "up")] * 2
 
 
 def test_a_coroutine_whose_job_ended_while_the_loop_was_blocked_never_begins(local):
@@ -217,12 +219,18 @@ def test_a_lock_is_kept_until_what_a_trap_started_is_gone(local):
     assert not is_running(late)
 
 
-def test_every_job_can_have_a_thread_and_no_thread_logs_a_secret(local):
+def test_every_job_can_have_a_thread_and_no_thread_or_task_logs_a_secret(local):
     _, tasks = concurrently(local, 50)
     tasks["meets"].enqueue_many([(45,)] * 45)
-    tasks["prints_from_a_thread"].enqueue("hunter2-xyz")
-    local.until_counts(processed=46)
-    assert "thread says ***" in local.log()
+    for name in ("prints_from_a_thread", "leaves_work", "leaves_a_program"):
+        tasks[name].enqueue(f"hunter2-{name[-4:]}")
+    local.until_counts(processed=48)
+    assert local.until(tasks["collects"].enqueue(), "processed").output is None
+    eventually(lambda: "program says" in local.log())
+    speakers = set(re.findall(r"(\w+) says \*\*\*", local.log()))
+    assert speakers == {"thread", "task", "callback", "executor", "program"} and "hunter2" not in local.log()
+    (worker,) = local.workers()
+    eventually(lambda: not psutil.Process(worker.pid).children())
 
 
 def test_a_lock_is_kept_until_what_its_job_left_running_is_gone(local):

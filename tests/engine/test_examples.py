@@ -72,6 +72,14 @@ def test_django(django_python, tmp_path, monkeypatch, request):
     request.addfinalizer(server.destroy)
     shutil.copytree(ROOT / "examples/django_shop", tmp_path, dirs_exist_ok=True)
     shutil.copy(ROOT / "tests/support/django_scenario.py", tmp_path)
+    shutil.copy(ROOT / "tests/support/django_stops.py", tmp_path)
+    with (
+        (tmp_path / "shop/tasks.py").open("a") as tasks,
+        (tmp_path / "shop/settings.py").open("a") as settings,
+    ):
+        print("import django_stops", file=tasks)
+        options = {"django_stops.overruns": {"timeout": 1, "retries": 0}}
+        print(f"TASKS['default']['OPTIONS']['tasks'] |= {options}", file=settings)
     fleet = Fleet(server.url(), tmp_path, monkeypatch)
     request.addfinalizer(fleet.close)
     fleet.configure(app="", orphan_after=60, stale_after=60, retry_delay=300)
@@ -99,16 +107,28 @@ def test_django(django_python, tmp_path, monkeypatch, request):
         fleet.supervisors.append(subprocess.Popen(command, cwd=tmp_path, env=env))
         eventually(lambda: [each for each in fleet.workers("shop") if each.concurrency == int(concurrency)])
 
+    def check_stop(task, error):
+        begun, job = len(fleet.starts("waits")), fleet.engine.enqueue(f"django_stops.{task}")
+        if task == "waits":
+            eventually(lambda: len(fleet.starts("waits")) > begun)
+            fleet.act("cancel", job)
+        eventually(
+            lambda: (str(job), error) in fleet.journal("finished") and fleet.job(job).runs[-1].ended_at
+        )
+
     manage("migrate", "--run-syncdb")
     work("1")
     manage("shell", "-c", "import django_scenario; django_scenario.before_the_restart()")
     server.stop("fast")
     server.start()
     manage("shell", "-c", "import django_scenario; django_scenario.after_the_restart()")
+    check_stop("overruns", "builtins.TimeoutError")
     fleet.supervisors[0].terminate()
     fleet.supervisors[0].wait()
     work("4")
     manage("shell", "-c", "import django_scenario; django_scenario.after_the_restart()")
+    check_stop("overruns", "builtins.TimeoutError")
+    check_stop("waits", "qtop.QtopError")
     before = fleet.counts()
     manage("test", "shop")
-    assert fleet.counts() == before == {"processed": 8, "dead": 1, "scheduled": 2}
+    assert fleet.counts() == before == {"processed": 8, "dead": 3, "cancelled": 1, "scheduled": 2}

@@ -1,6 +1,7 @@
 """When a job is stopped, all that it started is gone before its lock is free, after the same warning."""
 
 import os
+import re
 import signal
 from contextlib import suppress
 
@@ -187,8 +188,11 @@ def job():
     assert eventually(lambda: local.journal("end"))
 
 
-def test_the_siblings_of_a_failed_coroutine_do_not_resume_in_a_later_job(local, qtop):
+def test_siblings_of_a_failed_coroutine_do_not_resume_and_other_leftovers_show_no_secret(local, qtop):
     local.deploy("""import asyncio
+from tests.support import concurrent_tasks
+leaves_work = engine.task(name="leaves_work", priority=-1)(concurrent_tasks.leaves_work)
+collects = engine.task(name="collects", priority=-2)(concurrent_tasks.collects)
 async def fail(): raise ValueError
 async def sibling():
     try:
@@ -202,9 +206,14 @@ async def first(): await asyncio.gather(sibling(), fail())
 async def second(): await asyncio.sleep(0.3)
 """)
     shop = local.import_shop()
-    jobs = [shop.first.enqueue(), shop.second.enqueue()]
+    shop.leaves_work.enqueue("hunter2-xyz")
+    jobs = [shop.first.enqueue(), shop.second.enqueue(), shop.collects.enqueue()]
+    jobs.append(shop.second.using(priority=-3).enqueue())
     qtop("run", "shop")
-    first, second = map(local.job, jobs)
+    first, second, *later = map(local.job, jobs)
+    printed = "".join(job.output or "" for job in later)
+    assert set(re.findall(r"(\w+) says \*\*\*", printed)) == {"thread", "task", "callback", "executor"}
+    assert "hunter2" not in printed
     assert first.output.startswith("cleaned up\n") and (second.state, second.output) == ("processed", None)
 
 

@@ -3,6 +3,7 @@
 import asyncio
 import ctypes
 import functools
+import gc
 import multiprocessing
 import os
 import subprocess
@@ -15,6 +16,7 @@ from qtop import Engine
 from tests.support.tasks import mark, wait_for
 
 _open_gates, _barriers = {}, {}
+_left, _threads = [], []
 
 
 async def opened(gate):
@@ -99,9 +101,26 @@ async def awaits_two_steps():
     mark("second", "step", "ran")
 
 
+def delegates_two_steps():
+    asyncio.run(asyncio.to_thread(takes_two_steps))
+
+
 async def blocks_on_two_steps():
-    subprocess.run(["sh", "-c", 'echo start blocking $$ >> "$JOURNAL"; exec sleep 300'])
+    script = "trap 'sleep 0.8; echo cleaned blocker up >> $JOURNAL; exit 1' TERM; "
+    subprocess.run(["sh", "-c", script + "echo start blocker $$ >> $JOURNAL; while :; do sleep 0.05; done"])
     mark("second", "step", "ran")
+
+
+async def cleans_up_in_steps():
+    async def child():
+        try:
+            mark("start", "child", os.getpid())
+            await opened("never")
+        finally:
+            await asyncio.to_thread(subprocess.run, ["true"])
+            mark("cleaned", "child", "up")
+
+    await asyncio.gather(opened("never"), child())
 
 
 async def blocks_in_a_child():
@@ -153,7 +172,52 @@ async def gathers():
     async def fails():
         raise ValueError("one of two")
 
-    await asyncio.gather(waits("sibling", "never"), fails())
+    async def hands_over():
+        try:
+            await opened("never")
+        finally:
+            _left.append(asyncio.create_task(waits("successor", "never")))
+
+    await asyncio.gather(waits("sibling", "never"), hands_over(), fails())
+
+
+async def leaves_work(password):
+    """Each part fails once `collects` has begun, and nobody looks at its exception."""
+
+    def fail(where):
+        raise ValueError(f"{where} says {password}")
+
+    def in_thread(where):
+        wait_for("collecting")
+        fail(where)
+
+    async def in_task():
+        await opened("collecting")
+        print("task prints", password)
+        await asyncio.to_thread(print, "its thread prints", password)
+        asyncio.get_running_loop().call_soon(fail, "callback")
+        fail("task")
+
+    _threads.append(threading.Thread(target=in_thread, args=["thread"]))
+    _threads[-1].start()
+    _left.append(asyncio.create_task(in_task()))
+    _left.append(asyncio.get_running_loop().run_in_executor(None, in_thread, "executor"))
+
+
+async def collects():
+    Path(os.environ["JOURNAL"]).with_name("collecting").touch()
+    await asyncio.wait(_left)
+    await asyncio.to_thread(_threads.pop().join)
+    _left.clear()
+    gc.collect()
+
+
+async def leaves_a_program(password):
+    async def later():
+        await opened("collecting")
+        await asyncio.to_thread(subprocess.run, ["echo", "program says", password])
+
+    _left.append(asyncio.create_task(later()))
 
 
 def hiding(function):
@@ -165,8 +229,12 @@ def define(engine):
         engine.task(name=function.__name__, retry_delay=300)(function)
     for function in (takes_two_steps, awaits_two_steps, forks, meets, prints_from_a_thread):
         engine.task(name=function.__name__)(function)
-    for function in (blocks_on_two_steps, blocks_in_a_child, blocks_until):
+    for function in (blocks_on_two_steps, blocks_in_a_child, blocks_until, delegates_two_steps):
         engine.task(name=function.__name__)(function)
+    for function in (cleans_up_in_steps, leaves_work, leaves_a_program, collects):
+        engine.task(name=function.__name__)(function)
+    for function in (awaits_two_steps, blocks_on_two_steps):
+        engine.task(name=f"hidden_{function.__name__}")(hiding(function))
     engine.task(name="awaits_a_script", lock="script", kill_after=2)(awaits_a_script)
     engine.task(name="hidden_impatient", retries=0, timeout=0.3)(hiding(waits))
     quick = {"retries": 0, "timeout": 1, "kill_after": 0.5}

@@ -14,6 +14,7 @@ from qtop.masking import MaskedCall
 from qtop.model import Job, Run
 from qtop.stores import Store
 
+TIMEOUT_ERROR, OTHER_ERROR = "builtins.TimeoutError", "qtop.QtopError"
 _STATUSES = {"processing": "RUNNING", "processed": "SUCCESSFUL", "dead": "FAILED", "cancelled": "FAILED"}
 _TRACEBACK = "Traceback (most recent call last):"
 _ERRORS_WITH_TRACEBACKS = 20
@@ -41,7 +42,7 @@ def stored_result(backend: str, store: Store, job: Job, job_id: int | str) -> An
     failed = [run for run in runs if run.error and not run.error.startswith(("Interrupted", "Asked to run"))]
     errors = [_error(store, job, run, is_recent=run in failed[-_ERRORS_WITH_TRACEBACKS:]) for run in failed]
     if job.state == "cancelled" and not errors:
-        errors = [TaskError(exception_class_path="qtop.QtopError", traceback=job.error or "Cancelled")]
+        errors = [TaskError(exception_class_path=OTHER_ERROR, traceback=job.error or "Cancelled")]
     result = new_result(
         backend,
         _task_of(backend, job),
@@ -78,11 +79,11 @@ def _error(store: Store, job: Job, run: Run, *, is_recent: bool) -> Any:
     printed = "\n".join(output.lines) if output else ""
     traceback = printed[printed.index(_TRACEBACK) :] if _TRACEBACK in printed else summary
     if summary.startswith("Timed out"):
-        path = "builtins.TimeoutError"
+        path = TIMEOUT_ERROR
     elif _TRACEBACK in printed and (name := re.search(r"(?m)^([\w.<>]+)(:|$| \()", summary)):
         path = name[1] if "." in name[1] else f"builtins.{name[1]}"
     else:
-        path = "qtop.QtopError"
+        path = OTHER_ERROR
     return TaskError(exception_class_path=path, traceback=traceback)
 
 

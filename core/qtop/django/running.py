@@ -4,7 +4,7 @@ import inspect
 import os
 import traceback
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from asgiref.sync import ThreadSensitiveContext, sync_to_async
@@ -14,10 +14,11 @@ from django.tasks.base import TaskError
 from django.tasks.signals import task_finished, task_started
 from django.utils import timezone
 
-from qtop import Engine, Fail, current_job
-from qtop.django.results import change, new_result, stored_result
+from qtop import Engine, Fail, QtopError, Retry, current_job
+from qtop.django.results import OTHER_ERROR, TIMEOUT_ERROR, change, new_result, stored_result
 from qtop.django.values import as_json
-from qtop.engine.current import request_in
+from qtop.engine.current import request_in, stop_cause
+from qtop.engine.worker.errors import Interrupted, is_clean_exit
 
 
 def job_function(backend: Any, task: Any) -> Callable[..., Any]:
@@ -55,8 +56,8 @@ def job_function(backend: Any, task: Any) -> Callable[..., Any]:
 class _Attempt:
     def __init__(self, backend: Any, task: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         job, now = current_job(), timezone.now()
-        self._sender = type(backend)
-        self._is_last = job.attempt > backend.engine.tasks[task.module_path].spec.options.retries
+        self._sender, self._engine, self._job = type(backend), backend.engine, job
+        self._retries = backend.engine.tasks[task.module_path].spec.options.retries
         # Only a task that looks at its result pays for reading it.
         if task.takes_context:
             store = backend.engine.store
@@ -78,12 +79,13 @@ class _Attempt:
         task_started.send(self._sender, task_result=result)
 
     def succeed(self, returned: object) -> Any:
+        if stop_cause(self._job):  # It has swallowed the stop, and the worker would count it as no success.
+            raise Interrupted
         try:
             value = as_json(returned)
         except (TypeError, ValueError) as error:
-            raise Fail(
-                f"Its result is not JSON: {error}"
-            ) from None  # Its work is done, and must not be repeated.
+            # Its work is done, and must not be repeated.
+            raise Fail(f"Its result is not JSON: {error}") from None
         change(
             self._result, status=TaskResultStatus.SUCCESSFUL, finished_at=timezone.now(), _return_value=value
         )
@@ -92,13 +94,30 @@ class _Attempt:
 
     def fail(self, error: BaseException) -> None:
         """Django's task is finished only if there will be no other attempt."""
-        request = request_in(error)
-        if isinstance(request, Fail) or (self._is_last and not request and isinstance(error, Exception)):
-            path = f"{type(error).__module__}.{type(error).__qualname__}"
+        if path := self._final_error_class(error):
             text = "".join(traceback.format_exception(error))
             self._result.errors.append(TaskError(exception_class_path=path, traceback=text))
             change(self._result, status=TaskResultStatus.FAILED, finished_at=timezone.now())
             task_finished.send_robust(self._sender, task_result=self._result)
+
+    def _final_error_class(self, error: BaseException) -> str | None:
+        """As `stored_result` will name it. None if the job goes on."""
+        request, cause, is_last = request_in(error), stop_cause(self._job), self._job.attempt > self._retries
+        if cause and self._is_cancelled():
+            return OTHER_ERROR
+        if cause == "other":  # A shutdown costs no attempt, but `retries = 0` allows no second run.
+            return None if self._retries else OTHER_ERROR
+        if isinstance(request, Retry):
+            return None
+        if cause == "timeout":
+            return TIMEOUT_ERROR if is_last else None
+        is_final = request is not None or (is_last and not is_clean_exit(error))
+        return f"{type(error).__module__}.{type(error).__qualname__}" if is_final else None
+
+    def _is_cancelled(self) -> bool:
+        with suppress(QtopError):
+            return bool(self._engine.store.job.existing(self._job.id).state == "cancelled")
+        return False
 
 
 @contextmanager

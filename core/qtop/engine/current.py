@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from contextvars import ContextVar
 from datetime import timedelta
+from typing import Literal
 
 import msgspec
 
@@ -10,6 +11,7 @@ from qtop.errors import BadInput, NotFound
 from qtop.text import parse_delay
 
 SetProgress = Callable[[float, float | None, str], object]
+StopCause = Literal["timeout", "other"]
 
 
 class Retry(Exception):
@@ -37,12 +39,20 @@ def request_in(error: BaseException | None) -> Retry | Fail | None:
 
 
 class CurrentJob:
-    __slots__ = ("_report", "attempt", "id", "queue", "task")
+    __slots__ = ("_report", "_stop_cause", "attempt", "id", "queue", "task")
 
-    def __init__(self, job_id: int, task: str, queue: str, attempt: int, report: SetProgress) -> None:
+    def __init__(
+        self,
+        job_id: int,
+        task: str,
+        queue: str,
+        attempt: int,
+        report: SetProgress,
+        stop_cause: Callable[[], StopCause | None] = lambda: None,
+    ) -> None:
         self.id, self.task, self.queue = job_id, task, queue
         self.attempt = attempt  # From 1.
-        self._report = report
+        self._report, self._stop_cause = report, stop_cause
 
     def __repr__(self) -> str:
         return f"<job {self.id} ({self.task}), attempt {self.attempt}>"
@@ -66,6 +76,11 @@ def current_job() -> CurrentJob:
     if job := Lookup.in_test.get() or (Lookup.in_worker and Lookup.in_worker()):
         return job
     raise NotFound("No job is running here. In a test, enqueue the task within engine.testing().")
+
+
+def stop_cause(job: CurrentJob) -> StopCause | None:
+    """Why it is being stopped, if it is. A worker cannot tell a cancel from a shutdown."""
+    return job._stop_cause()
 
 
 def progress_json(done: float, total: float | None, message: str) -> str:

@@ -14,6 +14,7 @@ from qtop.engine.worker.channel import Channel
 from qtop.engine.worker.child_output import ChildOutput, capture_child_output
 from qtop.engine.worker.job_run import FailureStreaks, JobRun
 from qtop.engine.worker.loading import Tasks, load_failure
+from qtop.engine.worker.origins import origins, track_threads
 from qtop.engine.worker.process_state import ProcessState
 from qtop.engine.worker.streams import JobStreams, replace_standard_streams
 from qtop.masking import mask_text
@@ -40,7 +41,7 @@ class Worker(ABC):
     def _on_sigterm(self, frame: FrameType | None, *, is_first: bool) -> None: ...
 
     def serve(self) -> None:
-        replace_standard_streams(self._current_streams)
+        replace_standard_streams(self._current_streams, self._without_earlier_secrets)
         try:
             if self._load():
                 self._work()
@@ -66,7 +67,8 @@ class Worker(ABC):
         if setup.settings.engine.app:  # Only now, when the app has set up its logging.
             from qtop.engine.worker.log_records import capture_log_records
 
-            capture_log_records(self._current_streams)
+            capture_log_records(self._current_streams, self._without_earlier_secrets)
+            track_threads(self._current_run)
             capture_child_output(self._current_children)
         Lookup.in_worker = self._current_job
         self._process = ProcessState()
@@ -80,6 +82,14 @@ class Worker(ABC):
     def _current_streams(self) -> JobStreams:
         run = self._current_run()
         return run.streams if run else self._own_streams
+
+    def _without_earlier_secrets(self, data: bytes) -> bytes:
+        """Readers mask a job's output by that job's arguments, so another job's must go before it is kept."""
+        for origin in origins():
+            if origin and not ((run := self._current_run()) and run.job is origin.job):
+                text = origin.without_secret_arguments(data.decode(errors="surrogateescape"))
+                data = text.encode(errors="surrogateescape")
+        return data
 
     def _current_children(self) -> ChildOutput | None:
         return None if self._is_fork else self._current_streams().children

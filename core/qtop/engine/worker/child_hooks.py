@@ -11,8 +11,7 @@ from multiprocessing.process import BaseProcess
 from time import monotonic
 from typing import Any
 
-from qtop.engine.worker.concurrent_run import ConcurrentRun, current_run
-from qtop.engine.worker.errors import Interrupted
+from qtop.engine.worker.concurrent_run import current_run
 from qtop.engine.worker.stopping import Stopper
 
 _POOLS = ("concurrent.futures", "multiprocessing")
@@ -22,28 +21,20 @@ def install_child_hooks(stopper: Stopper, on_spawn: Callable[[], None]) -> None:
     wait, kill, start = subprocess.Popen.wait, subprocess.Popen.kill, BaseProcess.start
     _keep_forks_from_starting_programs()
 
-    def stopped_run() -> ConcurrentRun | None:
-        """That of this thread, if it is being stopped. The loop's thread must not be held up."""
-        run = current_run.get()
-        is_stopped = run and not run.is_reported and (run.must_stop or stopper.is_stopping_all())
-        return run if is_stopped and threading.current_thread() is not threading.main_thread() else None
-
     @functools.wraps(wait)
     def wait_then_stop(process: Any, /, *args: Any, **options: Any) -> int:
         """The stop may have ended the program first, and the job must not go on to its next step."""
         status = wait(process, *args, **options)
-        if threading.current_thread() is threading.main_thread():
-            stopper.interrupt_job_on_loop()
-        # An async job's thread gets no exception of its own, so it gets this one each time.
-        if (run := stopped_run()) and (run.is_async or not run.is_interrupted):
-            run.is_interrupted |= not run.is_async
-            raise Interrupted
+        stopper.raise_if_stopping()
         return int(status)
 
     @functools.wraps(kill)
     def kill_patiently(process: Any, /) -> None:
         """At an exception `subprocess.run` kills its program, which has yet to clean up."""
-        if run := stopped_run():
+        run = current_run.get()
+        # Only a job that was blocking the loop already may go on blocking it.
+        may_block = threading.current_thread() is not threading.main_thread() or _caller() == "subprocess"
+        if run and may_block and not run.is_reported and stopper.is_stopping(run):
             with suppress(subprocess.TimeoutExpired):
                 wait(process, max(0, min(run.options.kill_after, run.stop_by - monotonic())))
         kill(process)
@@ -51,9 +42,7 @@ def install_child_hooks(stopper: Stopper, on_spawn: Callable[[], None]) -> None:
     @functools.wraps(start)
     def start_for_job(process: Any, /) -> None:
         # A pool's processes may serve other jobs too.
-        if (run := current_run.get()) and not sys._getframe(1).f_globals.get("__name__", "").startswith(
-            _POOLS
-        ):
+        if (run := current_run.get()) and not _caller().startswith(_POOLS):
             on_spawn()
             start(process)
             run.streams.children.remember(process.pid)
@@ -63,6 +52,11 @@ def install_child_hooks(stopper: Stopper, on_spawn: Callable[[], None]) -> None:
     subprocess.Popen.wait = wait_then_stop  # type: ignore[assignment, method-assign]
     subprocess.Popen.kill = kill_patiently  # type: ignore[assignment, method-assign]
     BaseProcess.start = start_for_job  # type: ignore[assignment, method-assign]
+
+
+def _caller() -> str:
+    """The module that called the function that asks."""
+    return str(sys._getframe(2).f_globals.get("__name__", ""))
 
 
 def _keep_forks_from_starting_programs() -> None:

@@ -90,11 +90,15 @@ class ChildOutput:
 
     def start(self, initialise: Callable[..., None], options: dict[str, Any]) -> None:
         with self._starting:
-            for name, inherited in () if self._has_ended else _STREAMS.items():
+            for name, inherited in _STREAMS.items():
                 if (descriptor := _descriptor(options.get(name), inherited)) in (1, 2):
                     self.pipes = self.pipes or Pipes(self._take)
                     options[name] = self.pipes.writing[descriptor]
-            initialise(**options)
+            try:
+                initialise(**options)
+            finally:
+                if self._has_ended:  # Something that the job left has started it.
+                    self.end()
 
     def remember(self, pid: int) -> None:
         """With its start time, which psutil keeps: once it has ended, its number may be another job's."""

@@ -108,6 +108,8 @@ class ConcurrentWorker(Worker):
                 self._threads.submit(partial(self._process.new_context().run, self._run_plain, run))
         if on_loop:
             self._events.loop.call_soon_threadsafe(self._start_on_loop, on_loop)
+        if self._stopper.is_stopping_all():  # The signal overtook this message.
+            self._stopper.stop_all()
 
     def _start_on_loop(self, runs: list[ConcurrentRun]) -> None:
         loop, new_context = self._events.loop, self._process.new_context
@@ -121,13 +123,13 @@ class ConcurrentWorker(Worker):
         started, error, result = monotonic(), None, None
         try:
             try:
-                run.is_in_job_code = True
+                run.is_on_loop = True
                 if run.must_stop:
                     raise Interrupted
                 if (result := await _call(run)) is not None:
                     result = await acompleted(result)
             finally:
-                run.is_in_job_code = False
+                run.is_on_loop = False
         except BaseException as raised:
             error = raised
         running_s, error, must_exit = monotonic() - started, self._judged(run, error), False
@@ -158,9 +160,7 @@ class ConcurrentWorker(Worker):
             os._exit(code if isinstance(code, int) else int(code is not None))
         if error is None or is_clean_exit(error):
             # It may have swallowed the stop, or lost a program to it, and returned with its work undone.
-            has_lost_programs = run.earlier_processes is not None and (
-                run.must_stop or self._stopper.is_stopping_all()
-            )
+            has_lost_programs = run.earlier_processes is not None and self._stopper.is_stopping(run)
             return Interrupted() if run.is_interrupted or has_lost_programs else None
         return error
 

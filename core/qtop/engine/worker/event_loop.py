@@ -9,6 +9,8 @@ from time import monotonic
 from types import FrameType
 from typing import Any
 
+from qtop.engine.worker import origins
+from qtop.engine.worker.cancelling import cancel_all
 from qtop.engine.worker.concurrent_run import ConcurrentRun, current_run
 from qtop.engine.worker.stalls import TICK_S, Stalls
 
@@ -24,6 +26,7 @@ class EventLoop:
         self.loop.run_in_executor = self._run_in_jobs_thread  # type: ignore[method-assign, assignment]
         # Python's own has so few threads that jobs would time out while they waited for one.
         self.loop.set_default_executor(ThreadPoolExecutor(concurrency + _SPARE_THREADS, "asyncio"))
+        origins.report_errors_in_their_context(self.loop)
         self.stalls = Stalls()
         self._is_done = False
 
@@ -44,36 +47,35 @@ class EventLoop:
 
     def wait(self, awaitable: Awaitable[object]) -> object:
         """From a job's thread."""
-        is_waiting = True
 
         async def awaited() -> object:
-            if (run := current_run.get()) and (task := asyncio.current_task()):
-                _adopt(run, task)
-            if is_waiting:
+            run, task = current_run.get(), asyncio.current_task()
+            assert run and task
+            _adopt(run, task)
+            if run.must_stop:  # It was stopped first, and its lock may be free by now.
+                if asyncio.iscoroutine(awaitable):
+                    awaitable.close()
+                raise asyncio.CancelledError
+            run.task, run.is_on_loop = task, True
+            try:
                 return await awaitable
-            # The job was stopped while the loop was blocked, and its lock may be free by now.
-            return awaitable.close() if asyncio.iscoroutine(awaitable) else None
+            finally:
+                run.is_on_loop = False
 
-        try:
-            future = asyncio.run_coroutine_threadsafe(awaited(), self.loop)
-            while not wait([future], _INTERRUPTIBLE_EVERY_S).done:
-                pass
-        finally:
-            is_waiting = False
+        future = asyncio.run_coroutine_threadsafe(awaited(), self.loop)
+        while not wait([future], _INTERRUPTIBLE_EVERY_S).done:
+            pass
         return future.result()
 
     async def cancel_leftovers(self, run: ConcurrentRun) -> bool:
         """Such as the siblings in a `gather` that failed. False if one, or a thread, would not end."""
         give_up_at = monotonic() + run.options.kill_after
-        if tasks := set(run.started_tasks or ()) - {asyncio.current_task()}:
-            for task in tasks:
-                task.cancel()
-            await asyncio.wait(tasks, timeout=run.options.kill_after)
+        have_ended = not run.started_tasks or await cancel_all(run.started_tasks.copy, give_up_at)
         if run.busy_threads is not None and run.must_stop:
             await asyncio.sleep(_INTERRUPTIBLE_EVERY_S)  # One may have been just about to begin.
         while run.busy_threads and monotonic() < give_up_at:
             await asyncio.sleep(_INTERRUPTIBLE_EVERY_S)
-        return not run.busy_threads and all(task.done() for task in tasks)
+        return have_ended and not run.busy_threads
 
     def _run_in_jobs_thread(self, executor: Any, function: Callable[..., Any], *args: Any) -> Any:
         """To cancel what awaits a thread does not stop the thread, so a job's threads are counted."""
@@ -82,9 +84,12 @@ class EventLoop:
             return self._run_in_executor(executor, function, *args)
         if (threads := run.busy_threads) is None:
             threads = run.busy_threads = set()
+        is_clean_up = threading.get_ident() in run.interrupted_threads
 
         def counted() -> Any:
             threads.add(thread := threading.get_ident())
+            if is_clean_up:
+                run.mark_interrupted(thread)
             try:
                 return function(*args)
             finally:
@@ -113,7 +118,7 @@ def _adopt(run: ConcurrentRun, task: "asyncio.Task[Any]") -> None:
 
 def _is_for_a_library(frame: FrameType | None, run: ConcurrentRun) -> bool:
     """A pool or a client starts its tasks in whichever job first uses it, and other jobs need them."""
-    while frame and frame.f_globals.get("__name__", "").startswith("asyncio."):
+    while frame and frame.f_globals.get("__name__", "").startswith(("asyncio.", origins.__name__)):
         frame = frame.f_back
     if frame is None or "-packages/" not in frame.f_code.co_filename:
         return False

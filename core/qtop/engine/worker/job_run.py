@@ -2,13 +2,15 @@
 
 from functools import cached_property
 
-from qtop.engine.current import CurrentJob, Fail, Retry, request_in
+from qtop.engine.current import CurrentJob, Fail, Retry, StopCause, request_in
 from qtop.engine.ipc import JobEnded
 from qtop.engine.outcomes import JobRecorder, SecretsByTask
-from qtop.engine.shared_memory import SharedMemory, Slot
+from qtop.engine.shared_memory import STOP, STOPPED, TIMED_OUT, SharedMemory, Slot
 from qtop.engine.worker.errors import describe, log_failure
 from qtop.engine.worker.streams import JobStreams
 from qtop.stores.records import ClaimedJob, JobOptions
+
+_STOP_CAUSES: dict[int, StopCause] = {TIMED_OUT: "timeout", STOPPED: "other"}
 
 
 class JobRun:
@@ -28,11 +30,25 @@ class JobRun:
     @cached_property
     def current_job(self) -> CurrentJob:
         options = self.options
-        return CurrentJob(self.job.id, options.task, options.queue, self.job.attempts + 1, self._set_progress)
+        return CurrentJob(
+            self.job.id,
+            options.task,
+            options.queue,
+            self.job.attempts + 1,
+            self._set_progress,
+            lambda: self.stop_cause,
+        )
 
     @cached_property
     def streams(self) -> JobStreams:
-        return JobStreams(None if self.has_ended else self._slot, lambda text: self._recorder.masked(text))
+        streams = JobStreams(None if self.has_ended else self._slot, lambda text: self._recorder.masked(text))
+        if self.has_ended:
+            streams.children.end()
+        return streams
+
+    @property
+    def stop_cause(self) -> StopCause | None:
+        return _STOP_CAUSES.get(self._shared.numbers[STOP])
 
     @property
     def has_streams(self) -> bool:

@@ -6,12 +6,12 @@ from contextlib import suppress
 
 from qtop.engine.shared_memory import PRINTED
 from qtop.engine.worker.errors import LOGGER
-from qtop.engine.worker.streams import JobStreams
+from qtop.engine.worker.streams import JobStreams, MaskBytes
 
 _FORMATTER = logging.Formatter("%(asctime)s %(levelname)s %(name)s: %(message)s", "%H:%M:%S")
 
 
-def capture_log_records(current: Callable[[], JobStreams]) -> None:
+def capture_log_records(current: Callable[[], JobStreams], mask: MaskBytes) -> None:
     """It adds no handler, since with one a later `basicConfig` would do nothing."""
     if not logging.root.handlers and logging.lastResort:
         logging.root.setLevel(min(logging.root.level, logging.INFO))
@@ -30,6 +30,6 @@ def capture_log_records(current: Callable[[], JobStreams]) -> None:
             and record.name != LOGGER
         ):
             with suppress(Exception):  # A bad format has been reported by the handlers.
-                current().keep(f"{_FORMATTER.format(record)}\n".encode(errors="backslashreplace"))
+                current().keep(mask(f"{_FORMATTER.format(record)}\n".encode(errors="backslashreplace")))
 
     logging.Logger.callHandlers = call_and_keep  # type: ignore[assignment, method-assign]

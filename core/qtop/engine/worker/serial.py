@@ -44,8 +44,11 @@ class SerialWorker(Worker):
 
     def _run_of(self, job: ClaimedJob) -> JobRun:
         if (run := self._run) is None or run.job is not job:
-            run = self._run = JobRun(job, self._lanes[job.lane], 0, self._shared, self._secrets)
+            run = self._run = self._new_run(job)
         return run
+
+    def _new_run(self, job: ClaimedJob) -> JobRun:
+        return JobRun(job, self._lanes[job.lane], 0, self._shared, self._secrets)
 
     def _run_batch(self, batch: Batch) -> Finished:
         """This loop is most of what a quick job costs, so it keeps what it needs in local names."""
@@ -136,7 +139,7 @@ class SerialWorker(Worker):
 
     def _wait(self, awaitable: Awaitable[object]) -> object:
         assert self._job
-        return self._loop.wait(self._job, awaitable)
+        return self._loop.wait(self._new_run(self._job), awaitable)
 
     def _on_sigterm(self, frame: FrameType | None, *, is_first: bool) -> None:
         if self._is_waiting and is_first:

@@ -2,8 +2,12 @@
 
 from collections.abc import Awaitable
 from contextlib import suppress
+from time import monotonic
+from types import CoroutineType
 from typing import TYPE_CHECKING, Any
 
+from qtop.engine.worker.job_run import JobRun
+from qtop.engine.worker.origins import report_errors_in_their_context, task_origin
 from qtop.stores.records import ClaimedJob
 
 if TYPE_CHECKING:
@@ -24,27 +28,27 @@ class SerialLoop:
 
         Returns whether there were any. One may have served a client that later jobs would use.
         """
-        if job is not self._last_async_job or self._loop is None:
+        if job is not self._last_async_job or self._loop is None or not self._new_tasks():
             return False
-        import asyncio
+        from qtop.engine.worker.cancelling import cancel_all
 
-        if not (tasks := asyncio.all_tasks(self._loop) - self._earlier_tasks):
-            return False
         with suppress(BaseException):
-            for task in tasks:
-                task.cancel()
-            self._loop.run_until_complete(asyncio.wait(tasks, timeout=_CANCELLING_S))
+            self._loop.run_until_complete(cancel_all(self._new_tasks, monotonic() + _CANCELLING_S))
         return True
 
-    def wait(self, job: ClaimedJob, awaitable: Awaitable[object]) -> object:
+    def wait(self, run: JobRun, awaitable: Awaitable[object]) -> object:
         import asyncio
 
         if self._loop is None or self._loop.is_closed():
             self._loop = asyncio.new_event_loop()
-        if job is not self._last_async_job:
-            self._last_async_job, self._earlier_tasks = job, asyncio.all_tasks(self._loop)
+            report_errors_in_their_context(self._loop)
+        if run.job is not self._last_async_job:
+            self._last_async_job, self._earlier_tasks = run.job, asyncio.all_tasks(self._loop)
         asyncio.set_event_loop(self._loop)  # Each time, because a job that calls asyncio.run() unsets it.
-        task = asyncio.ensure_future(awaitable, loop=self._loop)
+        task_origin.set(run)
+        # The usual case skips two layers of calls.
+        start: Any = asyncio.Task if type(awaitable) is CoroutineType else asyncio.ensure_future
+        task = start(awaitable, loop=self._loop)
         try:
             return self._loop.run_until_complete(task)
         except BaseException:
@@ -53,3 +57,8 @@ class SerialLoop:
         # The worker was interrupted in the loop, not in the task. Cancelling runs the task's clean-up.
         task.cancel()
         return self._loop.run_until_complete(task)
+
+    def _new_tasks(self) -> "set[asyncio.Task[Any]]":
+        import asyncio
+
+        return asyncio.all_tasks(self._loop) - self._earlier_tasks

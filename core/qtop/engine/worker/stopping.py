@@ -30,18 +30,14 @@ class Stopper:
         outbox: Outbox,
         shared: SharedMemory,
     ) -> None:
-        self._runs, self._events, self._threads, self._outbox, self._shared = (
-            runs,
-            events,
-            threads,
-            outbox,
-            shared,
-        )
+        self._runs, self._events, self._threads = runs, events, threads
+        self._outbox, self._shared = outbox, shared
+        self._loop_thread = threading.get_ident()
         # Async jobs that wait for their first turn. The thread that pops one either runs it or hands it back.
         self.unbegun: dict[ConcurrentRun, bool] = {}
         self.thread_stalls = Stalls()  # As when a job holds the GIL.
         # A handler runs in the context of the code that it interrupts.
-        signal.signal(_UNBLOCK_SIGNAL, lambda *_: self.interrupt_job_on_loop())
+        signal.signal(_UNBLOCK_SIGNAL, lambda *_: self.raise_if_stopping())
         in_background(self._watch_loop)
 
     def stop_all(self) -> None:
@@ -54,9 +50,8 @@ class Stopper:
         run.must_stop, run.has_timed_out = True, has_timed_out
         run.stop_by = monotonic() + run.options.kill_after
         # The job first, or it would take the end of its program for the end of a step.
-        if run.is_async:
-            self._events.loop.call_soon_threadsafe(self._cancel, run)
-        else:
+        self._events.loop.call_soon_threadsafe(self._cancel, run)
+        if not run.is_async:
             self._blame_unless_held_up(run, self.thread_stalls)
             self._threads.interrupt(run)
         if run.earlier_processes is not None:
@@ -68,8 +63,9 @@ class Stopper:
             )
 
     def _cancel(self, run: ConcurrentRun) -> None:
-        if not (run.is_reported or run.is_interrupted):
+        if run.is_async and not run.is_reported:
             self._blame_unless_held_up(run, self._events.stalls)
+        if run.is_on_loop and run.mark_interrupted(self._loop_thread):
             _cancel_job_code(run)
 
     def _blame_unless_held_up(self, run: ConcurrentRun, stalls: Stalls) -> None:
@@ -78,6 +74,9 @@ class Stopper:
 
     def is_stopping_all(self) -> bool:
         return bool(self._shared.numbers[STOP])
+
+    def is_stopping(self, run: ConcurrentRun) -> bool:
+        return run.must_stop or self.is_stopping_all()
 
     def _hand_back(self, runs: list[ConcurrentRun]) -> bool:
         """Those that have not begun. True if there were any."""
@@ -97,8 +96,12 @@ class Stopper:
                 self._outbox.put(LoopState(is_blocked, self._job_on_loop() if is_blocked else None))
             if was_blocked := is_blocked:
                 self._hand_back(list(self.unbegun))
-                if any(run.must_stop and not run.is_interrupted for run in list(self._runs.values())):
-                    signal.pthread_kill(threading.main_thread().ident or 0, _UNBLOCK_SIGNAL)
+                if any(map(self._is_due_on_loop, list(self._runs.values()))):
+                    signal.pthread_kill(self._loop_thread, _UNBLOCK_SIGNAL)
+
+    def _is_due_on_loop(self, run: ConcurrentRun) -> bool:
+        """Whether it has code on the loop that the stop has yet to reach."""
+        return run.is_on_loop and self.is_stopping(run) and self._loop_thread not in run.interrupted_threads
 
     def _job_on_loop(self) -> int | None:
         task = asyncio.current_task(self._events.loop)
@@ -107,13 +110,15 @@ class Stopper:
         )
         return next((run.job.id for run in owners if task), None)
 
-    def interrupt_job_on_loop(self) -> None:
-        """From the loop's thread: raises in the job that is running there, if it is to stop."""
-        run = current_run.get()
-        if not run or not run.is_in_job_code or run.is_interrupted:
+    def raise_if_stopping(self) -> None:
+        """In the job whose code asks, if the stop has yet to reach it on this thread."""
+        run, thread = current_run.get(), threading.get_ident()
+        if not run or run.is_reported or not self.is_stopping(run):
             return
-        if run.must_stop or self.is_stopping_all():
-            run.is_interrupted = True
+        if thread != self._loop_thread:
+            if run.mark_interrupted(thread):
+                raise Interrupted
+        elif run.is_on_loop and run.mark_interrupted(thread):
             self._outbox.put(ToBlame(run.slot_number, run.job.id))
             # In a task that the job started, the exception may never reach the job.
             if asyncio.current_task(self._events.loop) is not run.task:
@@ -122,6 +127,5 @@ class Stopper:
 
 
 def _cancel_job_code(run: ConcurrentRun) -> None:
-    if run.task and run.is_in_job_code:
-        run.is_interrupted = True
+    if run.task and run.is_on_loop:
         run.task.cancel()

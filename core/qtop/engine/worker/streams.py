@@ -17,6 +17,8 @@ _LONGEST_HELD_BYTES = 64 * 1024
 _CONTEXT_BYTES = 200
 _STALLED_MS = 20
 
+MaskBytes = Callable[[bytes], bytes]
+
 
 class JobStreams:
     """Where one job's printing goes. With no slot, it is that of code that runs in no job."""
@@ -61,9 +63,14 @@ class JobStreams:
                 log.may_drop = False
 
 
-def replace_standard_streams(current: Callable[[], JobStreams]) -> None:
+def replace_standard_streams(current: Callable[[], JobStreams], mask: MaskBytes) -> None:
     sys.stdout, sys.stderr = (
-        _Text(_Stream(descriptor, current), errors="backslashreplace", encoding="utf-8", write_through=True)
+        _Text(
+            _Stream(descriptor, current, mask),
+            errors="backslashreplace",
+            encoding="utf-8",
+            write_through=True,
+        )
         for descriptor in (1, 2)
     )
 
@@ -77,9 +84,9 @@ class _Text(io.TextIOWrapper):
 class _Stream(io.RawIOBase):
     """No job can close it."""
 
-    def __init__(self, descriptor: int, current: Callable[[], JobStreams]) -> None:
+    def __init__(self, descriptor: int, current: Callable[[], JobStreams], mask: MaskBytes) -> None:
         self.name = f"<{'stdout' if descriptor == 1 else 'stderr'}>"
-        self._descriptor, self._current = descriptor, current
+        self._descriptor, self._current, self._mask = descriptor, current, mask
 
     def writable(self) -> bool:
         return True
@@ -94,7 +101,7 @@ class _Stream(io.RawIOBase):
         self.flush()
 
     def write(self, data: Any, /) -> int:
-        self._current().write(self._descriptor, written := bytes(data))
+        self._current().write(self._descriptor, self._mask(written := bytes(data)))
         return len(written)
 
     def flush(self) -> None:

@@ -34,14 +34,13 @@ class Threads:
         finally:
             with self._interrupting:
                 run.thread = None
-                if run.is_interrupted:
+                if run.must_stop:
                     _raise_in(threading.get_ident(), None)
 
     def interrupt(self, run: ConcurrentRun) -> None:
         """Python raises it between two of the thread's instructions, so not within a blocking call."""
         with self._interrupting:
-            if run.thread is not None and not run.is_interrupted:
-                run.is_interrupted = True
+            if run.thread is not None and run.mark_interrupted(run.thread):
                 _raise_in(run.thread, Interrupted)
 
     def _serve(self) -> None:
