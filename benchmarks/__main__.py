@@ -9,7 +9,17 @@ from benchmarks.chaos.crash import crash_run
 from benchmarks.chaos.soak import soak
 from benchmarks.report import growth_cells, markdown_row, markdown_table
 from benchmarks.sandbox import STORES, Sandbox
-from benchmarks.suites import attaching, engines, fleet, history, scale, schedules, waiting, watching
+from benchmarks.suites import (
+    attaching,
+    engines,
+    fleet,
+    history,
+    scale,
+    schedules,
+    unbatched,
+    waiting,
+    watching,
+)
 from benchmarks.wide import commands, routes, screens, sources, workloads
 
 SUITES = {
@@ -19,6 +29,8 @@ SUITES = {
         watching.snapshot,
         engines.sqlite,
         engines.postgres,
+        unbatched.unbatched,
+        unbatched.claims,
         waiting.waiting,
         schedules.schedules,
         scale.scale,

@@ -3,11 +3,13 @@
 import json
 import subprocess
 import threading
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from benchmarks import peers
+from benchmarks.contenders.stopwatch import shared_times
 from benchmarks.gauges import peak_memory_mb
 from benchmarks.sandbox import Sandbox, python_module, stop
+from tests.support import eventually
 
 _PATIENCE_S = 120
 
@@ -20,6 +22,8 @@ class Contender:
     sync: str = "normal"
     wait_s: float = 0
     concurrency: int = 1
+    workers: int = 1
+    options: dict = field(default_factory=dict)
 
     def enqueue(self, how, jobs):
         """`how` is "single" or "bulk"."""
@@ -36,6 +40,18 @@ class Contender:
         self._expect(self.waiting() <= before, "recorded as done")
         return result
 
+    def drain_together(self, jobs):
+        """By several workers, timed over the second half of the jobs, when all of them have started."""
+        self._ends.write_bytes(bytes(8 * jobs))
+        self._ask("bulk", jobs)
+        ends = shared_times(self._ends)
+        workers = self.sandbox.start(*self._command("work"), env=self._environment(jobs))
+        eventually(lambda: ends[-1] and all(ends), _PATIENCE_S, "the last job", pause_s=0.2)
+        stop(workers)
+        self._expect(not self.waiting(), "recorded as done")
+        timed = sorted(ends)[jobs // 2 :]
+        return {"jobs": len(timed) - 1, "seconds": timed[-1] - timed[0]}
+
     def wake(self, jobs):
         self._ask("single", 1)
         worker = self._start_worker(jobs + 1)
@@ -44,6 +60,10 @@ class Contender:
 
     def waiting(self):
         return self._ask("waiting", 0)
+
+    @property
+    def _ends(self):
+        return self.sandbox.folder / "ends"
 
     def _ask(self, role, jobs):
         return json.loads(self.sandbox.output(*self._command(role), env=self._environment(jobs)))
@@ -78,6 +98,8 @@ class Contender:
     def _environment(self, jobs):
         given = {"BENCH_ADDRESS": self.address, "BENCH_SYNC": self.sync, "BENCH_JOBS": str(jobs)}
         given |= {"BENCH_WAIT_S": str(self.wait_s), "BENCH_CONCURRENCY": str(self.concurrency)}
+        given |= {"BENCH_WORKERS": str(self.workers), "BENCH_ENDS": str(self._ends)}
+        given |= {"BENCH_OPTIONS": json.dumps(self.options)}
         return given | ({} if self.name.startswith(("qtop", "bunqueue")) else peers.python_environment())
 
 

@@ -1,12 +1,23 @@
+from functools import partial
+
 from huey import SqliteHuey
+from huey.storage import SqliteStorage
 
-from benchmarks.contenders import ADDRESS, CONCURRENCY, SYNC, WAIT_S
-from benchmarks.contenders.stopwatch import Stopwatch
+from benchmarks.contenders import ADDRESS, CONCURRENCY, SYNC, WAIT_S, WORKERS
+from benchmarks.contenders.stopwatch import Stopwatch, job_of_many_workers
 
-huey = SqliteHuey(filename=ADDRESS, results=False)
-huey.storage.sql(f"PRAGMA synchronous = {SYNC}")  # Its own option offers only "off" and "full".
+
+class Storage(SqliteStorage):
+    def _create_connection(self):
+        connection = super()._create_connection()
+        connection.execute(f"PRAGMA synchronous = {SYNC}")  # Its own option offers only "off" and "full".
+        return connection
+
+
+huey = SqliteHuey(filename=ADDRESS, results=False, storage_class=Storage)
 stopwatch = Stopwatch()
-job = huey.task(name="job")(stopwatch.blocking_job if WAIT_S else stopwatch.job)
+function = stopwatch.blocking_job if WAIT_S else stopwatch.job
+job = huey.task(name="job")(job_of_many_workers() if WORKERS > 1 else function)
 enqueue_many, waiting = job.map, huey.pending_count
 
 
@@ -17,7 +28,12 @@ def enqueue_each(calls):
 
 def work():
     # By default an idle worker would look less and less often.
-    consumer = huey.create_consumer(workers=CONCURRENCY, periodic=False, backoff=1)
+    create_consumer = partial(huey.create_consumer, periodic=False, backoff=1)
+    if WORKERS > 1:
+        huey.storage.close()
+        create_consumer(workers=WORKERS, worker_type="process").run()
+        return
+    consumer = create_consumer(workers=CONCURRENCY)
     consumer.start()
     stopwatch.has_stopped.wait()
     consumer.stop(graceful=True)

@@ -5,10 +5,10 @@ import uvloop
 from pgqueuer import Queries, QueueManager
 from pgqueuer.types import QueueExecutionMode
 
-from benchmarks.contenders import ADDRESS, CONCURRENCY, WAIT_S
+from benchmarks.contenders import ADDRESS, CONCURRENCY, OPTIONS, WAIT_S
 from benchmarks.contenders.stopwatch import Stopwatch
 
-_BATCH_SIZE = 2048
+_BATCH_SIZE = OPTIONS.get("batch_size", 2048)
 
 run = uvloop.new_event_loop().run_until_complete
 

@@ -2,11 +2,13 @@
 
 import asyncio
 import json
+import mmap
 import threading
 import time
+from pathlib import Path
 from statistics import median
 
-from benchmarks.contenders import JOBS, WAIT_S
+from benchmarks.contenders import ENDS, JOBS, WAIT_S
 
 
 class Stopwatch:
@@ -45,3 +47,19 @@ class Stopwatch:
         result["wait_s"] = median(started - sent_at for (_, sent_at), started in self._starts.items())
         print(json.dumps(result), flush=True)
         self.has_stopped.set()
+
+
+def shared_times(path):
+    with Path(path).open("r+b") as file:
+        return memoryview(mmap.mmap(file.fileno(), 0)).cast("d")
+
+
+def job_of_many_workers():
+    """It notes when it ended in a file that all the workers share."""
+    ends = shared_times(ENDS)
+
+    def job(number, recipient, sent_at):
+        time.sleep(WAIT_S)
+        ends[number] = time.monotonic()
+
+    return job

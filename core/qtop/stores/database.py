@@ -78,7 +78,8 @@ class Transaction(ABC):
         """Returns the number of rows changed."""
 
     @abstractmethod
-    def run_each(self, sql: str, parameters: Sequence[Mapping[str, Any]]) -> None: ...
+    def run_each(self, sql: str, parameters: Sequence[Mapping[str, Any]]) -> None:
+        """It need not wait for the database, so an error may come from a later call."""
 
     @abstractmethod
     def insert_jobs(self, lane: int, state: int, due_at: float, jobs: JobColumns) -> list[int]:

@@ -26,14 +26,11 @@ _NETWORK_LIMITS = {
 class Connection(psycopg.Connection[Any]):
     """Gives up on a silent server, which TCP cannot notice when a proxy answers for it."""
 
-    reply_timeout_s: float | None = 90
+    reply_timeout_s: float = 90
 
     @contextmanager
     def expecting_reply(self) -> Iterator[None]:
         """Whatever is sent within this must be answered in `reply_timeout_s`."""
-        if self.reply_timeout_s is None:
-            yield
-            return
         deadline = deadlines.start(self.fileno(), self.reply_timeout_s)
         try:
             yield

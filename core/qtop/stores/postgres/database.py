@@ -38,6 +38,10 @@ _SETTINGS = {
     "extra_float_digits": "3",  # Times are read and then compared with the stored ones.
     "idle_in_transaction_session_timeout": "10s",  # A cut-off host must not keep its row locks.
 }
+_SET = ", ".join(f"set_config('{name}', '{value}', TRUE)" for name, value in _SETTINGS.items())
+_CONFIGURE = f"SELECT {_SET}, set_config('lock_timeout', $1, TRUE)".encode()
+# Reading `meta` also makes a migration wait for this transaction, and later ones for the migration.
+_FIRST_READ = f"SELECT {NOW}, version, {LANES_OID} FROM meta".encode()
 _COUNT_ONE_JOB = adding_to_counters(
     ("shard", "bucket", "lane", "pending", "enqueued"),
     f"SELECT {OWN_SHARD}, bucket, :lane, 1, 1 "
@@ -107,9 +111,9 @@ class PostgresDatabase(Database):
         with self.reading, translated(self.target):
             session = self._session("reader")
             try:
-                return work(self._begin(session, "REPEATABLE READ READ ONLY", _READER_LOCK_TIMEOUT_S))
+                return work(self._begin(session, b"REPEATABLE READ READ ONLY", _READER_LOCK_TIMEOUT_S))
             finally:
-                self._end("reader")
+                _roll_back(session)
 
     def write(self, work: Callable[[Transaction], T], *, durable: bool) -> T:
         with self.writing, translated(self.target):
@@ -125,17 +129,18 @@ class PostgresDatabase(Database):
             if lane := self.lane_ids.get(options):
                 level = session.synced_commit if self.syncs else "off"
                 job = {"lane": lane, "payload": payload, "lanes_oid": session.lanes_oid, "level": level}
-                for job_id, _ in session.execute(_ADD_JOB.sql, _ADD_JOB.bind(job)).fetchall():
-                    self._notify(session)
+                session.pipeline.send(_ADD_JOB.sql, _ADD_JOB.bind(job))
+                for job_id, _ in session.pipeline.rows():
+                    _notify(session)
                     return int(job_id)
         return None
 
     def listen(self) -> Listener:
-        def can_listen() -> bool:
+        def writer_pid() -> int | None:
             session = self._sessions.get("writer")
-            return session is not None and not session.connection.closed and not session.is_pooled
+            return session.pid if session and not (session.connection.closed or session.is_pooled) else None
 
-        return NotifyListener(self._connect, can_listen)
+        return NotifyListener(self._connect, writer_pid)
 
     def lock_folder(self) -> Path:
         (identity,) = self.read(lambda tx: tx.values("SELECT identity FROM meta"))
@@ -181,18 +186,21 @@ class PostgresDatabase(Database):
     def _write_once(self, work: Callable[[Transaction], T], durable: bool) -> T:
         session = self._session("writer")
         try:
-            tx = self._begin(session, "READ COMMITTED", self.lock_timeout_s)
+            tx = self._begin(session, b"READ COMMITTED", self.lock_timeout_s)
             result = work(tx)
             tx.save_counters()
             level = session.synced_commit if self._must_sync(tx, durable) else "off"
-            session.script(f"SET LOCAL synchronous_commit = {level}; COMMIT")
+            session.pipeline.send(b"SELECT set_config('synchronous_commit', $1, TRUE)", [level])
+            session.pipeline.send(b"COMMIT")
+            session.pipeline.reply()
         except psycopg.errors.ReadOnlySqlTransaction:
             session.connection.close()  # After a failover, the same name may lead to the new primary.
             raise
-        finally:
-            self._end("writer")
+        except BaseException:
+            _roll_back(session)
+            raise
         if tx.wakes_workers:
-            self._notify(session)
+            _notify(session)
         return result
 
     def _must_sync(self, tx: Transaction, durable: bool) -> bool:
@@ -201,13 +209,12 @@ class PostgresDatabase(Database):
             return True
         return durable and self.syncs
 
-    def _begin(self, session: Session, isolation: str, lock_timeout_s: float) -> PostgresTransaction:
-        settings = _SETTINGS | {"lock_timeout": f"{round(lock_timeout_s * 1000)}ms"}
-        local = "".join(f"SET LOCAL {name} = '{value}';" for name, value in settings.items())
-        # Reading `meta` also makes a migration wait for this transaction, and later ones for the migration.
-        sql = f"BEGIN ISOLATION LEVEL {isolation}; {local} SELECT {NOW}, version, {LANES_OID} FROM meta"
+    def _begin(self, session: Session, isolation: bytes, lock_timeout_s: float) -> PostgresTransaction:
+        session.pipeline.send(b"BEGIN ISOLATION LEVEL " + isolation)
+        session.pipeline.send(_CONFIGURE, [f"{round(lock_timeout_s * 1000)}ms"])
+        session.pipeline.send(_FIRST_READ)
         try:
-            ((now, version, lanes_oid),) = session.script(sql)
+            ((now, version, lanes_oid),) = session.pipeline.rows()
         except psycopg.errors.UndefinedTable:
             session.connection.close()
             raise Unavailable(f"The store in {self.target.label} was dropped while in use.") from None
@@ -216,20 +223,6 @@ class PostgresDatabase(Database):
             session.lanes_oid = lanes_oid
             self.forget_lanes()
         return PostgresTransaction(session, now, self.lanes)
-
-    def _end(self, role: Role) -> None:
-        session = self._sessions[role]
-        if session.is_in_transaction:
-            try:
-                # psycopg forgets its prepared statements at a ROLLBACK.
-                session.script("COMMIT" if role == "reader" else "ROLLBACK")
-            except psycopg.Error:
-                self._sessions.pop(role).connection.close()
-
-    def _notify(self, session: Session) -> None:
-        # After the commit: inside it, NOTIFY would make producers wait for the disk one by one.
-        with suppress(psycopg.Error):
-            session.script(f"NOTIFY {CHANNEL}")
 
     def _connect(self, role: Role = "writer") -> Connection:
         connection = connect(self.target, self.target.address, writes=role == "writer")
@@ -263,3 +256,16 @@ class PostgresDatabase(Database):
         if (version := schema.version_of(session, self.target.label)) is None:
             raise NoStore(f"There is no qtop store in {self.target.label}. `qtop work` creates one.")
         return version
+
+
+def _roll_back(session: Session) -> None:
+    try:
+        session.send_unawaited(b"ROLLBACK")
+    except psycopg.Error:
+        session.connection.close()
+
+
+def _notify(session: Session) -> None:
+    # After the commit: inside it, NOTIFY would make producers wait for the disk one by one.
+    with suppress(psycopg.Error):
+        session.send_unawaited(f"NOTIFY {CHANNEL}".encode())

@@ -15,9 +15,10 @@ _RECONNECT_S = 5
 
 
 class NotifyListener:
-    def __init__(self, connect: Callable[[], Connection], can_listen: Callable[[], bool]) -> None:
+    def __init__(self, connect: Callable[[], Connection], writer_pid: Callable[[], int | None]) -> None:
+        """`writer_pid` gives the server process that this supervisor writes through, if it has its own."""
         self._connect = connect
-        self._can_listen = can_listen
+        self._writer_pid = writer_pid
         self._connection: Connection | None = None
         self._poll_at = self._connect_at = 0.0
 
@@ -43,7 +44,7 @@ class NotifyListener:
 
     def _drain(self, now: float) -> bool:
         if self._connection is None:
-            if now < self._connect_at or not self._can_listen():
+            if now < self._connect_at or not self._writer_pid():
                 return False
             self._connect_at = now + _RECONNECT_S
             self._connection = self._connect()
@@ -52,4 +53,4 @@ class NotifyListener:
             return True
         libpq = self._connection.pgconn
         libpq.consume_input()
-        return bool(list(iter(libpq.notifies, None)))
+        return bool({each.be_pid for each in iter(libpq.notifies, None)} - {self._writer_pid()})

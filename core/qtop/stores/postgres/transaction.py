@@ -59,22 +59,20 @@ def as_lines(jobs: JobColumns, part: slice = slice(None)) -> dict[str, str]:
 class PostgresTransaction(Transaction):
     def __init__(self, session: Session, now: float, lanes: dict[int, JobOptions]) -> None:
         super().__init__(now, now, "", lanes)
-        self._session = session
+        self._session, self._pipeline = session, session.pipeline
 
     def rows(self, sql: str, /, **parameters: object) -> list[Any]:
-        statement = _statement(sql)
-        return self._session.execute(statement.sql, statement.bind(parameters)).fetchall()
+        self.run_each(sql, [parameters])
+        return self._pipeline.rows()
 
     def run(self, sql: str, /, **parameters: object) -> int:
-        statement = _statement(sql)
-        return self._session.execute(statement.sql, statement.bind(parameters)).rowcount
+        self.run_each(sql, [parameters])
+        return self._pipeline.reply().command_tuples or 0
 
     def run_each(self, sql: str, parameters: Sequence[Mapping[str, Any]]) -> None:
-        if len(parameters) == 1:
-            self.run(sql, **parameters[0])
-        elif parameters:
-            statement = _statement(sql)
-            self._session.execute_many(statement.sql, [statement.bind(each) for each in parameters])
+        statement = _statement(sql)
+        for each in parameters:
+            self._pipeline.send(statement.sql, statement.bind(each))
 
     def insert_jobs(self, lane: int, state: int, due_at: float, jobs: JobColumns) -> list[int]:
         ids: list[int] = []
@@ -106,4 +104,5 @@ class PostgresTransaction(Transaction):
 
     def save_counters(self) -> None:
         if rows := self.counters.rows():
-            self.run(_ADD_COUNTS, **{name: [getattr(row, name) for row in rows] for name in _COLUMNS})
+            by_column = map(list, zip(*map(msgspec.structs.astuple, rows), strict=True))
+            self.run_each(_ADD_COUNTS, [dict(zip(_COLUMNS, by_column, strict=True))])
