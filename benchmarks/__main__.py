@@ -34,6 +34,7 @@ SUITES = {
         waiting.waiting,
         schedules.schedules,
         scale.scale,
+        scale.crowded,
         scale.attached,
         history.history,
         attaching.attaching,

@@ -37,8 +37,22 @@ def scale(sandbox, rounds):
                 readings = {name: partial(_ms_to, read, monitor) for name, monitor in monitors.items()}
                 samples = interleaved(rounds * _READINGS_PER_ROUND, readings)
                 yield Row(f"{label}, 1,000,000 jobs: {work}", "ms", *samples.of(float), times_worse=2)
+        yield from _whole_list(sandbox, label, stores["qtop"])
         drains = interleaved(rounds, {name: partial(_drain_copy, sandbox, s) for name, s in stores.items()})
         yield Row(f"{label}, 1,000,000 jobs: drain", RATE, *drains.of(rate), times_worse=2)
+
+
+def crowded(sandbox, rounds):
+    for kind, label in STORES.items():
+        stores = {"qtop": sandbox.new_store(kind), "with 100": sandbox.new_store(kind)}
+        for store, workers in zip(stores.values(), (100_000, 100), strict=True):
+            seeding.add_workers(store, workers)
+        for command in ("check", "status"):
+            runs = {
+                name: partial(sandbox.meter, QTOP, command, "--target", at) for name, at in stores.items()
+            }
+            costs = interleaved(rounds, runs).of(lambda cost: cost["seconds"] * 1000)
+            yield Row(f"{label}, 100,000 workers: `qtop {command}`", "ms", *costs, times_worse=2)
 
 
 def attached(sandbox, rounds):
@@ -53,6 +67,13 @@ def _filled_store(sandbox, kind, jobs):
         task = engine.task(Stopwatch().job)
         seeding.add_jobs(task, pending=jobs // 2, processed=jobs * 45 // 100, dead=jobs // 20)
     return store
+
+
+def _whole_list(sandbox, label, store):
+    cost = sandbox.meter(QTOP, "jobs", "--limit", 0, "--target", store)
+    assert cost["output"].count("\n") == _SIZES["qtop"] + 1
+    yield Row(f"{label}, 1,000,000 jobs: `qtop jobs --limit 0`", "s", [cost["seconds"]])
+    yield Row("… peak memory", "MB", [cost["peak_mb"]], at_most=100)
 
 
 def _ms_to(read, monitor):

@@ -107,10 +107,12 @@ class Monitor:
         interval_s = self.interval_ms(asked_ms) / 1000
         return max(interval_s - took_s, min(took_s, interval_s))
 
-    def poll(self) -> JudgedSnapshot:
+    def poll(self, *, is_brief: bool = False) -> JudgedSnapshot:
+        """A brief one is for a caller that shows no workers, and may leave them out."""
         with self._polling:
             began_at = time.time()
-            snapshot = self._identified().poll()
+            source = self._identified()
+            snapshot = source.poll_briefly() if is_brief else source.poll()
             file = self._usable_file() if self.records else None
             if self.kind is None and (earlier := self._usable_file() if snapshot.vanished_workers else file):
                 self.recent_polls = earlier.recent_polls()
@@ -129,10 +131,10 @@ class Monitor:
                 file.record(snapshot, self.recent_polls, began_at)
             return snapshot
 
-    def settled_poll(self, timeout_s: float) -> JudgedSnapshot:
+    def settled_poll(self, timeout_s: float, *, is_brief: bool = False) -> JudgedSnapshot:
         """For a single look. Where one poll is not evidence enough and there is time, it takes a second."""
         began = time.monotonic()
-        snapshot = self.poll()
+        snapshot = self.poll(is_brief=is_brief)
         took_s = time.monotonic() - began
         left_s = timeout_s - took_s
         if took_s >= left_s * _SECOND_POLL_SHARE:
@@ -143,7 +145,7 @@ class Monitor:
             time.sleep(min(_SECOND_POLL_AFTER_S, left_s * _SECOND_POLL_SHARE))
         else:
             return snapshot
-        return self.poll()
+        return self.poll(is_brief=is_brief)
 
     def capabilities(self) -> Capabilities:
         own = self._identified().capabilities()

@@ -4,11 +4,14 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
+from msgspec.structs import replace
 
-from qtop.config import EngineSettings
+from qtop.config import AlertSettings, EngineSettings
 from qtop.errors import BadInput
-from qtop.model import STATES, EventFilter, JobFilter
+from qtop.health import judge
+from qtop.model import STATES, EventFilter, JobFilter, Summary
 from qtop.stores.records import LogEntry, Report
+from qtop.stores.write import claim_order
 from tests.support import eventually
 from tests.support.driver import TASKS, Driver, ids, registration
 
@@ -22,6 +25,21 @@ class TestClaims:
         plain = [driver.add(task=task) for task in "abab"]
         locked, last = driver.add(lock="x"), driver.add()
         assert [ids(driver.claim(10)) for _ in range(3)] == [plain, [locked], [last]]
+
+    @pytest.mark.parametrize("how", [{}, {"batch_size": 3}, {"free_slots": 4}], ids=str)
+    def test_many_waiting_queues_keep_their_order_pauses_and_locks(self, driver, monkeypatch, how):
+        monkeypatch.setattr(claim_order, "_SHARE_OF_TIME", 1e-9)  # So that it is remembered for a second.
+        monkeypatch.setattr(claim_order, "_LOOK_HIGHER_EVERY_S", 0)
+        locked = [driver.add(task=task, lock="x") for task in "ab"]
+        jobs = [driver.add(queue=f"q{number % 50}") for number in range(100)]
+        assert ids(driver.claim()) == locked[:1]
+        driver.store.admin.pause(["q1"], "ops")
+        driver.store.admin.cancel([jobs[2]], "ops")
+        urgent = driver.add(priority=1)
+        taken = [job for claim in iter(lambda: driver.claim(**how), None) for job in sorted(ids(claim))]
+        left = {jobs[1], jobs[51], jobs[2]}
+        assert urgent in taken[:4]
+        assert [job for job in taken if job != urgent] == [job for job in jobs if job not in left]
 
     def test_reserved_jobs_count_as_pending_and_go_back_in_place(self, driver):
         jobs = driver.add_many([[n] for n in range(5)]).ids
@@ -274,6 +292,24 @@ class TestListing:
 
 
 class TestWorkers:
+    def test_a_brief_snapshot_is_judged_as_a_whole_one_is(self, driver):
+        silent = [registration(name, stale_after=0) for name in "xy"]
+        consumer = replace(registration("outside", queues=["other"]), supervisor=None)
+        driver.store.workers.beat([*silent, consumer])
+        driver.add(queue="other")
+        eventually(lambda: driver.store.snapshots.take().summary.stale == 2)
+        whole, brief = (
+            judge(driver.store.snapshots.take(is_brief=each), AlertSettings()) for each in (False, True)
+        )
+        assert brief.summary == whole.summary == Summary.of(whole.workers) == Summary(4, 2, 2, None)
+        assert [worker.status for worker in brief.workers] == ["stale"]
+        for each in (whole, brief):
+            assert [(alert.rule, alert.firing_s is None) for alert in each.alerts][-1] == (
+                "stale_workers",
+                False,
+            )
+            assert {queue.name: queue.idle_workers for queue in each.queues} == {"default": 1, "other": None}
+
     def test_unregister_hides_a_row_until_its_next_beat(self, driver):
         assert [driver.store.admin.unregister(["w"], "ops") for _ in range(2)] == [1, 0]
         assert driver.store.snapshots.take().workers == []

@@ -57,6 +57,10 @@ class Source(ABC):
     @abstractmethod
     def poll(self) -> Snapshot: ...
 
+    def poll_briefly(self) -> Snapshot:
+        """For a caller that shows no workers, so any may be left out that the health rules do not need."""
+        return self.poll()
+
     @abstractmethod
     def capabilities(self) -> Capabilities:
         """Its abilities and actions. It costs no I/O once a poll has succeeded."""

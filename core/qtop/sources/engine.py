@@ -72,7 +72,12 @@ class EngineSource(Source):
         self._store = open_store(target, settings.engine)
 
     def poll(self) -> Snapshot:
-        snapshot = self._store.snapshots.take()
+        return self._with_store_facts(self._store.snapshots.take())
+
+    def poll_briefly(self) -> Snapshot:
+        return self._with_store_facts(self._store.snapshots.take(is_brief=True))
+
+    def _with_store_facts(self, snapshot: Snapshot) -> Snapshot:
         if not self._store_exists():
             snapshot.store_exists = False
             label = self._store.database.target.label

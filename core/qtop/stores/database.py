@@ -103,10 +103,18 @@ class Transaction(ABC):
 
     def options(self, lane: int) -> JobOptions:
         if lane not in self._lanes:
-            for known, options in self.rows("SELECT id, options FROM lanes"):
-                if known not in self._lanes:
-                    self._lanes[known] = msgspec.json.decode(options, type=JobOptions)
+            self._read_lanes()
         return self._lanes[lane]
+
+    def all_lanes(self) -> dict[int, JobOptions]:
+        if self.values("SELECT count(*) FROM lanes") != [len(self._lanes)]:
+            self._read_lanes()
+        return self._lanes
+
+    def _read_lanes(self) -> None:
+        for lane, options in self.rows("SELECT id, options FROM lanes"):
+            if lane not in self._lanes:
+                self._lanes[lane] = msgspec.json.decode(options, type=JobOptions)
 
     def age(self, at: float) -> float:
         """Never negative, though the clock may have stepped back."""

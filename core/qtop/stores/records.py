@@ -1,6 +1,6 @@
 """What the engine and the stores hand each other."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from typing import Any, Literal
 
 from msgspec import Struct, json
@@ -167,7 +167,7 @@ class ClaimRequest(Struct, kw_only=True):
     token: int
     tasks: KnownTasks
     queues: frozenset[str] | None  # None is every queue.
-    fast_tasks: frozenset[str] = frozenset()
+    fast_tasks: Set[str] = frozenset()
     batch_size: int = 1
     due_by: float | None = None
     # None takes any job. Otherwise it takes only those whose `runs_apart` is this.

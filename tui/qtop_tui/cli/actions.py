@@ -119,7 +119,7 @@ def preview(monitor: Monitor, plan: Plan) -> None:
     click.echo(clean(f"Would {plan.question[0].lower()}{plan.question[1:-1]}. {plan.consequence}"))
     if plan.action.subject == "job":
         jobs = [monitor.job(each) for each in plan.ids[:_PREVIEWED]]
-        print_jobs(jobs)
+        print_jobs([jobs] if jobs else [])
         if len(plan.ids) > len(jobs):
             click.echo(f"… and {len(plan.ids) - len(jobs):,} more")
         for job in jobs:

@@ -64,7 +64,7 @@ def check(
     answers: dict[Monitor, Result] = {}
 
     def ask(monitor: Monitor) -> None:
-        outcome = outcome_of(lambda: monitor.settled_poll(deadline - time.monotonic()))
+        outcome = outcome_of(lambda: monitor.settled_poll(deadline - time.monotonic(), is_brief=not as_json))
         answers[monitor] = replace(_result(outcome), limits=monitor.settings.alerts)
 
     fleet = Fleet(monitors, ask)

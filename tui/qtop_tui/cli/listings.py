@@ -1,6 +1,6 @@
 """Commands that only look."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -15,7 +15,7 @@ from qtop.times import parse_range
 from qtop_tui import format as fmt
 from qtop_tui.cli import tables
 from qtop_tui.cli.options import as_json, job_filters, with_monitor
-from qtop_tui.cli.output import coloured, print_json
+from qtop_tui.cli.output import coloured, print_json, print_json_list
 
 _PAGE = 1000
 
@@ -30,11 +30,11 @@ def _note_missing_store(snapshot: JudgedSnapshot) -> JudgedSnapshot:
     return snapshot
 
 
-def _note_why_empty(monitor: Monitor, rows: Sequence[object]) -> None:
+def _note_why_empty(monitor: Monitor, rows: int) -> None:
     """A store that is still to be made lists nothing, just as an empty one does."""
     if not rows:
         with suppress(QtopError):
-            _note_missing_store(monitor.poll())
+            _note_missing_store(monitor.poll(is_brief=True))
 
 
 def _print_fields(fields: dict[str, str]) -> None:
@@ -47,7 +47,7 @@ def _print_fields(fields: dict[str, str]) -> None:
 @with_monitor
 def status(monitor: Monitor, as_json: bool) -> None:
     """Due and future tasks, and workers against the maximum."""
-    snapshot = _note_missing_store(monitor.poll())
+    snapshot = _note_missing_store(monitor.poll(is_brief=True))
     figures = QueueStatus.of(snapshot)
     if as_json:
         print_json(figures)
@@ -80,7 +80,7 @@ def workers(monitor: Monitor, as_json: bool) -> None:
 @with_monitor
 def queues(monitor: Monitor, as_json: bool) -> None:
     """List the queues, worst first, each with its verdict."""
-    _print(_note_missing_store(monitor.poll()).queues, as_json, tables.print_queues)
+    _print(_note_missing_store(monitor.poll(is_brief=True)).queues, as_json, tables.print_queues)
 
 
 @click.command()
@@ -92,18 +92,22 @@ def queues(monitor: Monitor, as_json: bool) -> None:
 @with_monitor
 def jobs(monitor: Monitor, limit: int, as_json: bool, **filters: Any) -> None:
     """List and search jobs."""
-    found: list[Job] = []
-    cursor = None
-    while True:
-        page = monitor.jobs(JobFilter(**filters), min(_PAGE, limit - len(found)) if limit else _PAGE, cursor)
-        found += page.jobs
-        if not (cursor := page.cursor) or 0 < limit <= len(found):
-            break
-    _note_why_empty(monitor, found)
-    _print(found, as_json, tables.print_jobs)
-    if cursor and not as_json:
-        of = "" if page.total is None else f" of {page.total:,}"
-        click.echo(f"Showing {len(found):,}{of} jobs. For more, raise --limit.", err=True)
+
+    def pages() -> Iterator[list[Job]]:
+        shown, cursor = 0, None
+        while True:
+            page = monitor.jobs(JobFilter(**filters), min(_PAGE, limit - shown) if limit else _PAGE, cursor)
+            shown += len(page.jobs)
+            if page.jobs:
+                yield page.jobs
+            if not (cursor := page.cursor) or 0 < limit <= shown:
+                break
+        _note_why_empty(monitor, shown)
+        if cursor and not as_json:
+            of = "" if page.total is None else f" of {page.total:,}"
+            click.echo(f"Showing {shown:,}{of} jobs. For more, raise --limit.", err=True)
+
+    (print_json_list if as_json else tables.print_jobs)(pages())
 
 
 @click.command()
@@ -157,7 +161,7 @@ def job(monitor: Monitor, job_id: str, reveal: bool, as_json: bool) -> None:
 def failures(monitor: Monitor, as_json: bool) -> None:
     """List failures, grouped by task and cause."""
     groups = monitor.failures()
-    _note_why_empty(monitor, groups)
+    _note_why_empty(monitor, len(groups))
     _print(groups, as_json, tables.print_failures)
 
 
@@ -187,7 +191,7 @@ def log(
 ) -> None:
     """What happened: alerts, operator actions, command runs, lost workers."""
     events = monitor.events(limit, search, *parse_range(since, until))
-    _note_why_empty(monitor, events)
+    _note_why_empty(monitor, len(events))
     when_empty = "No log entry matches." if search or since or until else "Nothing has been logged."
     _print(events[::-1], as_json, partial(tables.print_events, when_empty=when_empty))
     if len(events) == limit and not as_json:

@@ -4,7 +4,7 @@ import re
 import shutil
 import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import click
@@ -33,11 +33,25 @@ class Column(NamedTuple):
 
 
 def print_json(value: object) -> None:
+    sys.stdout.buffer.write(_json(value) + b"\n")
+    sys.stdout.buffer.flush()
+
+
+def print_json_list(pages: Iterable[Sequence[object]]) -> None:
+    """One array, printed as its pages come. None of them is empty."""
+    separator = b"["
+    for page in pages:
+        sys.stdout.buffer.write(separator + _json(page)[1:-1])
+        separator = b","
+    sys.stdout.buffer.write(b"[]\n" if separator == b"[" else b"]\n")
+    sys.stdout.buffer.flush()
+
+
+def _json(value: object) -> bytes:
     data = msgspec.json.encode(value)
     if not data.isascii() or b"\x7f" in data:
         data = re.sub(_UNSAFE, lambda found: f"\\u{ord(found[0]):04x}", data.decode()).encode()
-    sys.stdout.buffer.write(data + b"\n")
-    sys.stdout.buffer.flush()
+    return data
 
 
 def print_failed_poll(error: object, status: str = "critical", target: Target | None = None) -> None:
@@ -51,18 +65,29 @@ def coloured(text: str, state: str) -> str:
 
 
 def print_table(columns: Sequence[Column], rows: Sequence[object], when_empty: str) -> None:
-    """Only the last column is cut to fit a terminal, so that ids can always be copied."""
-    if not rows:
+    print_pages(columns, [rows] if rows else [], when_empty)
+
+
+def print_pages(columns: Sequence[Column], pages: Iterable[Sequence[object]], when_empty: str) -> None:
+    """One table, printed as its pages come. A column widens where a later page needs that."""
+    widths: dict[Column, int] = {}
+    for rows in pages:
+        is_first = not widths
+        widths = widths or dict.fromkeys(_fitting(list(columns), rows), 0)
+        click.echo("\n".join(_lines(widths, rows)[0 if is_first else 1 :]))
+    if not widths:
         click.echo(when_empty)
-        return
-    padded, used = [], 0
-    columns = _fitting(list(columns), rows)
-    for column in columns:
+
+
+def _lines(least_widths: dict[Column, int], rows: Sequence[object]) -> list[str]:
+    """Under their titles. Only the last column is cut to fit a terminal, so that ids can always be copied."""
+    padded, used, is_terminal = [], 0, sys.stdout.isatty()
+    for number, column in enumerate(least_widths, 1):
         cells = [column.title, *map(column.cell, rows)]
         widths = list(map(_width, cells))
-        width = min(_WIDEST_INNER_CELL, max(widths))
-        if column is columns[-1] and not column.is_number:
-            room = max(20, shutil.get_terminal_size().columns - used) if sys.stdout.isatty() else max(widths)
+        width = least_widths[column] = min(_WIDEST_INNER_CELL, max(least_widths[column], *widths))
+        if number == len(least_widths) and not column.is_number:
+            room = max(20, shutil.get_terminal_size().columns - used) if is_terminal else max(widths)
             cells = [
                 cell if own <= room else _cut(cell, room) for cell, own in zip(cells, widths, strict=True)
             ]
@@ -70,11 +95,11 @@ def print_table(columns: Sequence[Column], rows: Sequence[object], when_empty: s
             cells = [" " * (width - own) + cell for cell, own in zip(cells, widths, strict=True)]
         else:
             cells = [cell + " " * (width - own) for cell, own in zip(cells, widths, strict=True)]
-        if column.state:
+        if column.state and is_terminal:
             cells[1:] = map(coloured, cells[1:], map(column.state, rows))
         padded.append(cells)
         used += width + 2
-    click.echo("\n".join("  ".join(line).rstrip() for line in zip(*padded, strict=True)))
+    return ["  ".join(line).rstrip() for line in zip(*padded, strict=True)]
 
 
 def _fitting(columns: list[Column], rows: Sequence[object]) -> list[Column]:

@@ -1,6 +1,6 @@
 """The command line's tables."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from operator import attrgetter
 
 import click
@@ -11,7 +11,7 @@ from qtop.targets import Target
 from qtop.text import clean
 from qtop.times import epoch_s, local_time
 from qtop_tui import format as fmt
-from qtop_tui.cli.output import Column, coloured, print_table
+from qtop_tui.cli.output import Column, coloured, print_pages, print_table
 from qtop_tui.target_rows import TargetRow
 
 # With each one's `Column.optional`.
@@ -104,7 +104,7 @@ def print_queues(queues: Sequence[JudgedQueue]) -> None:
     print_table(columns, queues, "No queues.")
 
 
-def print_jobs(jobs: Sequence[Job]) -> None:
+def print_jobs(pages: Iterable[Sequence[Job]]) -> None:
     columns = [
         _text("Id", "id"),
         _text("Queue", "queue"),
@@ -114,7 +114,7 @@ def print_jobs(jobs: Sequence[Job]) -> None:
         Column("Task", lambda job: clean(f"{job.task} {fmt.arguments(job)}", 60)),
         Column("Error", lambda job: clean(job.error or "", 300)),
     ]
-    print_table(columns, jobs, "No jobs match.")
+    print_pages(columns, pages, "No jobs match.")
 
 
 def print_runs(runs: Sequence[Run]) -> None:

@@ -12,7 +12,7 @@ _SAMPLE_EVERY = 16
 
 class BatchSizing:
     def __init__(self) -> None:
-        self.fast_tasks: frozenset[str] = frozenset()
+        self.fast_tasks: set[str] = set()
         self.size = 1
         self._typical_s: dict[str, float] = {}
 

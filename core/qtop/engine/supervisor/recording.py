@@ -51,7 +51,7 @@ class Sampling(Duty):
             return _WHILE_STARTING_S
         cpu_began = time.thread_time()
         if store.recorder.is_turn_of(self._id):
-            facts = store.snapshots.take()
+            facts = store.snapshots.take(is_brief=True)
             mask_top_failures(facts)
             judged = judge(facts, pool.setup.settings.alerts)
             # At its first sample, the supervisors of other queues may still be starting.

@@ -6,7 +6,7 @@ from collections.abc import Collection
 import msgspec
 from msgspec import Struct
 
-from qtop.model import Worker
+from qtop.model import Summary, Worker
 from qtop.stores.database import Transaction, columns
 from qtop.stores.records import Implementation, JobOptions, KnownTasks
 
@@ -32,20 +32,22 @@ class _GroupRow(Struct):
     max_workers: int | None
     lifetime: float | None
     concurrency: int | None  # The supervisor's.
-    live: int
+    is_stale: bool
+    hidden: bool
+    workers: int
     idle: int
     idle_apart: int
-    reporting: int  # Those that say how many jobs they have.
+    reporting: int  # Those that say how many jobs they have,
+    active_jobs: float | None  # and their sum, which as an integer could overflow.
 
 
-# An unregistered worker of the engine's own goes on working, so it still counts.
 _GROUPS = f"""SELECT {columns(_GroupRow)} FROM (
-        SELECT supervisor, queues, count(*) AS live, count(active_jobs) AS reporting,
+        SELECT supervisor, queues, {SILENCE} > stale_after AS is_stale, hidden, count(*) AS workers,
+            count(active_jobs) AS reporting, sum(CAST(active_jobs AS float8)) AS active_jobs,
             count(*) FILTER (WHERE takes_work AND active_jobs < concurrency) AS idle,
             count(*) FILTER (WHERE takes_work AND active_jobs = 0 AND concurrency = 1) AS idle_apart
-        FROM workers WHERE {SILENCE} <= stale_after AND (NOT hidden OR supervisor IS NOT NULL)
-        GROUP BY supervisor, queues
-    ) AS live_workers LEFT JOIN supervisors ON id = supervisor"""
+        FROM workers GROUP BY supervisor, queues, is_stale, hidden
+    ) AS alike LEFT JOIN supervisors ON id = supervisor"""
 
 
 class _WorkerGroup(Struct):
@@ -55,6 +57,7 @@ class _WorkerGroup(Struct):
     tasks: KnownTasks | None
     live: int
     idle: int  # Those with a free slot.
+    all_report: bool  # If not, others may have one too.
     idle_apart: int | None  # How many of those take only jobs that run apart. None if all take any job.
 
     def idle_for(self, jobs: Collection[JobOptions]) -> int:
@@ -72,6 +75,9 @@ class _WorkerGroup(Struct):
 class Capacity:
     def __init__(self, tx: Transaction) -> None:
         rows = tx.fetch(_GroupRow, _GROUPS, **tx.clocks)
+        self.summary = _summary([row for row in rows if not row.hidden])
+        # An unregistered worker of the engine's own goes on working, so it still counts.
+        rows = [row for row in rows if not row.is_stale and (row.supervisor or not row.hidden)]
         self._task_sets = {
             text: msgspec.json.decode(text or "{}", type=dict[str, Implementation])
             for text in {row.tasks for row in rows}
@@ -79,16 +85,15 @@ class Capacity:
         self._groups: defaultdict[str, list[_WorkerGroup]] = defaultdict(list)
         for row in rows:
             tasks = None if row.supervisor is None and row.reporting else self._task_sets[row.tasks]
-            group = _WorkerGroup(
-                tasks, row.live, row.idle, row.idle_apart if (row.concurrency or 1) > 1 else None
-            )
+            idle_apart = row.idle_apart if (row.concurrency or 1) > 1 else None
+            group = _WorkerGroup(tasks, row.workers, row.idle, row.reporting == row.workers, idle_apart)
             for queue in msgspec.json.decode(row.queues):
                 self._groups[queue].append(group)
         self.queues = set(self._groups)
         supervised = [row for row in rows if row.supervisor is not None]
-        self.live_workers = sum(row.live for row in rows)
-        self.supervised_workers = sum(row.live for row in supervised)
-        self.on_demand_workers = sum(row.live for row in supervised if row.max_workers is None)
+        self.live_workers = sum(row.workers for row in rows)
+        self.supervised_workers = sum(row.workers for row in supervised)
+        self.on_demand_workers = sum(row.workers for row in supervised if row.max_workers is None)
         limits = {row.supervisor: row for row in supervised if row.max_workers is not None}.values()
         self.max_workers = sum(row.max_workers or 0 for row in limits) if limits else None
         self.lifetime = max((row.lifetime or 0 for row in limits), default=None)
@@ -105,6 +110,10 @@ class Capacity:
     def idle(self, queue: str, for_jobs: Collection[JobOptions] = ()) -> int:
         return sum([group.idle_for(for_jobs) for group in self._groups[queue]])
 
+    def may_have_idle(self, queue: str) -> bool:
+        """Whether one of its workers does not say how many jobs it has."""
+        return not all(group.all_report for group in self._groups[queue])
+
     def knows_another(self, options: JobOptions) -> bool:
         """Whether a live worker has something else under that task's name."""
         return any(
@@ -117,9 +126,23 @@ class Capacity:
         return {module.lstrip(".") for module in known if module}
 
 
+def _summary(rows: list[_GroupRow]) -> Summary:
+    listed, stale = sum(row.workers for row in rows), sum(row.workers for row in rows if row.is_stale)
+    is_known = all(row.is_stale or row.reporting == row.workers for row in rows)
+    active_jobs = int(sum(row.active_jobs or 0 for row in rows)) if is_known else None
+    return Summary(listed, listed - stale, stale, active_jobs)
+
+
 def listed_workers(tx: Transaction) -> list[Worker]:
-    sql = f"SELECT {_WORKER_COLUMNS} FROM workers WHERE NOT hidden ORDER BY number"
-    workers = tx.fetch(Worker, sql, **tx.clocks)
+    return _workers(tx, "ORDER BY number")
+
+
+def longest_silent_worker(tx: Transaction) -> list[Worker]:
+    return _workers(tx, f"AND {SILENCE} > stale_after ORDER BY {SILENCE} DESC LIMIT 1")
+
+
+def _workers(tx: Transaction, which: str) -> list[Worker]:
+    workers = tx.fetch(Worker, f"SELECT {_WORKER_COLUMNS} FROM workers WHERE NOT hidden {which}", **tx.clocks)
     # The column is JSON text, and most workers have the same.
     decoded = {text: tuple(msgspec.json.decode(str(text))) for text in {each.queues for each in workers}}
     for worker in workers:

@@ -35,6 +35,10 @@ class Head(Struct, gc=False):
     runs_alone: bool
     options: JobOptions
 
+    def place(self) -> tuple[int, float, int]:
+        """In the order of claims: the highest priority first, then whatever has been due longest."""
+        return -self.options.priority, self.due_at, self.lane
+
 
 class Pause(Struct):
     queue: str
@@ -82,11 +86,9 @@ def _extremes(function: str, state: int, lanes: list[int] | None) -> str:
 
 
 def startable_heads(tx: Transaction, lanes: list[int] | None = None) -> list[Head]:
-    """In the order of claims: the highest priority first, then whatever has been due longest."""
     rows = tx.rows(f"{with_occupied(PENDING, lanes)} {_HEADS}", lanes=lanes)
     heads = [Head(due_at, lane, runs_alone, tx.options(lane)) for due_at, lane, runs_alone in rows]
-    heads.sort(key=lambda head: (-head.options.priority, head.due_at, head.lane))
-    return heads
+    return sorted(heads, key=Head.place)
 
 
 def pauses(tx: Transaction) -> dict[str, Pause]:

@@ -12,7 +12,6 @@ from qtop.model import (
     Queue,
     RunningJob,
     Snapshot,
-    Summary,
     Worker,
     least,
     share_done,
@@ -21,7 +20,7 @@ from qtop.stores.counters import BUCKET_S, TOTALS, CounterRow
 from qtop.stores.database import Operations, Transaction, columns, reads
 from qtop.stores.history.run_times import add_slow_tasks
 from qtop.stores.read.backlog import add_task_shares, add_waits
-from qtop.stores.read.capacity import SILENCE, Capacity, listed_workers
+from qtop.stores.read.capacity import SILENCE, Capacity, listed_workers, longest_silent_worker
 from qtop.stores.read.failures import add_top_failures
 from qtop.stores.read.lanes import lane_counts, newest_by_lane, pauses
 from qtop.stores.records import JobOptions, Schedule, decoded
@@ -42,15 +41,20 @@ _ACTIVITY = f"""SELECT {columns(CounterRow, bucket="min(bucket)", **TOTALS)} FRO
 
 class Snapshots(Operations):
     @reads
-    def take(self, tx: Transaction) -> Snapshot:
-        workers, capacity, lanes = listed_workers(tx), Capacity(tx), lane_counts(tx)
-        paused = pauses(tx)
+    def take(self, tx: Transaction, *, is_brief: bool = False) -> Snapshot:
+        """A brief one counts all the workers, but lists only one that is stale, to date the alert by."""
+        capacity, lanes, paused = Capacity(tx), lane_counts(tx), pauses(tx)
+        if is_brief:
+            workers = longest_silent_worker(tx) if capacity.summary.stale else []
+        else:
+            workers = listed_workers(tx)
         by_queue: dict[str, list[CounterRow]] = {name: [] for name in (*paused, *capacity.queues)}
         for lane, counts in lanes.items():
             by_queue.setdefault(tx.options(lane).queue, []).append(counts)
         queues = {name: _counted(tx, name, counts) for name, counts in by_queue.items()}
         for name, queue in queues.items():
-            queue.workers, queue.idle_workers = capacity.live(name), capacity.idle(name)
+            queue.workers = capacity.live(name)
+            queue.idle_workers = capacity.idle(name) or (None if capacity.may_have_idle(name) else 0)
         for name, pause in paused.items():
             queue = queues[name]
             queue.paused, queue.paused_by = True, pause.actor
@@ -68,7 +72,7 @@ class Snapshots(Operations):
         return Snapshot(
             timestamp=timestamp(tx.now),
             kind=self.database.target.kind,
-            summary=Summary.of(workers),
+            summary=capacity.summary,
             workers=workers,
             queues=[queue for queue in queues.values() if queue.name in capacity.queues or _is_in_use(queue)],
             alerts=[*_load_faults(tx), *_missed_runs(tx, lanes)],

@@ -2,11 +2,13 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from functools import partial
 
-from qtop.stores.database import Operations, Transaction, reads, writes
-from qtop.stores.read.lanes import oldest_by_lane, oldest_of_all, pauses, startable_heads
+from qtop.stores.database import Database, Operations, Transaction, reads, writes
+from qtop.stores.read.lanes import oldest_by_lane, oldest_of_all, pauses
 from qtop.stores.records import Claim, ClaimRequest, Exchanged, HeldJob, Report, Update, WorkerStatus
 from qtop.stores.states import BLOCKED, IS_HELD, PENDING, PROCESSING, RESERVED, TIMED
+from qtop.stores.write.claim_order import ClaimOrder
 from qtop.stores.write.claims import claim
 from qtop.stores.write.results import record
 from qtop.stores.write.runs import Printed, save_output
@@ -21,6 +23,10 @@ _COUNT_FOR_WORKER = """UPDATE workers SET processed = processed + :succeeded, fa
 
 
 class Dispatch(Operations):
+    def __init__(self, database: Database) -> None:
+        super().__init__(database)
+        self._order = ClaimOrder()
+
     @writes(durable=False)
     def exchange(
         self,
@@ -37,8 +43,14 @@ class Dispatch(Operations):
         claims: dict[str, Claim] = {}
         heads, retrying = None, Retrying()
         for request in requests:
-            heads = startable_heads(tx) if heads is None else heads
-            if claimed := claim(tx, heads, request, retrying, may_wait=not reports and not claims):
+            take = partial(claim, tx, request=request, retrying=retrying, may_wait=not reports and not claims)
+            if heads is None and (claimed := take(self._order.read_first(tx, request))):
+                if len(claimed.jobs) < (request.free_slots or 0):
+                    retrying.within(0)  # Later lanes may have more.
+            else:
+                heads = self._order.read_all(tx) if heads is None else heads
+                claimed = take(heads)
+            if claimed:
                 claims[request.worker], heads = claimed, None
                 active_jobs[request.worker] += 1 if claimed.is_batch else len(claimed.jobs)
         advance_schedules(tx)
