@@ -11,7 +11,7 @@ from qtop.model import STATE_WORDS, Job, JobFilter, State
 from qtop.text import cut
 from qtop.times import epoch_s, parse_past
 
-_TERM = r"""(?i)(?<!\S)(state|queue|task|worker|since):(?:"([^"]*)"|'([^']*)'|(\S*))"""
+_TERM = r"""(?<!\S)((?ai:state|queue|task|worker|since)):(?:"([^"]*)"|'([^']*)'|(\S*))"""
 
 
 def with_terms_read(wanted: JobFilter) -> JobFilter:

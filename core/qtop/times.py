@@ -10,6 +10,7 @@ from qtop.text import LONGEST_DURATION_S, cut, parse_duration
 
 _CLOCK = r"(?:(today|yesterday|tomorrow) ?)?(?:(\d\d?)(?:[:.](\d\d)(?::(\d\d))?)? ?([ap]m)?)?"
 _WITH_DATE_AFTER_S = 20 * 3600
+_EARLIEST, _LATEST = -2.2e9, 2.5e11  # In 1900 and 9892: far enough from where date arithmetic overflows.
 
 
 def parse_past(text: str, after: float | None = None) -> float:
@@ -27,7 +28,7 @@ def parse_past(text: str, after: float | None = None) -> float:
     with suppress(ValueError, OverflowError):
         if typed and (clock := re.fullmatch(_CLOCK, typed)):
             return _clock_time(clock, now, after)
-        return _iso_time(typed)
+        return min(max(_iso_time(typed), _EARLIEST), _LATEST)
     with suppress(BadInput):
         return max(0.0, now - parse_duration(typed.removesuffix(" ago").removeprefix("-")))
     raise BadInput(
@@ -37,7 +38,7 @@ def parse_past(text: str, after: float | None = None) -> float:
 
 
 def names_a_time(text: str) -> bool:
-    """As against a delay."""
+    """Whether it is a clock time or a date, rather than a delay."""
     return bool(re.search(r"(?i):|\d-\d|\dt\d|\d ?[ap]m\b|today|tomorrow", text))
 
 

@@ -27,21 +27,32 @@ def some_of(**parts):
     return st.fixed_dictionaries({}, optional=parts)
 
 
-FILTER = {"state": st.sampled_from(STATES), "queue": TEXT, "search": TEXT, "cause": TEXT}
+TIME = (
+    st.sampled_from(["0", "6h", "forever", "02:30", "0001-01-02", "9999-12-31T23:59-23:59", "9" * 11]) | TEXT
+)
+SEARCH = st.tuples(st.sampled_from(["", "task:", "worker:", "since:", "ſtate:"]), TIME).map("".join)
+COUNT = st.sampled_from(["1", "7", "1000", "2592000"]) | TEXT
+FILTER = {"state": st.sampled_from(STATES), "search": SEARCH, "since": TIME}
+FILTER |= dict.fromkeys(("queue", "cause", "task", "worker"), TEXT)
 QUERIES = {
     "/api/v1/jobs": some_of(**FILTER, limit=TEXT, cursor=TEXT),
     "/api/v1/job-ids": some_of(**FILTER),
     "/api/v1/job": st.fixed_dictionaries({"id": TEXT}, optional={"reveal": TEXT}),
-    "/api/v1/events": some_of(limit=TEXT),
+    "/api/v1/output": st.fixed_dictionaries({"id": COUNT}, optional={"attempt": COUNT, "cursor": TEXT}),
+    "/api/v1/events": some_of(limit=COUNT, search=TEXT, since=TIME, until=TIME),
+    "/api/v1/history": some_of(queue=TEXT, task=TEXT, since=TIME, until=TIME, span_s=COUNT),
+    "/api/v1/trends": some_of(by=st.sampled_from(["queue", "task"]), name=TEXT, span_s=COUNT, rows=COUNT),
+    "/api/v1/alerts": some_of(limit=COUNT),
     "/queue/tasks": some_of(limit=TEXT),
 }
 REQUEST = st.fixed_dictionaries(
     {"task": st.just("sleep") | TEXT, "args": st.just(["1"]) | st.lists(ANYTHING, max_size=2)},
-    optional={"delay_s": NUMBER, "queue": TEXT},
+    optional={"delay_s": NUMBER, "queue": TEXT, "at": TIME},
 )
 ACTION = st.fixed_dictionaries({"ids": st.lists(TEXT, min_size=1, max_size=2)}, optional={"actor": TEXT})
 BODIES = {
     "/api/v1/jobs": st.lists(REQUEST, max_size=2),
+    "/api/v1/ack": some_of(rule=st.just("no_workers") | TEXT, queue=TEXT, for_s=NUMBER, actor=TEXT),
     "/workers": some_of(
         workerId=TEXT, name=TEXT, queues=st.lists(TEXT, max_size=2), hostname=TEXT, pid=NUMBER
     ),

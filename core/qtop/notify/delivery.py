@@ -31,10 +31,14 @@ Deliver = Callable[[Message], None]  # It raises a QtopError that holds no secre
 TIMEOUT_S = 30
 _READ_BYTES = 64 * 1024
 _LONGEST_REASON = 300
+_LONGEST_URL = 16_384  # Apprise is very slow to read a far longer one.
 
 
 def deliverer(name: str, receiver: Receiver) -> Deliver:
     """Checks all that can be checked without sending."""
+    for key, words in (("command", receiver.command or []), ("url_file", [receiver.url_file or ""])):
+        if "\0" in "".join(words):
+            raise BadInput(f"notify.{name}.{key}: it cannot hold a NUL character.")
     if command := receiver.command:
         if not shutil.which(command[0]):
             raise BadInput(f"notify.{name}.command: {clean(command[0])} is not a program that can be run.")
@@ -112,7 +116,7 @@ def _service(name: str, receiver: Receiver, url: str) -> "Apprise":
     except ImportError:
         raise missing_extra("notify", key) from None
     logging.getLogger("apprise").propagate = False  # Its records quote the URL.
-    if (service := Apprise.instantiate(url)) is None or re.search(r"\s", url):
+    if len(url) > _LONGEST_URL or re.search(r"\s", url) or (service := Apprise.instantiate(url)) is None:
         raise BadInput(
             f"{key}: that is not one URL that Apprise takes, such as slack://TOKEN/CHANNEL. "
             "For a webhook of your own, use json://host/path or jsons://host/path."
