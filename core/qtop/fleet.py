@@ -3,7 +3,7 @@
 import re
 import threading
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
 from typing import Any, TypeVar
 
@@ -104,8 +104,23 @@ def _detected(place: Monitor) -> list[str]:
         return []
 
 
-def time_to_next_look_s(took_s: float) -> float:
-    return max(LOOK_AGAIN_S, took_s / _SHARE_FOR_LOOKING)
+class SystemSearch:
+    """Looks for new systems in a place again and again, and seldom where that is slow."""
+
+    def __init__(self, place: Monitor) -> None:
+        self._place = place
+        self._took_s = 0.0
+
+    def rests_s(self) -> Iterator[float]:
+        """How long to wait before each look. It ends if the place turns out to hold only a qtop store."""
+        while may_gain_systems(self._place):
+            yield max(LOOK_AGAIN_S, self._took_s / _SHARE_FOR_LOOKING)
+
+    def look(self, watched: Sequence[Monitor]) -> list[Monitor]:
+        began = time.monotonic()
+        added = outcome_of(lambda: systems_added(self._place, watched))
+        self._took_s = time.monotonic() - began
+        return [] if isinstance(added, QtopError) else added
 
 
 def system_of(monitor: Monitor) -> str | None:
@@ -142,12 +157,11 @@ class Fleet:
             threading.Thread(target=self._look_for_ever, args=(place,), name="qtop-look", daemon=True).start()
 
     def _look_for_ever(self, place: Monitor) -> None:
-        took_s = 0.0
-        while may_gain_systems(place) and not self.wait(time_to_next_look_s(took_s)):
-            began = time.monotonic()
-            added = outcome_of(lambda: systems_added(place, self.monitors))
-            took_s = time.monotonic() - began
-            for each in added if isinstance(added, list) else ():
+        search = SystemSearch(place)
+        for rest_s in search.rests_s():
+            if self.wait(rest_s):
+                return
+            for each in search.look(self.monitors):
                 with self._changed:
                     self.monitors = [*self.monitors, each]
                 self._start(each)

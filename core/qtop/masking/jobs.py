@@ -61,7 +61,7 @@ class MaskedCall:
 
     @cached_property
     def is_short_and_plain(self) -> bool:
-        """As most are: nothing to mask, and nothing to shorten."""
+        """Whether there is nothing to mask or shorten, as is usual."""
         return 0 < len(self._spelled) <= SHORT_TEXT and not may_hold_secret(self._spelled.decode())
 
     @cached_property
@@ -122,7 +122,7 @@ def mask_group(group: FailureGroup) -> FailureGroup:
 
 
 def mask_top_failures(snapshot: Snapshot) -> None:
-    """Before the health rules quote them."""
+    """Masks them before the health rules quote them."""
     for queue in snapshot.queues:
         queue.top_failure = queue.top_failure and mask_group(queue.top_failure)
         queue.top_dead = queue.top_dead and mask_group(queue.top_dead)

@@ -29,7 +29,7 @@ _FIRST_RETRY_S, _LONGEST_RETRY_S = 1.0, 20.0
 
 
 class Notifier:
-    """A message is saved before it is sent and crossed out after, so a crash can repeat one but lose none."""
+    """A message is saved before it is sent and removed after, so a crash can repeat one but lose none."""
 
     def __init__(self, name: str, receiver: Receiver, on_sent: Log, on_fault: Log) -> None:
         self.name = name
@@ -54,7 +54,7 @@ class Notifier:
                 tracker.observe(outcome, self._receiver, now)
 
     def note_several(self, place: Target, systems: Sequence[str]) -> None:
-        """From now on its systems are polled in its stead."""
+        """The place holds several systems, which are polled separately from now on."""
         with self._own_tracker(place):
             self._reachability[place] = Reachability(systems)
         self.note_systems(place, systems, are_all=True)
@@ -121,7 +121,7 @@ class Notifier:
                 outbox = list(tracker.outbox) if tracker.is_ready(time.time()) else []
             has_failed = False
             # After a failure the rest is still tried, for a receiver that takes messages in part.
-            # It is not crossed out, so that it will also come after the one that failed.
+            # It stays in the outbox, so that it will also come after the one that failed.
             for notification in outbox:
                 has_failed |= not self._is_delivered(notification, target, file)
                 with file.tracker() as tracker:

@@ -19,7 +19,7 @@ class Reachability:
 
     def after_poll(self, system: str | None, fault: Alert | None) -> JudgedSnapshot | Alert | None:
         """What a tracker is to observe. None until it is known whether the others fare alike."""
-        if system is None and self._holds_several:  # A late word of the poll that found them.
+        if system is None and self._holds_several:  # A late result of the poll that found the systems.
             return None
         has_changed = bool(self._faults.get(system, fault)) != bool(fault)
         if has_changed and system not in self._awaited:

@@ -38,7 +38,7 @@ class StateFile:
 
     @contextmanager
     def sending(self) -> Iterator[None]:
-        """Held from reading a message to crossing it out, so that two processes cannot both send it."""
+        """Held from reading a message to removing it, so that two processes cannot both send it."""
         with self._locked(".sending"):
             yield
 

@@ -18,7 +18,7 @@ _SPACING_S, _LONGEST_SPACING_S, _SPACED_WITHIN_S = 30, 300, 900
 # An alert that has come back must stay away this long, doubled each time, to count as over.
 _RETURNED_S, _LONGEST_RETURNED_S, _REMEMBERED_S = 30, 1800, 3600
 _TRIED_OFTEN_S, _LONGEST_REST_S = 120, 1800  # For a receiver that fails.
-_EARLY_SHARE, _MOST_EARLY_S = 0.05, 3  # Or cron's next run would often miss `after` by a moment.
+_EARLY_SHARE, _MOST_EARLY_S = 0.05, 3  # Leeway, as cron's next run often just misses `after`.
 
 
 class Tracked(Struct, kw_only=True):
@@ -34,7 +34,7 @@ class Tracked(Struct, kw_only=True):
 
     @property
     def is_untold(self) -> bool:
-        """Nor is it due to be."""
+        """The receiver has not been told of it, and no message about it is due."""
         return not self.is_due and self.told_at is None
 
 
@@ -123,7 +123,7 @@ class Tracker(Struct):
         between_polls_s = float("inf") if self.observed_at is None else now - self.observed_at
         fired_s = min(alert.firing_s or 0, between_polls_s)
         if known and now - known.seen_at <= receiver.after:
-            return max(fired_s, between_polls_s / 2)  # Or one that shows at every other poll never adds up.
+            return max(fired_s, between_polls_s / 2)  # So that flapping at each poll still adds up.
         return fired_s
 
     def _decide_firing(self, receiver: Receiver, now: float) -> None:

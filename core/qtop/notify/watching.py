@@ -75,7 +75,7 @@ class Watch:
         self._observe(monitor, outcome)
 
     def _note_system(self, monitor: Monitor, first: JudgedSnapshot) -> None:
-        """Only now is it news that it is alone. A search that gave up is a `store` alert."""
+        """It may not be alone if the search for others gave up, which raises a `store` alert."""
         self._noted.add(monitor)
         is_alone = not monitor.target.found_in and all(each.rule != "store" for each in first.alerts)
         for notifier in self._notifiers:

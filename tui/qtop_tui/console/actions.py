@@ -13,20 +13,23 @@ from qtop.errors import QtopError
 from qtop.model import JobFilter
 from qtop.monitor import Monitor
 from qtop_tui.console import background
-from qtop_tui.console.lines import Tone, progress_bar
+from qtop_tui.console.lines import Tone
 from qtop_tui.console.messages import Acted, Notice
+from qtop_tui.console.progress import bar_parts
 
 if TYPE_CHECKING:
     from qtop_tui.console.screens.confirm import ConfirmDialog
 
-Which = Sequence[str] | JobFilter
+Subjects = Sequence[str] | JobFilter
+
+_BAR_WIDTH = 20
 
 
 class Selection(Struct):
-    which: Which = ()
+    which: Subjects = ()
     label: str | None = None  # A friendlier name for a lone id.
     scope: str = ""  # More about them, for the confirmation.
-    marked: Sequence[tuple[str, Which]] = ()  # In place of `which`: each marked row's name, and its subjects.
+    marked: Sequence[tuple[str, Subjects]] = ()  # In place of `which`: each marked row by name.
 
 
 class ActionRun(Struct):
@@ -85,7 +88,7 @@ class ActionRun(Struct):
 
     def _show_progress(self, plan: Plan, done: int) -> None:
         total = len(plan.ids)
-        bar = f" {progress_bar(done, total)} {done:,} of {total:,}" if total > 1 else ""
+        bar = f" {''.join(bar_parts(done / total, _BAR_WIDTH))} {done:,} of {total:,}" if total > 1 else ""
         self.screen.post_message(Notice(f"{plan.question.removesuffix('?')}…{bar}", "accent", lasting=True))
 
     def _abort(self, dialog: "ConfirmDialog | None", reason: str, tone: Tone) -> None:

@@ -1,8 +1,10 @@
 """Runs blocking calls off the UI thread."""
 
 import threading
+import time
 from collections.abc import Callable
 from concurrent.futures import Future
+from functools import partial
 from typing import TYPE_CHECKING, Generic, TypeVar
 
 from qtop.errors import QtopError
@@ -12,6 +14,8 @@ if TYPE_CHECKING:
     from textual.widget import Widget
 
 T = TypeVar("T")
+
+_REST_FACTOR = 10
 
 
 def start(call: Callable[[], T]) -> Future[T | QtopError]:
@@ -41,12 +45,21 @@ async def run(call: Callable[[], T]) -> T | QtopError:
 class Fetcher(Generic[T]):
     """Fetches what a view needs beyond the snapshot, one call at a time. Only the newest request waits."""
 
-    def __init__(self, owner: "Widget", deliver: Callable[[T | QtopError], object]) -> None:
+    def __init__(
+        self, owner: "Widget", deliver: Callable[[T | QtopError], object], every_s: float = 0
+    ) -> None:
         self.busy = False
         self._owner = owner
         self._deliver = deliver
         self._next: Callable[[], T] | None = None
         self._cancelled = False
+        self._every_s = every_s
+        self._due_at = 0.0
+
+    @property
+    def is_due(self) -> bool:
+        """For routine reads: after `every_s`, or ten times as long as the last took, to spare the source."""
+        return not self.busy and time.monotonic() >= self._due_at
 
     def fetch(self, call: Callable[[], T]) -> None:
         self._next = call
@@ -61,7 +74,14 @@ class Fetcher(Generic[T]):
     async def _fetch_all(self) -> None:
         while call := self._next:
             self._next, self._cancelled = None, False
-            result = await run(call)
+            result = await run(partial(self._timed, call))
             if not self._cancelled:
                 self._deliver(result)
         self.busy = False
+
+    def _timed(self, call: Callable[[], T]) -> T:
+        began = time.monotonic()
+        try:
+            return call()
+        finally:
+            self._due_at = began + max(self._every_s, _REST_FACTOR * (time.monotonic() - began))

@@ -81,7 +81,7 @@ def alarm(text: str, tone: Tone, others: int, mode: Line, width: int) -> Line:
 
 
 def _ended_note(ages_s: Sequence[float], room: int) -> Line:
-    """All may be well now, and yet someone was paged."""
+    """Points to recent alerts, for someone who was paged about trouble that is over."""
     if not ages_s:
         return []
     count = f"{MOST_COUNTED}+ alerts" if len(ages_s) == MOST_COUNTED else plural(len(ages_s), "alert")

@@ -9,7 +9,6 @@ from qtop.errors import QtopError
 from qtop.model import AlertSpan
 from qtop.times import epoch_s
 from qtop_tui.console.background import Fetcher
-from qtop_tui.console.pacing import Pace
 from qtop_tui.console.poller import Poller
 
 MOST_COUNTED = 100
@@ -21,8 +20,7 @@ class EndedAlerts:
     def __init__(self, owner: Widget, poller: Poller, on_change: Callable[[], object]) -> None:
         self._poller = poller
         self._on_change = on_change
-        self._pace = Pace(least_s=15)
-        self._fetcher: Fetcher[list[AlertSpan]] = Fetcher(owner, self._keep)
+        self._fetcher: Fetcher[list[AlertSpan]] = Fetcher(owner, self._keep, every_s=15)
         self._ends: list[float] = []
 
     @property
@@ -32,9 +30,9 @@ class EndedAlerts:
 
     def follow(self) -> None:
         latest = self._poller.latest
-        is_quiet = latest and latest.snapshot.status == "ok" and "history" in latest.abilities
-        if is_quiet and self._pace.is_due and not (self._poller.error or self._fetcher.busy):
-            self._fetcher.fetch(self._pace.timed(partial(self._poller.monitor.alert_spans, MOST_COUNTED)))
+        is_quiet = latest and latest.snapshot.status == "ok" and "history" in self._poller.abilities
+        if is_quiet and self._fetcher.is_due and not self._poller.error:
+            self._fetcher.fetch(partial(self._poller.monitor.alert_spans, MOST_COUNTED))
 
     def _keep(self, result: list[AlertSpan] | QtopError) -> None:
         # An error costs only the note. The Alerts screen says what it is.

@@ -126,8 +126,3 @@ def fields(values: Mapping[str, str], width: int) -> list[Line]:
 def beside(left: list[Line], width: int, right: list[Line]) -> list[Line]:
     """Two blocks of lines, of which the left one is this wide."""
     return [[*fitted(a or [], width), *(b or [])] for a, b in zip_longest(left, right)]
-
-
-def progress_bar(done: int, total: int, width: int = 20) -> str:
-    filled = width * done // max(1, total)
-    return "█" * filled + "░" * (width - filled)

@@ -7,6 +7,7 @@ from contextlib import suppress
 from typing import Literal
 
 from qtop.errors import QtopError, SeveralSystems
+from qtop.model import Ability
 from qtop.monitor import Monitor
 from qtop.text import duration
 from qtop.times import epoch_s
@@ -62,6 +63,10 @@ class Poller:
         if self._polling_since and (waited := time.monotonic() - self._polling_since) > OFFLINE_AFTER_S:
             return f"No reply from {self.monitor.target.label} for {duration(waited)}."
         return None
+
+    @property
+    def abilities(self) -> frozenset[Ability]:
+        return self.latest.abilities if self.latest else frozenset()
 
     @property
     def lacks_store(self) -> bool:

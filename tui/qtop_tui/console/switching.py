@@ -1,7 +1,6 @@
 """Which targets the console polls, and which one it shows."""
 
 import asyncio
-import time
 from collections.abc import Sequence
 from functools import partial
 from typing import TYPE_CHECKING
@@ -9,13 +8,14 @@ from typing import TYPE_CHECKING
 from textual.worker import Worker
 
 from qtop.errors import QtopError
-from qtop.fleet import may_gain_systems, monitors_within, systems_added, time_to_next_look_s
+from qtop.fleet import SystemSearch, may_gain_systems, monitors_within
 from qtop.monitor import Monitor
 from qtop.targets import resolve_target
 from qtop_tui.console import background
 from qtop_tui.console.driver import TerminalApp
 from qtop_tui.console.messages import Notice
 from qtop_tui.console.poller import Poller
+from qtop_tui.console.screens.front import FrontScreen
 from qtop_tui.console.screens.main import MainScreen
 from qtop_tui.console.views import TABS
 
@@ -31,7 +31,7 @@ class SwitchingApp(TerminalApp, inherit_bindings=False):
         self._screens: dict[Poller, MainScreen] = {}
         self._fleet_screen: FleetScreen | None = None
         # The screen under any dialog.
-        self.front = self._fleet() if pollers[1:] else self._screen_of(pollers[0])
+        self.front: FrontScreen = self._fleet() if pollers[1:] else self._screen_of(pollers[0])
         self._first_monitor = pollers[0].monitor
         self._is_read_only = all(each.monitor.target.read_only for each in pollers)
         self._settings = self._first_monitor.settings
@@ -79,17 +79,15 @@ class SwitchingApp(TerminalApp, inherit_bindings=False):
 
     async def _keep_looking(self, place: Monitor) -> None:
         """A system that appears in the place joins the fleet."""
-        took_s = 0.0
-        while may_gain_systems(place):
-            await asyncio.sleep(time_to_next_look_s(took_s))
+        search = SystemSearch(place)
+        for rest_s in search.rests_s():
+            await asyncio.sleep(rest_s)
             own = [each for each in self.pollers if each.monitor.target.origin is place.target]
             if not own:
                 return
             if all(each.paused for each in own):
                 continue
-            began = time.monotonic()
-            added = await background.run(partial(systems_added, place, [each.monitor for each in own]))
-            took_s = time.monotonic() - began
+            added = await background.run(partial(search.look, [each.monitor for each in own]))
             for monitor in added if isinstance(added, list) else ():
                 self.pollers.append(poller := Poller(monitor, own[0].asked_ms))
                 self._start(poller)
@@ -148,7 +146,7 @@ class SwitchingApp(TerminalApp, inherit_bindings=False):
             self.install_screen(self._fleet_screen, "fleet")
         return self._fleet_screen
 
-    async def _bring_forward(self, screen: "MainScreen | FleetScreen") -> None:
+    async def _bring_forward(self, screen: FrontScreen) -> None:
         while self.screen is not self.front:
             await self.pop_screen()
         if screen is not self.front:

@@ -57,7 +57,7 @@ class Timeline:
         span_s = next((each for each in _ROW_SPANS_S if each * 2 * width >= until - since), _ROW_SPANS_S[-1])
         end = None
         if until < now:
-            end = until = until - 0.001  # Or it would have the row that starts then.
+            end = until = until - 0.001  # Leaves out the row that starts at the end.
         history = monitor.history(
             HistoryFilter(queue=queue, task=task, since=since, until=end, span_s=span_s)
         )

@@ -2,12 +2,10 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from functools import partial
 from typing import TYPE_CHECKING, ClassVar, cast
 
 from textual.app import ComposeResult, SystemCommand
 from textual.binding import BindingType
-from textual.screen import Screen
 from textual.timer import Timer
 
 from qtop.text import plural
@@ -18,7 +16,6 @@ from qtop_tui.console.keys import (
     GLOBAL_KEYS,
     HELP,
     MOVING_KEYS,
-    PALETTE,
     QUIT,
     REFRESH,
     RESUME_POLLING,
@@ -32,8 +29,8 @@ from qtop_tui.console.keys import (
     bindings,
 )
 from qtop_tui.console.lines import Line, Span, badge, spread
-from qtop_tui.console.messages import Notice
 from qtop_tui.console.poller import Poller
+from qtop_tui.console.screens.front import TICK_S, FrontScreen, palette_commands
 from qtop_tui.console.tones import SYMBOLS, TARGET_TONES
 from qtop_tui.console.views import TABS
 from qtop_tui.console.views.fleet import FleetView
@@ -46,12 +43,9 @@ if TYPE_CHECKING:
 _ENTER = Key("enter", "enter", "open", "Go into the target; 0 comes back")
 _ANY_TAB = Key(f"1-{len(TABS)}", "", None, "Go into the target, at that tab")
 _REDRAW_AFTER_S = 0.5  # Polls of many targets share one redraw.
-_TICK_S = 1.05
-_NOTICE_S = 20
 
 
-class FleetScreen(Screen[None], inherit_bindings=False):
-    AUTO_FOCUS = ""
+class FleetScreen(FrontScreen, inherit_bindings=False):
     BINDINGS: ClassVar[list[BindingType]] = [
         *bindings((_ENTER, *GLOBAL_KEYS)),
         *(bind(str(number), f"enter({tab!r})") for number, tab in enumerate(TABS, 1)),
@@ -64,8 +58,6 @@ class FleetScreen(Screen[None], inherit_bindings=False):
         super().__init__()
         self.view = FleetView(pollers)
         self._pollers = pollers
-        self._top = Canvas(self._draw_top, id="top")
-        self._footer = Canvas(self._draw_footer, "surface", id="footer")
         self._next_redraw: Timer | None = None
         self._has_news = False
 
@@ -89,15 +81,13 @@ class FleetScreen(Screen[None], inherit_bindings=False):
         if self in self.app.screen_stack:
             self.view.update()
             self._top.redraw()
-            self._redraw_in(_TICK_S)
+            self._redraw_in(TICK_S)
 
     def redraw_bars(self) -> None:
         self.redraw()
 
     def commands(self) -> Iterator[SystemCommand]:
-        for key in (_ENTER, *GLOBAL_KEYS):
-            if key is not PALETTE:
-                yield SystemCommand(f"{key.help}  ({key.shown})", "", partial(self.run_action, key.action))
+        return palette_commands(self, (_ENTER, *GLOBAL_KEYS))
 
     async def action_enter(self, tab: str | None = None) -> None:
         if self.view.is_filtering:
@@ -138,12 +128,9 @@ class FleetScreen(Screen[None], inherit_bindings=False):
     async def on_table_clicked(self, message: Table.Clicked) -> None:
         await (self.action_enter() if message.action == "open" else self.view.run_action(message.action))
 
-    def on_hints_changed(self) -> None:
-        self._footer.redraw()
-
-    def on_notice(self, notice: Notice) -> None:
-        self.view.notice.show(partial(bars.message, notice.text, notice.tone))
-        self.set_timer(_NOTICE_S, partial(self.view.notice.show, None))
+    @property
+    def _notice(self) -> Canvas:
+        return self.view.notice
 
     @property
     def _is_paused(self) -> bool:

@@ -10,7 +10,7 @@ from textual.binding import BindingType
 from textual.screen import Screen
 
 from qtop.errors import QtopError
-from qtop.model import Ability, JobFilter
+from qtop.model import JobFilter
 from qtop_tui.console import bars
 from qtop_tui.console.alert_jobs import AlertJobs, jobs_since
 from qtop_tui.console.background import Fetcher
@@ -21,9 +21,9 @@ from qtop_tui.console.charts.stack import Stack
 from qtop_tui.console.charts.timeline import WHO_RECORDS, Timeline
 from qtop_tui.console.charts.viewport import Viewport
 from qtop_tui.console.lines import Line, Span, centered, gap, paragraph
-from qtop_tui.console.pacing import Pace
 from qtop_tui.console.poller import Poller
-from qtop_tui.console.screens import history_bars
+from qtop_tui.console.screens import history_keys
+from qtop_tui.console.screens.history_header import header
 from qtop_tui.console.views.base import HistorySubject
 from qtop_tui.console.widgets.canvas import Canvas
 from qtop_tui.console.widgets.table import Table
@@ -37,7 +37,7 @@ _JUMPS_PER_WINDOW = 8
 
 class HistoryScreen(Screen[None], inherit_bindings=False):
     AUTO_FOCUS = "Table"
-    BINDINGS: ClassVar[list[BindingType]] = history_bars.BINDINGS
+    BINDINGS: ClassVar[list[BindingType]] = history_keys.BINDINGS
 
     def __init__(self, poller: Poller, subject: HistorySubject) -> None:
         super().__init__()
@@ -50,8 +50,7 @@ class HistoryScreen(Screen[None], inherit_bindings=False):
         self._charts: tuple[Chart, ...] = CHARTS
         self._timeline: Timeline | None = None
         self._error: str | None = None
-        self._pace = Pace(least_s=2)
-        self._fetcher: Fetcher[Timeline] = Fetcher(self, self._show)
+        self._fetcher: Fetcher[Timeline] = Fetcher(self, self._show, every_s=2)
         self._draw_charts = lru_cache(1)(Stack.draw)  # Each layout and repaint asks again.
         self._top = Canvas(self._draw_top)
         self._stack = Canvas(self._draw_stack)
@@ -87,7 +86,7 @@ class HistoryScreen(Screen[None], inherit_bindings=False):
     async def action_help(self) -> None:
         from qtop_tui.console.screens.help import HelpDialog
 
-        await self.app.push_screen(HelpDialog(*history_bars.HELP_SECTIONS))
+        await self.app.push_screen(HelpDialog(*history_keys.HELP_SECTIONS))
 
     def action_step(self, rows: int) -> None:
         self._move_by(rows * (self._timeline.span_s if self._timeline else 0))
@@ -170,14 +169,11 @@ class HistoryScreen(Screen[None], inherit_bindings=False):
         """Its task, or else its queue; unless that is on screen already."""
         if (mark := self._table.selected) is None or not (mark.queue or mark.task):
             return None
-        subject = (None, mark.task) if mark.task and self._can_list("tasks") else (mark.queue, None)
+        subject = (None, mark.task) if mark.task and "tasks" in self._poller.abilities else (mark.queue, None)
         return None if subject == (self._queue, self._task_name) else subject
 
-    def _can_list(self, things: Ability) -> bool:
-        return self._poller.latest is not None and things in self._poller.latest.abilities
-
     def _jobs_of_mark(self) -> JobFilter | None:
-        if (mark := self._table.selected) is None or mark.is_action or not self._can_list("jobs"):
+        if (mark := self._table.selected) is None or mark.is_action or "jobs" not in self._poller.abilities:
             return None
         return jobs_since(mark.began, mark.queue, mark.task)
 
@@ -188,7 +184,7 @@ class HistoryScreen(Screen[None], inherit_bindings=False):
     # Loading.
 
     def _tick(self) -> None:
-        if not self._fetcher.busy and not self._poller.paused and self._pace.is_due:
+        if self._fetcher.is_due and not self._poller.paused:
             self._load()
         self._top.redraw()
 
@@ -203,7 +199,7 @@ class HistoryScreen(Screen[None], inherit_bindings=False):
         now = self._poller.source_time
         window, width = self._viewport.window(now), self._layout_of_stack().plot_width
         read = partial(Timeline.read, self._poller.monitor, self._queue, self._task_name, window, now, width)
-        self._fetcher.fetch(self._pace.timed(read))
+        self._fetcher.fetch(read)
 
     def _show(self, result: Timeline | QtopError) -> None:
         self._error = str(result) if isinstance(result, QtopError) else None
@@ -235,11 +231,9 @@ class HistoryScreen(Screen[None], inherit_bindings=False):
         return height - len(self._draw_top(width)) - listed - 1
 
     def _draw_top(self, width: int) -> list[Line]:
-        header = history_bars.header(
-            self._poller, self._queue, self._task_name, self._viewport.length_s, width
-        )
+        title = header(self._poller, self._queue, self._task_name, self._viewport.length_s, width)
         error = bars.message(self._error, "critical", width)[:1] if self._error and self._timeline else []
-        return [header, *error]
+        return [title, *error]
 
     def _draw_stack(self, width: int) -> list[Line]:
         timeline = self._timeline
@@ -267,13 +261,13 @@ class HistoryScreen(Screen[None], inherit_bindings=False):
     def _draw_footer(self, width: int) -> list[Line]:
         narrower = self._subject_of_mark()
         hints = {
-            history_bars.EVENT: self._table.rows,
-            history_bars.JOBS: self._jobs_of_mark(),
-            history_bars.OUTPUT: self._output_of_mark(),
+            history_keys.EVENT: self._table.rows,
+            history_keys.JOBS: self._jobs_of_mark(),
+            history_keys.OUTPUT: self._output_of_mark(),
             replace(
-                history_bars.NARROW, hint="its task" if narrower and narrower[1] else "its queue"
+                history_keys.NARROW, hint="its task" if narrower and narrower[1] else "its queue"
             ): narrower,
-            history_bars.WIDEN: self._queue or self._task_name,
-            history_bars.NOW: self._viewport.cursor,
+            history_keys.WIDEN: self._queue or self._task_name,
+            history_keys.NOW: self._viewport.cursor,
         }
-        return history_bars.footer([key for key, applies in hints.items() if applies], width)
+        return history_keys.footer([key for key, applies in hints.items() if applies], width)

@@ -2,13 +2,11 @@
 
 import asyncio
 from collections.abc import Iterator, Sequence
-from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar, cast
 
 from textual.app import ComposeResult, SystemCommand
 from textual.binding import BindingType
 from textual.events import ScreenResume
-from textual.screen import Screen
 from textual.timer import Timer
 
 from qtop.model import Alert, JobFilter, Snapshot
@@ -21,7 +19,6 @@ from qtop_tui.console.keys import (
     HELP,
     HISTORY,
     MOVING_KEYS,
-    PALETTE,
     QUIT,
     REFRESH,
     RESUME_POLLING,
@@ -35,8 +32,8 @@ from qtop_tui.console.keys import (
     bindings,
 )
 from qtop_tui.console.lines import Line, Span
-from qtop_tui.console.messages import Notice
 from qtop_tui.console.poller import Poller
+from qtop_tui.console.screens.front import TICK_S, FrontScreen, palette_commands
 from qtop_tui.console.views import TABS, view_class
 from qtop_tui.console.views.base import View
 from qtop_tui.console.widgets.canvas import Canvas
@@ -49,14 +46,9 @@ if TYPE_CHECKING:
 _TAB_KEYS = [Key(str(n), f"open({tab!r})", None, f"Go to {tab.title()}") for n, tab in enumerate(TABS, 1)]
 _ANY_TAB = Key(f"1-{len(TABS)}", "", None, "Switch tab; also tab, ← →")
 _KEYS = (FLEET, *_TAB_KEYS, *GLOBAL_KEYS)
-_NOTICE_S = 8
-_ERROR_NOTICE_S = 20
-# A little over a second, so that at 1 s polls the poll comes first and the tick is never needed.
-_TICK_S = 1.05
 
 
-class MainScreen(Screen[None], inherit_bindings=False):
-    AUTO_FOCUS = ""
+class MainScreen(FrontScreen, inherit_bindings=False):
     BLANK = True  # Its children cover it.
     BINDINGS: ClassVar[list[BindingType]] = [
         *bindings(_KEYS),
@@ -70,13 +62,10 @@ class MainScreen(Screen[None], inherit_bindings=False):
         self.tab = tab
         self._fleet = fleet
         self._views = {tab: view_class(tab)(poller)}
-        self._top = Canvas(self._draw_top, id="top")
-        self._footer = Canvas(self._draw_footer, "surface", id="footer")
         self._ended = EndedAlerts(self, poller, self._top.redraw)
         self._switching = asyncio.Lock()
         self._tab_is_chosen = tab != TABS[0]
         self._ticker: Timer | None = None
-        self._notice_timer: Timer | None = None
 
     @property
     def view(self) -> View[Any]:
@@ -98,12 +87,8 @@ class MainScreen(Screen[None], inherit_bindings=False):
 
     def commands(self) -> Iterator[SystemCommand]:
         allowed = filter(self.view.allows, [*self.view.KEYS, *self.view.shared_keys()])
-        for owner, keys in ((self.view, allowed), (self, _KEYS)):
-            for key in keys:
-                if key is not PALETTE:
-                    yield SystemCommand(
-                        f"{key.help}  ({key.shown})", "", partial(owner.run_action, key.action)
-                    )
+        yield from palette_commands(self.view, allowed)
+        yield from palette_commands(self, _KEYS)
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         return not (action == "step" and self.view.is_filtering)
@@ -160,16 +145,9 @@ class MainScreen(Screen[None], inherit_bindings=False):
     def on_acted(self) -> None:
         self.action_refresh()
 
-    def on_hints_changed(self) -> None:
-        self._footer.redraw()
-
-    def on_notice(self, notice: Notice) -> None:
-        if self._notice_timer:
-            self._notice_timer.stop()
-        self.view.notice.show(partial(bars.message, notice.text, notice.tone))
-        if not notice.lasting:
-            seconds = _NOTICE_S if notice.tone == "ok" else _ERROR_NOTICE_S
-            self._notice_timer = self.set_timer(seconds, partial(self.view.notice.show, None))
+    @property
+    def _notice(self) -> Canvas:
+        return self.view.notice
 
     async def _switch_to(self, tab: str) -> None:
         self.view.notice.show(None)
@@ -185,7 +163,7 @@ class MainScreen(Screen[None], inherit_bindings=False):
 
     async def show_alert(self, alert: Alert) -> None:
         """Open the place where the alert can be understood and fixed."""
-        abilities = self.poller.latest.abilities if self.poller.latest else frozenset()
+        abilities = self.poller.abilities
         queues = self.poller.latest.snapshot.queues if self.poller.latest else []
         # A failure rate outlives the failed jobs, once they are retried or discarded.
         fixed = any(q.name == alert.queue and q.failed == q.dead == 0 and not q.top_failure for q in queues)
@@ -225,7 +203,7 @@ class MainScreen(Screen[None], inherit_bindings=False):
     def _schedule_tick(self) -> None:
         if self._ticker:
             self._ticker.stop()
-        self._ticker = self.set_interval(_TICK_S, self._tick)
+        self._ticker = self.set_interval(TICK_S, self._tick)
 
     def _tick(self) -> None:
         if self not in self.app.screen_stack:

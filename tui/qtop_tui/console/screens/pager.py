@@ -37,7 +37,7 @@ class PagerScreen(Screen[None], inherit_bindings=False):
         super().__init__()
         self._poller = poller
         self._which = which
-        self._attempt: int | None = None  # This and the next are as asked. `_read` may lag behind them.
+        self._attempt: int | None = None  # As requested, like `_reveal`. `_read` may lag behind both.
         self._reveal = False
         self._read: JobOutput | None = None
         self._error: QtopError | None = None

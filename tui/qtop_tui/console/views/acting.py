@@ -67,7 +67,7 @@ class ActingListing(Listing[Row]):
         self._redraw_around_table()
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
-        """`y` and `n` also answer questions. One that is repeated, or finds no question, must do nothing."""
+        """`y` and `n` also answer dialogs. Just after one, a stray answer must not copy or run a job."""
         is_yes_or_no = action == "copy" or parameters == ("run_now",)
         return not (is_yes_or_no and time.monotonic() < self._answers_until)
 

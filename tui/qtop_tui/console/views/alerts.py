@@ -85,8 +85,7 @@ class AlertsView(View[Entry]):
 
     def load(self) -> None:
         self._show_entries()
-        abilities = self.poller.latest.abilities if self.poller.latest else frozenset()
-        self._fetcher.fetch(partial(_read_past, self.poller.monitor, abilities, self._search))
+        self._fetcher.fetch(partial(_read_past, self.poller.monitor, self.poller.abilities, self._search))
 
     def filter_changed(self) -> None:
         super().filter_changed()

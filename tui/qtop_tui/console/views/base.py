@@ -91,8 +91,7 @@ class View(ActingListing[Row]):
 
     def task_history(self, task: str, queue: str | None) -> HistorySubject:
         """Only a source that lists its tasks keeps a history of each."""
-        has_tasks = self.poller.latest is not None and "tasks" in self.poller.latest.abilities
-        return HistorySubject(task=task) if has_tasks else HistorySubject(queue=queue)
+        return HistorySubject(task=task) if "tasks" in self.poller.abilities else HistorySubject(queue=queue)
 
     def history_subject(self, row: Row) -> HistorySubject:
         return HistorySubject()
@@ -203,8 +202,7 @@ class View(ActingListing[Row]):
         elif self.table.marks and not self.is_filtering:
             self.clear_marks()
         else:
-            self._set_filtering(False)
-            self.set_filter("")
+            self.clear_filter()
 
     def action_scroll_details(self, direction: int) -> None:
         self.details.scroll_half_page(direction)

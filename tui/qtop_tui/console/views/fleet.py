@@ -17,7 +17,6 @@ from qtop_tui.console.charts.plot import sparkline
 from qtop_tui.console.charts.timeline import Timeline
 from qtop_tui.console.lines import Line, Span, Tone, badge, cropped, gap, paragraph, spread
 from qtop_tui.console.messages import HintsChanged
-from qtop_tui.console.pacing import Pace
 from qtop_tui.console.poller import Poller
 from qtop_tui.console.tones import SYMBOLS, TARGET_TONES
 from qtop_tui.console.views.listing import Listing
@@ -46,14 +45,12 @@ class _Backlog:
 
     def __init__(self, view: "FleetView", poller: Poller) -> None:
         self.line: Line = [gap(_TREND_WIDTH)]
-        self._view, self._poller, self._pace = view, poller, Pace(_TREND_EVERY_S)
-        self._fetcher: Fetcher[Line] = Fetcher(view, self._keep)
+        self._poller = poller
+        self._fetcher: Fetcher[Line] = Fetcher(view, self._keep, every_s=_TREND_EVERY_S)
 
     def follow(self) -> None:
-        poller = self._poller
-        is_kept = poller.latest is not None and "history" in poller.latest.abilities
-        if is_kept and poller.state == "Live" and self._pace.is_due and not self._fetcher.busy:
-            self._fetcher.fetch(self._pace.timed(self._read))
+        if "history" in self._poller.abilities and self._poller.state == "Live" and self._fetcher.is_due:
+            self._fetcher.fetch(self._read)
 
     def _read(self) -> Line:
         found = self._poller.monitor.trends("queue", [WHOLE_TARGET], _TREND_SPAN_S, _TREND_ROWS)
@@ -124,8 +121,7 @@ class FleetView(Listing[Member]):
         self._follows_worst = False
 
     def action_back(self) -> None:
-        self._set_filtering(False)
-        self.set_filter("")
+        self.clear_filter()
 
     def _follow_cursor(self) -> None:
         if self.table.cursor:

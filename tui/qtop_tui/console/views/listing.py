@@ -57,6 +57,10 @@ class Listing(Widget, Generic[Row]):
         self._fill_filter_box()
         self.filter_changed()
 
+    def clear_filter(self) -> None:
+        self._set_filtering(False)
+        self.set_filter("")
+
     def filter_changed(self) -> None:
         self.set_rows(self.rows, from_top=self.table.cursor == 0)
 

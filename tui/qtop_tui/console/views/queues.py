@@ -144,7 +144,7 @@ class QueuesView(View[JudgedQueue]):
     def applies(self, key: Key) -> bool:
         queue = self.table.selected
         if key is _JOBS:
-            return bool(queue and self.poller.latest and "jobs" in self.poller.latest.abilities)
+            return queue is not None and "jobs" in self.poller.abilities
         if key in (_PAUSE, _RESUME):
             return queue is not None and bool(queue.paused) == (key is _RESUME)
         return True

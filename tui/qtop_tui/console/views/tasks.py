@@ -20,7 +20,6 @@ from qtop_tui.console.charts.figures import FAILURES, FLOW, RUN_TIMES, USUAL_RUN
 from qtop_tui.console.keys import FILTER, HISTORY, OUTPUT, SORT, Key, bindings
 from qtop_tui.console.lines import Line, Span, Tone, fields, gap, label, paragraph
 from qtop_tui.console.messages import Acted, Notice
-from qtop_tui.console.pacing import Pace
 from qtop_tui.console.poller import Poller
 from qtop_tui.console.tones import SYMBOLS
 from qtop_tui.console.views.base import EmptyText, HistorySubject, View
@@ -90,7 +89,6 @@ class TasksView(View[TaskInfo]):
     def __init__(self, poller: Poller) -> None:
         super().__init__(poller)
         self._fetcher: Fetcher[list[TaskInfo]] = Fetcher(self, self._show_tasks)
-        self._pace = Pace()
         self._trends = Trends(self, "task")
         self._troubles: Line = []
         self._columns: list[Column[TaskInfo]] = [
@@ -117,13 +115,13 @@ class TasksView(View[TaskInfo]):
         return self._columns
 
     def load(self) -> None:
-        if self._pace.is_due and not self._fetcher.busy:
+        if self._fetcher.is_due:
             self.reload()
 
     def reload(self) -> None:
         if self.is_supported:
             read = partial(_read_tasks, self.poller.monitor, self.poller.source_time)
-            self._fetcher.fetch(self._pace.timed(read))
+            self._fetcher.fetch(read)
 
     def searchable(self, row: TaskInfo) -> str:
         return f"{row.name} {row.queue}{' slow' * bool(row.slow_run_s)}{' failing' * _is_failing(row)}"

@@ -14,7 +14,6 @@ from qtop_tui.console.charts.plot import peak, sparkline
 from qtop_tui.console.charts.stack import Stack
 from qtop_tui.console.charts.timeline import Timeline
 from qtop_tui.console.lines import Line, beside, gap
-from qtop_tui.console.pacing import Pace
 from qtop_tui.console.views.base import View
 
 WHOLE_TARGET = ""
@@ -37,8 +36,7 @@ class Trends:
     def __init__(self, view: View[Any], by: Series) -> None:
         self._view = view
         self._by = by
-        self._pace = Pace(least_s=4.5)
-        self._fetcher: Fetcher[dict[str, Timeline]] = Fetcher(view, self._show)
+        self._fetcher: Fetcher[dict[str, Timeline]] = Fetcher(view, self._show, every_s=4.5)
         self._draw_charts = lru_cache(1)(Stack.draw)
         self._asked: set[str] = set()
         self._timelines: dict[str, Timeline] = {}
@@ -52,12 +50,10 @@ class Trends:
         poller = self._view.poller
         if poller.error or not names or not self._view.screen.is_active:
             return
-        is_due = self._pace.is_due and not self._fetcher.busy and not poller.paused
+        is_due = self._fetcher.is_due and not poller.paused
         if is_due or not self._asked.issuperset(names):
             self._asked = set(names)
-            self._fetcher.fetch(
-                self._pace.timed(partial(_read, poller.monitor, self._by, names, poller.source_time))
-            )
+            self._fetcher.fetch(partial(_read, poller.monitor, self._by, names, poller.source_time))
 
     def sparkline(self, name: str, figure: Figure, width: int) -> Line:
         timeline = self.get(name)
