@@ -38,6 +38,7 @@ class Enqueuer(Generic[P]):
     def __init__(self, task: "Task[P, Any]", options: JobOptions, placement: Placement = _AS_USUAL) -> None:
         self._task, self._options, self._placement = task, options, placement
         self._is_plain = placement == _AS_USUAL and not (options.coalesce or options.lock_by_argument)
+        self._usual_types: tuple[type, ...] | None = None  # Arguments of these types are known to be fine.
 
     def using(
         self,
@@ -66,10 +67,14 @@ class Enqueuer(Generic[P]):
 
     def enqueue(self, /, *args: P.args, **kwargs: P.kwargs) -> int:
         task = self._task
-        if self._is_plain:
+        if not self._is_plain:
+            return task.engine.add(self._jobs([self._checked(args, kwargs)]), self._placement.connection)[0]
+        types = tuple(map(type, args))
+        if kwargs or types != self._usual_types or not (payload := payloads.encode_scalars(args)):
             payload = payloads.encode(task.name, *self._checked(args, kwargs))
-            return task.engine.store.enqueue.add_one(self._options, payload)
-        return task.engine.add(self._jobs([self._checked(args, kwargs)]), self._placement.connection)[0]
+            if not kwargs and payloads.are_scalars(args) and task.types.leaves_as_given(args):
+                self._usual_types = types
+        return task.engine.store.enqueue.add_one(self._options, payload)
 
     async def aenqueue(self, /, *args: P.args, **kwargs: P.kwargs) -> int:
         """It never blocks the event loop."""

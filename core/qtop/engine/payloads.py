@@ -2,6 +2,7 @@
 
 import marshal
 import math
+from collections.abc import Sequence
 from enum import Enum
 from typing import Any
 
@@ -12,6 +13,7 @@ from qtop.errors import BadInput, TooLarge
 LARGEST_PAYLOAD = 4 * 1024 * 1024
 DEEPEST_PAYLOAD = 100
 
+_SURELY_SMALL = LARGEST_PAYLOAD // 4  # In characters.
 _NOT_JSON = (TypeError, ValueError, RecursionError, msgspec.MsgspecError)
 
 _SCALARS = frozenset((str, int, float, bool))
@@ -21,13 +23,27 @@ _decode = msgspec.json.Decoder().decode
 
 def encode(task: str, args: list[Any], kwargs: dict[str, Any] | None = None, *, sort: bool = False) -> str:
     """With `sort`, equal arguments give equal text, whatever the order of their keys."""
-    value = {"args": args, "kwargs": kwargs} if kwargs else args
+    if not kwargs and are_scalars(args) and (text := encode_scalars(args)):
+        return text
     try:
-        return _encoded(value, is_flat=not kwargs and _SCALARS.issuperset(map(type, args)), sort=sort)
+        return _encoded({"args": args, "kwargs": kwargs} if kwargs else args, sort=sort)
     except TooLarge as error:
         raise TooLarge(f"The arguments of '{task}' are {error}") from None
     except _NOT_JSON as error:
         raise BadInput(f"The arguments of '{task}' are not JSON: {error}.") from None
+
+
+def are_scalars(args: Sequence[Any]) -> bool:
+    return _SCALARS.issuperset(map(type, args))
+
+
+def encode_scalars(args: Sequence[Any]) -> str | None:
+    """The usual call, quickly. None if it needs the checks of `encode`."""
+    try:
+        text = _as_given(args).decode()
+    except _NOT_JSON:
+        return None
+    return text if len(text) < _SURELY_SMALL and "null" not in text else None  # NaN becomes null.
 
 
 def encode_many(task: str, calls: list[list[Any]]) -> list[str]:
@@ -46,14 +62,14 @@ def encode_many(task: str, calls: list[list[Any]]) -> list[str]:
 def encode_result(task: str, value: Any) -> str:
     """By the same rules and limits."""
     try:
-        return _encoded([value], is_flat=False, sort=False)[1:-1]
+        return _encoded([value], sort=False)[1:-1]
     except TooLarge as error:
         raise TooLarge(f"The result of '{task}' is {error}") from None
     except _NOT_JSON as error:
         raise BadInput(f"The result of '{task}' is not JSON: {error}.") from None
 
 
-def _encoded(value: Any, *, is_flat: bool, sort: bool) -> str:
+def _encoded(value: Any, *, sort: bool) -> str:
     try:
         data = _as_given(value)
     except TypeError:
@@ -61,8 +77,7 @@ def _encoded(value: Any, *, is_flat: bool, sort: bool) -> str:
         raise
     if len(data) > 2 * DEEPEST_PAYLOAD:
         _check_limits(value, data)
-    # NaN becomes null.
-    if not (is_flat and b"null" not in data) and not _arrives_as_sent(value, data):
+    if not _arrives_as_sent(value, data):
         _require_json(value)
     return (msgspec.json.encode(value, order="sorted") if sort else data).decode()
 

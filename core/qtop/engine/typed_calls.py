@@ -44,8 +44,11 @@ class Types:
         """For `TaskSpec.arg_types`."""
         return tuple(getattr(self.by_name.get(each.name), "kind", "") for each in self._positional)
 
+    def leaves_as_given(self, args: Sequence[Any]) -> bool:
+        return not self.by_name or tuple(map(type, args)) == self.plain_types
+
     def to_json(self, args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[list[Any], dict[str, Any]]:
-        if not self.by_name or (not kwargs and tuple(map(type, args)) == self.plain_types):
+        if not self.by_name or (not kwargs and self.leaves_as_given(args)):
             return list(args), kwargs
         return self._converted(args, kwargs, "to_json")
 

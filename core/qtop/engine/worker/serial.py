@@ -61,7 +61,8 @@ class SerialWorker(Worker):
         is_exclusive = any(options.is_exclusive for options in batch.lanes.values())
         keeps_results = any(options.result for options in batch.lanes.values())
         began, finished, new_context = monotonic(), Finished(0, 0), self._process.new_context
-        failing_tasks = self._streaks.tasks
+        failing_tasks, is_restored = self._streaks.tasks, False
+        unsent: list[JobEnded] = []
         for job in batch.jobs:
             # In this order: after `start_by`, the supervisor may give away all that follows POSITION.
             numbers[POSITION] = finished.jobs_run
@@ -96,22 +97,25 @@ class SerialWorker(Worker):
             else:  # What it left running would overlap its retry, or the next holder of its lock.
                 has_leftovers = self._loop.cancel_leftovers(job) or self._process.has_new_processes()
                 finished.must_exit = has_leftovers or not self._process.restore_fully()
+                is_restored = job is batch.jobs[-1]
             if error is not None or self._run or keeps_results or not is_interruptible or failing_tasks:
                 self._report(job, running_s, error, result, finished)
                 if error is not None:
                     # Or its variables, with their connections and locks, would wait to be collected.
                     clear_frames(error.__traceback__)
                     error = None
-            elif running_s > QUICK_S or start_by is None:
+            elif start_by is None:  # It is the only job, so one write does for both.
+                unsent = [JobEnded(job.id, running_s)]
+            elif running_s > QUICK_S:
                 self._channel.send(JobEnded(job.id, running_s))
             if finished.must_exit or (finished.keeps_failing and batch.may_be_replaced):
                 break
         numbers[POSITION], self._job = finished.jobs_run, None
-        finished.must_exit |= not self._process.restore_fully()
+        finished.must_exit |= not (is_restored or self._process.restore_fully())
         self._write_stacks_at_sigterm()
         finished.got_sigterm = self._got_sigterm and not numbers[STOP]
         finished.elapsed_s = monotonic() - began
-        self._channel.send(finished)
+        self._channel.send(*unsent, finished)
         return finished
 
     def _report(

@@ -17,9 +17,10 @@ from qtop.stores.sqlite.host import boot_id
 
 # A single enqueue leaves the counters alone, which saves a third of its pages. Readers add these rows
 # to the stored ones, and the next transaction stores them. Each job is in bucket 0 and in that of its time.
-_UNCOUNTED = f"""SELECT CAST(state_at / {BUCKET_S} AS INTEGER) * is_recent AS bucket, lane, count(*) AS jobs
-    FROM (SELECT 0 AS is_recent UNION ALL SELECT 1) CROSS JOIN jobs NOT INDEXED
-    WHERE id > (SELECT last_counted_id FROM meta) GROUP BY bucket, lane"""
+_UNCOUNTED = f"""SELECT own_bucket * is_recent AS bucket, lane, jobs FROM (
+        SELECT CAST(state_at / {BUCKET_S} AS INTEGER) AS own_bucket, lane, count(*) AS jobs
+        FROM jobs NOT INDEXED WHERE id > (SELECT last_counted_id FROM meta) GROUP BY own_bucket, lane
+    ) CROSS JOIN (SELECT 0 AS is_recent UNION ALL SELECT 1)"""
 _AS_COUNTS = {"bucket": "bucket", "lane": "lane", "pending": "jobs", "enqueued": "jobs"}
 _COLUMNS = CounterRow.__struct_fields__
 _CURRENT_COUNTERS = f"""(SELECT {", ".join(_COLUMNS)} FROM counters
