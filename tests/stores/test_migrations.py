@@ -116,12 +116,12 @@ def test_a_released_store_opens_whole_and_its_work_goes_on(version, store_target
     load_sample(store_target, version)
     kept = FOLDER / f"v{version}-{'sqlite' if is_sqlite(store_target) else 'postgres'}.json"
     with closing(opened(store_target, create=True)) as store:
-        assert includes(contents(store), json.loads(kept.read_text()))
+        assert includes(contents(store), kept := json.loads(kept.read_text()))
         assert not store.recount.correct("test")
     with closing(Driver(store_target)) as driver:
         assert driver.add(7, coalesce=True, lock="x") == 9
         assert [ids(driver.claim()) for _ in range(2)] == [[9], []]
-        assert driver.add() == 12
+        assert driver.add() == 1 + max(job["id"] for job in kept["jobs"] + kept.get("later jobs", []) if job)
         driver.store.admin.retry([4], "ops")
         while claim := driver.claim():
             driver.end(claim)

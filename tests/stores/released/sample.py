@@ -6,15 +6,19 @@ python -m tests.stores.released.sample
 import json
 import subprocess
 import tempfile
+import time
 from contextlib import closing
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
 from qtop.config import Settings
 from qtop.engine.tasks import options_for
-from qtop.model import STATES, EventFilter
-from qtop.stores.records import SupervisorRegistration, TaskSpec
+from qtop.health import judge
+from qtop.model import STATES, AckRequest, EventFilter
+from qtop.stores.history import periods
+from qtop.stores.records import NewJobs, Schedule, SupervisorRegistration, TaskSpec, Timing
 from qtop.stores.versions import SCHEMA_VERSION
 from tests.support.driver import Driver, ids, printed
 from tests.support.postgres import Postgres
@@ -46,6 +50,32 @@ def fill(driver):
     driver.store.admin.cancel([driver.add(8)], "ops@host")
     driver.store.admin.pause(["mail"], "ops@host")
     driver.add(9, queue="mail")
+    _add_what_version_2_brought(driver)
+
+
+def _add_what_version_2_brought(driver):
+    store, options = driver.store, options_for("a", "python", Settings().engine, {})
+    driver.add(10, priority=9, rate="1/h")
+    ended = {"result": '{"rows":3}', "progress": '{"done":3,"total":3}', "output": printed("3 rows\n")}
+    follow_up = NewJobs(replace(options, queue="mail"), ["[11]"])
+    driver.end(driver.claim(), running_s=1.5, exit_code=0, follow_ups=[follow_up], **ended)
+    driver.add_many([["ann"]] * 2, queue="locked", lock="user-{0}")
+    assert [bool(driver.claim(queues={"locked"})) for _ in range(2)] == [True, False]
+    fifth_monday_of_february = {"cron": "0 0 * 2 1#5", "coalesce": True}
+    driver.declare([Schedule(options_for("c", "python", Settings().engine, fifth_monday_of_february), "UTC")])
+    store.recorder.add_timings([Timing(options, 1, 0.5, 1.5, succeeded=True, ended_at=time.monotonic())])
+    snapshot = judge(store.snapshots.take(), Settings().alerts)
+    store.recorder.sample("s", snapshot)
+    store.acknowledgements.add(AckRequest("dead_jobs", for_s=FIFTY_YEARS, actor="ops@host"), snapshot)
+
+
+def _hours(tx):
+    """Read below the public interface, which shows none that are over 30 days old."""
+    keys = tx.rows("SELECT at, series FROM history WHERE span_s = :span_s", span_s=periods.HOUR)
+    times = [at for at, _ in keys] or [0]
+    hours = range(min(times), max(times) + 1, periods.HOUR)
+    found = periods.load(tx, periods.HOUR, hours, {series for _, series in keys})
+    return {f"{key.at} {key.series}": figures for key, figures in found.items()}
 
 
 def contents(store):
@@ -69,6 +99,10 @@ def contents(store):
         "failures": store.jobs.failures(),
         "events": store.events.newest(100, EventFilter()),
         "tasks": store.workers.published_tasks(),
+        "later jobs": [store.job.get(job_id) for job_id in range(13, 18)],
+        "hours": store.database.read(_hours),
+        "alerts": store.history.alert_spans(100),
+        "acknowledgements": store.acknowledgements.current(),
     }
     timeless = lambda table: {key: value for key, value in table.items() if not key.endswith("_s")}  # noqa: E731
     return json.loads(msgspec.json.encode(found), object_hook=timeless)
