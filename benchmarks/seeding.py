@@ -17,6 +17,7 @@ from qtop.stores.records import AttemptResult, ClaimRequest, Report, WorkerRegis
 WORKER_PREFIX = "worker-0"
 
 _STEP = 20_000
+_STEPS_BETWEEN_TIDYING = 5  # As a supervisor does, after every 100,000 jobs.
 _LONG_S = 3600
 _CAUSES = ("TimeoutError", "ConnectionError", "KeyError", "PermissionError", "ValueError")
 
@@ -62,7 +63,11 @@ def _death(job_id, cause):
 
 def _end_jobs(task, count, outcome):
     dispatch, only = task.engine.store.dispatch, frozenset([task.name])
-    while count:
+    for step in itertools.count():
+        if not count:
+            return
+        if step and not step % _STEPS_BETWEEN_TIDYING:
+            task.engine.store.database.tidy()
         request = ClaimRequest(
             worker="seed",
             token=count,

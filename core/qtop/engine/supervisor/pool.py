@@ -19,6 +19,7 @@ from qtop.engine.supervisor.logs import log
 from qtop.engine.supervisor.options import SupervisorOptions
 from qtop.engine.supervisor.places import Place
 from qtop.engine.supervisor.releases import Releases
+from qtop.engine.supervisor.retirement import Retirement, staggered
 from qtop.engine.supervisor.serial_process import SerialProcess
 from qtop.engine.supervisor.watchdog import Watchdog
 from qtop.engine.supervisor.worker_process import WorkerProcess
@@ -26,9 +27,6 @@ from qtop.stores.records import Claim, LogEntry, Report, TaskSpec
 
 _STABLE_AFTER_S = 10
 _SLOW_LOAD_S = 30
-_MOST_DRAINING = 2  # In one place.
-_STAGGER = 0.2
-_RETIRING_AT_ONCE = 0.25  # Of the workers, rounded up.
 
 
 class PoolEvents(Struct):
@@ -57,7 +55,7 @@ class Pool:
         self._place_of: dict[WorkerProcess, Place] = {}
         self._wants_worker_apart = False
         self._queues_of_tasks: frozenset[str] = frozenset()
-        self._outdated_before = 0.0
+        self._retirement = Retirement(self._place_of)
         self._is_load_slow = False
         self.size = 1
         self._is_shutting_down = False
@@ -111,7 +109,7 @@ class Pool:
             if each.takes_work
             and each.job_count < self.room_of(each)
             and not each.frozen_at
-            and (old_will_do or not self._is_outdated(each))
+            and (old_will_do or not self._retirement.is_outdated(each))
         ]
 
     def want_worker_apart(self, is_wanted: bool) -> None:
@@ -138,7 +136,8 @@ class Pool:
         """Each after its current job. One goes first, and the others only if its replacement loads."""
         for place in self._places.values():
             place.restarts.reset()
-        self._outdated_before, self.load_fault = time.monotonic(), None
+        self._retirement.outdate_all()
+        self.load_fault = None
 
     def follow_release(self) -> bool:
         """Moves to a new release and replaces the workers. False if there is none."""
@@ -236,7 +235,9 @@ class Pool:
         # One that runs many jobs may never be without one, so it cannot wait for that.
         may_retire = not worker.is_leaving and (worker.concurrency > 1 or not worker.job_count)
         if may_retire and (
-            worker.is_draining or place.number >= self.size or self._should_retire(worker, now)
+            worker.is_draining
+            or place.number >= self.size
+            or self._retirement.is_due(worker, now, self.size, app_loads=not self.load_fault)
         ):
             if worker.job_count:
                 worker.drain()
@@ -250,36 +251,6 @@ class Pool:
         if worker.is_leaving and worker.is_gone(now):
             self._remove(place, worker, now)
 
-    def _is_outdated(self, worker: WorkerProcess) -> bool:
-        return worker.started_at < self._outdated_before
-
-    def _should_retire(self, worker: WorkerProcess, now: float) -> bool:
-        """Few go at once, so that an app that no longer loads leaves the others at work."""
-        if not worker.loaded:
-            return self._is_outdated(worker)
-        if self.load_fault:
-            return False
-        if self.is_apart(worker):
-            return self._is_outdated(worker) or worker.should_retire(now)
-        if self._is_outdated(worker):
-            has_new_worker = any(each.loaded and not self._is_outdated(each) for each in self.workers)
-            return has_new_worker or not self._replacements_under_way()
-        if len(self._place_of[worker].draining) >= _MOST_DRAINING:
-            return False  # Or long jobs would leave ever more workers behind.
-        return worker.should_retire(now) and (
-            worker.keeps_failing or self._replacements_under_way() < self.size * _RETIRING_AT_ONCE
-        )
-
-    def _replacements_under_way(self) -> int:
-        # One whose processes are still being ended may keep its place for a long time.
-        staying = [
-            each
-            for place in self._places.values()
-            if (each := place.worker) and not place.is_apart
-            if each.loaded and (not each.is_leaving or each.job_count or each.will_not_end)
-        ]
-        return max(0, self.size - len(staying))
-
     def _on_loaded(self, loaded: Loaded) -> None:
         if loaded.left_out and not self.loaded:
             left_out = ", ".join(loaded.left_out)
@@ -288,8 +259,7 @@ class Pool:
         self.loaded, self.load_fault, self._events.workers_changed = loaded, None, True
 
     def _start(self, place: Place, now: float) -> None:
-        # Each place's life is a little shorter than the last, so that they do not all retire at once.
-        lifetime = self.settings.lifetime * (1 - _STAGGER * place.number / self.size)
+        lifetime = staggered(self.settings.lifetime, place, self.size)
         if self._options.until == "lifetime":
             lifetime = NEVER  # The supervisor leaves at that age, and its workers with it.
         name, setup = f"{self._options.name}-{'solo-' * place.is_apart}{place.number + 1}", self.setup
