@@ -1,10 +1,11 @@
 """Cron expressions and time zones, as crontabs have them."""
 
 import functools
+import math
 import re
 import time
 from contextlib import suppress
-from datetime import datetime
+from datetime import datetime, timedelta
 from zoneinfo import ZoneInfo, available_timezones
 
 from cronsim import CronSim, CronSimError
@@ -26,6 +27,9 @@ _LONG_NAMES = (
     "january|february|march|april|june|july|august|september|october|november|december"
 )
 _LONGEST = 500
+_LONGEST_ZONE = 60
+_DAY = timedelta(days=1)
+_SEARCHED_YEARS = 50
 
 
 def checked_cron(typed: str) -> str:
@@ -49,13 +53,14 @@ def checked_cron(typed: str) -> str:
 
 
 def checked_timezone(typed: str) -> str:
+    typed = cut(typed.strip(), _LONGEST_ZONE)
     with suppress(LookupError, ValueError, OSError):
-        return ZoneInfo(typed.strip()).key
+        return ZoneInfo(typed).key
     known = {name.lower(): name for name in available_timezones()}
-    if name := known.get(typed.strip().lower().replace(" ", "_")):
+    if name := known.get(typed.lower().replace(" ", "_")):
         return name
     hint = suggestion(typed, known.values()) or " Give one such as Europe/Berlin, or UTC."
-    raise BadInput(f"there is no time zone '{cut(typed, 60)}'.{hint}")
+    raise BadInput(f"there is no time zone '{typed}'.{hint}")
 
 
 @functools.cache
@@ -69,13 +74,34 @@ def host_timezone() -> str | None:
 
 
 def next_tick(cron: str, timezone: str | None, after: float) -> float:
-    ticks = CronSim(
-        _five_fields(cron), datetime.fromtimestamp(after, ZoneInfo(timezone) if timezone else None)
-    )
+    zone = ZoneInfo(timezone) if timezone else None
+    if not has_fixed_time(cron):
+        return _next_real_time(_five_fields(cron), zone, after)
+    ticks = CronSim(_five_fields(cron), datetime.fromtimestamp(after, zone))
     # In the hour that is repeated in autumn, it may first offer a time from the earlier of the two.
     while (tick := next(ticks).timestamp()) <= after:
         pass
     return tick
+
+
+def _next_real_time(fields: str, zone: ZoneInfo | None, after: float) -> float:
+    """Cronsim is given no zone: it goes wrong where the clock changes at midnight, or by part of an hour."""
+
+    def shown_at(moment: float) -> datetime:
+        return datetime.fromtimestamp(moment, zone).replace(tzinfo=None)
+
+    # If the clock is about to go back, earlier readings will come again.
+    start, best = min(shown_at(after), shown_at(after + _DAY.total_seconds()) - _DAY), math.inf
+    readings = CronSim(fields, start)
+    while True:
+        reading = next(readings)
+        moments = [reading.replace(tzinfo=zone, fold=fold).timestamp() for fold in (0, 1)]
+        real = [each for each in moments if shown_at(each) == reading]
+        best = min([best, *(each for each in real if each > after)])
+        if real and real[0] >= best:
+            return best
+        if reading.year > start.year + _SEARCHED_YEARS:  # It matches only times that are skipped in spring.
+            return min(best, moments[0])
 
 
 def has_fixed_time(cron: str) -> bool:

@@ -1,10 +1,13 @@
 """Cron expressions, and the other options of a task that are checked when the settings load."""
 
 import time
+from contextlib import suppress
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from qtop import Engine
 from qtop.config import load_settings
@@ -58,6 +61,23 @@ def test_daylight_saving_neither_drops_nor_repeats_a_fixed_time():
     assert ticks("30 * * * *", "2027-10-31T02:10+02:00", 2) == ["Sun 31 02:30+0200", "Sun 31 02:30+0100"]
 
 
+def test_a_star_follows_real_time_however_the_clock_changes():
+    assert ticks("0 */2 * * fri", "2027-04-28T12:00Z", 1, "Africa/Cairo") == ["Fri 30 02:00+0300"]
+    assert ticks("*/60 23 * * *", "2027-10-02T14:00Z", 1, "Australia/Lord_Howe") == ["Sun 03 23:00+1100"]
+    assert ticks("59 * * 3,10 0", "1987-10-19T12:00Z", 1, "America/Goose_Bay") == ["Sun 25 00:59-0400"]
+    assert next_tick("*/30 2 * 3 0L", "Europe/Berlin", 1.8e9) > 3e9  # That hour is always skipped.
+
+
+PIECES = ["*", "/", "-", ",", "#", "L", "W", "0", "2", "5", "29", "31", "60", "feb", "sunday", "@", "²", "٣", "\x00", "�"]
+fields = st.sampled_from(["*", "2"]) | st.lists(st.sampled_from(PIECES), min_size=1, max_size=3).map("".join)
+
+
+@given(st.lists(fields, min_size=5, max_size=5).map(" ".join), st.integers(0, 4 * 10**9))
+def test_any_expression_is_refused_or_has_a_next_tick(typed, after):
+    with suppress(BadInput):
+        assert after < next_tick(checked_cron(typed), "America/Santiago", after) < 10**10
+
+
 def test_time_zones_in_any_case():
     assert checked_timezone(" america/new york") == "America/New_York"
 
@@ -69,6 +89,8 @@ def test_time_zones_in_any_case():
         ('cron = "0 22-2 * * *"', "cron: .* cannot wrap around"),
         ('cron = "0 0 31 feb *"', "cron: .* the day-of-month is wrong, or never comes"),
         ('cron = "0 0 */31 2 mon#2"', "cron: .* never matches"),
+        ('cron = "* * */31 * mon#5"', "cron: .* never matches"),
+        pytest.param(f'cron = "@daily"\ntimezone = "{"a/" * 3000}"', "timezone: there is no", id="deep"),
         ('cron = "30 2 * * * root /bin/backup"', "cron: .* five fields"),
         ('cron = "30 2 * * * *"', "cron: .* five fields"),
         ('cron = ""', "cron: .* five fields"),

@@ -131,6 +131,9 @@ def test_the_hour_that_autumn_repeats(engine, queue):
         (Customer, Customer(fullName="A", role="admin"), "would not arrive as it was sent"),
         (pydantic.PositiveInt, -1, "greater than 0"),
         (float, float("nan"), "not a JSON number"),
+        (Decimal, Decimal("sNaN"), "InvalidOperation"),
+        (bytes, "\udc80", "surrogates not allowed"),
+        pytest.param(Colour, "x" * 5000, "Invalid enum value 'x{,300}…", id="long"),
         (Any, NOW, "annotate it with one type that qtop can convert"),
     ],
 )
@@ -140,6 +143,20 @@ def test_a_misfit_is_refused_at_enqueue(engine, queue, hint, value, complaint):
         with pytest.raises(QtopError, match=complaint):
             enqueue(value)
     assert not queue.jobs
+
+
+@pytest.mark.parametrize(
+    "hint", [float, datetime, Decimal, Colour, Line, Customer, set[UUID], dict[int, bytes]]
+)
+def test_any_value_is_converted_or_refused(hint):
+    types, cycle = echoing(Engine(), hint).types, []
+    cycle.append(cycle)
+    odd = [10**5000, float("nan"), "\udc80", "sNaN", "9" * 5000, datetime.min, object(), cycle, None, 1]
+    for value in [*odd, *([each] for each in odd), *({"1": each} for each in odd)]:
+        try:
+            types.result_from_json(types.result_to_json(value))
+        except QtopError as error:
+            assert "does not fit" in str(error) and len(str(error)) < 400
 
 
 def test_arguments_that_a_deploy_has_outgrown_fail_with_the_fields_name(engine, queue):

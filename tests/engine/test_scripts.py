@@ -2,6 +2,8 @@
 
 import os
 import pwd
+import random
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -133,6 +135,7 @@ def test_env_files_as_people_write_them(read):
         ("A=x${s3cret}", "uses a variable that is not set"),
         ("A=s3cret".encode("utf-16"), "not UTF-8"),
         ("A=s3cret".encode("utf-16-le"), "not UTF-8"),
+        pytest.param("A=s3cret\n" + "A=${A}${A}\n" * 60, "line 18: once expanded", id="doubling"),
         pytest.param("A=" + "x" * 2**20, "larger than 1 MiB", id="large"),
     ],
 )
@@ -143,6 +146,14 @@ def test_a_bad_env_file_names_the_cause_and_no_value(read, typed, complaint):
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="only root can give a file away")
+def test_any_env_file_is_read_or_refused(read):
+    chance, pieces = random.Random(1), [*"A=\n\r'\"\\$}# ~", "\nA=", "\nB=", "${", "${A}", ":-", "export "]
+    for _ in range(300):
+        with suppress(BadInput):
+            variables = read("A=" + "".join(chance.choices(pieces, k=chance.randrange(8))))
+            assert "A" in variables and all(name.isascii() and "=" not in name for name in variables)
+
+
 def test_a_tasks_user_may_own_its_env_file_but_not_point_at_anothers(tmp_path):
     nobody, folder = pwd.getpwnam("nobody").pw_uid, tmp_path / "shop"
     folder.mkdir()

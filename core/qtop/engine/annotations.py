@@ -44,12 +44,9 @@ class Annotation:
         if is_json(value):
             arriving = self.from_json(value)
             return str(arriving) if self.kind == "uuid" and arriving else value  # One spelling, for locks.
-        try:
-            for encoded in self._encodings(value):
-                if _is_alike(value, self.from_json(plain := msgspec.json.decode(encoded))):
-                    return plain
-        except (TypeError, ValueError, RecursionError, msgspec.MsgspecError) as error:
-            raise Misfit(str(error)) from None
+        for encoded in self._encodings(value):
+            if _is_alike(value, self.from_json(plain := msgspec.json.decode(encoded))):
+                return plain
         raise Misfit("part of it would not arrive as it was sent; annotate that part with its own type")
 
     def _encodings(self, value: Any) -> Iterator[bytes]:

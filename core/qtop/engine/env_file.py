@@ -21,16 +21,18 @@ _TYPOGRAPHIC_QUOTES = "‘’“”„"
 
 def read_env_file(path: Path, user: str | None, inherited: Mapping[str, str]) -> dict[str, str]:
     variables: dict[str, str] = {}
+    known, room = dict(inherited), _LARGEST_FILE
     for binding in parse_stream(io.StringIO(_text_of(path, user))):
         if binding.key is None and not binding.error:
             continue
         try:
-            name, value = _variable(binding, {**inherited, **variables})
+            name, value = _variable(binding, known, room)
         except BadInput as error:
             typed = binding.original.string
             line = binding.original.line + typed[: len(typed) - len(typed.lstrip())].count("\n")
             raise BadInput(f"{path}, line {line}: {error}") from None
-        variables[name] = value
+        variables[name] = known[name] = value
+        room -= len(value)
     return variables
 
 
@@ -44,6 +46,8 @@ def _text_of(path: Path, user: str | None) -> str:
         raise BadInput(f"Cannot read {path}: {error.strerror}.") from None
     except UnicodeDecodeError:
         raise BadInput(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    except ValueError:
+        raise BadInput("The path of an env_file cannot hold a NUL.") from None
     if len(text) > _LARGEST_FILE:
         raise TooLarge(f"{path} is larger than 1 MiB, the limit for an env_file.")
     if "\0" in text:
@@ -51,7 +55,7 @@ def _text_of(path: Path, user: str | None) -> str:
     return text
 
 
-def _variable(binding: Binding, known: Mapping[str, str]) -> tuple[str, str]:
+def _variable(binding: Binding, known: Mapping[str, str], room: int) -> tuple[str, str]:
     name, value = binding.key, binding.value
     if binding.error or name is None or value is None:
         raise BadInput("each line must be NAME=value, with any quotes closed, or a # comment.")
@@ -62,7 +66,7 @@ def _variable(binding: Binding, known: Mapping[str, str]) -> tuple[str, str]:
         raise BadInput(f"{name} has typographic quotes. Type plain ones.")
     if opening == "'":  # The library would expand these too, and so change a password.
         return name, value
-    for bare in set(re.findall(r"\$(\w+)", value)) & {name, *known}:
+    if bare := next((each for each in re.findall(r"\$(\w+)", value) if each == name or each in known), None):
         raise BadInput(f"write ${{{bare}}}, with braces, for its value. Plain text goes in 'single' quotes.")
     if re.search(_SHELL_SYNTAX if opening == '"' else _UNQUOTED_SHELL_SYNTAX, value):
         raise BadInput(f"no shell reads this file. If {name} is plain text, put it in 'single' quotes.")
@@ -71,4 +75,7 @@ def _variable(binding: Binding, known: Mapping[str, str]) -> tuple[str, str]:
         raise BadInput(
             f"{name} uses a variable that is not set. If it is plain text, put it in 'single' quotes."
         )
-    return name, "".join(part.resolve(known) for part in parts)
+    resolved = [part.resolve(known) for part in parts]
+    if sum(map(len, resolved)) > room:
+        raise BadInput("once expanded, the values come to over 1 MiB, the limit for an env_file.")
+    return name, "".join(resolved)

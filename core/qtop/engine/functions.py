@@ -20,9 +20,9 @@ class Parameters:
         self._signature = _signature_of(function, follow_wrapped=not inspect.isfunction(function))
         self._positional = _positional(self._signature)
         self.declared = _signature_of(function, follow_wrapped=True)
-        self._declared = _positional(self.declared)
-        self._names = tuple(each.name for each in self._declared)
-        self._is_wrapped = self._declared != self._positional
+        self.declared_positional = _positional(self.declared)
+        self._names = tuple(each.name for each in self.declared_positional)
+        self._is_wrapped = self.declared_positional != self._positional
         self.needs_keywords = any(
             each.kind == each.KEYWORD_ONLY and each.default is each.empty
             for each in self._signature.parameters.values()

@@ -6,12 +6,14 @@ from functools import cached_property
 from operator import itemgetter
 from typing import Any, Literal
 
-from qtop.engine.annotations import Annotation, Misfit, annotation_of
+from qtop.engine.annotations import Annotation, annotation_of
 from qtop.engine.functions import Parameters
 from qtop.errors import BadInput
+from qtop.text import cut
 
 Direction = Literal["to_json", "from_json"]
 _ANY_POSITIONAL, _ANY_KEYWORD = "*", "**"
+_LONGEST_REASON = 300
 
 
 class Types:
@@ -19,11 +21,7 @@ class Types:
 
     def __init__(self, task: str, function: Callable[..., Any], parameters: Parameters) -> None:
         self._task, self._function, self._parameters = task, function, parameters
-        self._positional = [
-            each
-            for each in parameters.declared.parameters.values()
-            if each.kind <= each.POSITIONAL_OR_KEYWORD
-        ]
+        self._positional = parameters.declared_positional
 
     @cached_property
     def by_name(self) -> dict[str, Annotation]:
@@ -118,5 +116,7 @@ class Types:
     def _one(self, subject: str, annotation: Annotation | None, value: Any, direction: Direction) -> Any:
         try:
             return getattr(annotation, direction)(value) if annotation else value
-        except Misfit as error:
-            raise BadInput(f"{subject} of '{self._task}' does not fit its annotation: {error}.") from None
+        except Exception as error:  # A class's own validation or `==` may raise anything.
+            is_worded = isinstance(error, TypeError | ValueError)
+            reason = cut(str(error) if is_worded else f"{type(error).__name__}: {error}", _LONGEST_REASON)
+            raise BadInput(f"{subject} of '{self._task}' does not fit its annotation: {reason}.") from None
