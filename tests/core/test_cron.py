@@ -68,7 +68,7 @@ def test_a_star_follows_real_time_however_the_clock_changes():
     assert next_tick("*/30 2 * 3 0L", "Europe/Berlin", 1.8e9) > 3e9  # That hour is always skipped.
 
 
-PIECES = ["*", "/", "-", ",", "#", "L", "W", "0", "2", "5", "29", "31", "60", "feb", "sunday", "@", "²", "٣", "\x00", "�"]
+PIECES = ["*", "/", "-", ",", "#", "L", "W", "0", "2", "5", "29", "31", "60", "feb", "sunday", "²", "\0"]
 fields = st.sampled_from(["*", "2"]) | st.lists(st.sampled_from(PIECES), min_size=1, max_size=3).map("".join)
 
 

@@ -35,7 +35,7 @@ def chunks_of(stretches: Iterable[Stretch], mask: Callable[[str], str]) -> list[
 
 
 def without_unfinished_word(stretch: Stretch) -> Stretch:
-    """The start of a secret may not be known for one."""
+    """It could be the start of a secret, which masking would not yet recognise."""
     start, data = stretch
     if data[-1:].isspace():
         return stretch

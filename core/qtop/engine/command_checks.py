@@ -1,4 +1,4 @@
-"""Finds commands that would fail if they ran now, which is better known before their night comes."""
+"""Finds commands that would fail if they ran now, so that `qtop tasks` can warn of them."""
 
 import os
 import pwd
@@ -16,7 +16,7 @@ _SHELL_OPERATORS = {"|", "||", "&&", ">", ">>", "2>&1"}
 
 
 def command_problems(settings: Settings, target: Target, known_tasks: Collection[str]) -> list[str]:
-    """They are no errors, since a deploy or an earlier job may yet put them right."""
+    """Only warnings, since a deploy or an earlier job may yet put them right."""
     problems = []
     for name, task in settings.tasks.items():
         following = [parse_request(line).task for line in (*task.on_success, *task.on_failure)]
@@ -47,12 +47,9 @@ def _problems(task: CommandTask) -> Iterator[str]:
         except QtopError as error:
             yield str(error)
     program = task.command[0]
-    if not shutil.which(
-        Path(folder or "", program).absolute() if "/" in program else program,
-        path=(environment | task.env).get("PATH"),
-    ):
-        yield f"there is no program '{program}'." + " Give each word as an item of its own." * (
-            " " in program
-        )
+    sought = Path(folder or "", program).absolute() if "/" in program else program
+    if not shutil.which(sought, path=(environment | task.env).get("PATH")):
+        hint = " Give each word as an item of its own." if " " in program else ""
+        yield f"there is no program '{program}'.{hint}"
     if operators := _SHELL_OPERATORS.intersection(task.command):
         yield f'\'{min(operators)}\' is a plain argument. For a shell, write ["sh", "-c", "..."].'

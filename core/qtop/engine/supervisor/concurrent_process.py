@@ -30,7 +30,7 @@ from qtop.engine.supervisor.worker_process import WorkerProcess
 from qtop.stores.records import Claim, LogEntry, Report, implementations
 
 _LIMITS_EVERY_S = 0.05  # At most, since it looks at every job.
-# Of its `kill_after`. A job that takes longer to stop may well cost the worker, so a replacement is started.
+# If a job has not stopped within this share of its `kill_after`, its worker's replacement is started.
 _PROMPT_SHARE = 0.3
 _OWN_KILLING_S = 1  # For the worker to end a job's processes itself, once `kill_after` is up.
 
@@ -90,7 +90,7 @@ class ConcurrentProcess(WorkerProcess):
 
     def stop_job(self, attempt: Attempt, reason: StopReason) -> None:
         if self._has(attempt) and attempt not in self._deadlines and not self.is_leaving:
-            attempt.stop_reason, attempt.is_to_blame = reason, self._has_had_only(attempt)
+            attempt.stop_reason, attempt.is_to_blame = reason, self._has_run_alone(attempt)
             self._set_deadline(attempt)
             self.channel.send(Stop(attempt.slot, has_timed_out=reason == "timeout"))
 
@@ -242,10 +242,8 @@ class ConcurrentProcess(WorkerProcess):
             for each in self.attempts
         ]
         for attempt, ending in endings:
-            running_s, is_own = (
-                self._exited_at - attempt.started_at,
-                ending.reason in ("timeout", "worker_lost"),
-            )
+            running_s = self._exited_at - attempt.started_at
+            is_own = ending.reason in ("timeout", "worker_lost")
             outcome = attempt.outcome or self._outcome_without_answer(
                 attempt, running_s, fault, with_stacks=is_own
             )
@@ -288,8 +286,7 @@ class ConcurrentProcess(WorkerProcess):
     def _has_answered_for_all(self) -> bool:
         return all(each.outcome for each in self._attempts.values())
 
-    def _has_had_only(self, attempt: Attempt) -> bool:
-        """Since that job began."""
+    def _has_run_alone(self, attempt: Attempt) -> bool:
         return self.job_count == 1 and self._last_end_at < attempt.started_at
 
     def _has(self, attempt: Attempt) -> bool:

@@ -1,4 +1,4 @@
-"""What both kinds of worker do: load their tasks, and lead what a job prints to that job."""
+"""What both kinds of worker do: load their tasks, and give what is printed to the job that printed it."""
 
 import faulthandler
 import os
@@ -10,10 +10,12 @@ from qtop.engine.current import CurrentJob, Lookup
 from qtop.engine.ipc import EnvFileRead, LoadFailed, Setup
 from qtop.engine.outcomes import SecretsByTask
 from qtop.engine.shared_memory import STOP, STOPPED, SharedMemory
+from qtop.engine.worker.app_import import load_failure
 from qtop.engine.worker.channel import Channel
 from qtop.engine.worker.child_output import ChildOutput, capture_child_output
-from qtop.engine.worker.job_run import FailureStreaks, JobRun
-from qtop.engine.worker.loading import Tasks, load_failure
+from qtop.engine.worker.failure_streaks import FailureStreaks
+from qtop.engine.worker.job_run import JobRun
+from qtop.engine.worker.loading import Tasks
 from qtop.engine.worker.origins import origins, track_threads
 from qtop.engine.worker.process_state import ProcessState
 from qtop.engine.worker.streams import JobStreams, replace_standard_streams

@@ -2,10 +2,7 @@
 
 import os
 import pwd
-import selectors
 import signal
-import subprocess
-import time
 from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
@@ -23,16 +20,14 @@ from qtop.engine.processes import (
     by_group,
     name_of,
 )
-from qtop.engine.shared_memory import STOP, SharedMemory, Slot
-from qtop.engine.worker.child_output import start_standby_reader
+from qtop.engine.shared_memory import STOP, SharedMemory
+from qtop.engine.worker.command_pipes import CommandPipes
 from qtop.engine.worker.errors import CommandFailed
 from qtop.errors import BadInput, QtopError
 from qtop.stores.records import TaskSpec
 from qtop.terminal_text import rendered
 
 _PASSED_TO_ANOTHER_USER = ("PATH", "LANG", "LC_", "TZ", "QTOP_TARGET", WORKER_VARIABLE)
-_KEPT_STDERR_BYTES = 64 * 1024
-_READ_BYTES = 1024 * 1024
 # For a background process to finish, or to leave for a session of its own, once the command has exited.
 _SETTLING_S = 5
 _ENDED_BY_SIGTERM = (-signal.SIGTERM, 128 + signal.SIGTERM)
@@ -48,7 +43,7 @@ class CommandRunner:
         self._shared, self._got_sigterm, self._on_env_file = shared, got_sigterm, on_env_file
         self._slot = shared.slot(0)
         # Of the latest command.
-        self.ended: list[str] = []  # What it left running, and had ended for it.
+        self.ended: list[str] = []  # The processes that it left running, which were then ended.
         self.exit_code: int | None = None
         # As they are before any job can change them.
         self._folder, self._environment = str(Path.cwd()), dict(os.environ)
@@ -59,7 +54,7 @@ class CommandRunner:
             try:
                 command = [*task.command, *checked_arguments(spec, list(args))]
                 options = self._process_options(task)
-                pipes = stack.enter_context(_OutputPipes(self._slot))
+                pipes = stack.enter_context(CommandPipes(self._slot))
                 process = pipes.start(command, options)
             except QtopError as error:
                 raise CommandFailed(str(error)) from None
@@ -86,7 +81,7 @@ class CommandRunner:
         if self.ended:
             self._slot.add_lines(f"qtop ended what this left running: {', '.join(self.ended)}\n")
 
-    def _end_leftovers(self, pipes: "_OutputPipes", kill_after: float) -> None:
+    def _end_leftovers(self, pipes: CommandPipes, kill_after: float) -> None:
         own = os.getpid()  # Also the number of this worker's session and process group.
 
         def names() -> list[str]:
@@ -138,76 +133,3 @@ class CommandRunner:
             "env": passed | {"HOME": account.pw_dir, "USER": user, "LOGNAME": user, "SHELL": "/bin/sh"},
             "cwd": account.pw_dir if Path(account.pw_dir).is_dir() else "/",
         }
-
-
-class _OutputPipes:
-    """A command's stdout and stderr. Its processes can always print, even once the worker stops reading."""
-
-    def __init__(self, slot: Slot) -> None:
-        self.stderr = b""
-        self._slot = slot
-        self._selector = selectors.DefaultSelector()
-        self._standby: subprocess.Popen[bytes] | None = None
-        self._stderr_end = -1
-
-    def __enter__(self) -> "_OutputPipes":
-        return self
-
-    def __exit__(self, *raised: object) -> None:
-        if self._standby and self._standby.stdin:
-            if not self.are_open:
-                self._standby.kill()
-                self._standby.wait()
-            self._standby.stdin.close()
-        for descriptor in list(self._selector.get_map()):
-            os.close(descriptor)  # type: ignore[arg-type]
-        self._selector.close()
-
-    @property
-    def are_open(self) -> bool:
-        return bool(self._selector.get_map())
-
-    def start(self, command: list[str], options: dict[str, Any]) -> subprocess.Popen[bytes]:
-        with ExitStack() as writing_ends:
-            ours, theirs = [], []
-            for _ in range(2):
-                reading, writing = os.pipe()
-                self._selector.register(reading, selectors.EVENT_READ)
-                writing_ends.callback(os.close, writing)
-                if "user" in options:
-                    os.fchown(writing, options["user"], -1)  # Or it could not open /dev/stderr.
-                ours.append(reading)
-                theirs.append(writing)
-            self._stderr_end = ours[1]
-            self._standby = start_standby_reader(*ours)
-            # In a group of its own, so that a script's `kill 0` does not reach the worker.
-            return subprocess.Popen(
-                command,
-                stdin=subprocess.DEVNULL,
-                stdout=theirs[0],
-                stderr=theirs[1],
-                process_group=0,
-                **options,
-            )
-
-    def read(self, timeout_s: float) -> None:
-        for key, _ in self._selector.select(timeout_s):
-            if not (data := os.read(key.fd, _READ_BYTES)):
-                self._selector.unregister(key.fd)
-                os.close(key.fd)
-            elif key.fd == self._stderr_end:
-                self.stderr = (self.stderr + data)[-_KEPT_STDERR_BYTES:]
-            self._slot.add_output(data)
-
-    def read_until(self, condition: Callable[[], bool], timeout_s: float) -> bool:
-        give_up_at = time.monotonic() + timeout_s
-        while not (is_met := condition()) and time.monotonic() < give_up_at:
-            check_at = time.monotonic() + CHECK_EVERY_S
-            while (left_s := check_at - time.monotonic()) > 0:
-                self.read(left_s)
-        return is_met
-
-    def read_the_rest(self) -> None:
-        """A daemon may hold them open, so only twice: one read empties a pipe, and one finds its end."""
-        for _ in range(2):
-            self.read(0)

@@ -29,6 +29,7 @@ from qtop.engine.ipc import (
 from qtop.engine.processes import CHECK_EVERY_S
 from qtop.engine.shared_memory import STOP
 from qtop.engine.worker import job_processes
+from qtop.engine.worker.background import in_background
 from qtop.engine.worker.base import Worker
 from qtop.engine.worker.channel import Channel
 from qtop.engine.worker.child_hooks import install_child_hooks
@@ -40,7 +41,7 @@ from qtop.engine.worker.process_state import own_processes
 from qtop.engine.worker.stalls import Stalls
 from qtop.engine.worker.stopping import Stopper
 from qtop.engine.worker.streams import JobStreams
-from qtop.engine.worker.threads import Threads, in_background
+from qtop.engine.worker.threads import Threads
 from qtop.masking import mask_text
 
 _DYING_S = 0.5
@@ -56,12 +57,13 @@ class ConcurrentWorker(Worker):
         self._events = EventLoop(setup.settings.engine.concurrency)
 
     def _work(self) -> None:
-        self._outbox, self._events.stalls = Outbox(self._channel), Stalls()
+        self._outbox = Outbox(self._channel)
+        self._events.stalls = Stalls()  # The time that the app took to load was no stall.
         self._stopper = Stopper(self._runs, self._events, self._threads, self._outbox, self._shared)
         self._own_streams = JobStreams(None, self._mask_for_any_job)
         install_child_hooks(self._stopper, self._on_spawn)
         self._process.on_spawn = self._on_spawn
-        # Thousands of waiting jobs are no garbage, and to search them often would take most of the time.
+        # With thousands of jobs waiting, frequent garbage collection would take most of the time.
         gc.freeze()
         gc.set_threshold(max(gc.get_threshold()[0], 10 * self._setup.settings.engine.concurrency))
         in_background(self._read)
@@ -132,7 +134,7 @@ class ConcurrentWorker(Worker):
                 run.is_on_loop = False
         except BaseException as raised:
             error = raised
-        running_s, error, must_exit = monotonic() - started, self._judged(run, error), False
+        running_s, error, must_exit = monotonic() - started, self._error_to_report(run, error), False
         if error or run.options.is_exclusive:
             must_exit = not await self._events.cancel_leftovers(run)
             if run.earlier_processes is not None:
@@ -146,7 +148,7 @@ class ConcurrentWorker(Worker):
             result = self._threads.call(run, lambda: completed(_call(run), self._events.wait))
         except BaseException as raised:
             run.thread, error = None, raised
-        running_s, error, must_exit = monotonic() - started, self._judged(run, error), False
+        running_s, error, must_exit = monotonic() - started, self._error_to_report(run, error), False
         if error or run.options.is_exclusive:
             if run.started_tasks or run.busy_threads:
                 cancelling = self._events.cancel_leftovers(run)
@@ -154,8 +156,8 @@ class ConcurrentWorker(Worker):
             must_exit |= run.earlier_processes is not None and self._has_processes_left(run)
         self._report(run, running_s, error, result, must_exit=must_exit)
 
-    def _judged(self, run: ConcurrentRun, error: BaseException | None) -> BaseException | None:
-        if self._is_fork:
+    def _error_to_report(self, run: ConcurrentRun, error: BaseException | None) -> BaseException | None:
+        if self._is_fork:  # A job's own child ends with the job's code.
             code = error.code if isinstance(error, SystemExit) else error and 1
             os._exit(code if isinstance(code, int) else int(code is not None))
         if error is None or is_clean_exit(error):
@@ -220,7 +222,7 @@ class ConcurrentWorker(Worker):
         self._exit_when_done()
 
     def _exit_when_done(self) -> None:
-        """Once each job has ended, or has had its time to."""
+        """Waits for each job to end, or to use up its `kill_after`."""
         while any(monotonic() < run.stop_by for run in list(self._runs.values())):
             sleep(CHECK_EVERY_S)
         self._outbox.close()

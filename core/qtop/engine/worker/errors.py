@@ -1,8 +1,6 @@
 """The ways in which a job fails, and how each is described and logged."""
 
-import os
 import traceback
-from collections.abc import Callable
 from contextlib import suppress
 from types import TracebackType
 
@@ -22,15 +20,6 @@ class CommandFailed(Exception):
 
 def is_clean_exit(error: BaseException) -> bool:
     return isinstance(error, SystemExit) and error.code in (0, None)
-
-
-def or_exit(work: Callable[..., object], *args: object) -> None:
-    """For a worker's own threads. Without one of those it would seem alive, and do nothing."""
-    try:
-        work(*args)
-    except BaseException:
-        traceback.print_exc()
-        os._exit(1)
 
 
 class Description(Struct):

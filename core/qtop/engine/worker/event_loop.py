@@ -78,7 +78,7 @@ class EventLoop:
         return have_ended and not run.busy_threads
 
     def _run_in_jobs_thread(self, executor: Any, function: Callable[..., Any], *args: Any) -> Any:
-        """To cancel what awaits a thread does not stop the thread, so a job's threads are counted."""
+        """A thread runs on when the task that awaits it is cancelled, so a job's threads are tracked."""
         run = current_run.get()
         if run is None or not (executor is None or isinstance(executor, ThreadPoolExecutor)):
             return self._run_in_executor(executor, function, *args)

@@ -1,14 +1,13 @@
 """Sends a worker's messages from a thread of its own, so that no job waits for the supervisor."""
 
-import threading
 from contextlib import suppress
 from queue import SimpleQueue
 
 from msgspec import Struct
 
 from qtop.engine.ipc import Succeeded
+from qtop.engine.worker.background import in_background
 from qtop.engine.worker.channel import Channel
-from qtop.engine.worker.errors import or_exit
 
 Success = tuple[int, float]  # A slot and its running time. Far cheaper than a message for each.
 
@@ -18,10 +17,7 @@ class Outbox:
         self._channel = channel
         self._queue: SimpleQueue[Struct | Success | None] = SimpleQueue()
         self.put = self._queue.put  # Safe in a signal handler.
-        self._thread = threading.Thread(
-            target=or_exit, args=[self._send_all], name="qtop-outbox", daemon=True
-        )
-        self._thread.start()
+        self._thread = in_background(self._send_all)
 
     def close(self) -> None:
         self._queue.put(None)

@@ -31,7 +31,7 @@ class ProcessState:
         self._has_timer = any(signal.getitimer(signal.ITIMER_REAL))
         self._recursion_limit, self._socket_timeout = sys.getrecursionlimit(), socket.getdefaulttimeout()
         self._identity, self._limits = _identity(), _soft_limits()
-        # To be told of these changes is much cheaper than to look for them after each job.
+        # An audit hook notes these changes, which is much cheaper than looking after each job.
         self._has_changed = False
         self._earlier_processes: set[int] | None = None  # Listed as a job first starts one.
         self._first_children = _multiprocessing_children()

@@ -1,4 +1,4 @@
-"""Stops single jobs in a worker that runs many, and keeps a blocked event loop from holding up the rest."""
+"""Stops single jobs in a worker that runs many, even while one blocks the event loop."""
 
 import asyncio
 import signal
@@ -9,12 +9,13 @@ from time import monotonic, sleep
 from qtop.engine.ipc import HandedBack, LoopState, ToBlame
 from qtop.engine.shared_memory import STOP, SharedMemory
 from qtop.engine.worker import job_processes
+from qtop.engine.worker.background import in_background
 from qtop.engine.worker.concurrent_run import ConcurrentRun, current_run
 from qtop.engine.worker.errors import Interrupted
 from qtop.engine.worker.event_loop import EventLoop
 from qtop.engine.worker.outbox import Outbox
 from qtop.engine.worker.stalls import TICK_S, Stalls
-from qtop.engine.worker.threads import Threads, in_background
+from qtop.engine.worker.threads import Threads
 
 _UNBLOCK_SIGNAL = signal.SIGURG  # Programs ignore it by default, and hardly any uses it.
 # A job that timed out is not to blame if it was held up for this long, and this share of its time.
@@ -49,13 +50,13 @@ class Stopper:
             return
         run.must_stop, run.has_timed_out = True, has_timed_out
         run.stop_by = monotonic() + run.options.kill_after
-        # The job first, or it would take the end of its program for the end of a step.
+        # The job before its programs, or it would go on to its next step when they exit.
         self._events.loop.call_soon_threadsafe(self._cancel, run)
         if not run.is_async:
             self._blame_unless_held_up(run, self.thread_stalls)
             self._threads.interrupt(run)
         if run.earlier_processes is not None:
-            # As the whole worker is stopped, they have had their SIGTERM.
+            # If the whole worker is being stopped, they have had their SIGTERM.
             signals = not self.is_stopping_all()
             family = job_processes.family_of(run)
             in_background(

@@ -5,8 +5,9 @@ import threading
 from collections.abc import Callable
 from queue import SimpleQueue
 
+from qtop.engine.worker.background import in_background
 from qtop.engine.worker.concurrent_run import ConcurrentRun
-from qtop.engine.worker.errors import Interrupted, or_exit
+from qtop.engine.worker.errors import Interrupted
 
 
 class Threads:
@@ -52,7 +53,3 @@ class Threads:
 def _raise_in(thread: int, kind: type[BaseException] | None) -> None:
     """None withdraws one that is still to be raised."""
     ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread), kind and ctypes.py_object(kind))
-
-
-def in_background(work: Callable[[], object]) -> None:
-    threading.Thread(target=or_exit, args=[work], name="qtop", daemon=True).start()
