@@ -107,6 +107,11 @@ def test_ticks_stay_on_round_local_times_when_the_clocks_change(monkeypatch):
     assert ticks[2][0] == epoch_s("2027-03-28T01:00Z")
 
 
+@pytest.mark.parametrize("days", [1, 30, 365, 40_000])
+def test_ticks_leave_room_for_their_labels(days):
+    assert 3 <= len(list(time_ticks(START - days * 86400, START, 72))) <= 8
+
+
 @given(
     st.lists(st.none() | st.integers(0, 10**7), min_size=1, max_size=80),
     st.integers(50, 200),

@@ -12,7 +12,8 @@ COUNTS: Units = ((1, ""), (1e3, "k"), (1e6, "M"), (1e9, "G"))
 SECONDS: Units = ((0.001, "ms"), (1, "s"), (60, "m"), (3600, "h"), (86400, "d"))
 PER_SECOND: Units = ((1 / 3600, "/h"), (1 / 60, "/min"), (1, "/s"), (1e3, "k/s"), (1e6, "M/s"))
 
-_TICK_MINUTES = (0.5, 1, 2, 5, 10, 15, 30, 60, 120, 180, 360, 720, 1440, 2880, 4320, 10080, 20160)
+_TICK_MINUTES = (0.5, 1, 2, 5, 10, 15, 30, 60, 120, 180, 360, 720, 1440, 2880, 4320)
+_WEEK_MINUTES = 10080
 _CELLS_PER_TICK = 9
 
 
@@ -41,7 +42,8 @@ class Scale(Struct):
 def time_ticks(since: float, until: float, width: int) -> Iterator[tuple[float, str]]:
     """Round local times, and their labels. Midnight is labelled with its date."""
     least = (until - since) / 60 * _CELLS_PER_TICK / width
-    step = timedelta(minutes=next((each for each in _TICK_MINUTES if each >= least), _TICK_MINUTES[-1]))
+    whole_weeks = math.ceil(least / _WEEK_MINUTES) * _WEEK_MINUTES
+    step = timedelta(minutes=next((each for each in _TICK_MINUTES if each >= least), whole_weeks))
     # Steps are on the wall clock, so that ticks stay round across a change to summer time.
     moment = datetime.min + (datetime.fromtimestamp(since) - datetime.min) // step * step
     while (at := moment.timestamp()) < until:
