@@ -31,7 +31,7 @@ Deliver = Callable[[Message], None]  # It raises a QtopError that holds no secre
 TIMEOUT_S = 30
 _READ_BYTES = 64 * 1024
 _LONGEST_REASON = 300
-_LONGEST_URL = 16_384  # Apprise is very slow to read a far longer one.
+_LONGEST_URL = 8192  # Apprise is very slow to read a far longer one.
 
 
 def deliverer(name: str, receiver: Receiver) -> Deliver:
