@@ -16,6 +16,9 @@ from qtop_tui.console.poller import Poller
 from qtop_tui.console.themes import Themes
 from tests.console.driving import User
 from tests.console.scripted import ScriptedSource, worker
+from tests.support import celery_app
+from tests.support.redis_server import RedisServer
+from tests.support.sidekiq import payload, push
 
 pytestmark = pytest.mark.anyio
 
@@ -122,3 +125,19 @@ async def test_an_acknowledged_alert_leaves_the_headline_and_stays_listed(consol
         await user.press("enter")
         await user.sees("Acknowledged for 4h", "✔ ana@")
         assert "3 dead jobs" in user.text.splitlines()[1] and "no workers" in user.line("✔ ana@")
+
+
+async def test_a_system_that_appears_in_the_place_joins_the_fleet(tmp_path, monkeypatch):
+    monkeypatch.setattr(fleet, "LOOK_AGAIN_S", 0.05)
+    with RedisServer(tmp_path) as server:
+        push(server.client, "mail", payload())
+        [place] = fleet.open_monitors([server.url], load_settings(), records=False)
+        async with ConsoleApp([Poller(place)], Themes()).run_test(size=(80, 24)) as pilot:
+            user = User(pilot)
+            await user.sees("mail: no workers")
+            celery_app.push_items(server.client, "reports", 2)
+            await user.sees("has joined the fleet")
+            await user.press("0")
+            await user.sees("2 targets", "reports")
+        for monitor in user.app.monitors:
+            monitor.close()

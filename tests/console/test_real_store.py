@@ -112,19 +112,19 @@ def test_read_only_refuses_every_key_that_writes(store, let_jobs_die):
 
 
 def test_a_bulk_action_touches_only_the_jobs_it_asked_about(store, let_jobs_die):
-    let_jobs_die(["early"] * 400)
+    let_jobs_die(["early"] * 210)  # More than the list's first page.
     with console_on(store) as terminal:
-        terminal.wait_for("400 dead jobs")
+        terminal.wait_for("210 dead jobs")
         terminal.send("3fdead" + ENTER)
-        terminal.wait_for("400 jobs")
+        terminal.wait_for("210 jobs")
         terminal.send("D")
-        terminal.wait_for("Discard 400 jobs?")
+        terminal.wait_for("Discard 210 jobs?")
         let_jobs_die(["late"] * 5)
-        terminal.wait_for("405 dead jobs")
+        terminal.wait_for("215 dead jobs")
         terminal.send("y")
-        terminal.wait_for("Discarded 400 jobs.")
+        terminal.wait_for("Discarded 210 jobs.")
     assert [job.args for job in store.jobs(JobFilter(states=("dead",))).jobs] == [["late"]] * 5
-    assert ["400" in event.message for event in store.events() if event.action == "discard"] == [True]
+    assert ["210" in event.message for event in store.events() if event.action == "discard"] == [True]
 
 
 def test_unregister_acts_on_the_id_it_named_or_says_that_it_has_gone(store):

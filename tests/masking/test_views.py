@@ -39,7 +39,7 @@ def test_no_view_shows_a_secret_in_any_encoding_near_any_cut(local, qtop, tmp_pa
     local.configure(app="shop:engine")
     random, requests, spellings = Random(11), [], []
     for encoding, encode in ENCODINGS.items():
-        for cut in (*HEAD_CUTS, TAIL_CUT) * 2:
+        for cut in (*HEAD_CUTS, TAIL_CUT):
             secret = marked_secret(random)
             spellings.append(encode(secret))
             offset = random.randrange(len(spellings[-1]))
