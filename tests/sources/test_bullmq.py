@@ -305,7 +305,7 @@ def test_a_replica_does_not_know_the_workers(redis_server, stack, watch, tmp_pat
 
 
 def test_an_unfinished_scan_is_not_ok(redis_server, monitor, monkeypatch):
-    monkeypatch.setattr("qtop.sources.support.redis_keys._FIRST_BUDGET_S", 0)
+    monkeypatch.setattr("qtop.sources.support.redis.scanning._FIRST_BUDGET_S", 0)
     redis_server.client.mset({f"cache:{number}": "" for number in range(10_000)})
     assert "still scanning" in monitor.poll().message
 

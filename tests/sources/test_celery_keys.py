@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 from qtop.errors import BadInput, Unsupported
 from qtop.model import JobFilter, Queue
 from qtop.sources.support.redis import Redis
-from qtop.sources.systems.celery import failures, fleet, held, observer, results
+from qtop.sources.systems.celery import cluster, failures, held, observer, results
 from qtop.sources.systems.celery.application import Application
 from qtop.sources.systems.celery.backlog import Backlogs
 from qtop.sources.systems.celery.control import Control, Replies
@@ -127,8 +127,8 @@ def test_the_latest_failures_are_kept_and_name_no_queue_by_guessing(redis_server
 
 def test_events_take_bounded_memory(monkeypatch):
     monkeypatch.setattr(failures, "MOST_FAILURES", 50)
-    monkeypatch.setattr(fleet, "_MOST_TASKS", 50)
-    heard, sizes = fleet.Fleet(Bindings("")), []
+    monkeypatch.setattr(cluster, "_MOST_TASKS", 50)
+    heard, sizes = cluster.Cluster(Bindings("")), []
     tracemalloc.start()
     try:
         for batch in range(4):
@@ -149,7 +149,7 @@ def store(client, *stored):
 
 def test_every_stored_failure_is_counted_and_the_newest_are_listed(redis_server, target, watch, monkeypatch):
     monkeypatch.setattr(failures, "MOST_FAILURES", 10)
-    for name, value in {"_KEYS_PER_CALL": 20, "_SOONEST_RESCAN_S": 0, "_SHARE_OF_TIME": 1e9}.items():
+    for name, value in {"KEYS_PER_CALL": 20, "_SOONEST_RESCAN_S": 0, "_SHARE_OF_TIME": 1e9}.items():
         monkeypatch.setattr(results, name, value)
     client, monitor = redis_server.client, watch(target)
     bind(client, "mail")
@@ -163,7 +163,7 @@ def test_every_stored_failure_is_counted_and_the_newest_are_listed(redis_server,
 
 
 def test_a_backend_is_not_ok_until_it_has_been_scanned(redis_server, target, watch, monkeypatch):
-    monkeypatch.setattr(results, "_KEYS_PER_CALL", 1)
+    monkeypatch.setattr(results, "KEYS_PER_CALL", 1)
     monkeypatch.setattr(results, "_FIRST_BUDGET_S", 0)
     bind(redis_server.client, "mail")
     redis_server.client.mset({f"other{n}": "" for n in range(100)})
@@ -324,7 +324,7 @@ def monitor_on(server, documents, monkeypatch):
     client.zadd("unacked_index", {"tag": time.time()})
     client.set("celery-task-meta-c", json.dumps(documents["result"]))
     monitor = monitor_of(f"celery+{server.url}")
-    monitor.source._observer.fleet.hear(envelope(documents["events"]).encode())
+    monitor.source._observer.cluster.hear(envelope(documents["events"]).encode())
     return monitor
 
 

@@ -180,8 +180,8 @@ def test_retries_that_a_dead_worker_holds_are_stuck_and_blame_no_scheduler(redis
 def test_the_default_queue_shows_between_scans_and_listing_the_dead_reads_no_delayed(
     redis_server, monkeypatch
 ):
-    monkeypatch.setattr("qtop.sources.support.redis_keys._QUICK_S", 0)
-    monkeypatch.setattr("qtop.sources.support.redis_keys._SHARE_OF_TIME", 1e-9)
+    monkeypatch.setattr("qtop.sources.support.redis.scanning._QUICK_S", 0)
+    monkeypatch.setattr("qtop.sources.support.redis.scanning._SHARE_OF_TIME", 1e-9)
     client = redis_server.client
     with written(redis_server, json.dumps(BODY)) as monitor:
         assert [job.id for job in monitor.jobs(JobFilter(("dead",))).jobs] == ["d"]

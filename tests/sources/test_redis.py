@@ -10,9 +10,9 @@ import redis
 from qtop.config import Settings
 from qtop.errors import BadInput, Unavailable, Unsupported
 from qtop.sources.support.redis import Redis
-from qtop.sources.support.redis_health import server_info
-from qtop.sources.support.redis_keys import KeyScan
-from qtop.sources.support.redis_urls import RedisUrl
+from qtop.sources.support.redis.health import server_info
+from qtop.sources.support.redis.scanning import KeyScan
+from qtop.sources.support.redis.urls import RedisUrl
 from qtop.targets import resolve_target
 from tests.support import eventually, free_port, program
 from tests.support.redis_server import RedisServer
@@ -163,8 +163,8 @@ def test_detection_finds_custom_prefixes_passes_over_lookalikes_and_never_picks_
 
 def test_a_large_database_is_scanned_once_and_hides_no_second_system(redis_server, watch, monkeypatch):
     monkeypatch.setattr("qtop.sources.systems.any_redis.search._ALWAYS_SCANNED_KEYS", 0)
-    monkeypatch.setattr("qtop.sources.support.redis_keys._QUICK_S", 0)
-    monkeypatch.setattr("qtop.sources.support.redis_keys._SHARE_OF_TIME", 1e-9)
+    monkeypatch.setattr("qtop.sources.support.redis.scanning._QUICK_S", 0)
+    monkeypatch.setattr("qtop.sources.support.redis.scanning._SHARE_OF_TIME", 1e-9)
     client = redis_server.client
     client.mset({f"cache:{number}": "" for number in range(5000)})
     client.hset("bull:mail:meta", "opts.maxLenEvents", 10)

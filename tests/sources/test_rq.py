@@ -231,7 +231,7 @@ def test_a_missing_permission_is_named(redis_server, rq_queue, watch):
 
 
 def test_it_recovers_from_a_hang_and_a_restart(redis_server, rq_queue, watch, monkeypatch):
-    monkeypatch.setattr("qtop.sources.support.redis_pools.TIMEOUT_S", 0.5)
+    monkeypatch.setattr("qtop.sources.support.redis.pools.TIMEOUT_S", 0.5)
     rq_queue.enqueue("math.exp", 1)
     rq_queue.connection.save()
     monitor = watch(redis_server.target)

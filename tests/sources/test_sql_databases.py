@@ -13,7 +13,7 @@ from qtop.config import Settings
 from qtop.errors import BadInput, NotFound, Refused, Unavailable
 from qtop.model import JobFilter, JobRequest
 from qtop.sources.systems.sql import cache
-from qtop.sources.systems.sql.database import TimedOut
+from qtop.sources.systems.sql.database import QueryTimedOut
 from qtop.sources.systems.sql.postgres import Postgres as Reader
 from qtop.stores import open_store
 from qtop.targets import resolve_target
@@ -178,7 +178,7 @@ def test_queries_are_read_only_and_limited_and_outlive_their_connection(oban):
     with closing(Reader(resolve_target(oban.target, Settings()), oban.place)) as database:
         with pytest.raises(Refused, match="read-only"):
             database.select("DELETE FROM oban_jobs RETURNING id")
-        with pytest.raises(TimedOut):
+        with pytest.raises(QueryTimedOut):
             database.select("SELECT pg_sleep(60)", 0.05)
         [(pid,)] = database.select("SELECT pg_backend_pid()")
         assert oban.sql(f"SELECT state FROM pg_stat_activity WHERE pid = {pid}") == [("idle",)]

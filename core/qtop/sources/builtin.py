@@ -9,8 +9,11 @@ _REDIS = (
 )
 
 
-def redis_schemes(system: str) -> tuple[str, ...]:
-    return tuple(f"{system}+{scheme}" for scheme in _REDIS)
+def _on_redis(name: str, system: str) -> SourceEntry:
+    schemes = tuple(f"{system}+{scheme}" for scheme in _REDIS)
+    return SourceEntry(
+        name, f"qtop.sources.systems.{system}", f"{schemes[0]}://host:6379/0", schemes, extra="redis"
+    )
 
 
 def _in_sql(name: str, system: str, *, on_sqlite: bool = False) -> SourceEntry:
@@ -32,20 +35,8 @@ SOURCES = [
         detected_at=_REDIS,
         extra="redis",
     ),
-    SourceEntry(
-        "Celery",
-        "qtop.sources.systems.celery",
-        "celery+redis://host:6379/0",
-        schemes=redis_schemes("celery"),
-        extra="redis",
-    ),
-    SourceEntry(
-        "RQ",
-        "qtop.sources.systems.rq",
-        "rq+redis://host:6379/0",
-        schemes=redis_schemes("rq"),
-        extra="redis",
-    ),
+    _on_redis("Celery", "celery"),
+    _on_redis("RQ", "rq"),
     _in_sql("pg-boss", "pgboss"),
     _in_sql("Graphile Worker", "graphile"),
     _in_sql("Procrastinate", "procrastinate"),
@@ -57,27 +48,9 @@ SOURCES = [
     _in_sql("Solid Queue", "solidqueue"),
     _in_sql("Solid Queue", "solidqueue", on_sqlite=True),
     _in_sql("GoodJob", "goodjob"),
-    SourceEntry(
-        "BullMQ and Bull",
-        "qtop.sources.systems.bullmq",
-        "bullmq+redis://host:6379/0",
-        schemes=redis_schemes("bullmq"),
-        extra="redis",
-    ),
-    SourceEntry(
-        "Sidekiq",
-        "qtop.sources.systems.sidekiq",
-        "sidekiq+redis://host:6379/0",
-        schemes=redis_schemes("sidekiq"),
-        extra="redis",
-    ),
-    SourceEntry(
-        "Dramatiq",
-        "qtop.sources.systems.dramatiq",
-        "dramatiq+redis://host:6379/0",
-        schemes=redis_schemes("dramatiq"),
-        extra="redis",
-    ),
+    _on_redis("BullMQ and Bull", "bullmq"),
+    _on_redis("Sidekiq", "sidekiq"),
+    _on_redis("Dramatiq", "dramatiq"),
     SourceEntry(
         "bunqueue", "qtop.sources.systems.bunqueue", "http(s)://host:6790", detected_at=("http", "https")
     ),

@@ -1,19 +1,16 @@
-"""Groups failed jobs by cause. That means reading them all, so a result that was slow to get is cached."""
+"""Reads failed jobs for grouping: all of them or each queue's latest. What was slow to read is cached."""
 
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from heapq import nlargest
-from typing import NamedTuple
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from qtop.causes import cause_of
 from qtop.errors import TooLarge
-from qtop.masking import mask_job
 from qtop.model import FailureGroup, Job, Queue, least
+from qtop.sources.support.grouping import group_by_cause
 from qtop.sources.support.job_ranges import JobRange
-from qtop.sources.support.job_times import failed_ago_s
 
 _QUICK_GROUPING_S = 0.5
 _KEPT_TIMES_AS_LONG = 10
@@ -92,14 +89,6 @@ class TopFailures:
         self._samples = samples
 
 
-def cause_of_job(job: Job) -> str:
-    return str(cause_of(job.task, job.error or "", [job.args, job.kwargs]))
-
-
-def _first(job_range: JobRange, most: int) -> Iterator[Job]:
-    return filter(None, replace(job_range, size=min(job_range.size, most)).scan())
-
-
 def _every_job(ranges: list[JobRange], deadline: float) -> Iterator[Job]:
     for job_range in ranges:
         for job in job_range.scan():
@@ -109,42 +98,9 @@ def _every_job(ranges: list[JobRange], deadline: float) -> Iterator[Job]:
                 yield job
 
 
-class Alike(NamedTuple):
-    """Jobs that are known to share an example's cause."""
-
-    example: Job
-    jobs: int
-    first_seen_s: float | None
-    last_seen_s: float | None
-
-
-def group_by_cause(jobs: Iterable[Job]) -> list[FailureGroup]:
-    """Largest first."""
-    return group_alike(Alike(job, 1, failed_ago_s(job), failed_ago_s(job)) for job in jobs)
-
-
-def group_alike(sets: Iterable[Alike]) -> list[FailureGroup]:
-    groups: dict[str, FailureGroup] = {}
-    for job, count, *seen_s in sets:
-        cause = cause_of_job(job)
-        if cause not in groups:
-            # Only here are the job's arguments at hand, to mask those that its error repeats.
-            example = mask_job(job).error or "no error recorded"
-            groups[cause] = FailureGroup(
-                cause=cause, task=job.task, error=example, queues=[], count=0, dead=0
-            )
-        group = groups[cause]
-        group.count += count
-        group.dead += count if job.state == "dead" else 0
-        if job.queue not in group.queues:
-            group.queues.append(job.queue)
-        if ages := [age for age in (*seen_s, group.first_seen_s, group.last_seen_s) if age is not None]:
-            group.first_seen_s, group.last_seen_s = max(ages), min(ages)
-    return sorted(groups.values(), key=lambda group: -group.count)
-
-
 def _sample(queue: Queue, dead: JobRange, now: float, *, needs_cause: bool) -> _Sample:
-    jobs = list(_first(dead, _SAMPLED_FAILURES if needs_cause else _DATED_JOBS))
+    size = min(dead.size, _SAMPLED_FAILURES if needs_cause else _DATED_JOBS)
+    jobs = list(filter(None, replace(dead, size=size).scan()))
     top = next(iter(group_by_cause(jobs)), None) if needs_cause else None
     if top and dead.size > _SAMPLED_FAILURES:
         top.first_seen_s = None

@@ -12,6 +12,7 @@ import httpx
 import msgspec
 
 from qtop.errors import Refused, Unavailable
+from qtop.sources.support import parsing
 from qtop.text import clean
 
 T = TypeVar("T")
@@ -35,7 +36,7 @@ class Reply(msgspec.Struct):
         """The body, whatever the status; or an error that says what came in its place."""
         try:
             return msgspec.json.decode(self.body, type=shape)
-        except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+        except parsing.DECODE_ERRORS as error:
             raise self.unexpected(error) from None
 
     def unexpected(self, reason: Exception | None = None) -> Unavailable:

@@ -15,7 +15,8 @@ from qtop.job_filters import fits_terms
 from qtop.masking import search_finds
 from qtop.model import FailureGroup, Job, JobFilter, JobPage, State
 from qtop.sources.base import Source
-from qtop.sources.support.failures import AllFailures, cause_of_job
+from qtop.sources.support.failures import AllFailures
+from qtop.sources.support.grouping import cause_of_job
 from qtop.sources.support.job_ranges import BATCH, JobRange
 from qtop.text import cut
 

@@ -8,6 +8,7 @@ import msgspec
 
 from qtop.text import timestamp
 
+DECODE_ERRORS = msgspec.DecodeError, UnicodeError, RecursionError
 _LARGEST = 2**53
 _YEAR_10000 = 253_402_300_799
 _HIGH, _LOW = r"\\ud[89ab][0-9a-f]{2}", r"\\ud[c-f][0-9a-f]{2}"
@@ -16,9 +17,14 @@ _HIGH, _LOW = r"\\ud[89ab][0-9a-f]{2}", r"\\ud[c-f][0-9a-f]{2}"
 def document(data: bytes) -> Any:
     """The JSON in `data`, or None if there is none. Broken characters become U+FFFD."""
     for attempt in (bytes, _repaired):
-        with suppress(msgspec.DecodeError, UnicodeError, RecursionError):
+        with suppress(*DECODE_ERRORS):
             return msgspec.json.decode(attempt(data))
     return None
+
+
+def record_in(data: bytes) -> dict[str, Any]:
+    """The JSON object in `data`. Empty if it holds anything else."""
+    return record(document(data))
 
 
 def _repaired(data: bytes) -> str:
@@ -62,11 +68,6 @@ def moment(value: Any, per_second: int = 1) -> float | None:
     """Epoch seconds, from a time that counts in `per_second` parts of one."""
     parsed = number(value)
     return parsed / per_second if parsed and parsed / per_second < _YEAR_10000 else None
-
-
-def redis_time(reply: list[str]) -> float:
-    """Epoch seconds, from the reply to TIME."""
-    return int(reply[0]) + int(reply[1]) / 1e6
 
 
 def iso(epoch_s: float | None) -> str | None:

@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 from qtop.model import RECENT_S, Activity, FailureGroup, Job, Queue, least
-from qtop.sources.support.failures import group_by_cause
+from qtop.sources.support.grouping import group_by_cause
 
 SAMPLED_SCHEDULED = 20
 

@@ -22,7 +22,7 @@ def scaled(counts: Mapping[Key, int], scale: float) -> dict[Key, int]:
     return shares
 
 
-class Readings(Generic[Value]):
+class SampleCache(Generic[Value]):
     """Keeps what was read of each collection, for longer the larger it was."""
 
     def __init__(self) -> None:

@@ -12,7 +12,7 @@ from qtop.targets import Target
 # isort: split
 import psycopg  # After `stores.postgres`, which names the extra if it is missing.
 
-# Local to the transaction, so that they hold behind PgBouncer. Row security would hide rows without a word.
+# Local to the transaction, so that they hold behind PgBouncer. Row security would silently hide rows.
 # Compiling a query that reads a large table takes longer than running it.
 _BEGIN = """BEGIN ISOLATION LEVEL READ COMMITTED {access};
     SELECT set_config('statement_timeout', '{limit_ms}', true), set_config('lock_timeout', '2s', true),

@@ -1,6 +1,17 @@
-"""Finds the error in a traceback."""
+"""Reads tracebacks as queue systems store them."""
 
 import re
+import zlib
+
+_MOST_BYTES = 2**20
+
+
+def decompressed(packed: bytes) -> bytes:
+    """Cut off if it is very long. Empty if it is not zlib's."""
+    try:
+        return zlib.decompressobj().decompress(packed, _MOST_BYTES)
+    except zlib.error:
+        return b""
 
 
 def exception_in(traceback: str) -> str:

@@ -11,9 +11,10 @@ from qtop.model import Capabilities, Snapshot
 from qtop.sources import registry
 from qtop.sources.base import Source
 from qtop.sources.support.detection import several_found
-from qtop.sources.support.redis import IS_CLUSTER, Redis
-from qtop.sources.support.redis_health import server_info
-from qtop.sources.support.redis_keys import DetectedTarget
+from qtop.sources.support.redis import Redis
+from qtop.sources.support.redis.errors import IS_CLUSTER
+from qtop.sources.support.redis.health import server_info
+from qtop.sources.support.redis.scanning import DetectedTarget
 from qtop.sources.systems.any_redis.search import SCAN_LIMIT_S, Installation, find_systems
 from qtop.targets import Target
 from qtop.text import cut

@@ -6,8 +6,9 @@ from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from qtop.sources.support.redis import Redis
-from qtop.sources.support.redis_clients import list_clients
-from qtop.sources.support.redis_keys import DetectionScan, KeyPatterns, scan_pages, starting_with_any
+from qtop.sources.support.redis.clients import list_clients
+from qtop.sources.support.redis.patterns import KeyPatterns, starting_with_any
+from qtop.sources.support.redis.scanning import DetectionScan, scan_pages
 from qtop.sources.systems.any_redis.recognisers import RECOGNISERS, Recogniser
 
 SCAN_LIMIT_S = 5

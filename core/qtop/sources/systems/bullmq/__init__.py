@@ -7,12 +7,12 @@ from msgspec import Struct
 from qtop.config import Settings
 from qtop.errors import NotFound, Unavailable, require_names
 from qtop.model import STATES, Ability, Capabilities, Job, Snapshot, Summary
-from qtop.sources.support import parsing
 from qtop.sources.support.job_ranges import JobRange
 from qtop.sources.support.paging import ListingSource
 from qtop.sources.support.redis import Redis
-from qtop.sources.support.redis_health import server_alerts
-from qtop.sources.support.redis_keys import KeyScan
+from qtop.sources.support.redis.health import server_alerts
+from qtop.sources.support.redis.replies import server_time
+from qtop.sources.support.redis.scanning import KeyScan
 from qtop.sources.systems.bullmq.actions import refuse_flows, run_script
 from qtop.sources.systems.bullmq.jobs import job_ranges, read_job
 from qtop.sources.systems.bullmq.keys import Counts, Keys, read_counts
@@ -98,7 +98,7 @@ class BullSource(ListingSource):
             done = run_script(self._redis, action, jobs, overview.now)
         finally:
             self._all_failures.forget()
-            self._reader.retry_counts.readings.forget()
+            self._reader.retry_counts.cache.forget()
         if action == "discard" and not done:
             self.refuse_lone_job(ids[:1], STATES, "On BullMQ, only dead jobs can be discarded.")
         return done
@@ -115,7 +115,7 @@ class BullSource(ListingSource):
         self._lists_workers = connections is not None
         [clock] = self._redis.run([("TIME",)])
         names |= {each.queue for each in connections or ()}
-        return _Overview(parsing.redis_time(clock), names, connections)
+        return _Overview(server_time(clock), names, connections)
 
     def _queues(self, overview: _Overview) -> list[Counts]:
         served = {each.queue for each in overview.connections or ()}

@@ -8,7 +8,8 @@ from msgspec import Struct
 from qtop.model import State
 from qtop.sources.support import parsing
 from qtop.sources.support.redis import Redis
-from qtop.sources.support.samples import Readings
+from qtop.sources.support.redis.replies import pairs
+from qtop.sources.support.samples import SampleCache
 from qtop.sources.systems.bullmq.keys import DELAYED_SCORE_PER_S, Counts
 
 MOST_TOLD_APART = 5000  # Of one queue in a list, and of all together in a poll.
@@ -25,11 +26,7 @@ def read_delayed(redis: Redis, queues: Sequence[Counts]) -> dict[str, list[Delay
     pages = redis.run(
         [("ZRANGE", each.keys("delayed"), each.late, each.delayed - 1, "WITHSCORES") for each in queues]
     )
-    scores = {
-        each.keys: dict(zip(page[::2], page[1::2], strict=True))
-        for each, page in zip(queues, pages, strict=True)
-        if page
-    }
+    scores = {each.keys: dict(pairs(page)) for each, page in zip(queues, pages, strict=True) if page}
     have_failed = redis.run_groups(
         {keys: [("HEXISTS", keys(job_id), "failedReason") for job_id in ids] for keys, ids in scores.items()}
     )
@@ -45,7 +42,7 @@ def read_delayed(redis: Redis, queues: Sequence[Counts]) -> dict[str, list[Delay
 class RetryCounts:
     def __init__(self, redis: Redis) -> None:
         self._redis = redis
-        self.readings: Readings[dict[str, int]] = Readings()
+        self.cache: SampleCache[dict[str, int]] = SampleCache()
 
     def read(self, queues: Sequence[Counts]) -> dict[str, int]:
         """By queue. Where there are too many delayed jobs, the queues with most are left out."""
@@ -54,9 +51,7 @@ class RetryCounts:
             if size + counts.not_due <= MOST_TOLD_APART:
                 chosen.append(counts)
                 size += counts.not_due
-        counted = self.readings.get(
-            None, size, partial(self._count, [each for each in chosen if each.not_due])
-        )
+        counted = self.cache.get(None, size, partial(self._count, [each for each in chosen if each.not_due]))
         return {
             name: min(counted.get(name, 0), each.not_due)
             for each in chosen

@@ -10,6 +10,7 @@ from msgspec import Struct
 
 from qtop.model import RECENT_S, Activity
 from qtop.sources.support.redis import Command, Redis
+from qtop.sources.support.redis.replies import pairs
 from qtop.sources.systems.bullmq.keys import Keys
 
 _PAGE = 250
@@ -37,7 +38,7 @@ class _Second(Struct, gc=False):
     failed: int = 0
 
 
-class Tally(Struct):
+class EventCounts(Struct):
     """One queue's events, as far as they have been read."""
 
     seconds: deque[_Second]
@@ -87,23 +88,23 @@ class Events:
 
     def __init__(self, redis: Redis) -> None:
         self._redis = redis
-        self._tallies: dict[Keys, Tally] = {}
+        self._counted: dict[Keys, EventCounts] = {}
         self._reading = threading.Lock()
 
-    def read(self, queues: Sequence[Keys], now: float) -> dict[str, Tally]:
+    def read(self, queues: Sequence[Keys], now: float) -> dict[str, EventCounts]:
         with self._reading:
             new, unfinished = self._new_entries(queues, now)
             retried = self._retried(new)
-            tallies = {}
+            counted = {}
             for keys, entries in new.items():
-                joins_up = keys in self._tallies and keys not in unfinished
-                tally = self._tallies[keys] if joins_up else Tally(deque(maxlen=RECENT_S + 1))
+                joins_up = keys in self._counted and keys not in unfinished
+                events = self._counted[keys] if joins_up else EventCounts(deque(maxlen=RECENT_S + 1))
                 if keys in unfinished:
-                    tally.whole_since = entries[0].at
-                tally.add(entries, retried[keys], joins_up=joins_up)
-                tallies[keys] = tally
-            self._tallies = tallies
-            return {keys.queue: tally for keys, tally in tallies.items()}
+                    events.whole_since = entries[0].at
+                events.add(entries, retried[keys], joins_up=joins_up)
+                counted[keys] = events
+            self._counted = counted
+            return {keys.queue: events for keys, events in counted.items()}
 
     def _new_entries(self, queues: Sequence[Keys], now: float) -> tuple[dict[Keys, list[_Entry]], set[Keys]]:
         """Oldest first, and the queues that have more than were read."""
@@ -115,18 +116,18 @@ class Events:
                 found[keys] += map(_entry, page or ())
                 budget -= len(page or ())
             full = {keys for keys, page in zip(reading, pages, strict=True) if len(page or ()) == _PAGE}
-            unfinished |= {keys for keys in full - self._tallies.keys() if len(found[keys]) >= _MOST_AT_FIRST}
+            unfinished |= {keys for keys in full - self._counted.keys() if len(found[keys]) >= _MOST_AT_FIRST}
             reading = list(full - unfinished)
         unfinished.update(reading, (keys for keys in queues if len(found[keys]) >= _USUAL_LENGTH))
         # An idle queue's last event still says for how long nothing has happened.
-        idle = [keys for keys in queues if not found[keys] and keys not in self._tallies]
+        idle = [keys for keys in queues if not found[keys] and keys not in self._counted]
         lasts = self._redis.run([("XREVRANGE", keys("events"), "+", "-", "COUNT", 1) for keys in idle])
         found.update((keys, list(map(_entry, last or ()))) for keys, last in zip(idle, lasts, strict=True))
         return {keys: entries[::-1] for keys, entries in found.items()}, unfinished
 
     def _page(self, keys: Keys, newer: list[_Entry], now: float) -> Command:
         """Backwards from the end. Before Redis 6.2 a range cannot leave out its bounds."""
-        newest = self._tallies[keys].newest if keys in self._tallies else None
+        newest = self._counted[keys].newest if keys in self._counted else None
         first = f"{newest.id[0]}-{newest.id[1] + 1}" if newest else int((now - RECENT_S) * 1000)
         last = "+"
         if newer:
@@ -162,7 +163,7 @@ def _is_return(entry: _Entry, before: _Entry | None) -> bool:
 
 def _entry(reply: list[Any]) -> _Entry:
     milliseconds, _, serial = reply[0].partition("-")
-    fields = dict(zip(reply[1][::2], reply[1][1::2], strict=True))
+    fields = dict(pairs(reply[1]))
     return _Entry(
         (int(milliseconds), int(serial)), fields.get("event"), fields.get("jobId"), fields.get("prev")
     )

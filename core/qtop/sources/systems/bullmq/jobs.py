@@ -12,6 +12,7 @@ from qtop.sources.support import parsing
 from qtop.sources.support.job_ranges import JobRange
 from qtop.sources.support.job_times import dated
 from qtop.sources.support.redis import Redis
+from qtop.sources.support.redis.replies import pairs
 from qtop.sources.systems.bullmq.delayed import MOST_TOLD_APART, DelayedJob, read_delayed
 from qtop.sources.systems.bullmq.keys import DELAYED_SCORE_PER_S, Counts, Keys, WaitList, is_marker
 
@@ -189,9 +190,13 @@ def _set_range(redis: Redis, keys: Keys, name: str, state: State, ranks: range, 
     def read(start: int, count: int) -> list[Job | None]:
         first = ranks.start + start
         [reply] = redis.run([(command, keys(name), first, first + count - 1, "WITHSCORES")])
-        ids, scores = (reply or [])[::2], (reply or [])[1::2]
-        dues = [parsing.moment(score, DELAYED_SCORE_PER_S) if name == "delayed" else None for score in scores]
-        found = read_listed(redis, [(keys, job_id) for job_id in ids])
-        return [each.job(state, now, due) if each else None for each, due in zip(found, dues, strict=True)]
+        scores = dict(pairs(reply))
+        due_scores = scores if name == "delayed" else {}
+        return [
+            each.job(state, now, parsing.moment(due_scores.get(each.id), DELAYED_SCORE_PER_S))
+            if each
+            else None
+            for each in read_listed(redis, [(keys, job_id) for job_id in scores])
+        ]
 
     return JobRange(state, keys.queue, len(ranks), read)

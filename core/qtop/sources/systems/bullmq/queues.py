@@ -11,7 +11,7 @@ from qtop.sources.support.redis import Redis
 from qtop.sources.support.retries import add_retry_evidence
 from qtop.sources.systems.bullmq.activity import Endings, read_endings, read_kept_activity
 from qtop.sources.systems.bullmq.delayed import RetryCounts
-from qtop.sources.systems.bullmq.events import Events, Tally
+from qtop.sources.systems.bullmq.events import EventCounts, Events
 from qtop.sources.systems.bullmq.jobs import dead_range
 from qtop.sources.systems.bullmq.keys import Counts
 from qtop.sources.systems.bullmq.running import Running, read_running
@@ -35,7 +35,7 @@ class QueueReader:
     ) -> tuple[list[Queue], list[Worker] | None]:
         redis, by_name = self._redis, {counts.keys.queue: counts for counts in found}
         running, waits = read_running(redis, found, now), read_waits(redis, found, now)
-        tallies = self._events.read([counts.keys for counts in found if not counts.is_bull], now)
+        counted = self._events.read([counts.keys for counts in found if not counts.is_bull], now)
         endings = read_endings(redis, found)
         kept = read_kept_activity(redis, [counts for counts in found if counts.is_bull], endings, now)
         failed = self.retry_counts.read(found)
@@ -54,8 +54,8 @@ class QueueReader:
             if sample := retries.get(queue.name):
                 sample.last_success_s = parsing.since(endings[queue.name].last_success_at, now)
                 add_retry_evidence(queue, sample)
-            if tally := tallies.get(queue.name):
-                _add_events(queue, tally, endings[queue.name], now)
+            if events := counted.get(queue.name):
+                _add_events(queue, events, endings[queue.name], now)
             last_work_s = least(queue.last_start_s, queue.last_end_s)
             if queue.workers == 0 and (last_work_s or 0) > _UNLISTED_WORK_S:
                 queue.last_start_s = queue.last_end_s = None
@@ -124,11 +124,11 @@ def _add_endings(queue: Queue, endings: Endings, now: float) -> None:
     queue.processed_total = endings.processed_total(endings.last_success_at)
 
 
-def _add_events(queue: Queue, tally: Tally, endings: Endings, now: float) -> None:
-    queue.recent, queue.failed_total = tally.recent(now), tally.failed_total
-    queue.last_start_s = least(queue.last_start_s, parsing.since(tally.last_start_at, now))
-    queue.last_end_s = least(queue.last_end_s, parsing.since(tally.last_end_at, now))
-    counted = endings.processed_total(tally.last_success_at or endings.last_success_at)
-    queue.processed_total = tally.processed_total if counted is None else counted
-    if queue.pending and queue.oldest_wait_s is None and tally.newest:
-        queue.oldest_wait_s = parsing.since(tally.newest.at, now)  # A job's arrival is an event.
+def _add_events(queue: Queue, events: EventCounts, endings: Endings, now: float) -> None:
+    queue.recent, queue.failed_total = events.recent(now), events.failed_total
+    queue.last_start_s = least(queue.last_start_s, parsing.since(events.last_start_at, now))
+    queue.last_end_s = least(queue.last_end_s, parsing.since(events.last_end_at, now))
+    counted = endings.processed_total(events.last_success_at or endings.last_success_at)
+    queue.processed_total = events.processed_total if counted is None else counted
+    if queue.pending and queue.oldest_wait_s is None and events.newest:
+        queue.oldest_wait_s = parsing.since(events.newest.at, now)  # A job's arrival is an event.

@@ -10,7 +10,7 @@ from qtop.model import Queue, RunningJob, Worker
 from qtop.sources.support import parsing
 from qtop.sources.support.job_times import longest_running
 from qtop.sources.support.redis import Redis
-from qtop.sources.support.redis_clients import list_clients
+from qtop.sources.support.redis.clients import list_clients
 
 
 class Connection(Struct):

@@ -16,7 +16,7 @@ class Api:
         self.requests_sent = 0
 
     def answers_ping(self) -> bool:
-        reply = parsing.record(parsing.document(self._client.request("GET", "/ping").body))
+        reply = parsing.record_in(self._client.request("GET", "/ping").body)
         return parsing.record(reply.get("data")).get("pong") is True
 
     def now(self) -> float:

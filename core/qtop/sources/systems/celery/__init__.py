@@ -10,7 +10,7 @@ from qtop.model import Alert, Capabilities, FailureGroup, Job, Snapshot, Summary
 from qtop.sources.support.job_ranges import JobRange
 from qtop.sources.support.paging import ListingSource
 from qtop.sources.support.redis import Redis
-from qtop.sources.support.redis_health import server_alerts
+from qtop.sources.support.redis.health import server_alerts
 from qtop.sources.systems.celery.control import Request
 from qtop.sources.systems.celery.jobs import Listing, job_of_result
 from qtop.sources.systems.celery.observer import Observer
@@ -42,11 +42,11 @@ class CelerySource(ListingSource):
     def poll(self) -> Snapshot:
         with self._reading:
             reading = self._observer.read()
-            fleet = reading.fleet
-            with fleet.lock:
+            cluster = reading.cluster
+            with cluster.lock:
                 workers, queues, alerts = reading.workers(), reading.poll_queues(), reading.alerts()
                 knows_queues = reading.knows_worker_queues
-                vanished = fleet.workers.vanished(fleet.bindings.workers)
+                vanished = cluster.workers.vanished(cluster.bindings.workers)
             summary = Summary.of(workers)
             return Snapshot(
                 timestamp=timestamp(reading.now),
@@ -54,7 +54,7 @@ class CelerySource(ListingSource):
                 summary=summary if summary.active or knows_queues else Summary(),
                 workers=workers,
                 queues=queues,
-                alerts=[*server_alerts(self._redis), *self._blind_spots(), *alerts],
+                alerts=[*server_alerts(self._redis), *self._alerts_of_missing_data(), *alerts],
                 only_listed_workers=True,
                 vanished_workers=vanished,
                 workers_name_queues=knows_queues,
@@ -69,7 +69,7 @@ class CelerySource(ListingSource):
             return groups
         with self._reading:
             reading = self._observer.read()
-            with reading.fleet.lock:
+            with reading.cluster.lock:
                 if reading.knows_failures:
                     return []
         raise Unsupported(
@@ -80,7 +80,7 @@ class CelerySource(ListingSource):
     def job(self, job_id: str, *, reveal: bool = False) -> Job:
         listing, backend = self._listing(), self._observer.backend
         result = backend.result(job_id) if backend and not self._observer.backend_fault else None
-        ended = job_of_result(result, self._observer.fleet.now()) if result else None
+        ended = job_of_result(result, self._observer.cluster.now()) if result else None
         if ended and ended.state == "processed":
             return ended
         if job := _find(listing, {job_id}).get(job_id) or ended:
@@ -103,7 +103,7 @@ class CelerySource(ListingSource):
             return 0
         observer = self._observer
         replies = observer.control.broadcast(
-            [Request("revoke", {"task_id": waiting})], observer.fleet.bindings.separator
+            [Request("revoke", {"task_id": waiting})], observer.cluster.bindings.separator
         )
         if not replies.connected:
             raise Refused(
@@ -120,10 +120,10 @@ class CelerySource(ListingSource):
     def _listing(self) -> Listing:
         with self._reading:
             reading = self._observer.read()
-            with reading.fleet.lock:
+            with reading.cluster.lock:
                 return Listing(self._redis, reading, self._observer.held, self._observer.unacked)
 
-    def _blind_spots(self) -> list[Alert]:
+    def _alerts_of_missing_data(self) -> list[Alert]:
         observer, messages = self._observer, []
         if observer.events.began_at is None and not observer.inspector.is_answered:
             messages.append(f"workers are unknown: Redis refuses PSUBSCRIBE {observer.events.pattern}")

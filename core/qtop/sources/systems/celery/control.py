@@ -63,7 +63,7 @@ class Control:
         finally:
             self._redis.run([("SREM", bindings, binding), ("DEL", inbox)], tolerant=True)
         replies = Replies(connected, {request.method: {} for request in requests})
-        for message in (parsing.record(parsing.document(each)) for each in messages):
+        for message in (parsing.record_in(each) for each in messages):
             method = parsing.text(parsing.record(message.get("headers")).get("ticket"))
             body = parsing.record(body_of(message))
             replies.by_method.get(method or "", {}).update(

@@ -15,7 +15,7 @@ _LONGEST_ERROR = 1000
 _LONGEST_TRACEBACK = 4000
 _KEPT_S = 24 * 3600  # As long as Celery keeps a result, by default.
 
-Witness = Literal["event", "result"]
+Channel = Literal["event", "result"]
 
 
 class Failure(Struct, kw_only=True):
@@ -27,7 +27,7 @@ class Failure(Struct, kw_only=True):
     worker: str | None = None
     is_stored: bool = False  # In the result backend.
     scanned_at: float | None = None  # When the last scan that found it there began.
-    by_event: int = 0  # Its failed attempts, as each has told of them.
+    by_event: int = 0  # Its failed attempts, as each channel has reported them.
     by_result: int = 0
 
     @property
@@ -57,21 +57,21 @@ class Failures:
         self.unlisted_dead: Counter[str] = Counter()  # By queue: in the backend, but too old to be kept here.
         self._scanned_dead: Counter[str] = Counter()  # By the scan under way.
 
-    def add(self, failure: Failure, witness: Witness) -> bool:
-        """Whether it is news of an attempt. An event and a result may both tell of one."""
+    def add(self, failure: Failure, channel: Channel) -> bool:
+        """Whether this attempt is new. An event and a result may both report it."""
         failure.shorten()
         if past := self.by_id.pop(failure.task.id, None):
             failure.by_event, failure.by_result = past.by_event, past.by_result
             failure.is_stored, failure.worker = past.is_stored, failure.worker or past.worker
-            # A late report of an earlier retry must not undo the other witness's final failure.
-            is_late = (past.by_event > past.by_result) == (witness == "result")
+            # A late report of an earlier retry must not undo the other channel's final failure.
+            is_late = (past.by_event > past.by_result) == (channel == "result")
             failure.is_final |= past.is_final and is_late
-            if witness == "result" and past.by_event:
+            if channel == "result" and past.by_event:
                 failure.task = past.task  # A result says less.
         attempts = max(failure.by_event, failure.by_result)
-        failure.by_event += witness == "event"
-        failure.by_result += witness == "result"
-        failure.is_stored |= witness == "result"
+        failure.by_event += channel == "event"
+        failure.by_result += channel == "result"
+        failure.is_stored |= channel == "result"
         self.by_id[failure.task.id] = failure
         if len(self.by_id) > MOST_FAILURES:
             _, oldest = self.by_id.popitem(last=False)

@@ -6,6 +6,7 @@ from qtop.model import Job, State
 from qtop.sources.support import parsing
 from qtop.sources.support.job_times import dated
 from qtop.sources.support.redis import Redis
+from qtop.sources.support.redis.replies import pairs
 from qtop.sources.systems.celery.keys import Bindings, Keys
 from qtop.sources.systems.celery.messages import Task, task_in
 
@@ -74,11 +75,7 @@ class HeldTasks:
         replies = self._redis.run(
             [("ZRANGE", self._keys.unacked_index, *span, "WITHSCORES") for span in spans]
         )
-        return {
-            tag: parsing.moment(score)
-            for reply in filter(None, replies)
-            for tag, score in zip(reply[::2], reply[1::2], strict=True)
-        }
+        return {tag: parsing.moment(score) for reply in replies for tag, score in pairs(reply)}
 
     def _tasks(self, tags: list[str], bindings: Bindings) -> dict[str, Task | None]:
         batches = [tags[start : start + _PER_COMMAND] for start in range(0, len(tags), _PER_COMMAND)]

@@ -7,8 +7,8 @@ from typing import Any
 from qtop.errors import Refused
 from qtop.sources.support import parsing
 from qtop.sources.systems.celery.application import TASK_OPTIONS, ResultsPlace
+from qtop.sources.systems.celery.cluster import Cluster
 from qtop.sources.systems.celery.control import Control, Replies, Request
-from qtop.sources.systems.celery.fleet import Fleet
 from qtop.sources.systems.celery.held import Held
 
 ASK_EVERY_S = 10.0
@@ -20,11 +20,11 @@ _USUAL = [Request("stats"), Request("active_queues"), Request("active", {"safe":
 
 
 class Inspector:
-    def __init__(self, control: Control, fleet: Fleet, *, may_ask: bool) -> None:
+    def __init__(self, control: Control, cluster: Cluster, *, may_ask: bool) -> None:
         self.is_answered = False  # Whether the last broadcast was allowed.
         self.results: ResultsPlace | None = None
         self.stranded: set[str] = set()  # The ids of some held tasks that no worker has.
-        self._control, self._fleet, self._may_ask = control, fleet, may_ask
+        self._control, self._cluster, self._may_ask = control, cluster, may_ask
         self._described: set[tuple[str, int | None]] = set()
         self._settings_tries_left = _SETTINGS_TRIES
         self._starts: dict[str, int | None] = {}
@@ -38,15 +38,15 @@ class Inspector:
         wait_s = ASK_EVERY_S
         try:
             replies = self._ask(has_pickled_tasks)
-            with self._fleet.lock:
-                self._fleet.take_answers(replies)
+            with self._cluster.lock:
+                self._cluster.take_answers(replies)
             self.is_answered = True
             self._learn_application(replies.by_method["stats"])
             self.stranded = self._find_stranded(held)
         except Refused:
             self.is_answered, self.stranded, wait_s = False, set(), _RETRY_REFUSED_S
-            with self._fleet.lock:
-                self._fleet.workers.stop_asking()
+            with self._cluster.lock:
+                self._cluster.workers.stop_asking()
         finally:
             self._next_at = time.monotonic() + wait_s
 
@@ -63,9 +63,9 @@ class Inspector:
 
     def _has_idle_worker(self) -> bool:
         """One that beats, and has started nothing since the last broadcast."""
-        with self._fleet.lock:
-            now, before = self._fleet.now(), self._starts
-            beating = [worker for worker in self._fleet.workers.live if worker.is_responsive(now)]
+        with self._cluster.lock:
+            now, before = self._cluster.now(), self._starts
+            beating = [worker for worker in self._cluster.workers.live if worker.is_responsive(now)]
             self._starts = {worker.name: worker.starts for worker in beating if worker.starts is not None}
         return bool(before.items() & self._starts.items())
 
@@ -77,12 +77,12 @@ class Inspector:
         if new := sorted(name for name, _ in answered - self._described):
             registered = self._broadcast(Request("registered", {"taskinfoitems": TASK_OPTIONS}, new))
             for tasks in registered.by_method["registered"].values():
-                self._fleet.application.take_tasks(tasks)
+                self._cluster.application.take_tasks(tasks)
             missed = set(new) - registered.by_method["registered"].keys()
             self._described = {each for each in answered if each[0] not in missed}
 
     def _learn_settings(self, worker: str, stats: Any) -> None:
-        application = self._fleet.application
+        application = self._cluster.application
         replies = self._broadcast(Request("conf", {}, [worker])).by_method["conf"]
         application.take_settings(replies.get(worker))
         if replies and application.backend_url is None:
@@ -93,11 +93,11 @@ class Inspector:
 
     def _find_stranded(self, held: list[Held]) -> set[str]:
         """Redis does not say who holds a task, so the workers are asked about those held longest."""
-        with self._fleet.lock:
-            workers = self._fleet.workers.live
-        # A worker does not own to a task that waits for its rate limit.
-        unlimited = [each for each in held if each.task.name not in self._fleet.application.rate_limited]
-        ids = [each.task.id for each in _held_longest(unlimited, self._fleet.now())]
+        with self._cluster.lock:
+            workers = self._cluster.workers.live
+        # A worker does not report a task that waits for its rate limit.
+        unlimited = [each for each in held if each.task.name not in self._cluster.application.rate_limited]
+        ids = [each.task.id for each in _held_longest(unlimited, self._cluster.now())]
         if not (ids and workers and all(worker.has_answered for worker in workers)):
             return set()
         replies = self._broadcast(Request("query_task", {"ids": ids}))
@@ -106,7 +106,7 @@ class Inspector:
         return set(ids).difference(*known) if is_whole else set()
 
     def _broadcast(self, *requests: Request) -> Replies:
-        return self._control.broadcast(requests, self._fleet.bindings.separator)
+        return self._control.broadcast(requests, self._cluster.bindings.separator)
 
 
 def _held_longest(held: list[Held], now: float) -> list[Held]:

@@ -28,15 +28,15 @@ class _Known(Struct):
 
 
 class Listing:
-    """Made while the fleet's lock is held, and read afterwards."""
+    """Made while the cluster's lock is held, and read afterwards."""
 
     def __init__(self, redis: Redis, reading: Reading, held: HeldTasks, unacked: Unacked) -> None:
         self._redis, self._now, self._backlogs = redis, reading.now, reading.backlogs
-        self._held, self._between, self._bindings = held, unacked.between, reading.fleet.bindings
+        self._held, self._between, self._bindings = held, unacked.between, reading.cluster.bindings
         self._known: defaultdict[tuple[State, str], list[_Known]] = defaultdict(list)
         self._ids: set[str] = set()
-        now, failures = reading.now, reading.fleet.failures
-        for worker in reading.fleet.workers.live:
+        now, failures = reading.now, reading.cluster.failures
+        for worker in reading.cluster.workers.live:
             for each in worker.running.values() if worker.knows_running(now) else ():
                 if _has_died_since(failures.by_id.get(each.task.id), each.started_at):
                     continue  # Its result can be newer than the worker's last answer.

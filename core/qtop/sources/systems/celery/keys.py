@@ -5,7 +5,8 @@ import re
 from msgspec import Struct
 
 from qtop.sources.support.redis import Redis
-from qtop.sources.support.redis_keys import KeyScan, starting_with
+from qtop.sources.support.redis.patterns import starting_with
+from qtop.sources.support.redis.scanning import KeyScan
 
 PRIORITIES = range(10)
 _USUAL_SEPARATOR = "\x06\x16"

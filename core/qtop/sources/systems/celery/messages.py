@@ -87,7 +87,7 @@ def decoded(data: bytes) -> Any:
         from qtop.sources.systems.celery.pickles import plain_data
 
         return plain_data(data)
-    with suppress(msgspec.DecodeError, UnicodeError, RecursionError):
+    with suppress(*parsing.DECODE_ERRORS):
         return msgspec.msgpack.decode(data)
     return None
 

@@ -5,10 +5,11 @@ import time
 from qtop.errors import QtopError, Unavailable
 from qtop.sources.support import parsing
 from qtop.sources.support.redis import Redis
+from qtop.sources.support.redis.replies import server_time
 from qtop.sources.systems.celery.application import ResultsPlace
 from qtop.sources.systems.celery.backlog import Backlogs
+from qtop.sources.systems.celery.cluster import Cluster
 from qtop.sources.systems.celery.control import Control
-from qtop.sources.systems.celery.fleet import Fleet
 from qtop.sources.systems.celery.held import HeldTasks, Unacked
 from qtop.sources.systems.celery.inspection import Inspector
 from qtop.sources.systems.celery.keys import Bindings, BindingsReader, Keys
@@ -25,10 +26,10 @@ class Observer:
 
     def __init__(self, redis: Redis, target: Target, trusted_wait_s: float) -> None:
         keys, given = Keys(redis.options["prefix"], redis.db), redis.options["backend"]
-        self.fleet = Fleet(Bindings(keys.prefix))
+        self.cluster = Cluster(Bindings(keys.prefix))
         self.control, self.held = Control(redis, keys), HeldTasks(redis, keys)
-        self.inspector = Inspector(self.control, self.fleet, may_ask=not target.read_only)
-        self.events = Subscription(redis, keys.events_pattern, self.fleet.hear)
+        self.inspector = Inspector(self.control, self.cluster, may_ask=not target.read_only)
+        self.events = Subscription(redis, keys.events_pattern, self.cluster.hear)
         self.unacked = Unacked()
         self.backend: Backend | None = None
         self.backend_fault: QtopError | None = None
@@ -40,16 +41,16 @@ class Observer:
         self._results: ResultsPlace | None = None
 
     def read(self) -> Reading:
-        fleet = self.fleet
-        fleet.clock_offset_s = parsing.redis_time(*self._redis.run([("TIME",)])) - time.time()
-        bindings = fleet.bindings = self.bindings.read()
-        if bindings.is_empty and bindings.is_complete and not fleet.workers.live:
+        cluster = self.cluster
+        cluster.clock_offset_s = server_time(*self._redis.run([("TIME",)])) - time.time()
+        bindings = cluster.bindings = self.bindings.read()
+        if bindings.is_empty and bindings.is_complete and not cluster.workers.live:
             under = f" under the prefix '{bindings.prefix}'" if bindings.prefix else ""
             raise Unavailable(
                 f"{self._label} holds no Celery queues or workers{under}. "
                 "Check the database number and ?prefix= (its global_keyprefix), or start a worker."
             )
-        self.events.keep_up()
+        self.events.ensure_subscribed()
         if self.inspector.is_due:
             before = self._reading()
             tasks = [
@@ -67,19 +68,19 @@ class Observer:
             self.backend.close()
 
     def _reading(self) -> Reading:
-        fleet = self.fleet
-        self.unacked = self.held.read(fleet.bindings)
+        cluster = self.cluster
+        self.unacked = self.held.read(cluster.bindings)
         held = [*self.unacked.ends, *self.unacked.sample]
-        with fleet.lock:
-            served = {name for worker in fleet.workers.live for name in worker.queues or ()}
-        backlogs = self._backlogs.read(fleet.bindings, fleet.bindings.queues | served, fleet.now())
-        with fleet.lock:
-            fleet.workers.update(fleet.now())
-            fleet.note(each.task for each in held)
-            fleet.note(task for backlog in backlogs.values() for task in backlog.ends)
+        with cluster.lock:
+            served = {name for worker in cluster.workers.live for name in worker.queues or ()}
+        backlogs = self._backlogs.read(cluster.bindings, cluster.bindings.queues | served, cluster.now())
+        with cluster.lock:
+            cluster.workers.update(cluster.now())
+            cluster.note(each.task for each in held)
+            cluster.note(task for backlog in backlogs.values() for task in backlog.ends)
         return Reading(
-            now=fleet.now(),
-            fleet=fleet,
+            now=cluster.now(),
+            cluster=cluster,
             inspector=self.inspector,
             backend=None if self.backend_fault else self.backend,
             backlogs=backlogs,
@@ -90,35 +91,35 @@ class Observer:
 
     def _await_heartbeats(self) -> None:
         """Where workers cannot be asked, a first poll listens for as long as it takes to hear each."""
-        fleet, bindings, began_at = self.fleet, self.fleet.bindings, self.events.began_at
+        cluster, bindings, began_at = self.cluster, self.cluster.bindings, self.events.began_at
 
         def has_heard_all() -> bool:
             if not bindings.workers:  # Those with remote control off still read each other's events.
-                return bool(fleet.workers.live) or not bindings.has_event_readers
-            return self.inspector.is_answered or bindings.workers <= fleet.workers.by_name.keys()
+                return bool(cluster.workers.live) or not bindings.has_event_readers
+            return self.inspector.is_answered or bindings.workers <= cluster.workers.by_name.keys()
 
         if began_at is not None:
-            with fleet.lock:
-                fleet.lock.wait_for(has_heard_all, began_at + FIRST_HEARTBEATS_S - time.monotonic())
+            with cluster.lock:
+                cluster.lock.wait_for(has_heard_all, began_at + FIRST_HEARTBEATS_S - time.monotonic())
 
     def _read_results(self) -> None:
         place = self.inspector.results
         if self.backend and place and place != self._results and not self._is_backend_given:
             self.backend.close()
             self.backend, self._results = Backend(self._redis, place.prefix, place.db, is_certain=True), place
-        if self.backend is None or not (self.backend.is_certain or self.fleet.application.may_use_redis):
+        if self.backend is None or not (self.backend.is_certain or self.cluster.application.may_use_redis):
             return
         try:
             self.backend.listen()
-            for page in self.backend.scan(self.fleet.now()):
-                with self.fleet.lock:
-                    self.fleet.take_stored(page)
+            for page in self.backend.scan(self.cluster.now()):
+                with self.cluster.lock:
+                    self.cluster.take_stored(page)
             heard = self.backend.heard()
             self.backend.listen()
         except QtopError as fault:
             self.backend_fault = fault  # The queues can be judged without it.
             return
         self.backend_fault = None
-        with self.fleet.lock:
+        with self.cluster.lock:
             for result in heard:
-                self.fleet.take_result(result)
+                self.cluster.take_result(result)

@@ -8,11 +8,11 @@ from msgspec.structs import replace
 from qtop.health.workers import is_idle
 from qtop.model import RECENT_S, UNKNOWN_QUEUE, Alert, Queue, RunningJob, Worker, greatest, least
 from qtop.sources.support import parsing
-from qtop.sources.support.failures import group_by_cause
+from qtop.sources.support.grouping import group_by_cause
 from qtop.sources.support.job_times import longest_running, warn_after_s
 from qtop.sources.systems.celery.backlog import Backlog
+from qtop.sources.systems.celery.cluster import Cluster
 from qtop.sources.systems.celery.failures import Failure
-from qtop.sources.systems.celery.fleet import Fleet
 from qtop.sources.systems.celery.held import Held
 from qtop.sources.systems.celery.inspection import Inspector
 from qtop.sources.systems.celery.results import Backend
@@ -23,10 +23,10 @@ _SAMPLED_FAILURES = 50
 
 
 class Reading(Struct, kw_only=True):
-    """One poll's. Hold the fleet's lock to use it."""
+    """One poll's. Hold the cluster's lock to use it."""
 
     now: float
-    fleet: Fleet
+    cluster: Cluster
     inspector: Inspector
     backend: Backend | None
     backlogs: dict[str, Backlog]
@@ -36,15 +36,15 @@ class Reading(Struct, kw_only=True):
 
     @property
     def knows_worker_queues(self) -> bool:
-        fleet = self.fleet
-        return not fleet.workers.may_have_unlisted(fleet.bindings.workers) and all(
-            fleet.queues_of(worker) is not None for worker in fleet.workers.live
+        cluster = self.cluster
+        return not cluster.workers.may_have_unlisted(cluster.bindings.workers) and all(
+            cluster.queues_of(worker) is not None for worker in cluster.workers.live
         )
 
     @property
     def knows_failures(self) -> bool:
         """Whether to have found none says anything."""
-        workers, backend = self.fleet.workers.live, self.backend
+        workers, backend = self.cluster.workers.live, self.backend
         has_events = any(each.sends_task_events for each in workers) and all(
             each.sends_task_events or not each.starts for each in workers
         )
@@ -52,8 +52,8 @@ class Reading(Struct, kw_only=True):
 
     def workers(self) -> list[Worker]:
         rows = []
-        for _, worker in sorted(self.fleet.workers.by_name.items()):
-            row = replace(worker.row(self.now), queues=self.fleet.queues_of(worker) or ())
+        for _, worker in sorted(self.cluster.workers.by_name.items()):
+            row = replace(worker.row(self.now), queues=self.cluster.queues_of(worker) or ())
             if not worker.is_lost and worker.knows_running(self.now):
                 jobs = longest_running(self._running(worker))
                 row.jobs = None if jobs is None else tuple(jobs)
@@ -62,20 +62,20 @@ class Reading(Struct, kw_only=True):
 
     def poll_queues(self) -> list[Queue]:
         """Once for each poll, since it adds a sample to each queue's totals."""
-        fleet, now = self.fleet, self.now
-        failures, held, serving = fleet.failures.by_queue(now), defaultdict(list), defaultdict(list)
-        running_ids = {task_id for worker in fleet.workers.live for task_id in worker.running}
+        cluster, now = self.cluster, self.now
+        failures, held, serving = cluster.failures.by_queue(now), defaultdict(list), defaultdict(list)
+        running_ids = {task_id for worker in cluster.workers.live for task_id in worker.running}
         for each in self.held:
             if each.task.id not in running_ids:
                 held[each.task.queue or UNKNOWN_QUEUE].append(each)
-        for worker in fleet.workers.live:
-            served = fleet.queues_of(worker)
+        for worker in cluster.workers.live:
+            served = cluster.queues_of(worker)
             for name in {*(served or ()), *(each.task.queue for each in worker.running.values())}:
                 serving[name].append(worker)
-        names = {*self.backlogs, *held, *failures, *+fleet.failures.unlisted_dead}
-        if fleet.totals.has_unplaced(now):
+        names = {*self.backlogs, *held, *failures, *+cluster.failures.unlisted_dead}
+        if cluster.totals.has_unplaced(now):
             names.add(UNKNOWN_QUEUE)
-        has_unplaced_dead = bool(fleet.failures.unlisted_dead[UNKNOWN_QUEUE]) or any(
+        has_unplaced_dead = bool(cluster.failures.unlisted_dead[UNKNOWN_QUEUE]) or any(
             each.is_final for each in failures.get(UNKNOWN_QUEUE, ())
         )
         queues, is_placed = [Queue(name) for name in sorted(names)], self.knows_worker_queues
@@ -87,12 +87,12 @@ class Reading(Struct, kw_only=True):
             self._add_running(queue, workers, is_placed=is_placed)
             self._add_waiting(queue, held[queue.name])
             self._add_failures(queue, failures.get(queue.name, []), has_unplaced_dead=has_unplaced_dead)
-        fleet.totals.polled(names, now)
+        cluster.totals.polled(names, now)
         return queues
 
     def alerts(self) -> list[Alert]:
         stranded = Counter(each.task.queue for each in self.held if each.task.id in self.inspector.stranded)
-        served = {name for worker in self.fleet.workers.live for name in worker.queues or ()}
+        served = {name for worker in self.cluster.workers.live for name in worker.queues or ()}
         return [
             Alert(
                 "stuck",
@@ -110,7 +110,7 @@ class Reading(Struct, kw_only=True):
         for each in worker.running.values():
             if queue in (None, each.task.queue):
                 name, running_s = each.task.name or "?", worker.running_s(each, self.now)
-                limit_s = warn_after_s(self.fleet.application.time_limits.get(name))
+                limit_s = warn_after_s(self.cluster.application.time_limits.get(name))
                 jobs.append(
                     None
                     if running_s is None
@@ -120,12 +120,12 @@ class Reading(Struct, kw_only=True):
 
     def _count_known_workers(self, queue: Queue, workers: list[WorkerState]) -> None:
         """Others may serve it too, so to find none says nothing."""
-        rows = [each.row(self.now) for each in workers if queue.name in (self.fleet.queues_of(each) or ())]
+        rows = [each.row(self.now) for each in workers if queue.name in (self.cluster.queues_of(each) or ())]
         queue.workers, queue.idle_workers = len(rows) or None, sum(map(is_idle, rows)) or None
 
     def _add_totals(self, queue: Queue, workers: list[WorkerState]) -> None:
         has_events = bool(workers) and all(worker.sends_task_events for worker in workers)
-        self.fleet.totals.fill_in(
+        self.cluster.totals.fill_in(
             queue,
             self.now,
             self.listened_s or 0,
@@ -139,7 +139,7 @@ class Reading(Struct, kw_only=True):
         jobs = [job for worker in workers for job in self._running(worker, queue.name)]
         processing = 0
         for worker in workers:
-            is_own = self.fleet.queues_of(worker) == (queue.name,)
+            is_own = self.cluster.queues_of(worker) == (queue.name,)
             if is_own and worker.active is not None and worker.is_responsive(self.now):
                 processing += worker.active
             elif worker.knows_running(self.now):
@@ -169,7 +169,7 @@ class Reading(Struct, kw_only=True):
 
     def _add_failures(self, queue: Queue, failures: list[Failure], *, has_unplaced_dead: bool) -> None:
         now, backend = self.now, self.backend
-        dead, kept = [each for each in failures if each.is_dead], self.fleet.failures
+        dead, kept = [each for each in failures if each.is_dead], self.cluster.failures
         if count := len(dead) + kept.unlisted_dead[queue.name]:
             # Those that are not listed are older than any that is.
             newest = next(iter(dead or kept.by_id.values()), None)

@@ -13,7 +13,8 @@ from qtop.errors import BadInput
 from qtop.masking import mask_url
 from qtop.sources.support import parsing
 from qtop.sources.support.redis import Command, Redis
-from qtop.sources.support.redis_keys import starting_with
+from qtop.sources.support.redis.patterns import starting_with
+from qtop.sources.support.redis.scanning import KEYS_PER_CALL
 from qtop.sources.support.tracebacks import exception_in
 from qtop.sources.systems.celery.failures import MOST_FAILURES, Failure
 from qtop.sources.systems.celery.messages import Task, arguments, decoded, epoch
@@ -21,7 +22,6 @@ from qtop.sources.systems.celery.subscription import Subscription
 from qtop.targets import Target
 
 _KEY = "celery-task-meta-"
-_KEYS_PER_CALL = 4000
 _FIRST_BUDGET_S = 3
 _SEARCH_BUDGET_S = 0.15  # While there is no sign that results are kept here.
 _UNFINISHED_BUDGET_S = 0.5
@@ -88,7 +88,7 @@ class Backend:
 
     def listen(self) -> None:
         if self.is_certain:
-            self._subscription.keep_up()
+            self._subscription.ensure_subscribed()
 
     def heard(self) -> list[Result]:
         """Since the last call. All of a server's databases share its channels, so each is looked up."""
@@ -107,7 +107,7 @@ class Backend:
         self._began_at = now if self._cursor == b"0" else self._began_at
         while True:
             pattern, cursor = starting_with(self._start), self._cursor.decode()
-            [(following, keys)] = self._run([("SCAN", cursor, "MATCH", pattern, "COUNT", _KEYS_PER_CALL)])
+            [(following, keys)] = self._run([("SCAN", cursor, "MATCH", pattern, "COUNT", KEYS_PER_CALL)])
             self.is_certain |= bool(keys)
             failures = self._failed_among([key.decode(errors="replace") for key in keys])
             self._cursor = following  # Only now, so that a fault skips no key.

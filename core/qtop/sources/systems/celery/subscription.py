@@ -21,7 +21,7 @@ class Subscription:
         self._thread: threading.Thread | None = None
         self._is_closed, self._retry_at = False, 0.0
 
-    def keep_up(self) -> None:
+    def ensure_subscribed(self) -> None:
         """Subscribe, unless that stands or was refused lately."""
         if self._is_closed or (self._thread and self._thread.is_alive()) or time.monotonic() < self._retry_at:
             return

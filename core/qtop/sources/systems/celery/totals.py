@@ -30,7 +30,7 @@ class _Counts(Struct):
     processed: int = 0
     started_at: float | None = None
     ended_at: float | None = None
-    doubted_at: float | None = None  # When a task that may have been this queue's was counted elsewhere.
+    ambiguous_at: float | None = None  # When a task that may have been this queue's was counted elsewhere.
     batches: list[_Batch] = []
     samples: deque[_Sample] = field(default_factory=deque)
 
@@ -55,7 +55,7 @@ class Totals:
         if over_s > 0:
             counts.batches.append(_Batch(now, min(over_s, RECENT_S), count))
         for name in () if queue else candidates:
-            self._queues[name].doubted_at = now
+            self._queues[name].ambiguous_at = now
 
     def failed(self, queue: str | None, now: float) -> None:
         counts = self._queues[queue or UNKNOWN_QUEUE]
@@ -91,7 +91,7 @@ class Totals:
         queue.recent = Activity(round(now - first.at, 3))
         if hears_failures or counts.failed:
             queue.failed_total, queue.recent.failed = counts.failed, failed
-        if counts_ends and (counts.doubted_at is None or now - counts.doubted_at > RECENT_S):
+        if counts_ends and (counts.ambiguous_at is None or now - counts.ambiguous_at > RECENT_S):
             queue.processed_total = counts.processed
             queue.recent.processed = max(0, counts.ended - first.ended - failed)
         # Totals that began anew with each `qtop check` would make a false history.

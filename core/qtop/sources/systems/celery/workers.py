@@ -22,7 +22,7 @@ class Running(Struct):
 
 class WorkerState(Struct):
     name: str
-    seen_at: float | None = None  # None for one that is connected and has never said a word.
+    seen_at: float | None = None  # None for one that is connected and has never answered or sent an event.
     beat_at: float | None = None
     has_answered: bool = False  # The last broadcast.
     is_lost: bool = False

@@ -10,8 +10,8 @@ from qtop.sources.support.failures import TopFailures
 from qtop.sources.support.job_ranges import JobRange
 from qtop.sources.support.paging import ListingSource
 from qtop.sources.support.redis import Redis
-from qtop.sources.support.redis_health import server_alerts
-from qtop.sources.support.redis_keys import KeyScan
+from qtop.sources.support.redis.health import server_alerts
+from qtop.sources.support.redis.scanning import KeyScan
 from qtop.sources.systems.dramatiq.actions import act_on_dead
 from qtop.sources.systems.dramatiq.delayed import DelayedMessages
 from qtop.sources.systems.dramatiq.jobs import Jobs

@@ -12,8 +12,9 @@ from qtop.errors import TooLarge
 from qtop.model import RECENT_S, State
 from qtop.sources.support import parsing
 from qtop.sources.support.redis import Redis
+from qtop.sources.support.redis.replies import pairs
 from qtop.sources.support.retries import SAMPLED_SCHEDULED
-from qtop.sources.support.samples import Readings, scaled
+from qtop.sources.support.samples import SampleCache, scaled
 from qtop.sources.systems.dramatiq.keys import Keys, delayed
 from qtop.sources.systems.dramatiq.messages import Message, parse_message
 
@@ -43,8 +44,8 @@ class _Sample(Struct):
 class DelayedMessages:
     def __init__(self, redis: Redis, keys: Keys) -> None:
         self._redis, self._keys = redis, keys
-        self._samples: Readings[_Sample] = Readings()
-        self._listings: Readings[dict[State, list[str]]] = Readings()
+        self._samples: SampleCache[_Sample] = SampleCache()
+        self._listings: SampleCache[dict[State, list[str]]] = SampleCache()
 
     def read(self, sizes: dict[str, int], now: float) -> dict[str, DelayedCounts]:
         sizes = {queue: size for queue, size in sizes.items() if size}
@@ -95,7 +96,7 @@ class DelayedMessages:
                 [("HSCAN", key, cursor or 0, "COUNT", _SCANNED_PER_CALL)], as_bytes=True
             )
             cursor, fields = reply or (b"0", [])
-            for message_id, body in zip(fields[::2], fields[1::2], strict=True):
+            for message_id, body in pairs(fields):
                 if message_id not in seen:
                     seen.add(message_id)
                     yield parse_message(message_id.decode(errors="replace"), body)

@@ -7,6 +7,7 @@ from qtop.model import Job, State
 from qtop.sources.support import parsing
 from qtop.sources.support.job_ranges import JobRange
 from qtop.sources.support.redis import Redis
+from qtop.sources.support.redis.replies import pairs
 from qtop.sources.systems.dramatiq.delayed import DelayedMessages
 from qtop.sources.systems.dramatiq.fetched import read_ids
 from qtop.sources.systems.dramatiq.keys import Keys, dead, delayed
@@ -88,7 +89,7 @@ class Jobs:
         [reply] = self._redis.run(
             [("ZREVRANGE", self._keys.ids(dead(queue)), start, start + count - 1, "WITHSCORES")]
         )
-        deaths = dict(zip(reply[::2], reply[1::2], strict=True)) if reply else {}
+        deaths = dict(pairs(reply))
         found = read_messages(self._redis, {self._keys.bodies(dead(queue)): list(deaths)})
         return [
             found[each].job(queue, "dead", now, parsing.moment(score, 1000)) if each in found else None

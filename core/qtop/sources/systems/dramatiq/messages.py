@@ -57,7 +57,7 @@ class Message(Struct, gc=False):
 
 def parse_message(message_id: str, body: bytes) -> Message:
     is_pickled = body.startswith(_PICKLE)
-    fields = {} if is_pickled else parsing.record(parsing.document(body))
+    fields = {} if is_pickled else parsing.record_in(body)
     if not fields:
         return Message(message_id, "(pickled)" if is_pickled else "(unreadable)")
     options = parsing.record(fields.get("options"))

@@ -6,7 +6,7 @@ from qtop.model import RECENT_S, Activity, Alert, Queue, Worker, greatest, least
 from qtop.sources.support import parsing
 from qtop.sources.support.heads import Heads
 from qtop.sources.support.redis import Redis
-from qtop.sources.support.redis_clients import list_clients
+from qtop.sources.support.redis.clients import list_clients
 from qtop.sources.support.retries import name_top_retry
 from qtop.sources.systems.dramatiq.delayed import DelayedCounts, DelayedMessages
 from qtop.sources.systems.dramatiq.fetched import Fetched, FetchedMessages
@@ -82,7 +82,7 @@ class Queues:
         )
         # A message that was delayed looks older than its wait. It came after all those that are fetched.
         wait_s = head_at and least(parsing.since(head_at, now), fetched_s, self._heads.empty_s(name))
-        # A message was fetched after it was queued. If that was long ago, it dates no start.
+        # A message was fetched after it was queued. If that was long ago, it does not show a recent start.
         start_s = fetched_s if (fetched_s or 0) <= RECENT_S else None
         return Queue(
             name,
@@ -107,7 +107,7 @@ class Queues:
             queue.workers = len(serving)
             queue.idle_workers = sum(each.id not in own.ready.fetched for each in serving if is_beating(each))
         elif serving:
-            # Killed, or held up by a call that blocks its every thread. Only time will tell.
+            # Killed, or blocked in every thread. Which is unknown until it beats again or goes stale.
             queue.running = queue.last_start_s = None
         else:
             is_ignored = any(self._heads.still_s(name) >= _TAKEN_WITHIN_S for name in own.lists(queue.name))

@@ -8,6 +8,7 @@ from msgspec import Struct
 from qtop.model import RECENT_S
 from qtop.sources.support import parsing
 from qtop.sources.support.redis import Redis
+from qtop.sources.support.redis.replies import pairs, server_time
 from qtop.sources.systems.dramatiq.keys import Keys, dead, delayed
 
 STALE_AFTER_S = 60  # As Dramatiq itself judges.
@@ -48,7 +49,7 @@ def take_reading(redis: Redis, keys: Keys, names: Iterable[str]) -> Reading:
     clock, beats = redis.run(
         [("TIME",), ("ZREVRANGE", keys.heartbeats, 0, _MOST_HEARTBEATS - 1, "WITHSCORES")]
     )
-    now, beats = parsing.redis_time(clock), beats or []
+    now = server_time(clock)
     replies = redis.run_groups(
         {
             name: [
@@ -70,7 +71,7 @@ def take_reading(redis: Redis, keys: Keys, names: Iterable[str]) -> Reading:
     )
     reading = Reading(
         now,
-        {each: parsing.moment(score, 1000) or 0 for each, score in zip(beats[::2], beats[1::2], strict=True)},
+        {each: parsing.moment(score, 1000) or 0 for each, score in pairs(beats)},
         {name: _queue(*each) for name, each in replies.items()},
     )
     is_fresh = {each: now - at <= STALE_AFTER_S for each, at in reading.beats.items()}
@@ -101,9 +102,9 @@ def _find_fetched(redis: Redis, keys: Keys, reading: Reading, clients: list[str]
         for name, counts in reading.lists().items()
         if counts.stored > counts.waiting + sum(counts.fetched.values())
     }
-    pairs = list(islice(((client, name) for client in clients for name in lists), _MOST_SETS_TRIED))
+    sets = list(islice(((client, name) for client in clients for name in lists), _MOST_SETS_TRIED))
     for (client, name), count in zip(
-        pairs, redis.run([("SCARD", keys.fetched(*pair)) for pair in pairs]), strict=True
+        sets, redis.run([("SCARD", keys.fetched(*pair)) for pair in sets]), strict=True
     ):
         if count:
             lists[name].fetched[client] = count

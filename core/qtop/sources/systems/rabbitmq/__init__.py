@@ -14,8 +14,8 @@ from qtop.sources.support.http import HttpClient
 from qtop.sources.systems.rabbitmq import alerts
 from qtop.sources.systems.rabbitmq.api import Api, Row, split_address
 from qtop.sources.systems.rabbitmq.consumers import read_connections, worker_rows
-from qtop.sources.systems.rabbitmq.listing import Listed, Place, listed_queues, place_of
-from qtop.sources.systems.rabbitmq.queues import Shown, shown_queues
+from qtop.sources.systems.rabbitmq.listing import BrokerQueue, Place, listed_queues, place_of
+from qtop.sources.systems.rabbitmq.queues import ShownQueue, shown_queues
 from qtop.sources.systems.rabbitmq.samples import DONE, Samples, add_rates, add_samples, doubt_celery_workers
 from qtop.targets import Target
 from qtop.text import timestamp
@@ -91,8 +91,8 @@ class RabbitSource(Source):
             workers_name_queues=False,  # Queues count their own consumers, and sooner than rows appear.
         )
 
-    def _unseen(self, listed: dict[Place, Listed]) -> list[Alert]:
-        """The broker leaves out, without a word, the queues of a vhost where the user has no permissions."""
+    def _unseen(self, listed: dict[Place, BrokerQueue]) -> list[Alert]:
+        """The broker silently leaves out the queues of a vhost where the user has no permissions."""
         api = self._api
         vhosts = api.vhosts() if api.vhost is None else []
         if not listed:
@@ -104,7 +104,7 @@ class RabbitSource(Source):
         hidden = [name for name in waiting if not api.may_see(name)]
         return [alerts.unseen_alert(hidden)] if hidden else []
 
-    def _add_activity(self, shown: list[Shown], now: float) -> None:
+    def _add_activity(self, shown: list[ShownQueue], now: float) -> None:
         age_s = int(min(self._longest_limit_s + 60, _LONGEST_SAMPLED_S))
         names = _names_to_sample(shown)
         rows = self._api.samples(names, age_s) if names else []
@@ -136,10 +136,10 @@ class RabbitSource(Source):
         self._stalled_at = stalled_at
 
 
-def _names_to_sample(shown: list[Shown]) -> list[str]:
+def _names_to_sample(shown: list[ShownQueue]) -> list[str]:
     """First those that hold messages and finish none, then the busiest."""
 
-    def urgency(each: Shown) -> tuple[bool, float]:
+    def urgency(each: ShownQueue) -> tuple[bool, float]:
         if each.work is None:
             return False, min(each.queue.dead or 0, 1)
         held, rate = (each.work.ready or 0) + (each.work.unacknowledged or 0), each.work.rate(*DONE)

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator
 from qtop.model import Alert
 from qtop.sources.support import parsing
 from qtop.sources.systems.rabbitmq.api import Api, Row
-from qtop.sources.systems.rabbitmq.queues import Shown
+from qtop.sources.systems.rabbitmq.queues import ShownQueue
 from qtop.text import cut
 
 _ALARMS = {"mem_alarm": "memory", "disk_free_alarm": "disk space"}
@@ -20,7 +20,7 @@ def node_alerts(api: Api) -> Iterator[Alert]:
         alarms = [
             (kind, node.get("name")) for node in nodes for key, kind in _ALARMS.items() if node.get(key)
         ]
-    # One for each node, so that a fault that spreads is news and one that shrinks is not.
+    # One for each node, so that an alarm on a further node notifies, and the end of one does not.
     for alarm in sorted({f"{kind or 'resource'} alarm on {_named([node])}" for kind, node in alarms}):
         yield Alert("store", "critical", None, f"{alarm}: RabbitMQ blocks every publisher", subject=alarm)
     if split := [node.get("name") for node in nodes or () if parsing.items(node.get("partitions"))]:
@@ -45,7 +45,7 @@ def unseen_alert(vhosts: list[str]) -> Alert:
     )
 
 
-def queue_alerts(shown: list[Shown]) -> Iterator[Alert]:
+def queue_alerts(shown: list[ShownQueue]) -> Iterator[Alert]:
     for each in shown:
         if (own := each.work or each.dead) and own.trouble:
             state = "without a quorum" if own.trouble == "minority" else own.trouble

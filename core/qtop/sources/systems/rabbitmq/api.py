@@ -52,11 +52,11 @@ class Api:
             reply = self.client.request("GET", "/api/overview", query={"columns": "management_version"})
         except Unauthorized as refusal:
             return "RabbitMQ" in refusal.reply.headers.get("www-authenticate", "")
-        return "management_version" in parsing.record(parsing.document(reply.body))
+        return "management_version" in parsing.record_in(reply.body)
 
     def overview(self) -> Row:
         reply = self._get("/api/overview", {"columns": "management_version,rates_mode,disable_stats"})
-        overview = parsing.record(parsing.document(reply.body))
+        overview = parsing.record_in(reply.body)
         if "management_version" not in overview:
             raise Unavailable(
                 f"{reply.sender} does not answer as RabbitMQ's management API does. Check the port, which is "
@@ -86,7 +86,7 @@ class Api:
         reply = self._get(f"/api/queues{self._in_vhost}", query)
         if not reply.is_success:
             raise reply.unexpected()
-        return _records(parsing.record(parsing.document(reply.body)).get("items"))
+        return _records(parsing.record_in(reply.body).get("items"))
 
     def consumers(self) -> list[Row]:
         return _rows(self._get(f"/api/consumers{self._in_vhost}", {"columns": ",".join(_CONSUMER_COLUMNS)}))
@@ -112,7 +112,7 @@ class Api:
 
     def alarms(self) -> list[Row]:
         reply = self._get("/api/health/checks/alarms", {})
-        return _records(parsing.record(parsing.document(reply.body)).get("alarms"))
+        return _records(parsing.record_in(reply.body).get("alarms"))
 
     def sees_no_queues(self) -> Refused:
         place = "any vhost that has some" if self.vhost is None else f"the vhost '{cut(self.vhost, 200)}'"
@@ -129,7 +129,7 @@ class Api:
             return self.client.request("GET", path, query=query, timeout_s=timeout_s)
         except Unauthorized as refusal:
             label, user = self.client.target.label, cut(self.client.user, 200)
-            reason = parsing.text(parsing.record(parsing.document(refusal.reply.body)).get("reason")) or ""
+            reason = parsing.text(parsing.record_in(refusal.reply.body).get("reason")) or ""
             if not user:
                 raise Refused(
                     f"RabbitMQ at {label} needs a login. Put the user before the host, as in qtop@host, "

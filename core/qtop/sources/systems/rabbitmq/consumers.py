@@ -8,7 +8,7 @@ from msgspec import Struct
 from qtop.model import Worker
 from qtop.sources.support import parsing
 from qtop.sources.systems.rabbitmq.api import Row
-from qtop.sources.systems.rabbitmq.listing import Listed, Place, place_of
+from qtop.sources.systems.rabbitmq.listing import BrokerQueue, Place, place_of
 
 
 class Connection(Struct):
@@ -43,7 +43,7 @@ def _connection(connection_id: str, consumers: list[Row]) -> Connection:
 
 
 def worker_rows(
-    connections: list[Connection], names: Mapping[Place, str], listed: Mapping[Place, Listed]
+    connections: list[Connection], names: Mapping[Place, str], listed: Mapping[Place, BrokerQueue]
 ) -> list[Worker]:
     """`names` are those of the queues that are shown. A connection that consumes none is no worker."""
     rows, namesakes = [], Counter(each.name for each in connections)
@@ -56,7 +56,7 @@ def worker_rows(
     return rows
 
 
-def _held(connection: Connection, queues: list[Listed]) -> int | None:
+def _held(connection: Connection, queues: list[BrokerQueue]) -> int | None:
     """Known where it shares no queue's messages. Celery acknowledges a task before it runs it."""
     if connection.is_celery or any(queue.place in connection.without_acks for queue in queues):
         return None

@@ -23,7 +23,7 @@ _DELAY_IF_EXPIRING = re.compile(r"(?i)wait|defer|schedul")
 _DOWN = "down", "crashed", "stopped", "minority"
 
 
-class Listed(Struct):
+class BrokerQueue(Struct):
     vhost: str
     name: str
     row: Row
@@ -97,5 +97,5 @@ def place_of(row: Row) -> Place:
     return parsing.text(row.get("vhost")) or "/", parsing.text(row.get("name")) or "?"
 
 
-def listed_queues(rows: list[Row]) -> dict[Place, Listed]:
-    return {place_of(row): Listed(*place_of(row), row) for row in rows}
+def listed_queues(rows: list[Row]) -> dict[Place, BrokerQueue]:
+    return {place_of(row): BrokerQueue(*place_of(row), row) for row in rows}

@@ -11,7 +11,7 @@ from qtop.config import AlertSettings
 from qtop.model import RECENT_S, Activity, Queue, least
 from qtop.sources.support import parsing
 from qtop.sources.systems.rabbitmq.api import SAMPLE_SPACING_S, Row
-from qtop.sources.systems.rabbitmq.listing import Listed
+from qtop.sources.systems.rabbitmq.listing import BrokerQueue
 
 DONE = "ack", "deliver_no_ack", "get_no_ack"
 _FETCHED = "get", "get_no_ack"
@@ -126,7 +126,7 @@ def doubt_celery_workers(queue: Queue, samples: Samples, limits: AlertSettings) 
         queue.pending = None
 
 
-def add_rates(queue: Queue, listed: Listed) -> None:
+def add_rates(queue: Queue, listed: BrokerQueue) -> None:
     """For a queue that is moving, and was not sampled, from the rates of its last few seconds."""
     enqueued, processed = (round(listed.rate(*names) * _LATEST_S) for names in (["publish"], DONE))
     queue.recent = queue.latest = Activity(_LATEST_S, enqueued, processed, growth=enqueued - processed)

@@ -9,7 +9,7 @@ from qtop.sources.support.failures import TopFailures
 from qtop.sources.support.job_ranges import JobRange
 from qtop.sources.support.paging import ListingSource
 from qtop.sources.support.redis import Redis
-from qtop.sources.support.redis_health import server_alerts
+from qtop.sources.support.redis.health import server_alerts
 from qtop.sources.support.retries import add_retry_evidence
 from qtop.sources.systems.rq.jobs import read_jobs
 from qtop.sources.systems.rq.keys import Keys, Overview, read_overview

@@ -1,7 +1,6 @@
 """RQ's jobs, from the fields of their hashes that are plain text. Nothing is ever unpickled."""
 
 import base64
-import zlib
 from collections.abc import Sequence
 from contextlib import suppress
 from itertools import compress
@@ -10,7 +9,8 @@ from qtop.model import Job, State
 from qtop.sources.support import parsing
 from qtop.sources.support.job_times import dated
 from qtop.sources.support.redis import Redis
-from qtop.sources.support.tracebacks import exception_in
+from qtop.sources.support.redis.replies import pairs
+from qtop.sources.support.tracebacks import decompressed, exception_in
 from qtop.sources.systems.rq.descriptions import parse_call
 from qtop.sources.systems.rq.keys import Keys, epoch
 
@@ -34,7 +34,6 @@ _STATES: dict[str | None, State] = {
     "scheduled": "scheduled",
     "deferred": "scheduled",
 }
-_LONGEST_TRACEBACK = 2**20
 
 
 def read_jobs(
@@ -79,10 +78,9 @@ def _job(job_id: str, row: list[str | None] | None, now: float, state: State | N
 def _add_errors(redis: Redis, keys: Keys, jobs: list[Job]) -> None:
     results = redis.run([("XREVRANGE", keys.results(str(job.id)), "+", "-", "COUNT", 1) for job in jobs])
     for job, entries in zip(jobs, results, strict=True):
-        fields = entries[0][1] if entries else []
+        fields = dict(pairs(entries[0][1])) if entries else {}
         with suppress(ValueError):
-            encoded = dict(zip(fields[::2], fields[1::2], strict=True)).get("exc_string", "")
-            job.output = _unpacked(base64.b64decode(encoded))
+            job.output = _unpacked(base64.b64decode(fields.get("exc_string", "")))
     # Up to 1.11 RQ keeps no results, and the traceback is in the hash.
     older = [job for job in jobs if job.output is None]
     packed = redis.run([("HGET", keys.job(str(job.id)), "exc_info") for job in older], as_bytes=True)
@@ -104,7 +102,4 @@ def _add_due_times(redis: Redis, keys: Keys, jobs: list[Job], now: float) -> Non
 
 
 def _unpacked(packed: bytes) -> str | None:
-    try:
-        return zlib.decompressobj().decompress(packed, _LONGEST_TRACEBACK).decode(errors="replace") or None
-    except zlib.error:
-        return None
+    return decompressed(packed).decode(errors="replace") or None

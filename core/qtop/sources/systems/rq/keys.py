@@ -4,8 +4,8 @@ from datetime import datetime
 
 from msgspec import Struct
 
-from qtop.sources.support import parsing
 from qtop.sources.support.redis import Redis
+from qtop.sources.support.redis.replies import server_time
 
 
 class Keys(Struct, frozen=True):
@@ -69,7 +69,7 @@ def read_overview(redis: Redis, keys: Keys) -> Overview:
         ]
     )
     return Overview(
-        now=parsing.redis_time(clock),
+        now=server_time(clock),
         is_suspended=bool(suspended),
         queues=sorted(key.removeprefix(keys.queue("")) for key in queues or ()),
         workers=sorted(workers or ()),

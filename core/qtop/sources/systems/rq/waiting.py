@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from qtop.sources.support import parsing
 from qtop.sources.support.redis import Command, Redis
+from qtop.sources.support.redis.replies import pairs
 from qtop.sources.support.samples import scaled
 from qtop.sources.systems.rq.keys import Keys, epoch
 from qtop.sources.systems.rq.registries import Registry
@@ -60,11 +61,7 @@ def read_shares(redis: Redis, keys: Keys, sizes: Mapping[Registry, int]) -> list
     """Only a job's hash says which queue it is for, so a large registry is divided by an even sample."""
     slices = redis.run_groups({registry: _slice_commands(registry, size) for registry, size in sizes.items()})
     due: dict[Registry, dict[str, str]] = {
-        registry: {
-            job_id: score
-            for reply in filter(None, replies)
-            for job_id, score in zip(reply[::2], reply[1::2], strict=True)
-        }
+        registry: {job_id: score for reply in replies for job_id, score in pairs(reply)}
         for registry, replies in slices.items()
     }
     origins = redis.run_groups(

@@ -9,7 +9,7 @@ from qtop.model import Capabilities, Job, Snapshot, State, Summary
 from qtop.sources.support.job_ranges import JobRange
 from qtop.sources.support.paging import ListingSource
 from qtop.sources.support.redis import Redis
-from qtop.sources.support.redis_health import server_alerts
+from qtop.sources.support.redis.health import server_alerts
 from qtop.sources.systems.sidekiq import actions
 from qtop.sources.systems.sidekiq.jobs import Jobs
 from qtop.sources.systems.sidekiq.keys import Keys, Overview, read_overview
@@ -100,7 +100,7 @@ class SidekiqSource(ListingSource):
             done = actions.discard(self._redis, self._keys, entries)
         else:
             done = actions.enqueue(self._redis, self._keys, entries, self._overview().now)
-        self._sets.readings.forget()
+        self._sets.cache.forget()
         self._all_failures.forget()
         if action == "discard" and not done:
             self.refuse_lone_job(

@@ -3,8 +3,8 @@
 from msgspec import Struct
 
 from qtop.model import State
-from qtop.sources.support import parsing
 from qtop.sources.support.redis import Redis
+from qtop.sources.support.redis.replies import server_time
 
 # The sorted sets, each of which mixes all queues.
 SETS: dict[State, str] = {"dead": "dead", "failed": "retry", "scheduled": "schedule"}
@@ -29,7 +29,7 @@ class Overview(Struct):
     now: float
     queues: set[str]  # Those that ever had a job. Processes may listen to others.
     processes: list[str]
-    paused: set[str]  # Only Sidekiq Pro heeds it.
+    paused: set[str]  # Only Sidekiq Pro uses it.
     sizes: dict[State, int]  # Of the sorted sets.
 
     @property
@@ -46,7 +46,7 @@ def read_overview(redis: Redis, keys: Keys) -> Overview:
         ]
     )
     return Overview(
-        now=parsing.redis_time(clock),
+        now=server_time(clock),
         queues=set(filter(None, queues or ())),
         processes=sorted(processes or ()),
         paused=set(paused or ()),

@@ -1,7 +1,6 @@
 """Sidekiq's jobs, from their JSON."""
 
 import base64
-import zlib
 from contextlib import suppress
 from hashlib import blake2b
 from typing import Any
@@ -11,10 +10,10 @@ import msgspec
 from qtop.model import UNKNOWN_QUEUE, Job, State
 from qtop.sources.support import active_job, parsing
 from qtop.sources.support.job_times import dated
+from qtop.sources.support.tracebacks import decompressed
 
 _FIRST_TIME_IN_MS = 1e11  # In seconds it would be the year 5138.
 _USUAL_RETRIES = 25
-_LONGEST_BACKTRACE = 2**20
 _SHOWN_OF_UNREADABLE = 2000
 
 
@@ -34,8 +33,8 @@ _ENVELOPES = msgspec.json.Decoder(Envelope)
 def envelope(payload: bytes) -> Envelope:
     try:
         return _ENVELOPES.decode(payload)
-    except (msgspec.DecodeError, UnicodeError, RecursionError):
-        return msgspec.convert(parsing.record(parsing.document(payload)), Envelope)
+    except parsing.DECODE_ERRORS:
+        return msgspec.convert(parsing.record_in(payload), Envelope)
 
 
 def id_of(payload: bytes) -> str:
@@ -51,7 +50,7 @@ def parse_job(
     payload: bytes, state: State, now: float, at: float | None = None, queue: str | None = None
 ) -> Job:
     """`at` is its score in a sorted set, or when it started to run."""
-    fields = parsing.record(parsing.document(payload))
+    fields = parsing.record_in(payload)
     job = Job(
         id=parsing.text(fields.get("jid")) or _made_up_id(payload),
         task="(unreadable)",
@@ -78,7 +77,7 @@ def requeued(payload: bytes, now: float) -> bytes | None:
     """As Sidekiq's own retry leaves it, with every other field byte for byte. None if it is no job."""
     try:
         fields = msgspec.json.decode(payload, type=dict[str, msgspec.Raw])
-    except (msgspec.DecodeError, UnicodeError, RecursionError):
+    except parsing.DECODE_ERRORS:
         return None
     created, retries = (
         parsing.document(bytes(fields.get(name, b""))) for name in ("created_at", "retry_count")
@@ -128,8 +127,6 @@ def _add_failure(job: Job, fields: dict[str, Any]) -> None:
 def _backtrace(value: Any) -> list[str]:
     """Early releases of 6 wrote a plain list, or Marshal data, which is never loaded."""
     if isinstance(value, str):
-        with suppress(ValueError, zlib.error):
-            value = parsing.document(
-                zlib.decompressobj().decompress(base64.b64decode(value), _LONGEST_BACKTRACE)
-            )
+        with suppress(ValueError):
+            value = parsing.document(decompressed(base64.b64decode(value)))
     return [line for line in parsing.items(value) if isinstance(line, str)]

@@ -93,7 +93,7 @@ def _name(identity: str) -> str:
 
 def _process(identity: str, fields: list[str | None], ttl_ms: int, work: list[str], now: float) -> Process:
     spelled, beat, busy, quiet = fields
-    info, beat_at = parsing.record(parsing.document((spelled or "").encode())), parsing.moment(beat)
+    info, beat_at = parsing.record_in((spelled or "").encode()), parsing.moment(beat)
     # Each beat renews the expiry, which dates it on Redis's clock. The process's own may be off.
     has_expiry = 0 <= ttl_ms <= _HASH_LIFE_S * 1000
     silent_s = round(_HASH_LIFE_S - ttl_ms / 1000, 3) if has_expiry else parsing.since(beat_at, now)
@@ -134,7 +134,7 @@ def _with_named_jobs(process: Process) -> Process:
 
 
 def _running_job(entry: str, worker: Worker, now: float) -> Job:
-    work = parsing.record(parsing.document(entry.encode()))
+    work = parsing.record_in(entry.encode())
     payload = work.get("payload")
     job = parse_job(
         (payload if isinstance(payload, str) else entry).encode(),

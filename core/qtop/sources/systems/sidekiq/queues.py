@@ -65,7 +65,7 @@ class Queues:
 
         queues = list(map(queue, names, sizes))
         for each in queues:
-            # The free edition ignores that set, so a name that is left in it must excuse nothing.
+            # The free edition ignores that set, so a name that is left in it must not silence an alert.
             each.paused = each.name in overview.paused and bool(each.workers) and not _is_moving(each)
         _count_idle(queues, serving)
         self._explain_failures(queues, shares["failed"], shares["dead"], now)

@@ -9,7 +9,8 @@ from msgspec import Struct
 from qtop.model import RECENT_S, UNKNOWN_QUEUE, State
 from qtop.sources.support import parsing
 from qtop.sources.support.redis import Command, Redis
-from qtop.sources.support.samples import Readings, scaled
+from qtop.sources.support.redis.replies import pairs
+from qtop.sources.support.samples import SampleCache, scaled
 from qtop.sources.systems.sidekiq.keys import Keys, Overview
 from qtop.sources.systems.sidekiq.payloads import Envelope, envelope, epoch
 
@@ -41,7 +42,7 @@ class _Sample(Struct):
 class Sets:
     def __init__(self, redis: Redis, keys: Keys) -> None:
         self._redis, self._keys = redis, keys
-        self.readings: Readings[_Sample] = Readings()
+        self.cache: SampleCache[_Sample] = SampleCache()
         self._next_trip: dict[str, int] = {}  # By key, for the sets that were last read only in part.
 
     def shares(self, state: State, overview: Overview) -> defaultdict[str, Share]:
@@ -50,7 +51,7 @@ class Sets:
         if not size:
             return defaultdict(Share)
         ends = self._redis.run([("ZRANGE", key, end, end) for end in (0, -1)], as_bytes=True)
-        sample = self.readings.get(
+        sample = self.cache.get(
             state, size, lambda: self._sample(state, size), None if key in self._next_trip else ends
         )
         scale, shares = size / (sample.size or 1), {}
@@ -114,7 +115,7 @@ class Sets:
 
 
 def members_in(reply: list[bytes] | None) -> list[Member]:
-    return list(zip(reply[::2], map(parsing.moment, reply[1::2]), strict=True)) if reply else []
+    return [(payload, parsing.moment(score)) for payload, score in pairs(reply)]
 
 
 def _queue_of(fields: Envelope) -> str:

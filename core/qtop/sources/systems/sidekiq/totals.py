@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from qtop.model import Activity, Totals
 from qtop.sources.support import parsing
 from qtop.sources.support.redis import Redis
+from qtop.sources.support.redis.replies import pairs
 from qtop.sources.systems.sidekiq.keys import Keys
 from qtop.sources.systems.sidekiq.processes import Process
 
@@ -43,8 +44,8 @@ def _minute_keys(at: datetime) -> tuple[str, str]:
 def _add_recent(totals: Totals, minutes: list[list[str] | None], window_s: float) -> None:
     attempts: Counter[str] = Counter()
     failed: Counter[str] = Counter()
-    for fields in filter(None, minutes):
-        for field, value in zip(fields[::2], fields[1::2], strict=True):
+    for fields in minutes:
+        for field, value in pairs(fields):
             task, _, figure = field.rpartition("|")
             if figure in ("p", "f"):
                 (attempts if figure == "p" else failed)[task] += parsing.count(value) or 0

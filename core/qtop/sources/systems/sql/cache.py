@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from qtop.sources.systems.sql.database import USUAL_LIMIT_S, Database, TimedOut
+from qtop.sources.systems.sql.database import USUAL_LIMIT_S, Database, QueryTimedOut
 
 # A result is kept for this many times as long as it took.
 OFTEN, SELDOM = 25, 200
@@ -37,7 +37,7 @@ class Cache:
             return kept
         try:
             rows = self._database.select(query, _OPTIONAL_LIMIT_S if optional else USUAL_LIMIT_S)
-        except TimedOut:
+        except QueryTimedOut:
             if not optional:
                 raise
             rows = None

@@ -18,7 +18,7 @@ _MOST_RUNNING = 2000  # Of a queue.
 _OVERDUE_S = 60
 
 
-class Tally(Struct):
+class QueueCounts(Struct):
     """What the tables hold of one queue."""
 
     counts: Counter[str]
@@ -38,7 +38,7 @@ class Counts:
         self, database: Database, layout: Layout, cache: Cache, now: float, parts: Iterable[Rows]
     ) -> None:
         self._database, self._layout, self._cache, self._now = database, layout, cache, now
-        self.tallies: dict[str, Tally] = defaultdict(lambda: Tally(Counter()))
+        self.by_queue: dict[str, QueueCounts] = defaultdict(lambda: QueueCounts(Counter()))
         self.timed_out: set[str] = set()
         for rows in parts:
             if rows.stage == "waiting":
@@ -49,25 +49,25 @@ class Counts:
                 self._count_rest(rows)
 
     def total(self) -> int | None:
-        return None if self.timed_out else sum(tally.counts.total() for tally in self.tallies.values())
+        return None if self.timed_out else sum(own.counts.total() for own in self.by_queue.values())
 
     def queue(self, name: str) -> Queue:
-        tally, layout = self.tallies[name], self._layout
+        own, layout = self.by_queue[name], self._layout
         known = {state for rows in layout.rows for state in states_of(rows)} - self.timed_out
         queue = Queue(
             name,
-            other_states={word: count for word, count in tally.counts.items() if word not in STATES},
-            oldest_wait_s=greatest(tally.ready_wait_s, tally.unmoved_wait_s),
-            last_start_s=tally.last_start_s,
-            last_end_s=tally.last_end_s,
-            newest_dead_s=tally.newest_dead_s,
-            running=longest_running(tally.running),
+            other_states={word: count for word, count in own.counts.items() if word not in STATES},
+            oldest_wait_s=greatest(own.ready_wait_s, own.unmoved_wait_s),
+            last_start_s=own.last_start_s,
+            last_end_s=own.last_end_s,
+            newest_dead_s=own.newest_dead_s,
+            running=longest_running(own.running),
         )
         for state in known:
-            setattr(queue, state, tally.counts[state])
-        if tally.unmoved:
-            queue.claimable = tally.counts["pending"] - tally.unmoved
-            queue.claimable_wait_s, queue.held_by = tally.ready_wait_s, f"the {tally.moved_by}"
+            setattr(queue, state, own.counts[state])
+        if own.unmoved:
+            queue.claimable = own.counts["pending"] - own.unmoved
+            queue.claimable_wait_s, queue.held_by = own.ready_wait_s, f"the {own.moved_by}"
         return queue
 
     def alerts(self) -> list[Alert]:
@@ -76,13 +76,13 @@ class Counts:
                 "not_consuming",
                 "critical",
                 name,
-                f"{name}: {plural(tally.unmoved, 'scheduled job')} overdue by {duration(late_s)}; "
-                f"is the {tally.moved_by} running?",
+                f"{name}: {plural(own.unmoved, 'scheduled job')} overdue by {duration(late_s)}; "
+                f"is the {own.moved_by} running?",
                 firing_s=late_s,
             )
-            for name, tally in self.tallies.items()
+            for name, own in self.by_queue.items()
             # Behind a backlog of ready jobs, it may only be working through a large batch.
-            if (late_s := tally.unmoved_wait_s or 0) > _OVERDUE_S >= (tally.ready_wait_s or 0)
+            if (late_s := own.unmoved_wait_s or 0) > _OVERDUE_S >= (own.ready_wait_s or 0)
         ]
         if "dead" in self.timed_out:
             message = "dead jobs could not be counted in time; prune the finished jobs, or index their state"
@@ -103,15 +103,15 @@ class Counts:
             {self._database.epoch(earliest)} AS earliest""",
         )
         for row in result.rows or ():
-            tally, due = self.tallies[row.queue or ""], row.jobs - row.later
-            tally.counts.update(pending=due, failed=row.failed, scheduled=row.later - row.failed)
-            tally.retries += row.retries
+            own, due = self.by_queue[row.queue or ""], row.jobs - row.later
+            own.counts.update(pending=due, failed=row.failed, scheduled=row.later - row.failed)
+            own.retries += row.retries
             # As it was when read: a result that is kept must not make a moving queue look stalled.
             wait_s = parsing.since(parsing.moment(row.earliest), result.now) if due else None
             if rows.moved_by:
-                tally.unmoved, tally.unmoved_wait_s, tally.moved_by = due, wait_s, rows.moved_by
+                own.unmoved, own.unmoved_wait_s, own.moved_by = due, wait_s, rows.moved_by
             else:
-                tally.ready_wait_s = wait_s
+                own.ready_wait_s = wait_s
 
     def _count_running(self, rows: Rows) -> None:
         text = self._database.text
@@ -124,13 +124,13 @@ class Counts:
             FROM {rows.table} WHERE {rows.where}) AS running WHERE place <= {_MOST_RUNNING}"""
         result = self._cache.read(rows, query, self._now)
         for row in result.rows or ():
-            tally = self.tallies[row.queue or ""]
-            tally.counts["processing"] = row.jobs
+            own = self.by_queue[row.queue or ""]
+            own.counts["processing"] = row.jobs
             if (running_s := parsing.since(parsing.moment(row.started), result.now)) is None:
-                tally.running.append(None)
+                own.running.append(None)
                 continue
-            tally.last_start_s = least(tally.last_start_s, running_s)
-            tally.running.append(
+            own.last_start_s = least(own.last_start_s, running_s)
+            own.running.append(
                 RunningJob(
                     job_id(self._layout, row),
                     row.task or "",
@@ -148,12 +148,12 @@ class Counts:
         if result.rows is None:
             self.timed_out.add(rows.stage)
         for row in result.rows or ():
-            tally = self.tallies[row.queue or ""]
-            tally.counts[rows.held_as if rows.stage == "held" else rows.stage] += row.jobs
+            own = self.by_queue[row.queue or ""]
+            own.counts[rows.held_as if rows.stage == "held" else rows.stage] += row.jobs
             ended_s = parsing.since(parsing.moment(row.latest), self._now)
-            tally.last_end_s = least(tally.last_end_s, ended_s)
+            own.last_end_s = least(own.last_end_s, ended_s)
             if rows.stage == "dead":
-                tally.newest_dead_s = least(tally.newest_dead_s, ended_s)
+                own.newest_dead_s = least(own.newest_dead_s, ended_s)
 
 
 def states_of(rows: Rows) -> tuple[State, ...]:

@@ -12,7 +12,7 @@ from qtop.errors import BadInput, Refused, Unavailable
 USUAL_LIMIT_S = 15
 
 
-class TimedOut(Unavailable):
+class QueryTimedOut(Unavailable):
     def __init__(self, label: str, limit_s: float) -> None:
         super().__init__(f"A query on {label} took more than {limit_s:g}s, and was stopped.")
 

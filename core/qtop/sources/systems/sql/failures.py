@@ -8,12 +8,13 @@ from typing import Any
 from qtop.errors import TooLarge
 from qtop.model import FailureGroup, Job, Queue
 from qtop.sources.support import parsing
-from qtop.sources.support.failures import Alike, TopFailures, group_alike
+from qtop.sources.support.failures import TopFailures
+from qtop.sources.support.grouping import Alike, group_alike
 from qtop.sources.support.job_ranges import JobRange
 from qtop.sources.support.retries import SAMPLED_SCHEDULED, Retries, add_retry_evidence
 from qtop.sources.systems.sql.cache import Cache
-from qtop.sources.systems.sql.counts import Tally
-from qtop.sources.systems.sql.database import Database, TimedOut
+from qtop.sources.systems.sql.counts import QueueCounts
+from qtop.sources.systems.sql.database import Database, QueryTimedOut
 from qtop.sources.systems.sql.jobs import Selection, bare_job, selections, shortened, stored_id
 from qtop.sources.systems.sql.layout import Layout
 
@@ -35,11 +36,11 @@ class Failures:
         failing = [each for each in selections(self._database, layout) if each.state in ("dead", "failed")]
         try:
             return group_alike(alike for each in failing for alike in self._alike(layout, each, now))
-        except TimedOut:
+        except QueryTimedOut:
             raise _too_many() from None
 
     def add_evidence(
-        self, layout: Layout, queues: list[Queue], tallies: dict[str, Tally], now: float
+        self, layout: Layout, queues: list[Queue], by_queue: dict[str, QueueCounts], now: float
     ) -> None:
         """The commonest recent cause in the queues with most dead jobs, and those with most retries."""
         dead = [each for each in selections(self._database, layout) if each.state == "dead"]
@@ -56,8 +57,8 @@ class Failures:
             return JobRange("dead", queue.name, queue.dead or 0, read)
 
         self._top.fill_in(queues, dead_range)
-        retrying = (queue for queue in queues if tallies[queue.name].retries)
-        for queue in nlargest(_SAMPLED_QUEUES, retrying, key=lambda queue: tallies[queue.name].retries):
+        retrying = (queue for queue in queues if by_queue[queue.name].retries)
+        for queue in nlargest(_SAMPLED_QUEUES, retrying, key=lambda queue: by_queue[queue.name].retries):
             jobs = self._newest(layout, retries, queue.name, SAMPLED_SCHEDULED, now)
             # The queue's activity already tells whether anything succeeds.
             add_retry_evidence(queue, Retries(jobs, keeps_successes=False, last_success_s=None))

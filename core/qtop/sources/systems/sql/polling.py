@@ -41,7 +41,7 @@ class Poller:
         self._cache.jobs = counts.total()
         workers = Workers(database, layout, now)
         listed = {row.name: row for row in self._listed(layout.queues)} if layout.queues else {}
-        active = counts.tallies.keys() | self._activity.read(layout, now)
+        active = counts.by_queue.keys() | self._activity.read(layout, now)
         names = self._remembered(active, now) | listed.keys() | workers.named_queues()
         queues = [counts.queue(name) for name in sorted(names)]
         for queue in queues:
@@ -56,8 +56,8 @@ class Poller:
         self._activity.fill_in(layout, queues)
         if layout.served:
             _mark_unserved(queues, {row.name for row in database.select(layout.served)})
-        rows = workers.rows(queues, counts.tallies) if layout.workers else None
-        self._failures.add_evidence(layout, queues, counts.tallies, now)
+        rows = workers.rows(queues, counts.by_queue) if layout.workers else None
+        self._failures.add_evidence(layout, queues, counts.by_queue, now)
         processing = total([queue.processing for queue in queues])
         return Snapshot(
             timestamp=timestamp(now),

@@ -7,7 +7,14 @@ from urllib.parse import quote, urlencode
 
 from qtop.errors import Refused
 from qtop.sources.support.sql import QueryFailed, open_connection, run_query
-from qtop.sources.systems.sql.database import USUAL_LIMIT_S, Database, Duplicate, NotGranted, Table, TimedOut
+from qtop.sources.systems.sql.database import (
+    USUAL_LIMIT_S,
+    Database,
+    Duplicate,
+    NotGranted,
+    QueryTimedOut,
+    Table,
+)
 from qtop.stores.postgres.connecting import Connection, translated
 from qtop.targets import Target
 
@@ -50,7 +57,7 @@ class Postgres(Database):
         except QueryFailed as failed:
             if failed.lacks_grant:
                 raise NotGranted(str(failed), connection.info.user) from None
-            raise TimedOut(self.label, limit_s) if failed.timed_out else failed.reason from None
+            raise QueryTimedOut(self.label, limit_s) if failed.timed_out else failed.reason from None
         except psycopg.OperationalError as error:
             raise _Dropped if was_idle and "no reply" not in str(error) else error from None
         finally:

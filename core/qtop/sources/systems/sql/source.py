@@ -119,8 +119,8 @@ class SqlSource(Source):
             database, layout, self._cache, database.clock(), dict.fromkeys(s.rows for s in chosen)
         )
         words = {each.rows.held_as if each.rows.stage == "held" else each.state for each in chosen}
-        tallies = [tally for name, tally in counts.tallies.items() if wanted.queue in (None, name)]
-        return None if counts.timed_out else sum(tally.counts[word] for tally in tallies for word in words)
+        by_queue = [own for name, own in counts.by_queue.items() if wanted.queue in (None, name)]
+        return None if counts.timed_out else sum(own.counts[word] for own in by_queue for word in words)
 
     def _apply(self, change: Change, values: list[str]) -> int:
         """A job that would be the second with its unique key is skipped."""

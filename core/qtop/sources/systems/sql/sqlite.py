@@ -11,7 +11,7 @@ from urllib.parse import quote, urlencode
 import apsw
 
 from qtop.errors import BadInput, NotFound, Refused, Unavailable
-from qtop.sources.systems.sql.database import USUAL_LIMIT_S, Database, Table, TimedOut
+from qtop.sources.systems.sql.database import USUAL_LIMIT_S, Database, QueryTimedOut, Table
 from qtop.sources.systems.sql.zone import Zone
 
 # Without a write-ahead log a reader holds up writers, and Django's and Rails's give up after 5 s.
@@ -49,7 +49,7 @@ class Sqlite(Database):
                 connection.row_trace = _named
                 return connection.execute(query).fetchall()
         except apsw.InterruptError:
-            raise TimedOut(self.label, limit_s) from None
+            raise QueryTimedOut(self.label, limit_s) from None
         except apsw.NotADBError:
             raise BadInput(f"{self.label} is not a SQLite file.") from None
         except (PermissionError, apsw.CantOpenError, apsw.ReadOnlyError):

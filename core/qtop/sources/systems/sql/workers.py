@@ -5,7 +5,7 @@ from typing import Any
 
 from qtop.model import Queue, RunningJob, Worker, total
 from qtop.sources.support import parsing
-from qtop.sources.systems.sql.counts import Tally
+from qtop.sources.systems.sql.counts import QueueCounts
 from qtop.sources.systems.sql.database import Database, selected
 from qtop.sources.systems.sql.layout import NULL, Layout, Pools
 
@@ -60,15 +60,15 @@ class Workers:
     def named_queues(self) -> set[str]:
         return {name for pool in self._live for name in pool.named_queues}
 
-    def rows(self, queues: list[Queue], tallies: dict[str, Tally]) -> list[Worker]:
+    def rows(self, queues: list[Queue], by_queue: dict[str, QueueCounts]) -> list[Worker]:
         """Also counts each queue's workers."""
         running: dict[str | None, list[tuple[str, RunningJob]]] = defaultdict(list)
         for queue in queues:
-            for job in filter(None, tallies[queue.name].running):
+            for job in filter(None, by_queue[queue.name].running):
                 running[job.worker].append((queue.name, job))
         idle = {pool for pool in self._live if self._is_idle(pool, running[pool.row.id])}
         for queue in queues:
-            self._count(queue, idle, len(tallies[queue.name].running))
+            self._count(queue, idle, len(by_queue[queue.name].running))
         by_id: dict[str, list[Pool]] = defaultdict(list)
         for pool in self._pools:
             by_id[pool.row.id].append(pool)

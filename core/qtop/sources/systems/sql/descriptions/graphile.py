@@ -1,4 +1,4 @@
-"""Graphile Worker 0.16 and later. Its tasks stand for queues, since its own queues are locks."""
+"""Graphile Worker 0.16 and later. Its tasks stand for queues, since what it calls a queue is a lock."""
 
 from qtop.sources.systems.sql.layout import NULL, Change, Layout, Rows, System, Tables
 

@@ -3,7 +3,7 @@
 from qtop.model import Alert
 from qtop.sources.support import parsing
 from qtop.sources.support.redis import Redis
-from qtop.sources.support.redis_keys import detection_scan
+from qtop.sources.support.redis.scanning import detection_scan
 
 _NEARLY_FULL = 0.9
 _FULL = 0.99

@@ -1,4 +1,4 @@
-"""Sends Redis many commands at once, and says in plain words why that failed."""
+"""Sends Redis many commands at once."""
 
 import threading
 import time
@@ -10,11 +10,10 @@ from typing import Any, TypeVar
 import hiredis
 import redis
 
-from qtop.errors import QtopError, Refused, Unavailable, Unsupported
-from qtop.sources.support.redis_pools import TIMEOUT_S, new_pool
-from qtop.sources.support.redis_urls import RedisUrl
+from qtop.sources.support.redis.errors import explain
+from qtop.sources.support.redis.pools import new_pool
+from qtop.sources.support.redis.urls import RedisUrl
 from qtop.targets import Target
-from qtop.text import cut
 
 Command = tuple[str | bytes | int | float, ...]
 Key = TypeVar("Key", bound=Hashable)
@@ -22,10 +21,6 @@ Key = TypeVar("Key", bound=Hashable)
 _COMMANDS_PER_TRIP = 2000
 _ASK_AGAIN_AFTER_S = 600  # Each refusal is an entry in the server's security log.
 _PASSING_ERRORS = "BUSY", "TRYAGAIN", "MASTERDOWN"
-IS_CLUSTER = (
-    "is a node of a Redis Cluster, and qtop reads only one node. Where the keys share a hash tag, "
-    "give the node that holds them, with that prefix: ?prefix={bull}."
-)
 
 
 class Redis:
@@ -84,7 +79,7 @@ class Redis:
         except (redis.RedisError, OSError, UnicodeError) as error:
             if isinstance(error, redis.AuthenticationError):
                 self.close()  # The next pool reads the token again.
-            raise self._explain(error) from None
+            raise explain(error, self.target, has_answered=self._has_answered) from None
 
     def close(self) -> None:
         with self._opening:
@@ -98,40 +93,9 @@ class Redis:
                 self._pool = new_pool(self._url, self._url.password or self.target.token())
             return self._pool
 
-    def _explain(self, error: Exception) -> QtopError:
-        where, reason = f"Redis at {self.target.label}", cut(str(error).rstrip("."), 200)
-        if isinstance(error, redis.AuthenticationError) or reason.startswith("AUTH"):
-            # Not Redis's own words: those of a server that knows no AUTH repeat the password.
-            return Refused(f"{where} refused the login. Check the user, and --token-file or QTOP_TOKEN.")
-        if isinstance(error, redis.exceptions.NoPermissionError):
-            return Refused(
-                f"{where} refused: {reason}. Watching needs the ACL rules +@read +time +select, "
-                "and actions also +eval +@write."
-            )
-        if isinstance(error, redis.exceptions.AskError | redis.exceptions.ClusterError) or (
-            isinstance(error, redis.ResponseError) and "cluster" in reason
-        ):
-            return Unsupported(f"{where} {IS_CLUSTER}")
-        if isinstance(error, redis.ReadOnlyError) or "read only replica" in reason:
-            return Refused(f"{where} is a read-only replica.")
-        if isinstance(error, redis.TimeoutError):
-            scheme = self.target.scheme
-            hint = (
-                f" If it needs TLS, use {scheme}s://."
-                if scheme.endswith("redis") and not self._has_answered
-                else ""
-            )
-            return Unavailable(f"{where} did not answer in {TIMEOUT_S}s.{hint}")
-        if isinstance(error, redis.InvalidResponse) or reason.startswith("unknown command"):
-            return Unavailable(
-                f"{self.target.label} does not answer as Redis 5 or later does. Check the port. "
-                "For Sentinel, the scheme is sentinel://."
-            )
-        return Unavailable(f"Cannot use {where}: {reason}.")
-
 
 def _exchange(connection: Any, commands: Sequence[Any], as_bytes: bool, tolerant: bool) -> list[Any]:
-    # A redis.Pipeline costs several times as much for each command, which tells at 10,000 workers.
+    # A redis.Pipeline costs several times as much for each command, which matters at 10,000 workers.
     replies: list[Any] = []
     for start in range(0, len(commands), _COMMANDS_PER_TRIP):
         batch = commands[start : start + _COMMANDS_PER_TRIP]

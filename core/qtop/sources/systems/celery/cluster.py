@@ -10,7 +10,7 @@ from typing import Any
 from qtop.sources.support import parsing
 from qtop.sources.systems.celery.application import Application
 from qtop.sources.systems.celery.control import Replies
-from qtop.sources.systems.celery.failures import Failure, Failures, Witness
+from qtop.sources.systems.celery.failures import Channel, Failure, Failures
 from qtop.sources.systems.celery.keys import Bindings, is_private
 from qtop.sources.systems.celery.messages import Task, arguments, body_of
 from qtop.sources.systems.celery.results import Page, Result
@@ -23,7 +23,7 @@ _ENDINGS = ("task-succeeded", "task-failed", "task-retried", "task-revoked", "ta
 _EXCEPTION_REPR = re.compile(r"""([\w.]+)\((['"])((?:(?!\2)[^\\])*)\2\)""")
 
 
-class Fleet:
+class Cluster:
     """Hold `lock` to use it. `hear` takes that itself."""
 
     def __init__(self, bindings: Bindings) -> None:
@@ -53,7 +53,7 @@ class Fleet:
                 self._tasks.popitem(last=False)
 
     def hear(self, published: bytes) -> None:
-        body = body_of(parsing.record(parsing.document(published)))
+        body = body_of(parsing.record_in(published))
         with self.lock:
             now = self.now()
             for event in map(parsing.record, parsing.items(body) or [body]):
@@ -168,8 +168,8 @@ class Fleet:
             self.failures.by_id.pop(task_id, None)
             self._tasks.pop(task_id, None)
 
-    def _add_failure(self, failure: Failure, witness: Witness) -> None:
-        if self.failures.add(failure, witness):
+    def _add_failure(self, failure: Failure, channel: Channel) -> None:
+        if self.failures.add(failure, channel):
             self.totals.failed(failure.task.queue, self.now())
 
     def _take_running(self, worker: WorkerState, requests: list[Any], now: float) -> None:
@@ -217,7 +217,7 @@ class Fleet:
         worker.counted = max(worker.counted or 0, ended)
 
     def _queue_of(self, task: Task, worker: WorkerState | None) -> str | None:
-        """Few events name a queue. The last resort is where its namesake was last seen, or is routed."""
+        """Few events name a queue. The last resort is where this task's name was last seen, or is routed."""
         if queue := task.queue or (self._only_queue_of(worker) if worker else self._only_queue()):
             return queue
         own = worker.queues if worker else None

@@ -5,7 +5,7 @@ from typing import Any
 import redis
 
 from qtop.errors import BadInput
-from qtop.sources.support.redis_urls import RedisUrl
+from qtop.sources.support.redis.urls import RedisUrl
 from qtop.text import cut
 
 TIMEOUT_S = 5
