@@ -4,7 +4,7 @@ import shlex
 
 from benchmarks import seeding
 from benchmarks.wide.shapes import JOBS, LISTS, NO_MATCH, SNAPSHOTS, WORKERS, cases_by_shape
-from tests.support import QTOP
+from tests.support import QTOP, program
 
 # In order: those that change the store come last.
 _CASES = (
@@ -26,7 +26,9 @@ _CASES = (
     ("history --since 30d --json", SNAPSHOTS),
     ("jobs --search 'since:1h worker:none'", LISTS),
     ("failures", LISTS),
-    ("tasks", JOBS),
+    ("tasks", SNAPSHOTS),
+    ("watch --once", SNAPSHOTS),
+    ("ack dead_jobs", SNAPSHOTS),
     ("help", JOBS),
     ("config show", JOBS),
     ("completion bash", JOBS),
@@ -41,6 +43,7 @@ _CASES = (
     ("retry --state dead --yes", LISTS),
     ("unqueue RETRIED", JOBS),
     ("unschedule SCHEDULED", JOBS),
+    ("run-now --state scheduled --dry-run", JOBS),
     ("cancel --state scheduled --yes", JOBS),
     ("discard --state processed --yes", JOBS),
     ("log", JOBS),
@@ -49,12 +52,13 @@ _NAGIOS_VERDICTS = (0, 1, 2)
 
 
 def commands(sandbox, kind, n):
+    sandbox.configure(notify={"nobody": {"command": [program("true")]}})
     ids = {"RETRIED": n + 1, "SCHEDULED": 3 * n + 1}
     for shape, target, lines in cases_by_shape(sandbox, kind, n, _CASES):
         for line in lines:
             if line.startswith("backup") and kind != "sqlite":
                 continue
             words = [ids.get(word, word) for word in shlex.split(line)]
-            statuses = _NAGIOS_VERDICTS if line == "check" else (0,)
+            statuses = _NAGIOS_VERDICTS if line in ("check", "watch --once") else (0,)
             cost = sandbox.meter(QTOP, *words, env={"QTOP_TARGET": target}, statuses=statuses)
             yield f"`{f'qtop {line}'.strip()}`; {shape}", cost

@@ -32,7 +32,7 @@ def _cases(n):
         (("GET /api/v1/trends?name=default", None), SNAPSHOTS),
         (("GET /api/v1/alerts", None), JOBS),
         (("GET /api/v1/failures", None), LISTS),
-        (("GET /api/v1/tasks", None), JOBS),
+        (("GET /api/v1/tasks", None), SNAPSHOTS),
         (("POST /api/v1/jobs", [{"task": "sleep", "args": ["0"], "delay_s": 600}]), SNAPSHOTS),
         (("POST /api/v1/actions/pause", {"ids": ["default"]}), JOBS),
         (("POST /api/v1/actions/retry", jobs), JOBS),

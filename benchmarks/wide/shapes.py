@@ -32,6 +32,14 @@ def many_queues(engine, n):
         seeding.add_jobs(task_in(engine, seeding.queue_name(number)), pending=10)
 
 
+def many_tasks(engine, n):
+    for number in range(n // 20):
+        task = Task(engine, lambda *args: None, f"task_{number}", {"queue": seeding.queue_name(number % 10)})
+        task.enqueue_many([(0,), (1,)])
+    seeding.add_jobs(task_in(engine, "default"), dead=5)
+    seeding.add_history(engine.target.address, queues=10, tasks=n // 20, days=1, minute_hours=1)
+
+
 def large_arguments(engine, n):
     seeding.add_jobs(task_in(engine, "default"), dead=5)
     task_in(engine, "default").enqueue_many((f"user{number}", TEN_KB) for number in range(n // 10))
@@ -45,6 +53,7 @@ def many_workers(engine, n):
 SHAPES = {
     many_jobs: "4N jobs",
     many_queues: "N/100 queues",
+    many_tasks: "N/20 tasks",
     large_arguments: "N/10 jobs of 10 KB",
     many_workers: "N workers",
 }
@@ -66,6 +75,6 @@ def cases_by_shape(sandbox, kind, n, cases):
 
 
 JOBS = (many_jobs,)
-LISTS = (many_jobs, many_queues, large_arguments)
-SNAPSHOTS = (many_jobs, many_queues, many_workers)
+LISTS = (many_jobs, many_queues, many_tasks, large_arguments)
+SNAPSHOTS = (many_jobs, many_queues, many_tasks, many_workers)
 WORKERS = (many_workers,)

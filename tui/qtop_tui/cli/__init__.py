@@ -143,6 +143,8 @@ def main() -> None:
         _fail(f"Cannot use {error.filename or 'the output'}: {error.strerror}.", 1)
     except click.Abort:
         sys.exit(130)
+    finally:
+        gc.freeze()  # Or Python would search every module for garbage as it exits.
 
 
 def _fail(message: str, code: int) -> None:
