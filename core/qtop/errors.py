@@ -1,5 +1,6 @@
 """Every error that qtop expects. Each message names the cause and, where there is one, the remedy."""
 
+import sys
 from collections.abc import Collection, Iterable
 
 
@@ -44,7 +45,8 @@ class TimedOut(QtopError, TimeoutError):
 
 
 def missing_extra(extra: str, needed_for: str) -> Unsupported:
-    return Unsupported(f"{needed_for} needs the '{extra}' extra. In qtop's folder: pip install '.[{extra}]'")
+    remedy = f"In qtop's clone: {sys.executable} -m pip install '.[{extra}]'"
+    return Unsupported(f"{needed_for} needs the '{extra}' extra. {remedy}")
 
 
 def suggestion(typed: str, known: Iterable[str]) -> str:

@@ -207,7 +207,8 @@ class Monitor:
         else:
             if wanted.queue is not None and wanted.queue not in self.recent_polls.queues:
                 with suppress(Unavailable):  # The record of a system matters most while it is down.
-                    require_names("queue", [wanted.queue], {queue.name for queue in self.poll().queues})
+                    queues = self.poll(is_brief=True).queues
+                    require_names("queue", [wanted.queue], {queue.name for queue in queues})
             found = self._file().history(wanted)
         return History(found.rows, list(map(_masked, found.alerts)), list(map(_masked, found.actions)))
 
@@ -234,7 +235,7 @@ class Monitor:
         self.require_acknowledge()
         if not 0 <= request.for_s <= LONGEST_DURATION_S:
             raise BadInput("An acknowledgement lasts from 0 seconds to 100 years.")
-        snapshot = self.poll()
+        snapshot = self.poll(is_brief=True)
         if not snapshot.store_exists:
             raise NotFound(f"There is no store at {self.target.label} to keep an acknowledgement in.")
         if not (covered := list(filter(request.covers, snapshot.alerts))):

@@ -9,7 +9,7 @@ import sys
 import httpx
 import pytest
 
-from qtop.model import STATES, WorkerReport
+from qtop.model import STATES, JobRequest, WorkerReport
 from tests.support import QTOP, eventually
 from tests.support.fleet import is_running
 from tests.support.server import ServerProcess
@@ -285,3 +285,11 @@ def test_bash_completes_commands_and_values(qtop):
 
     assert completed("un") == ["unqueue", "unschedule", "unregister"]
     assert completed("jobs", "--state", "de") == ["dead"]
+
+
+def test_a_list_of_many_pages_is_one_table_or_one_array(local, qtop):
+    local.monitor.enqueue([JobRequest("sleep", ["0"])] * 2100)
+    assert [job["id"] for job in rows(qtop, "jobs", "--limit", "0")] == [*range(2100, 0, -1)]
+    title, *lines = qtop("jobs", "--state", "pending", "--limit", "0").stdout.splitlines()
+    assert title.startswith("Id ") and [int(line.split()[0]) for line in lines] == [*range(1, 2101)]
+    assert len(rows(qtop, "jobs", "--limit", "1500")) == 1500 and rows(qtop, "jobs", "--state", "dead") == []

@@ -2,12 +2,13 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from functools import partial
 
 import pytest
 from msgspec.structs import replace
 
 from qtop.config import AlertSettings, EngineSettings
-from qtop.errors import BadInput
+from qtop.errors import BadInput, NotFound, QtopError
 from qtop.health import judge
 from qtop.model import STATES, EventFilter, JobFilter, Summary
 from qtop.stores.records import LogEntry, Report
@@ -348,3 +349,24 @@ def test_retention_keeps_the_counts_right(driver):
         True,
         False,
     ]
+
+
+@pytest.mark.parametrize("then", ["commit", "read", "raise"])
+@pytest.mark.parametrize(
+    "bad", ["INSERT INTO pauses VALUES (:name, NULL, 0)", "DELETE FROM absent WHERE a = :name"]
+)
+def test_a_statement_that_fails_late_undoes_its_transaction_and_spoils_no_other(driver, bad, then):
+    def work(tx, last):
+        tx.run_each("INSERT INTO pauses VALUES (:name, 'ops', 0)", [{"name": "a"}, {"name": "b"}])
+        tx.run_each(last, [{"name": "c"}] * 2)
+        tx.run_each("DELETE FROM pauses WHERE queue = :name", [{"name": "b"}])
+        if then == "raise" and last == bad:
+            raise NotFound("Given up.")
+        return then == "read" and tx.rows("SELECT 1")
+
+    for _ in range(2):
+        with pytest.raises(QtopError):
+            driver.store.database.write(partial(work, last=bad), durable=True)
+        assert driver.store.snapshots.paused_queues() == set()
+    driver.store.database.write(partial(work, last="DELETE FROM pauses WHERE queue = :name"), durable=True)
+    assert driver.store.snapshots.paused_queues() == {"a"}

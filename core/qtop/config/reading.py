@@ -84,6 +84,8 @@ def _respell(value: Any, kind: inspect.Type, path: Path) -> Any:
     if isinstance(kind, inspect.UnionType):
         kind = kind.types[0]
     form = (kind.extra_json_schema or {}).get("description") if isinstance(kind, inspect.Metadata) else None
+    if form != "variables" and "\0" in "".join(map(str, value if isinstance(value, list) else [value])):
+        raise BadInput("it holds a NUL character.")
     if form == "duration":
         return parse_duration(value)
     if form == "secret" and not isinstance(value, str):

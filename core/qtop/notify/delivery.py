@@ -36,9 +36,6 @@ _LONGEST_URL = 8192  # Apprise is very slow to read a far longer one.
 
 def deliverer(name: str, receiver: Receiver) -> Deliver:
     """Checks all that can be checked without sending."""
-    for key, words in (("command", receiver.command or []), ("url_file", [receiver.url_file or ""])):
-        if "\0" in "".join(words):
-            raise BadInput(f"notify.{name}.{key}: it cannot hold a NUL character.")
     if command := receiver.command:
         if not shutil.which(command[0]):
             raise BadInput(f"notify.{name}.command: {clean(command[0])} is not a program that can be run.")

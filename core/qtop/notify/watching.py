@@ -63,7 +63,8 @@ class Watch:
     def _poll(self, monitor: Monitor, *, is_first: bool) -> None:
         self._polling_since[monitor] = time.monotonic()
         try:
-            outcome = outcome_of(partial(monitor.settled_poll, self._timeout_s) if is_first else monitor.poll)
+            poll = partial(monitor.settled_poll, self._timeout_s) if is_first else monitor.poll
+            outcome = outcome_of(partial(poll, is_brief=True))
         except SeveralSystems as found:
             for notifier in self._notifiers:
                 notifier.note_several(monitor.target, list(map(system_name, found.addresses)))

@@ -29,6 +29,10 @@ class BareDatabase(EngineSource):
         with self._saying_what_was_sought():
             return super().poll()
 
+    def poll_briefly(self) -> Snapshot:
+        with self._saying_what_was_sought():
+            return super().poll_briefly()
+
     def jobs(self, wanted: JobFilter, limit: int, cursor: str | None) -> JobPage:
         with self._saying_what_was_sought():
             return super().jobs(wanted, limit, cursor)

@@ -39,7 +39,7 @@ def ack(target: Target, settings: Settings, rule: str, queue: str | None, length
 
     def acknowledge(monitor: Monitor) -> list[Alert]:
         monitor.require_acknowledge()
-        monitor.settled_poll(_TIMEOUT_S)  # Some alerts show only once two polls can be compared.
+        monitor.settled_poll(_TIMEOUT_S, is_brief=True)  # Some alerts show only once two polls are compared.
         return monitor.acknowledge(request)
 
     # The target may hold several systems.

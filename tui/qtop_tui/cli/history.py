@@ -51,7 +51,7 @@ def history(
 def _record_the_present(monitor: Monitor) -> None:
     """The history of an attached system is kept here, and matters most while that system is down."""
     try:
-        snapshot = monitor.poll()
+        snapshot = monitor.poll(is_brief=True)
     except Unavailable as error:
         click.echo(clean(f"Note: {error}"), err=True)
     else:

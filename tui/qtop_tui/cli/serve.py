@@ -83,7 +83,7 @@ def _create_missing_store(monitor: Monitor) -> bool:
     if monitor.target.kind not in ("sqlite", "postgres") or monitor.target.read_only:
         return False
     with suppress(NotFound):
-        if monitor.poll().store_exists:
+        if monitor.poll(is_brief=True).store_exists:
             return False
     from qtop.stores import open_store
 

@@ -112,7 +112,7 @@ class _Wait:
     def _explain_waiting(self) -> None:
         self._explain_at = time.monotonic() + _EXPLAIN_EVERY_S
         with suppress(QtopError):
-            for queue in self._monitor.poll().queues:
+            for queue in self._monitor.poll(is_brief=True).queues:
                 if queue.name == self.receipt.queue and queue.verdict != self._told_verdict:
                     self._told_verdict = queue.verdict
                     note(f"Job {self._id} is waiting. {queue.name}: {queue.evidence}")
