@@ -9,7 +9,7 @@ from benchmarks.chaos.audit import audit
 from benchmarks.chaos.fleet import COMMAND_TASKS, ENGINE_SETTINGS, Fleet
 from benchmarks.chaos.growth import Growth
 from benchmarks.chaos.paging import RECEIVERS, Paging
-from benchmarks.chaos.sql import query
+from benchmarks.chaos.sql import query, tables
 from benchmarks.sandbox import TOKEN, Sandbox, monitor_of, stop
 from benchmarks.terminal import Terminal
 from qtop.errors import NotFound
@@ -112,7 +112,10 @@ class _Run:
                     console.press(next(keys))
             if second % _SAMPLE_EVERY_S == 0:
                 self._read_outputs()
-                _age_records(self._fleet.target)
+                history_files = self._fleet.sandbox.folder.glob("state/**/history/*.db")
+                for target in (self._fleet.target, *map(str, history_files)):
+                    if "history" in tables(target):  # A file may be only just made.
+                        _age_records(target)
                 self.growth.sample()
             time.sleep(max(0, began + 1 - time.monotonic()))
 
