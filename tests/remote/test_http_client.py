@@ -8,6 +8,7 @@ import pytest
 from qtop.config import Settings
 from qtop.errors import BadInput, QtopError, Refused, Unavailable
 from qtop.sources.support.http import LARGEST_REPLY, HttpClient
+from qtop.sources.support.http_replies import server_clock
 from qtop.targets import resolve_target
 from tests.support import eventually
 from tests.support.server_faults import ScriptedServer, http
@@ -170,3 +171,10 @@ def test_an_unusable_url_is_refused_without_its_password(address):
     with pytest.raises(BadInput, match="not a usable URL") as raised:
         client_of(address)
     assert "tops3cret" not in str(raised.value)
+
+
+def test_an_impossible_date_or_cookie_is_ignored(peer):
+    client = client_of(peer.url)
+    peer.script = http(200, b"{}", Date="1 Jan 2027 99999999999999999999:0", Set_Cookie="name=é")
+    for _ in range(2):
+        assert server_clock(client.request("GET", "/x")) == pytest.approx(time.time(), abs=600)

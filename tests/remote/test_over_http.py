@@ -1,3 +1,5 @@
+import json
+
 import msgspec
 import pytest
 import trustme
@@ -5,7 +7,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from qtop.errors import BadInput, NotFound, QtopError, Refused, TooLarge, Unavailable, Unsupported
-from qtop.model import Capabilities, Job, JobFilter, JobRequest
+from qtop.model import Capabilities, HistoryFilter, Job, JobFilter, JobRequest
 from qtop.monitor import Monitor
 from qtop.sources.remote.client import RemoteSource
 from qtop.sources.remote.protocol import API_HEADER
@@ -192,3 +194,18 @@ def test_a_spoilt_reply_gives_a_value_or_a_printable_error(server, route, status
         assert READS[route](monitor) is not None
     except QtopError as error:
         assert str(error).isprintable()
+
+
+@pytest.mark.parametrize(
+    ("row", "field"),
+    [({"at": "2027-13"}, "at"), ({"span_s": 0}, "rows"), ({"processed": 10**400}, "processed")],
+)
+def test_a_value_that_no_view_could_show_is_refused(row, field):
+    row = {"at": "2027-01-02T16:00:00.000Z", "span_s": 60} | row
+    body = json.dumps({"abilities": ["history"], "rows": [row]}).encode()
+    with (
+        ScriptedServer(http(200, body, x_qtop_api=1)) as server,
+        attach(server.url) as remote,
+        pytest.raises(Unavailable, match=f"impossible value for '{field}'"),
+    ):
+        remote.history(HistoryFilter(since=0))

@@ -11,6 +11,7 @@ import pytest
 from qtop.errors import BadInput, QtopError, Refused, Unavailable
 from qtop.model import JobFilter, JobRequest
 from qtop.sources.remote import ssh
+from qtop.sources.remote.frames import ResponseFrame, decode_frame
 from tests.support import QTOP, eventually
 from tests.support.fleet import shell
 from tests.support.server import attach
@@ -243,3 +244,7 @@ def test_waiting_for_a_job_outlasts_a_dropped_connection(sshd, local):
         local.until(1, "dead")
         sshd.start()
         assert (waiting.stdout.read(), waiting.wait()) == ("ended\n", 5)
+
+
+def test_a_line_that_is_nested_too_deeply_is_no_frame():
+    assert decode_frame(b'qtop/1 {"new":' + b"[" * 100_000, ResponseFrame) is None

@@ -1,25 +1,25 @@
 """What every source promises. To join, a system needs a fixture here and its name in `system`."""
 
 import json
-import os
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-import httpx
 import pytest
 import redis
 import rq
 
 from qtop import Engine
 from qtop.actions import ACTIONS
+from qtop.config import Settings
 from qtop.errors import NotFound, QtopError, Refused, Unsupported
 from qtop.model import STATES, JobFilter, Summary
+from qtop.targets import resolve_target
 from tests.sources.systems import cpanel_task, named, write_cpanel
 from tests.support import bullmq, celery_app
 from tests.support.dramatiq import Dramatiq
 from tests.support.rabbitmq_stand_in import RabbitStandIn, queue_row
-from tests.support.server import ServerProcess
+from tests.support.server import ThreadServer
 from tests.support.sidekiq import Sidekiq
 from tests.support.sql_queues import SQL_SYSTEMS, with_backlog
 
@@ -226,16 +226,8 @@ def test_json_check_and_metrics_agree(system, qtop, tmp_path):
     assert f"'pending'={PENDING};" in checked.stdout
     assert ("'dead'=" not in checked.stdout) == ("dead" in system.unknown_states)
 
-    credential = []
-    if token := os.environ.get("QTOP_TOKEN"):
-        (tmp_path / "theirs").write_text(token)
-        credential = ["--target-token-file", "theirs"]
-    with ServerProcess(
-        tmp_path, "--target", system.target, *credential, env={"QTOP_TOKEN": "ours" * 8}
-    ) as server:
-        metrics = httpx.get(
-            f"{server.url}/metrics", headers={"Authorization": f"Bearer {'ours' * 8}"}, trust_env=False
-        ).text
+    with ThreadServer(tmp_path, target=resolve_target(system.target, Settings())) as server:
+        metrics = server.call("GET", "/metrics").text
     assert f'qtop_jobs{{queue="{system.queue}",state="pending"}} {PENDING}.0' in metrics
     assert {state for state in STATES if f'state="{state}"' not in metrics} == system.unknown_states
 

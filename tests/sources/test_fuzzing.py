@@ -3,23 +3,28 @@
 import json
 import zlib
 from contextlib import suppress
+from itertools import count, cycle
 
+import hiredis
 import httpx
 import msgspec
 import pytest
+import redis
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from qtop.config import Settings
-from qtop.errors import QtopError
+from qtop.errors import BadInput, QtopError, Unavailable
 from qtop.model import JobFilter, JudgedSnapshot
 from qtop.monitor import Monitor
+from qtop.sources.builtin import SOURCES
 from qtop.sources.support import parsing
 from qtop.sources.support.http import HttpClient
 from qtop.sources.systems.bunqueue import BunqueueSource
 from qtop.sources.systems.swarm import SwarmSource
 from qtop.targets import resolve_target
 from tests.sources.systems import cpanel_task, monitor_of, named
+from tests.support.server_faults import ScriptedServer
 
 fuzz = settings(max_examples=60, suppress_health_check=[HealthCheck.function_scoped_fixture])
 
@@ -34,6 +39,8 @@ ODD_TEXT = [
     "\ud83d",
     "\x00",
     "9999-12-31T23:59:59.999999Z",
+    "0001-01-01T00:00:00Z",
+    "[" * 5000,
 ]
 SCALARS = (
     st.sampled_from([None, True, 0, -1, 1e300, 10**400, 2**53, *ODD_TEXT])
@@ -135,7 +142,11 @@ def assert_shows_or_explains(monitor):
         with suppress(QtopError):
             snapshot = monitor.poll()
             assert msgspec.json.decode(msgspec.json.encode(snapshot), type=JudgedSnapshot) == snapshot
-        for look in (lambda: monitor.jobs(JobFilter(search="a")), lambda: monitor.job("a"), monitor.failures):
+        for look in (
+            lambda: monitor.jobs(JobFilter(search="a since:1h")),
+            lambda: monitor.job("a"),
+            monitor.failures,
+        ):
             with suppress(QtopError):
                 assert msgspec.json.encode(look())
 
@@ -226,6 +237,71 @@ def test_rq_keys(redis_server, values, status, score, traceback):
     monitor = rq_monitor(redis_server, values, status, score, traceback)
     assert named(monitor.poll())["a"].pending == 3  # No one value may fail a poll.
     assert_shows_or_explains(monitor)
+
+
+@pytest.mark.parametrize("spelled", ["0001-01-01T00:00:00Z", "9999-12-31T23:59:59.999999Z"])
+def test_a_time_that_cannot_be_spelled_is_unknown(redis_server, spelled):
+    with rq_monitor(redis_server, {("rq:job:a", "created_at"): spelled}, "queued", 1, "") as monitor:
+        assert monitor.job("a").created_at is None
+
+
+def test_no_reply_in_the_redis_protocol_gives_a_traceback(redis_server, monkeypatch):
+    rq_monitor(redis_server, {}, "failed", -1, "").close()
+    read, left = redis.Connection.read_response, 0
+    wrong = cycle([b"+OK\r\n", b":1\r\n", b"$-1\r\n", b"*0\r\n", b"*1\r\n:1\r\n", b"*1\r\n+a\r\n"])
+
+    def read_with_one_wrong(connection, **options):
+        nonlocal left
+        left -= 1
+        reply = read(connection, **options)
+        if left:
+            return reply
+        parser = hiredis.Reader(encoding=None if options.get("disable_decoding") else "utf-8")
+        parser.feed(next(wrong))
+        return parser.gets()
+
+    monkeypatch.setattr(redis.Connection, "read_response", read_with_one_wrong)
+    errors = []
+    for position in count(1):
+        left = position
+        try:
+            with monitor_of(redis_server.url) as monitor:
+                assert named(monitor.poll())["a"]
+        except QtopError as error:
+            errors.append(str(error))
+        if left > 0:
+            break
+    assert sum("does not answer as Redis" in error for error in errors) > 20
+
+
+@pytest.mark.parametrize("reply", [b"-MOVED x\r\n", b"%1\r\n*0\r\n:1\r\n", b"+OK\r\n"])
+def test_a_server_that_only_seems_to_be_redis_is_named(reply, watch):
+    with ScriptedServer(lambda _: [reply * 3]) as server, pytest.raises(Unavailable):
+        watch(server.url.replace("http", "redis")).poll()
+
+
+URL_PARTS = [
+    *"/:@?#&=;,[]%-²",
+    "h",
+    "%00",
+    "%ff",
+    "9" * 4400,
+    "?db=",
+    "?prefix=",
+    "?backend=",
+    ";sentinel://",
+]
+
+
+@given(
+    scheme=st.sampled_from([each for entry in SOURCES for each in entry.schemes + entry.detected_at]),
+    parts=st.lists(st.sampled_from(URL_PARTS), max_size=6),
+)
+def test_any_address_is_taken_or_refused_in_one_line(scheme, parts):
+    try:
+        monitor_of(f"{scheme}://{''.join(parts)}").close()  # It connects only at first use.
+    except BadInput as error:
+        assert str(error).isprintable()
 
 
 @pytest.mark.parametrize("column", ["status text", "status numeric", "status json", "state int"])

@@ -102,6 +102,8 @@ def test_incidents(kind, request, stack, watch, tmp_path):
     if kind == "procrastinate":
         a_lost_workers_job_is_retried(scene, stack)
         an_older_procrastinate_is_read(scene, watch)
+    if not on_sqlite:
+        extreme_values_fail_no_poll(scene, watch)
 
 
 @pytest.mark.parametrize(
@@ -288,3 +290,19 @@ def an_older_procrastinate_is_read(scene, watch):
     )
     snapshot = watch(scene.app.url).poll()
     assert (snapshot.workers, *fields(named(snapshot)["mail"], "processing", "cancelled")) == (None, 1, 0)
+
+
+_SET_EVERY_COLUMN = """DO $$ DECLARE c record; BEGIN
+    FOR c IN SELECT attrelid::regclass AS owner, attname, value FROM pg_attribute
+        JOIN pg_class ON pg_class.oid = attrelid AND relkind = 'r' AND attrelid >= 16384 AND attnum > 0
+        JOIN (VALUES ('timestamptz', '{0}'), ('int4', '{1}'), ('int2', '{1}'), ('jsonb', '{2}'))
+            AS v (type, value) ON atttypid = type::regtype
+    LOOP BEGIN
+        EXECUTE format('UPDATE %s SET %I = %L', c.owner, c.attname, c.value);
+    EXCEPTION WHEN OTHERS THEN END; END LOOP; END $$"""
+
+
+def extreme_values_fail_no_poll(scene, watch):
+    for values in (("infinity", 2**31 - 1, '"a"'), ("-infinity", -(2**15), "[" * 2000 + "]" * 2000)):
+        scene.sql(_SET_EVERY_COLUMN.format(*values))
+        assert "mail" in named(watch(scene.app.url).poll())

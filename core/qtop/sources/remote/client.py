@@ -35,6 +35,7 @@ from qtop.model import (
     Trend,
 )
 from qtop.sources.base import Source
+from qtop.sources.remote.checking import invalid_field
 from qtop.sources.remote.protocol import (
     API,
     API_HEADER,
@@ -180,7 +181,7 @@ def _snapshot_in(reply: Reply) -> JudgedSnapshot:
         if not reply.is_success or isinstance(refusal, NotQtop):
             raise
         try:
-            return msgspec.convert(_in_known_words(reply.json()), JudgedSnapshot)
+            return _checked(msgspec.convert(_in_known_words(reply.json()), JudgedSnapshot), reply)
         except (msgspec.ValidationError, LookupError, TypeError, AttributeError):
             raise refusal from None
 
@@ -204,10 +205,16 @@ def _in_known_words(snapshot: Any) -> Any:
     return snapshot
 
 
+def _checked(value: T, reply: Reply) -> T:
+    if field := invalid_field([value]):
+        raise Unavailable(f"{reply.sender} sent JSON with an impossible value for '{field}'.")
+    return value
+
+
 def _parsed(reply: Reply, shape: type[T]) -> T:
     """The reply's value, or the very error that the server's monitor raised."""
     if API_HEADER not in reply.headers:
         raise NotQtop(reply)
     if reply.is_success:
-        return reply.json(shape)
+        return _checked(reply.json(shape), reply)
     raise ERRORS.get(reply.status, Unavailable)(clean(reply.json(ErrorBody).error))

@@ -5,6 +5,8 @@ from typing import TypeVar
 import msgspec
 from msgspec import Struct
 
+from qtop.sources.support.parsing import DECODE_ERRORS
+
 T = TypeVar("T")
 
 _MARK = b"qtop/1 "
@@ -38,5 +40,5 @@ def decode_frame(line: bytes, shape: type[T]) -> T | None:
     """None for any other line. A login script's output may come before the mark, on the same line."""
     try:
         return msgspec.json.decode(line.partition(_MARK)[2], type=shape)
-    except (msgspec.DecodeError, UnicodeError):
+    except DECODE_ERRORS:
         return None

@@ -8,6 +8,7 @@ import zlib
 from base64 import b64encode
 from collections.abc import Mapping
 from concurrent.futures import Future, wait
+from http.cookiejar import Cookie, CookieJar, DefaultCookiePolicy
 from pathlib import Path
 from typing import Any, Literal
 from urllib.parse import urlencode
@@ -67,6 +68,7 @@ class HttpClient:
                 verify=trust,
                 trust_env=not is_local,
                 transport=transport,
+                cookies=CookieJar(_AsciiCookies()),
                 headers={"Accept": "application/json", "Accept-Encoding": "gzip", "User-Agent": "qtop"},
             )
         except (ImportError, ValueError, httpx.InvalidURL):
@@ -200,6 +202,13 @@ class HttpClient:
         return Unauthorized(
             f"{self.target.label} refused the {secret} (HTTP 401). Check the one in {origin}{user}."
         )
+
+
+class _AsciiCookies(DefaultCookiePolicy):
+    """httpx cannot send any other back, and would fail every later request."""
+
+    def set_ok(self, cookie: Cookie, request: Any) -> bool:
+        return f"{cookie.name}{cookie.value}".isascii() and super().set_ok(cookie, request)
 
 
 def _parsed(address: str, label: str) -> httpx.URL:

@@ -5,6 +5,7 @@ import ssl
 import time
 import zlib
 from collections.abc import Mapping
+from contextlib import suppress
 from email.utils import mktime_tz, parsedate_tz
 from typing import Any, TypeVar, overload
 
@@ -63,7 +64,10 @@ class Reply(msgspec.Struct):
 def server_clock(reply: Reply) -> float:
     """Epoch seconds by its Date header, or else by our own clock."""
     date = parsedate_tz(reply.headers.get("date", "")[:40])
-    return mktime_tz(date) if date and 1970 <= date[0] <= 9999 else time.time()
+    with suppress(ValueError, OverflowError):
+        if date and (at := parsing.moment(mktime_tz(date))):
+            return at
+    return time.time()
 
 
 class Unauthorized(Refused):

@@ -2,6 +2,7 @@
 
 import re
 from contextlib import suppress
+from datetime import UTC, datetime
 from typing import Any
 
 import msgspec
@@ -70,8 +71,18 @@ def moment(value: Any, per_second: int = 1) -> float | None:
     return parsed / per_second if parsed and parsed / per_second < _YEAR_10000 else None
 
 
+def iso_moment(value: Any) -> float | None:
+    """Epoch seconds, from ISO 8601. A time without a zone is in UTC."""
+    try:
+        parsed = datetime.fromisoformat(value)
+        epoch_s = (parsed if parsed.tzinfo else parsed.replace(tzinfo=UTC)).timestamp()
+    except (TypeError, ValueError, OverflowError):
+        return None
+    return epoch_s if 0 <= epoch_s < _YEAR_10000 else None
+
+
 def iso(epoch_s: float | None) -> str | None:
-    return None if epoch_s is None else timestamp(epoch_s)
+    return timestamp(epoch_s) if epoch_s is not None and 0 <= epoch_s < _YEAR_10000 else None
 
 
 def since(epoch_s: float | None, now: float) -> float | None:

@@ -10,12 +10,13 @@ from typing import Any, TypeVar
 import hiredis
 import redis
 
-from qtop.sources.support.redis.errors import explain
+from qtop.sources.support.redis.errors import explain, unparsable_as_invalid
 from qtop.sources.support.redis.pools import new_pool
+from qtop.sources.support.redis.replies import Command as Command
+from qtop.sources.support.redis.replies import is_well_formed
 from qtop.sources.support.redis.urls import RedisUrl
 from qtop.targets import Target
 
-Command = tuple[str | bytes | int | float, ...]
 Key = TypeVar("Key", bound=Hashable)
 
 _COMMANDS_PER_TRIP = 2000
@@ -66,8 +67,9 @@ class Redis:
     def connection(self) -> Iterator[Any]:
         """One of redis-py's, to be left with no reply on its way. An exception closes it."""
         try:
-            pool = self._open()
-            connection: Any = pool.get_connection()
+            with unparsable_as_invalid():
+                pool = self._open()
+                connection: Any = pool.get_connection()
             try:
                 yield connection
                 self._has_answered = True
@@ -100,11 +102,18 @@ def _exchange(connection: Any, commands: Sequence[Any], as_bytes: bool, tolerant
     for start in range(0, len(commands), _COMMANDS_PER_TRIP):
         batch = commands[start : start + _COMMANDS_PER_TRIP]
         connection.send_packed_command([b"".join(map(hiredis.pack_command, batch))])
-        for _ in batch:
-            try:
-                replies.append(connection.read_response(disable_decoding=as_bytes))
-            except redis.ResponseError as error:
-                if not (tolerant or str(error).startswith("WRONGTYPE")):
-                    raise
-                replies.append(None)
+        with unparsable_as_invalid():
+            replies += (_reply_to(command, connection, as_bytes, tolerant) for command in batch)
     return replies
+
+
+def _reply_to(command: Command, connection: Any, as_bytes: bool, tolerant: bool) -> Any:
+    try:
+        reply = connection.read_response(disable_decoding=as_bytes)
+    except redis.ResponseError as error:
+        if tolerant or str(error).startswith("WRONGTYPE"):
+            return None
+        raise
+    if not is_well_formed(command, reply):
+        raise redis.InvalidResponse
+    return reply

@@ -1,5 +1,8 @@
 """Says in plain words why a call to Redis failed."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import redis
 
 from qtop.errors import QtopError, Refused, Unavailable, Unsupported
@@ -11,6 +14,17 @@ IS_CLUSTER = (
     "is a node of a Redis Cluster, and qtop reads only one node. Where the keys share a hash tag, "
     "give the node that holds them, with that prefix: ?prefix={bull}."
 )
+
+
+@contextmanager
+def unparsable_as_invalid() -> Iterator[None]:
+    """redis-py lets Python's own errors through for some replies, such as a MOVED with no address."""
+    try:
+        yield
+    except (QtopError, UnicodeError, OSError):
+        raise
+    except (ValueError, TypeError, LookupError, AttributeError):
+        raise redis.InvalidResponse from None
 
 
 def explain(error: Exception, target: Target, *, has_answered: bool) -> QtopError:

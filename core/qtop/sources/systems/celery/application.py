@@ -98,7 +98,7 @@ class Application:
     def results_beside(self, broker: Any) -> ResultsPlace | None:
         """None unless they are on the server that a worker calls its broker. qtop tries no other."""
         broker = parsing.record(broker)
-        place = str(broker.get("hostname")).lower(), broker.get("port") or 6379
+        place = (parsing.text(broker.get("hostname")) or "").lower(), broker.get("port") or 6379
         try:
             url = urlsplit((self.backend_url or "").partition(";")[0])
             if url.scheme in ("redis", "rediss", "sentinel") and (url.hostname, url.port or 6379) == place:

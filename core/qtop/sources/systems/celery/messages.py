@@ -3,7 +3,6 @@
 import ast
 from base64 import b64decode
 from contextlib import suppress
-from datetime import UTC, datetime
 from typing import Any
 
 import msgspec
@@ -61,7 +60,7 @@ def task_in(message: Any, queue: str | None) -> Task | None:
         arguments(headers.get("argsrepr")),
         arguments(headers.get("kwargsrepr")),
         parsing.count(headers.get("retries")),
-        epoch(headers.get("eta")),
+        parsing.iso_moment(headers.get("eta")),
         parsing.count(properties.get("priority")),
         message.get("content-type") == PICKLE,
     )
@@ -90,14 +89,6 @@ def decoded(data: bytes) -> Any:
     with suppress(*parsing.DECODE_ERRORS):
         return msgspec.msgpack.decode(data)
     return None
-
-
-def epoch(spelled: Any) -> float | None:
-    try:
-        moment = datetime.fromisoformat(spelled)
-        return parsing.moment(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp())
-    except (TypeError, ValueError, OverflowError):
-        return None
 
 
 def _literal(spelled: str | None) -> Any:

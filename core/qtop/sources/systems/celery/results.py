@@ -17,7 +17,7 @@ from qtop.sources.support.redis.patterns import starting_with
 from qtop.sources.support.redis.scanning import KEYS_PER_CALL
 from qtop.sources.support.tracebacks import exception_in
 from qtop.sources.systems.celery.failures import MOST_FAILURES, Failure
-from qtop.sources.systems.celery.messages import Task, arguments, decoded, epoch
+from qtop.sources.systems.celery.messages import Task, arguments, decoded
 from qtop.sources.systems.celery.subscription import Subscription
 from qtop.targets import Target
 
@@ -156,7 +156,7 @@ def _result(data: bytes | None) -> Result | None:
     status, traceback = parsing.text(meta.get("status")), parsing.text(meta.get("traceback"))
     name, queue = parsing.text(meta.get("name")), parsing.text(meta.get("queue"))
     task = Task(task_id, name, queue, retries=parsing.count(meta.get("retries")))
-    result = Result(task, status, epoch(meta.get("date_done")), None)
+    result = Result(task, status, parsing.iso_moment(meta.get("date_done")), None)
     if status in ("FAILURE", "RETRY"):
         task.args, task.kwargs = _spelled(meta.get("args")), _spelled(meta.get("kwargs"))
         result.failure = Failure(

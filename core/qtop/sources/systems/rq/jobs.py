@@ -12,7 +12,7 @@ from qtop.sources.support.redis import Redis
 from qtop.sources.support.redis.replies import pairs
 from qtop.sources.support.tracebacks import decompressed, exception_in
 from qtop.sources.systems.rq.descriptions import parse_call
-from qtop.sources.systems.rq.keys import Keys, epoch
+from qtop.sources.systems.rq.keys import Keys
 
 _FIELDS = (
     "status",
@@ -61,7 +61,7 @@ def _job(job_id: str, row: list[str | None] | None, now: float, state: State | N
     if not row or not any(row):
         return None
     status, origin, description, worker, *times = row
-    created, enqueued, started, ended = map(epoch, times)
+    created, enqueued, started, ended = map(parsing.iso_moment, times)
     call = parse_call(description or "?")
     job = Job(
         id=job_id,
@@ -98,7 +98,7 @@ def _add_due_times(redis: Redis, keys: Keys, jobs: list[Job], now: float) -> Non
         zip(others, redis.run([("ZSCORE", keys.rq_scheduler, each) for each in others]), strict=True)
     )
     for job in jobs:
-        dated(job, now, created=epoch(job.created_at), due=parsing.moment(scores[job.id]))
+        dated(job, now, created=parsing.iso_moment(job.created_at), due=parsing.moment(scores[job.id]))
 
 
 def _unpacked(packed: bytes) -> str | None:

@@ -1,6 +1,4 @@
-"""Where RQ keeps things, and how it spells a time."""
-
-from datetime import datetime
+"""Where RQ keeps things."""
 
 from msgspec import Struct
 
@@ -76,13 +74,3 @@ def read_overview(redis: Redis, keys: Keys) -> Overview:
         rate_limits=sorted(rate_limits or ()),
         uses_rq_scheduler=bool(scheduled),
     )
-
-
-def epoch(spelled: str | None) -> float | None:
-    """From "2027-01-02T16:00:00.000000Z"."""
-    if not spelled or spelled[-1] != "Z":
-        return None
-    try:
-        return datetime.fromisoformat(spelled).timestamp()
-    except ValueError:
-        return None

@@ -7,7 +7,7 @@ from qtop.sources.support import parsing
 from qtop.sources.support.redis import Command, Redis
 from qtop.sources.support.retries import SAMPLED_SCHEDULED, Retries
 from qtop.sources.systems.rq.descriptions import parse_call
-from qtop.sources.systems.rq.keys import Keys, epoch
+from qtop.sources.systems.rq.keys import Keys
 
 _FIELDS = ("retries_left", "repeats_left", "ended_at", "result_ttl", "description")
 _USUAL_RESULT_TTL_S = 500
@@ -24,7 +24,10 @@ def read_retries(redis: Redis, keys: Keys, queues: Sequence[str], now: float) ->
             retries_left, repeats_left, ended_at, result_ttl, description = row or [None] * len(_FIELDS)
             if retries_left is None or repeats_left is not None or not ended_at:
                 continue
-            task, age_s = parse_call(description or "?").task, parsing.since(epoch(ended_at), now)
+            task, age_s = (
+                parse_call(description or "?").task,
+                parsing.since(parsing.iso_moment(ended_at), now),
+            )
             job = Job(id=job_id, task=task, queue=queue, state="failed", age_s=age_s)
             # Zero keeps no result. Below zero keeps them for ever, and so in no order.
             ttl_s = _USUAL_RESULT_TTL_S if result_ttl is None else parsing.number(result_ttl)
@@ -42,5 +45,7 @@ def read_retries(redis: Redis, keys: Keys, queues: Sequence[str], now: float) ->
         }
     )
     for queue, times in ends.items():
-        retries[queue].last_success_s = least(*(parsing.since(epoch(each), now) for each in times))
+        retries[queue].last_success_s = least(
+            *(parsing.since(parsing.iso_moment(each), now) for each in times)
+        )
     return retries

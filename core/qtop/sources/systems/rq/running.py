@@ -10,7 +10,7 @@ from qtop.sources.support.job_times import longest_running, warn_after_s
 from qtop.sources.support.redis import Redis
 from qtop.sources.systems.rq.descriptions import task_in
 from qtop.sources.systems.rq.jobs import started_job_ids
-from qtop.sources.systems.rq.keys import Keys, epoch
+from qtop.sources.systems.rq.keys import Keys
 
 _FIELDS = ("status", "started_at", "timeout", "worker_name", "description")
 # A worker runs one job, so the running jobs are few. Abandoned ones pile up where no worker cleans up.
@@ -57,7 +57,10 @@ def _running_jobs(redis: Redis, keys: Keys, members: list[str], now: float) -> d
         status, started_at, timeout, worker, description = row or [None] * len(_FIELDS)
         if status != "started":
             continue
-        running_s, limit_s = parsing.since(epoch(started_at), now), warn_after_s(parsing.number(timeout))
+        running_s, limit_s = (
+            parsing.since(parsing.iso_moment(started_at), now),
+            warn_after_s(parsing.number(timeout)),
+        )
         jobs[member] = (
             None
             if running_s is None

@@ -9,7 +9,7 @@ from qtop.sources.support import parsing
 from qtop.sources.support.redis import Command, Redis
 from qtop.sources.support.redis.replies import pairs
 from qtop.sources.support.samples import scaled
-from qtop.sources.systems.rq.keys import Keys, epoch
+from qtop.sources.systems.rq.keys import Keys
 from qtop.sources.systems.rq.registries import Registry
 
 _HEAD = 4
@@ -91,7 +91,10 @@ def _enqueue_times(
     times = redis.run_groups(
         {key: [("HGET", keys.job(job_id or ""), "enqueued_at") for job_id in ids[key]] for key in ids}
     )
-    return {key: dict(zip(indexes, map(epoch, times[key]), strict=True)) for key, indexes in wanted.items()}
+    return {
+        key: dict(zip(indexes, map(parsing.iso_moment, times[key]), strict=True))
+        for key, indexes in wanted.items()
+    }
 
 
 def _spread(indexes: range, most: int) -> list[int]:

@@ -12,7 +12,7 @@ from qtop.errors import Refused
 from qtop.model import Queue, RunningJob, Worker
 from qtop.sources.support import parsing
 from qtop.sources.support.redis import Command, Redis
-from qtop.sources.systems.rq.keys import Keys, Overview, epoch
+from qtop.sources.systems.rq.keys import Keys, Overview
 from qtop.text import cut
 
 _FIELDS = (
@@ -66,7 +66,7 @@ def read_workers(redis: Redis, keys: Keys, overview: Overview, worker_keys: Sequ
             workers.rows.append(Worker(name, name, (), "stale"))
             continue
         state, queues, heartbeat, birth, hostname, pid, processed, failed = row
-        born = epoch(birth)
+        born = parsing.iso_moment(birth)
         workers.rows.append(
             Worker(
                 name,
@@ -77,7 +77,7 @@ def read_workers(redis: Redis, keys: Keys, overview: Overview, worker_keys: Sequ
                 # A hash with no birth was evicted and written again, so its counts are not whole.
                 processed=count(processed or "0") if birth else None,
                 failed=count(failed or "0") if birth else None,
-                last_seen_s=parsing.since(epoch(heartbeat), now),
+                last_seen_s=parsing.since(parsing.iso_moment(heartbeat), now),
                 uptime_s=parsing.since(born, now),
                 concurrency=1,
                 hostname=hostname or None,
@@ -162,7 +162,7 @@ def unregister(redis: Redis, keys: Keys, overview: Overview, names: Sequence[str
     sets = [keys.workers, *map(keys.workers_of, overview.queues)]
     removals: list[Command] = []
     for name, (ttl, heartbeat) in replies.items():
-        if not _is_stale(ttl, parsing.since(epoch(heartbeat), overview.now)):
+        if not _is_stale(ttl, parsing.since(parsing.iso_moment(heartbeat), overview.now)):
             wait = f" If it has died, it turns stale within {ttl}s." if ttl > 0 else ""
             raise Refused(f"RQ holds worker {cut(name, 200)} to be alive, so it stays.{wait}")
         removals.append(("EVAL", _UNREGISTER, 1 + len(sets), keys.worker(name), *sets, heartbeat or ""))

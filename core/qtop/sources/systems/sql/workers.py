@@ -29,7 +29,7 @@ class Pool:
     @property
     def worker_name(self) -> str:
         row = self.row
-        return str(row.name or ":".join(map(str, filter(None, (row.hostname, row.pid)))) or row.id)
+        return str(row.name or ":".join(filter(None, (row.hostname, row.pid))) or row.id)
 
     @property
     def named_queues(self) -> list[str]:
@@ -104,7 +104,7 @@ class Workers:
             last_seen_s=self._age(row.seen),
             uptime_s=self._age(row.started),
             concurrency=total([pool.slots for pool in pools]),
-            hostname=parsing.text(row.hostname),
+            hostname=row.hostname or None,
             pid=parsing.count(row.pid),
             registered_at=parsing.iso(parsing.moment(row.started)),
         )
@@ -127,13 +127,11 @@ def worker_names(database: Database, layout: Layout) -> dict[str, str]:
 
 
 def _read_pools(database: Database, pools: Pools) -> list[Pool]:
+    texts = "id", "name", "hostname", "queues", "pid", "slots", "active", "processed", "failed"
     columns = {
-        **{name: database.text(getattr(pools, name)) for name in ("id", "name", "hostname", "queues")},
+        **{name: database.text(getattr(pools, name)) for name in texts},
         **{name: database.epoch(getattr(pools, name)) for name in ("started", "seen")},
-        **{
-            name: getattr(pools, name)
-            for name in ("pid", "slots", "active", "processed", "failed", "is_stale")
-        },
+        "is_stale": pools.is_stale,
     }
     rows = database.select(
         f"""SELECT {selected(columns)} FROM {pools.table}

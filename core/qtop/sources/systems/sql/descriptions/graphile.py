@@ -3,7 +3,7 @@
 from qtop.sources.systems.sql.layout import NULL, Change, Layout, Rows, System, Tables
 
 # No time of failure is kept, but the next attempt is put off from it by this much.
-_FAILED_AT = "least(now(), run_at - exp(least(attempts, 10)) * interval '1 second')"
+_FAILED_AT = "least(now(), run_at - exp(greatest(0, least(attempts, 10))) * interval '1 second')"
 
 
 def _describe(tables: Tables) -> Layout:

@@ -3,7 +3,7 @@
 from qtop.sources.systems.sql.layout import NULL, Change, Layout, Pools, Rows, System, Tables
 
 _OWN_QUEUES = r"E'\\_\\_pgboss\\_\\_%'"
-_IS_STALE = "heartbeat_on < now() - 3 * i.heartbeat_seconds * interval '1 second'"
+_IS_STALE = "heartbeat_on < now() - i.heartbeat_seconds * interval '3 seconds'"
 _ERROR = """coalesce((output->>'name') || ': ' || (output->>'message'), output->>'message',
     output#>>'{value,message}', output->>'value', output::text)"""
 
@@ -78,7 +78,7 @@ def _is_orphan(tables: Tables) -> str:
         return NULL
     return f"""(SELECT bool_and(i.{_IS_STALE}) FROM {tables["instance"]} i
         WHERE i.stopped_on IS NULL AND i.started_on <= j.started_on
-          AND i.heartbeat_on + 3 * i.heartbeat_seconds * interval '1 second' >= j.started_on
+          AND i.heartbeat_on + i.heartbeat_seconds * interval '3 seconds' >= j.started_on
           AND (i.workers @> jsonb_build_array(jsonb_build_object('queue', j.name))
                OR i.heartbeat_on = i.started_on))"""
 
