@@ -23,19 +23,17 @@ _QUEUES = list(map(seeding.queue_name, range(200)))
 _JOBS_PER_QUEUE = 10
 _WORKER = "one@test"
 _TASKS_PER_S = 200 / 3  # Each is received, started and succeeded.
-_HEARTBEAT_S = 2
 _WATCHED_S = 20  # Two of qtop's broadcasts.
 _ASK_EVERY_S = 0.005
 _PATIENCE_S = 60
 
 
 def monitors(sandbox, rounds):
-    broker = sandbox.new_redis()
-    with CeleryApp(broker) as app:
+    with CeleryApp(sandbox.new_redis()) as app:
         app.start_worker("one", "-c", "2", "-E")
         yield _beside_celery_status(sandbox, rounds, app)
         with _sending_tasks(app):
-            yield from _beside_flower(sandbox, rounds, broker)
+            yield from _beside_flower(sandbox, rounds, app.url)
     yield _beside_sidekiqmon(sandbox, rounds)
     yield _beside_bull_board(sandbox, rounds)
 
@@ -56,10 +54,8 @@ def _beside_celery_status(sandbox, rounds, app):
     return Row("`qtop --json` on Celery", "ms", *interleaved(rounds, contenders).of(float), times_better=5)
 
 
-def _beside_flower(sandbox, rounds, broker):
-    url, environment = broker.url, peers.flower_environment()
-    # Flower lists a worker at its next heartbeat, so the starts are spread evenly between two of those.
-    pauses_s = iter([_HEARTBEAT_S * (number + 0.5) / rounds for number in range(rounds)])
+def _beside_flower(sandbox, rounds, url):
+    environment = peers.flower_environment()
 
     def flower():
         port = free_port()
@@ -73,10 +69,6 @@ def _beside_flower(sandbox, rounds, broker):
             return terminal.seconds_until(_WORKER) * 1000
 
     def flower_ms():
-        with broker.client.pubsub() as events:
-            events.subscribe("/0.celeryev/worker.heartbeat")
-            next(each for each in events.listen() if each["type"] == "message")
-        time.sleep(next(pauses_s))
         with flower() as dashboard:
             return dashboard.first_ms
 
