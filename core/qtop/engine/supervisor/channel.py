@@ -8,6 +8,7 @@ import msgspec
 
 from qtop.engine.ipc import HEADER_BYTES, FromWorker, framed
 
+_CHUNK_BYTES = 65536
 _decode = msgspec.msgpack.Decoder(FromWorker).decode
 
 
@@ -34,11 +35,7 @@ class Channel:
         """Sends what it can of earlier messages, and returns those that have arrived."""
         if self._unsent:
             self._flush()
-        with suppress(BlockingIOError):
-            with suppress(ConnectionError):
-                while chunk := self._socket.recv(65536):
-                    self._unread += chunk
-            self.is_open = False
+        self._read()
         messages = []
         while len(self._unread) >= (end := HEADER_BYTES + int.from_bytes(self._unread[:HEADER_BYTES])):
             try:
@@ -54,6 +51,18 @@ class Channel:
 
     def close(self) -> None:
         self._socket.close()
+
+    def _read(self) -> None:
+        try:
+            while chunk := self._socket.recv(_CHUNK_BYTES):
+                self._unread += chunk
+                if len(chunk) < _CHUNK_BYTES:
+                    return
+        except BlockingIOError:
+            return
+        except ConnectionError:
+            pass
+        self.is_open = False
 
     def _flush(self) -> None:
         try:
