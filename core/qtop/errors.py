@@ -1,7 +1,10 @@
 """Every error that qtop expects. Each message names the cause and, where there is one, the remedy."""
 
 import sys
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
+from typing import TypeVar
+
+T = TypeVar("T")
 
 
 class QtopError(Exception):
@@ -61,3 +64,15 @@ def require_names(kind: str, names: Iterable[str], known: Collection[str]) -> No
     for name in names:
         if name not in known:
             raise NotFound(f"There is no {kind} '{name[:200]}'.{suggestion(name, known)}")
+
+
+def outcome_of(call: Callable[[], T]) -> T | QtopError:
+    """Its result or its fault, whatever that is. Only the finding of several systems is raised."""
+    try:
+        return call()
+    except SeveralSystems:
+        raise
+    except QtopError as fault:
+        return fault
+    except Exception as error:
+        return Unsupported(f"qtop failed: {type(error).__name__}")

@@ -6,11 +6,12 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from qtop.errors import BadInput, suggestion
+from qtop.errors import BadInput, TooLarge, suggestion
 from qtop.model import STATE_WORDS, Job, JobFilter, State
 from qtop.text import cut
 from qtop.times import epoch_s, parse_past
 
+_LONGEST_SEARCH = 500
 _TERM = r"""(?<!\S)((?ai:state|queue|task|worker|since)):(?:"([^"]*)"|'([^']*)'|(\S*))"""
 
 
@@ -74,3 +75,8 @@ def fits_terms(job: Job, wanted: JobFilter) -> bool:
         and is_named(wanted.worker, job.worker, job.worker_name, re.sub(r"-\d+$", "", job.worker_name or ""))
         and (wanted.since is None or any(at and epoch_s(at) >= wanted.since for at in times))
     )
+
+
+def check_search(search: str | None) -> None:
+    if len(search or "") > _LONGEST_SEARCH:
+        raise TooLarge(f"The search is longer than {_LONGEST_SEARCH} characters.")

@@ -4,19 +4,18 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from itertools import islice
-from typing import TYPE_CHECKING, Self, TypeVar
+from typing import Self
 
 from msgspec.structs import replace
 
 from qtop.actions import ACTIONS, Action, Outcome, Plan, operator
 from qtop.config import MAX_INTERVAL_MS, MIN_INTERVAL_MS, Settings
+from qtop.durations import LONGEST_DURATION_S
 from qtop.errors import (
     BadInput,
     NotFound,
     QtopError,
     Refused,
-    TooLarge,
     Unavailable,
     Unsupported,
     require_names,
@@ -24,19 +23,13 @@ from qtop.errors import (
 )
 from qtop.health import judge, needs_second_poll, wait_for_totals_s, with_acknowledgements
 from qtop.health.recent_polls import RecentPolls
-from qtop.job_filters import with_terms_read
-from qtop.masking import mask_group, mask_job, mask_listed_job, mask_text, mask_top_failures
+from qtop.job_filters import check_search, with_terms_read
+from qtop.masking import mask_group, mask_job, mask_listed_job, mask_top_failures
 from qtop.model import (
     AckRequest,
     Alert,
-    AlertSpan,
     Capabilities,
-    Event,
-    EventFilter,
     FailureGroup,
-    History,
-    HistoryFilter,
-    HistoryRow,
     Job,
     JobFilter,
     JobPage,
@@ -44,22 +37,15 @@ from qtop.model import (
     JudgedSnapshot,
     Output,
     Receipt,
-    Series,
     TaskInfo,
     WorkerReport,
 )
+from qtop.past import Past
 from qtop.sources import open_source
 from qtop.sources.base import Source
 from qtop.targets import Target
-from qtop.text import LONGEST_DURATION_S, cut, plural
+from qtop.text import cut, plural
 
-if TYPE_CHECKING:
-    from qtop.history_file import HistoryFile
-
-Worded = TypeVar("Worded", Event, AlertSpan)
-
-MOST_EVENTS = 100_000
-LONGEST_SEARCH = 500
 _IDS_PER_STEP = 2000
 _MOST_DATED = 2000
 # A second poll follows after this long, or this share of the time that is left.
@@ -80,7 +66,7 @@ class Monitor:
         self.recent_polls = RecentPolls()
         self.records = records
         self.kind: str | None = None  # The system's, once a poll has succeeded.
-        self._history_file: HistoryFile | None = None
+        self.past = Past(target, self._identified, self._require_queue)
         self._polling = threading.Lock()
 
     def __enter__(self) -> Self:
@@ -90,10 +76,10 @@ class Monitor:
         self.close()
 
     def close(self) -> None:
-        if self._history_file:
+        if file := self.past.opened_file:
             if self.records and self.kind:
-                self._history_file.save_recent_polls(self.recent_polls)
-            self._history_file.close()
+                file.save_recent_polls(self.recent_polls)
+            file.close()
         self.source.close()
 
     def interval_ms(self, asked: int | None = None) -> int:
@@ -113,8 +99,10 @@ class Monitor:
             began_at = time.time()
             source = self._identified()
             snapshot = source.poll_briefly() if is_brief else source.poll()
-            file = self._usable_file() if self.records else None
-            if self.kind is None and (earlier := self._usable_file() if snapshot.vanished_workers else file):
+            file = self.past.usable_file() if self.records else None
+            if self.kind is None and (
+                earlier := self.past.usable_file() if snapshot.vanished_workers else file
+            ):
                 self.recent_polls = earlier.recent_polls()
             now, self.kind = time.time(), snapshot.kind
             snapshot.target = self.target.label
@@ -151,12 +139,12 @@ class Monitor:
         own = self._identified().capabilities()
         return (
             own
-            if self._keeps_history()
+            if self.past.is_in_source
             else replace(own, abilities=own.abilities | {"history", "log", "ack"})
         )
 
     def jobs(self, wanted: JobFilter, limit: int = 100, cursor: str | None = None) -> JobPage:
-        _check_search(wanted.search)
+        check_search(wanted.search)
         page = self._identified().jobs(with_terms_read(wanted), limit, cursor)
         return replace(page, jobs=[mask_listed_job(job) for job in page.jobs])
 
@@ -165,7 +153,7 @@ class Monitor:
         return job if reveal else mask_job(job)
 
     def job_ids(self, wanted: JobFilter) -> list[str]:
-        _check_search(wanted.search)
+        check_search(wanted.search)
         return self._identified().job_ids(with_terms_read(wanted))
 
     def failures(self) -> list[FailureGroup]:
@@ -177,55 +165,9 @@ class Monitor:
         """Of the latest attempt, by default. With the last reply's cursor, only what has changed."""
         return self._identified().output(job_id, attempt, cursor, reveal=reveal)
 
-    def events(
-        self,
-        limit: int = 200,
-        search: str | None = None,
-        since: float | None = None,
-        until: float | None = None,
-    ) -> list[Event]:
-        """The newest entries of the whole log that show every word of `search`."""
-        _check_search(search)
-        words, wanted = (search or "").lower().split(), EventFilter(search, since, until)
-        log = self.source if self._keeps_log() else self._file()
-
-        def shown(events: list[Event]) -> list[Event]:
-            return list(islice((event for event in map(_masked, events) if _mentions(event, words)), limit))
-
-        candidates = log.events(limit, wanted)
-        found = shown(candidates)
-        if len(found) < len(candidates) == limit:
-            # The source matched masked text. A short page would give that away, and miss older entries.
-            found = shown(log.events(MOST_EVENTS, wanted))
-        return found
-
-    def history(self, wanted: HistoryFilter) -> History:
-        if self._keeps_history():
-            found = self.source.history(wanted)
-        elif wanted.task is not None:
-            raise self.source.lacks("show a task's history, only a queue's")
-        else:
-            if wanted.queue is not None and wanted.queue not in self.recent_polls.queues:
-                with suppress(Unavailable):  # The record of a system matters most while it is down.
-                    queues = self.poll(is_brief=True).queues
-                    require_names("queue", [wanted.queue], {queue.name for queue in queues})
-            found = self._file().history(wanted)
-        return History(found.rows, list(map(_masked, found.alerts)), list(map(_masked, found.actions)))
-
-    def trends(self, by: Series, names: Sequence[str], span_s: int, rows: int) -> dict[str, list[HistoryRow]]:
-        """The latest rows of each, oldest first. The name "" is the whole target."""
-        if self._keeps_history():
-            return self.source.trends(by, names, span_s, rows)
-        return self._file().trends(names, span_s, rows) if by == "queue" else {}
-
-    def alert_spans(self, limit: int = 200) -> list[AlertSpan]:
-        """Those that go on, and then the latest to end."""
-        keeper = self.source if self._keeps_history() else self._file()
-        return list(map(_masked, keeper.alert_spans(limit)))
-
     def require_acknowledge(self) -> None:
         """An error that says why, if no alert can be acknowledged here."""
-        if self._keeps_history():  # Otherwise it changes only a file of this user's.
+        if self.past.is_in_source:  # Otherwise it changes only a file of this user's.
             self._require_writable("acknowledge an alert")
         if "ack" not in self.capabilities().abilities:
             raise self.source.lacks("acknowledge an alert")
@@ -244,8 +186,7 @@ class Monitor:
             raise NotFound(
                 f"No {cut(request.rule, 60)} alert is firing{where}. Firing: {cut(firing, 300) or 'none'}."
             )
-        keeper = self.source if self._keeps_history() else self._file()
-        keeper.acknowledge(replace(request, actor=request.actor or operator()), snapshot)
+        self.past.keeper().acknowledge(replace(request, actor=request.actor or operator()), snapshot)
         return covered
 
     def tasks(self) -> list[TaskInfo]:
@@ -300,7 +241,7 @@ class Monitor:
         """Carry out a plan in short steps, telling `progress` how many ids are dealt with so far."""
         actor = actor or operator()
         outcome = self._perform(plan, progress, actor)
-        if outcome.done and not self._keeps_log() and (file := self._usable_file()):
+        if outcome.done and not self.past.is_log_in_source and (file := self.past.usable_file()):
             file.log_action(plan, actor)
         return outcome
 
@@ -326,30 +267,16 @@ class Monitor:
         self.source = self.source.identify()
         return self.source
 
-    def _keeps_history(self) -> bool:
-        return self._identified().keeps_history
-
-    def _keeps_log(self) -> bool:
-        return self._keeps_history() or "log" in self.source.capabilities().abilities
-
-    def _file(self) -> "HistoryFile":
-        if self._history_file is None:
-            from qtop.history_file import HistoryFile
-
-            self._history_file = HistoryFile(self.target, self.source.name)
-        return self._history_file
-
-    def _usable_file(self) -> "HistoryFile | None":
-        with suppress(QtopError):
-            return None if self._keeps_history() else self._file()
-        return None
+    def _require_queue(self, name: str) -> None:
+        if name not in self.recent_polls.queues:
+            require_names("queue", [name], {queue.name for queue in self.poll(is_brief=True).queues})
 
     def _acknowledged(self, snapshot: JudgedSnapshot) -> JudgedSnapshot:
         # While no supervisor runs, only those who watch a store can notice that an alert has ended.
-        notes_ends = self.records and self._keeps_history() and not self.target.read_only
+        notes_ends = self.records and self.past.is_in_source and not self.target.read_only
         if not (snapshot.alerts or notes_ends):
             return snapshot
-        given = (self.source if self._keeps_history() else self._file()).acknowledgements()
+        given = self.past.keeper().acknowledgements()
         if notes_ends and not any(alert.rule == "store" for alert in snapshot.alerts):
             ended = snapshot.lapsed({each.alert: each.severity for each in given})
             if ended := [key for key in ended if key.split()[0] not in self.settings.alerts.ignore]:
@@ -362,7 +289,7 @@ class Monitor:
         undated = [
             each for each in snapshot.alerts if each.firing_s is None and self.recent_polls.is_new(each)
         ]
-        if any(each.queue for each in undated) and self._keeps_history():
+        if any(each.queue for each in undated) and self.past.is_in_source:
             spans = self.source.alert_spans(_MOST_DATED)
             ages = {(span.rule, span.queue): span.duration_s for span in spans if span.ended_at is None}
             for alert in undated:
@@ -371,17 +298,3 @@ class Monitor:
     def _require_writable(self, verb: str) -> None:
         if self.target.read_only:
             raise Refused(f"Cannot {verb}: {self.target.label} is open read-only.")
-
-
-def _check_search(search: str | None) -> None:
-    if len(search or "") > LONGEST_SEARCH:
-        raise TooLarge(f"The search is longer than {LONGEST_SEARCH} characters.")
-
-
-def _mentions(event: Event, words: list[str]) -> bool:
-    text = f"{event.actor} {event.action} {event.message}".lower()
-    return all(word in text for word in words)
-
-
-def _masked(entry: Worded) -> Worded:
-    return replace(entry, message=mask_text(entry.message))

@@ -5,8 +5,9 @@ import time
 from contextlib import suppress
 from datetime import datetime, timedelta
 
+from qtop.durations import LONGEST_DURATION_S, parse_duration
 from qtop.errors import BadInput
-from qtop.text import LONGEST_DURATION_S, cut, parse_duration
+from qtop.text import cut
 
 _CLOCK = r"(?:(today|yesterday|tomorrow) ?)?(?:(\d\d?)(?:[:.](\d\d)(?::(\d\d))?)? ?([ap]m)?)?"
 _WITH_DATE_AFTER_S = 20 * 3600

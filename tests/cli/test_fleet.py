@@ -8,7 +8,7 @@ import threading
 import pytest
 import tomli_w
 
-from qtop import fleet
+from qtop import discovery, fleet
 from qtop.config import load_settings
 from tests.support import QTOP, celery_app, eventually, free_port
 from tests.support.redis_server import RedisServer
@@ -79,7 +79,7 @@ def test_a_credential_goes_only_to_its_own_target_and_the_systems_found_there(qt
 
 
 def test_a_system_that_appears_later_joins_the_fleet(tmp_path, monkeypatch):
-    monkeypatch.setattr(fleet, "LOOK_AGAIN_S", 0.05)
+    monkeypatch.setattr(discovery, "LOOK_AGAIN_S", 0.05)
     polled, ending = [], threading.Event()
     with RedisServer(tmp_path) as server:
         push(server.client, "mail", payload())
@@ -89,7 +89,10 @@ def test_a_system_that_appears_later_joins_the_fleet(tmp_path, monkeypatch):
         eventually(lambda: polled)
         celery_app.push_items(server.client, "reports", 2)
         eventually(lambda: polled[1:])
-        assert fleet.systems_added(monitors[0], watched.monitors) == [] and polled == ["sidekiq", "celery"]
+        assert discovery.systems_added(monitors[0], watched.monitors) == [] and polled == [
+            "sidekiq",
+            "celery",
+        ]
         ending.set()
 
 
@@ -123,8 +126,8 @@ def test_a_new_system_is_told_from_one_of_its_own_kind_or_one_that_it_replaces(t
         [place] = fleet.open_monitors([server.url], load_settings(), records=False)
         with place:
             place.poll()
-            assert fleet.systems_added(place, [place]) == []
+            assert discovery.systems_added(place, [place]) == []
             install(*then)
-            [new] = fleet.systems_added(place, [place])
+            [new] = discovery.systems_added(place, [place])
             with new:
-                assert new.target.system == added and fleet.systems_added(place, [place, new]) == []
+                assert new.target.system == added and discovery.systems_added(place, [place, new]) == []

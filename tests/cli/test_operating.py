@@ -113,7 +113,7 @@ def test_read_only_refuses_every_change(local, qtop, home, how):
     for change in changes:
         result = qtop(*change, *guard)
         assert result.returncode == 1 and "is open read-only" in result.stderr, change
-    assert local.counts() == {"pending": 1} and local.monitor.events() == []
+    assert local.counts() == {"pending": 1} and local.monitor.past.events() == []
 
 
 def test_a_bulk_action_takes_exactly_the_jobs_it_asked_about(local):

@@ -6,7 +6,7 @@ import pytest
 from msgspec.structs import replace
 from textual.events import AppBlur, AppFocus
 
-from qtop import fleet
+from qtop import discovery, fleet
 from qtop.config import load_settings
 from qtop.errors import SeveralSystems, Unavailable
 from qtop.monitor import Monitor
@@ -104,7 +104,9 @@ async def test_a_place_with_several_systems_opens_as_a_fleet(source, monkeypatch
         '[contexts.cache]\ntarget = "cache.db"\n[contexts.more]\ntarget = "more.db"'
     )
     source.fault = SeveralSystems("Several.", ["celery+redis://cache", "sidekiq+redis://cache"])
-    monkeypatch.setattr(fleet, "Monitor", lambda target, settings, records: Monitor(target, settings, calm()))
+    monkeypatch.setattr(
+        discovery, "Monitor", lambda target, settings, records: Monitor(target, settings, calm())
+    )
     async with opened(cache=source) as user:
         await user.sees("2 targets", "@cache celery", "@cache sidekiq", "No target has an alert")
         await user.press("@", *"cache", "enter")
@@ -128,7 +130,7 @@ async def test_an_acknowledged_alert_leaves_the_headline_and_stays_listed(consol
 
 
 async def test_a_system_that_appears_in_the_place_joins_the_fleet(tmp_path, monkeypatch):
-    monkeypatch.setattr(fleet, "LOOK_AGAIN_S", 0.05)
+    monkeypatch.setattr(discovery, "LOOK_AGAIN_S", 0.05)
     with RedisServer(tmp_path) as server:
         push(server.client, "mail", payload())
         [place] = fleet.open_monitors([server.url], load_settings(), records=False)

@@ -91,7 +91,7 @@ def test_read_only_refuses_every_key_that_writes(store, let_jobs_die):
     def contents():
         jobs = [(job.id, job.state) for job in store.jobs(JobFilter()).jobs]
         snapshot = store.poll()
-        return jobs, snapshot.summary, [queue.paused for queue in snapshot.queues], len(store.events())
+        return jobs, snapshot.summary, [queue.paused for queue in snapshot.queues], len(store.past.events())
 
     before = contents()
     deeds = {
@@ -124,7 +124,7 @@ def test_a_bulk_action_touches_only_the_jobs_it_asked_about(store, let_jobs_die)
         terminal.send("y")
         terminal.wait_for("Discarded 210 jobs.")
     assert [job.args for job in store.jobs(JobFilter(states=("dead",))).jobs] == [["late"]] * 5
-    assert ["210" in event.message for event in store.events() if event.action == "discard"] == [True]
+    assert ["210" in event.message for event in store.past.events() if event.action == "discard"] == [True]
 
 
 def test_unregister_acts_on_the_id_it_named_or_says_that_it_has_gone(store):

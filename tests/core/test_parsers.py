@@ -6,11 +6,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from qtop.config import Settings
+from qtop.durations import LONGEST_DURATION_S, parse_duration
 from qtop.engine.requests import parse_request
 from qtop.errors import QtopError
 from qtop.sources.engine import parse_job_id
 from qtop.targets import resolve_target
-from qtop.text import LONGEST_DURATION_S, clean, parse_duration
+from qtop.text import clean
 
 PIECES = [
     "postgresql:",

@@ -6,10 +6,11 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
+from qtop.durations import parse_delay, parse_rate
 from qtop.errors import QtopError
 from qtop.job_filters import fits_terms, with_terms_read
 from qtop.model import Job, JobFilter
-from qtop.text import parse_delay, parse_rate, timestamp
+from qtop.text import timestamp
 from qtop.times import epoch_s, local_time, parse_future, parse_past
 
 ODD = ["\0", "\udc80", "²", "٣", " ", "-", ".", "0", "12", "9" * 30]

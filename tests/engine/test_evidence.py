@@ -194,7 +194,7 @@ def test_a_broken_deploy_is_named_and_costs_one_worker(local):
     eventually(lambda: "No module named 'nosuchmodule'" in local.poll().message)
     local.until(local.engine.enqueue("sleep", 0), "processed")
     assert (local.poll().status, len(local.workers())) == ("critical", 2)
-    assert local.monitor.events(search="nosuchmodule")
+    assert local.monitor.past.events(search="nosuchmodule")
     old = {worker.id for worker in local.workers()}
     local.deploy("")
     eventually(

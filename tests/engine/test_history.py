@@ -12,7 +12,7 @@ from tests.support.fleet import shell
 
 
 def rows(fleet, **subject):
-    return fleet.monitor.history(HistoryFilter(since=time.time() - 600, **subject)).rows
+    return fleet.monitor.past.history(HistoryFilter(since=time.time() - 600, **subject)).rows
 
 
 def summed(found, field):
@@ -20,7 +20,7 @@ def summed(found, field):
 
 
 def spans(fleet, rule):
-    return [span for span in fleet.monitor.alert_spans() if span.rule == rule]
+    return [span for span in fleet.monitor.past.alert_spans() if span.rule == rule]
 
 
 def test_counts_waits_and_run_times_are_kept_by_queue_and_task(fleet):
@@ -35,7 +35,7 @@ def test_counts_waits_and_run_times_are_kept_by_queue_and_task(fleet):
     assert [summed(whole, field) for field in ("enqueued", "processed", "failed")] == [502, 501, 1]
     assert (summed(of_task, "processed"), summed(of_task, "failed")) == (500, 0)
     assert (whole[-1].pending, whole[-1].workers, whole[-1].span_s) == (0, 1, 60)
-    assert summed(fleet.monitor.trends("queue", ["mail"], 10, 30)["mail"], "processed") == 1
+    assert summed(fleet.monitor.past.trends("queue", ["mail"], 10, 30)["mail"], "processed") == 1
     tasks = {task.name: task for task in fleet.monitor.tasks()}
     assert tasks["mail"].last_success_at and tasks["mail"].run_p50_s == timed.run_p50_s
     assert tasks["once"].last_failure_at and tasks["once"].last_success_at is None
@@ -54,9 +54,9 @@ def test_an_alert_is_logged_once_by_two_supervisors_and_stays_after_its_end(flee
     eventually(lambda: spans(fleet, "dead_jobs")[0].ended_at)
     logged = json.loads(qtop("log", "--json", "--since", "5m", "--search", "dead_jobs").stdout)
     assert [(each["action"], each["level"]) for each in logged] == [("alert", "critical"), ("resolved", "ok")]
-    assert "hunter2" not in repr([logged, fleet.monitor.alert_spans()])
+    assert "hunter2" not in repr([logged, fleet.monitor.past.alert_spans()])
     assert json.loads(qtop("log", "--json", "--until", "5m").stdout) == []
-    history = fleet.monitor.history(HistoryFilter(task="login", since=time.time() - 600))
+    history = fleet.monitor.past.history(HistoryFilter(task="login", since=time.time() - 600))
     assert "dead_jobs" in [each.rule for each in history.alerts] and history.actions[0].action == "discard"
 
 

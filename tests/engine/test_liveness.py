@@ -54,7 +54,7 @@ def test_unregistered_dead_worker_stays_gone_and_its_job_returns_once(fleet):
     assert fleet.until(job, "processed").attempts == 2
     assert len(fleet.starts("a")) == 2
     assert [worker.name for worker in fleet.workers()] == ["other-1"]
-    actions = [event.action for event in fleet.monitor.events()]
+    actions = [event.action for event in fleet.monitor.past.events()]
     assert sorted(actions) == ["crash", "lost", "start", "start", "unregister"]
 
 

@@ -78,7 +78,7 @@ def test_a_release_is_followed_past_a_circular_link_and_broken_settings(local, h
     current.symlink_to(current)
     (home / "config.toml").write_text("[engine]\nwrokers = 1")
     supervisor.send_signal(signal.SIGHUP)
-    eventually(lambda: local.monitor.events(search="wrokers"))
+    eventually(lambda: local.monitor.past.events(search="wrokers"))
     release(local, 2)
     supervisor.send_signal(signal.SIGHUP)
     eventually(lambda: local.until(local.engine.enqueue("version"), "processed").output == "release 2\n")

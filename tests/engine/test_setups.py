@@ -64,7 +64,7 @@ def test_a_second_container_on_the_same_volume_runs(local, namespace):
     eventually(lambda: len(local.workers()) == 2)
     local.tasks.job.enqueue_many([(name, "wait", "go") for name in "ab"])
     local.until_counts(processing=2)
-    assert "crash" not in [event.action for event in local.monitor.events()]
+    assert "crash" not in [event.action for event in local.monitor.past.events()]
 
 
 @as_root

@@ -47,7 +47,7 @@ def test_a_job_that_kills_workers_dies_alone(fleet):
     assert (poison.attempts, poison.error) == (4, "Worker lost: killed by SIGKILL")
     assert {job.attempts for job in fleet.jobs("processed")} == {1}
     assert Counter(Counter(name for name, _ in fleet.journal("start")).values()) == {1: 599, 4: 1}
-    assert [event.action for event in fleet.monitor.events()].count("lost") == 4
+    assert [event.action for event in fleet.monitor.past.events()].count("lost") == 4
 
 
 def test_killing_the_supervisor_ends_every_process_and_only_one_successor_runs(fleet):

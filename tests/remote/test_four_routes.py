@@ -112,8 +112,8 @@ def has_settled(monitor):
 
 
 def processed_in_history(monitor):
-    rows = monitor.history(HistoryFilter(task="restart", since=time.time() - 600)).rows
-    trend = monitor.trends("queue", ["default", "dns"], 60, 10)["default"]
+    rows = monitor.past.history(HistoryFilter(task="restart", since=time.time() - 600)).rows
+    trend = monitor.past.trends("queue", ["default", "dns"], 60, 10)["default"]
     return [sum(row.processed or 0 for row in each) for each in (rows, trend)]
 
 
@@ -130,7 +130,7 @@ def run_session(qtop, target, store):
     with working(store), attach(target) as monitor:
         eventually(lambda: has_settled(monitor))
         eventually(lambda: any(task.run_p50_s for task in monitor.tasks()))
-        eventually(lambda: [span for span in monitor.alert_spans() if span.rule == "dead_jobs"])
+        eventually(lambda: [span for span in monitor.past.alert_spans() if span.rule == "dead_jobs"])
         assert processed_in_history(monitor) == [1, 1]
         run(AFTER_WORK)
     run(AT_THE_END)

@@ -164,7 +164,7 @@ READS = {
     "offer": lambda monitor: monitor.capabilities(),
     "jobs": lambda monitor: monitor.jobs(JobFilter(), 5),
     "job?id=1": lambda monitor: monitor.job("1"),
-    "events": lambda monitor: monitor.events(),
+    "events": lambda monitor: monitor.past.events(),
 }
 
 
@@ -208,4 +208,4 @@ def test_a_value_that_no_view_could_show_is_refused(row, field):
         attach(server.url) as remote,
         pytest.raises(Unavailable, match=f"impossible value for '{field}'"),
     ):
-        remote.history(HistoryFilter(since=0))
+        remote.past.history(HistoryFilter(since=0))

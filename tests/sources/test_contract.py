@@ -180,7 +180,7 @@ def test_the_offer_is_true(system, watch):
     offer = monitor.capabilities()
     for ability, look in {
         "failures": monitor.failures,
-        "log": monitor.events,
+        "log": monitor.past.events,
         "tasks": monitor.tasks,
     }.items():
         if ability in offer.abilities:

@@ -50,4 +50,4 @@ def test_two_recorders_that_disagree_do_not_end_and_begin_an_alert_in_turn(
     with Monitor(target, Settings(), records=True) as one, Monitor(target, deaf, records=True) as other:
         for monitor in (one, one, other, one, other, one):
             monitor.poll()
-        assert [each.action for each in one.events()] == ["alert"]
+        assert [each.action for each in one.past.events()] == ["alert"]

@@ -162,7 +162,7 @@ def test_a_first_check_of_sidekiq_6_waits_for_a_beat_if_jobs_failed_today(client
     client.mset({"stat:processed": 200, "stat:failed": 190})
     patient = qtop("check", "--target", target, "--timeout", "60")
     assert (patient.returncode, "all queues together: 91% failing, 100 in" in patient.stdout) == (1, True)
-    rows = monitor.history(HistoryFilter(since=time.time() - 600)).rows
+    rows = monitor.past.history(HistoryFilter(since=time.time() - 600)).rows
     assert (sum(row.processed or 0 for row in rows), sum(row.failed or 0 for row in rows)) == (10, 100)
 
 

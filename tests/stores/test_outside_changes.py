@@ -145,7 +145,7 @@ def test_jobs_changed_by_hand_break_no_view_and_the_counts_are_corrected(fleet, 
         fleet.work("--queues", "default", name=name, wait=False)
     eventually(lambda: len(fleet.workers()) == 2 and fleet.counts() == left)
     assert sum(group.count for group in fleet.monitor.failures()) == left.get("dead", 0)
-    assert [event.action for event in fleet.monitor.events()].count("recount") == 1
+    assert [event.action for event in fleet.monitor.past.events()].count("recount") == 1
 
 
 def test_a_writer_notices_a_newer_version(fleet):

@@ -99,7 +99,7 @@ class Fleet:
 
     def events(self):
         """Newest first, without the alerts, which a supervisor may log at any moment."""
-        return [each for each in self.monitor.events() if each.action not in ("alert", "resolved")]
+        return [each for each in self.monitor.past.events() if each.action not in ("alert", "resolved")]
 
     def counts(self):
         queues = self.poll().queues

@@ -11,8 +11,9 @@ import msgspec
 from msgspec import inspect
 
 from qtop.config.settings import Settings
+from qtop.durations import parse_duration
 from qtop.errors import BadInput, TooLarge, suggestion
-from qtop.text import cut, parse_duration
+from qtop.text import cut
 
 LARGEST_FILE = 4 * 1024 * 1024
 

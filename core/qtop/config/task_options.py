@@ -9,8 +9,8 @@ import msgspec
 from msgspec import Meta, Struct
 
 from qtop.config.types import Count, Cron, Duration, Name, Period, Rate, Requests, Timezone, checked_name
+from qtop.durations import parse_duration, parse_rate
 from qtop.errors import BadInput, suggestion
-from qtop.text import parse_duration, parse_rate
 
 
 class TaskDefaults(Struct, frozen=True, kw_only=True):

@@ -15,6 +15,7 @@ from msgspec.structs import replace
 from qtop.config import Settings, load_settings
 from qtop.config.task_options import TaskKeywords
 from qtop.config.types import checked_name
+from qtop.durations import parse_duration
 from qtop.engine.current import CurrentJob
 from qtop.engine.enqueuing import Enqueuer
 from qtop.engine.functions import Parameters, module_of
@@ -29,7 +30,6 @@ from qtop.model import FINAL_STATES, Job, JobRequest
 from qtop.stores import Store, open_store
 from qtop.stores.records import NewJobs, TaskSpec
 from qtop.targets import Target, resolve_target
-from qtop.text import parse_duration
 
 if TYPE_CHECKING:
     from qtop.engine.testing import TestQueue

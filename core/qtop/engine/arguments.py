@@ -5,9 +5,10 @@ from typing import Any
 
 import msgspec
 
+from qtop.durations import parse_duration
 from qtop.errors import BadInput
 from qtop.stores.records import TaskSpec
-from qtop.text import parse_duration, plural
+from qtop.text import plural
 
 LONGEST_COMMAND_ARGUMENT = 65_536
 _ARGUMENT_TYPES = {"int": int, "float": float, "bool": bool, "list": list, "dict": dict}

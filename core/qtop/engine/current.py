@@ -7,8 +7,8 @@ from typing import Literal
 
 import msgspec
 
+from qtop.durations import parse_delay
 from qtop.errors import BadInput, NotFound
-from qtop.text import parse_delay
 
 SetProgress = Callable[[float, float | None, str], object]
 StopCause = Literal["timeout", "other"]

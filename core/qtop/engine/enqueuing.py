@@ -8,12 +8,12 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from qtop.config.task_options import checked_option
+from qtop.durations import parse_delay
 from qtop.engine import payloads
 from qtop.engine.arguments import check_count
 from qtop.engine.lock_keys import lock_key
 from qtop.errors import BadInput
 from qtop.stores.records import JobOptions, NewJobs
-from qtop.text import parse_delay
 
 if TYPE_CHECKING:
     from qtop.engine.api import Task

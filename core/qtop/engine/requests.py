@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from msgspec.structs import replace
 
 from qtop.config.types import LONGEST_NAME, checked_name
+from qtop.durations import parse_delay
 from qtop.engine import payloads
 from qtop.engine.arguments import checked_arguments
 from qtop.engine.lock_keys import lock_key
@@ -14,7 +15,7 @@ from qtop.masking import mask_text
 from qtop.model import JobRequest
 from qtop.stores.read.capacity import Capacity
 from qtop.stores.records import NewJobs, TaskSpec
-from qtop.text import cut, parse_delay
+from qtop.text import cut
 from qtop.times import parse_future
 
 

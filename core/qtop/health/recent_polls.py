@@ -6,6 +6,7 @@ from itertools import pairwise
 from msgspec import Struct
 from msgspec.structs import asdict, replace
 
+from qtop.durations import LONGEST_DURATION_S
 from qtop.health.rates import NOISE_JOBS
 from qtop.model import (
     ALL_QUEUES,
@@ -22,7 +23,7 @@ from qtop.model import (
     Worker,
     least,
 )
-from qtop.text import LONGEST_DURATION_S, timestamp
+from qtop.text import timestamp
 
 _KEPT_SAMPLES = 64
 _SAMPLE_SPACING_S = 1

@@ -1,5 +1,6 @@
 """Jobs, their attempts and output, and the tasks that they run."""
 
+from contextlib import suppress
 from typing import Any, Literal, get_args
 
 from msgspec import Struct
@@ -30,7 +31,8 @@ def share_done(progress: Any) -> float | None:
         (progress.get("done"), progress.get("total")) if isinstance(progress, dict) else (progress, 100)
     )
     if type(done) in (int, float) and type(total) in (int, float) and (total or 0) > 0:
-        return round(min(1.0, max(0.0, float((done or 0) / (total or 1)))), 4)
+        with suppress(OverflowError):
+            return round(min(1.0, max(0.0, float((done or 0) / (total or 1)))), 4)
     return None
 
 

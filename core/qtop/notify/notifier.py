@@ -13,8 +13,7 @@ from functools import cache
 from msgspec.structs import replace
 
 from qtop.config import Receiver
-from qtop.errors import QtopError
-from qtop.fleet import outcome_of
+from qtop.errors import QtopError, outcome_of
 from qtop.model import Alert, JudgedSnapshot
 from qtop.notify.delivery import deliverer
 from qtop.notify.messages import message_for, trial_message

@@ -6,8 +6,9 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
-from qtop.errors import QtopError, SeveralSystems, Unavailable
-from qtop.fleet import Fleet, outcome_of, system_name, system_of
+from qtop.discovery import system_name, system_of
+from qtop.errors import QtopError, SeveralSystems, Unavailable, outcome_of
+from qtop.fleet import Fleet
 from qtop.model import JudgedSnapshot
 from qtop.monitor import Monitor
 from qtop.notify.notifier import Notifier

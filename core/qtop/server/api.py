@@ -10,7 +10,7 @@ from qtop.actions import Action
 from qtop.errors import BadInput, Refused
 from qtop.job_filters import state_named
 from qtop.model import AckRequest, Capabilities, HistoryFilter, JobFilter, JobRequest, Series
-from qtop.monitor import MOST_EVENTS
+from qtop.past import MOST_EVENTS
 from qtop.server.reply import Reply
 from qtop.server.request import ApiRequest, PageSize
 from qtop.sources.remote.protocol import ActionRequest, ServedCapabilities
@@ -139,7 +139,7 @@ def failures(request: ApiRequest) -> Reply:
 def events(request: ApiRequest) -> Reply:
     asked = request.query(_Log)
     return Reply.json(
-        request.monitor.events(asked.limit, asked.search, _moment(asked.since), _moment(asked.until))
+        request.monitor.past.events(asked.limit, asked.search, _moment(asked.since), _moment(asked.until))
     )
 
 
@@ -147,16 +147,16 @@ def history(request: ApiRequest) -> Reply:
     asked = request.query(_History)
     since, until = _moment(asked.since) or 0, _moment(asked.until)
     wanted = HistoryFilter(queue=asked.queue, task=asked.task, since=since, until=until, span_s=asked.span_s)
-    return Reply.json(request.monitor.history(wanted))
+    return Reply.json(request.monitor.past.history(wanted))
 
 
 def trends(request: ApiRequest) -> Reply:
     asked = request.query(_Trends)
-    return Reply.json(request.monitor.trends(asked.by, asked.name, asked.span_s, asked.rows))
+    return Reply.json(request.monitor.past.trends(asked.by, asked.name, asked.span_s, asked.rows))
 
 
 def alerts(request: ApiRequest) -> Reply:
-    return Reply.json(request.monitor.alert_spans(request.query(_Latest).limit))
+    return Reply.json(request.monitor.past.alert_spans(request.query(_Latest).limit))
 
 
 def tasks(request: ApiRequest) -> Reply:

@@ -4,13 +4,14 @@ import click
 
 from qtop.actions import operator
 from qtop.config import Settings
-from qtop.errors import BadInput, NotFound, QtopError
-from qtop.fleet import Fleet, outcome_of
+from qtop.durations import parse_duration
+from qtop.errors import BadInput, NotFound, QtopError, outcome_of
+from qtop.fleet import Fleet
 from qtop.model import RULES, UNREACHABLE, AckRequest, Alert
 from qtop.monitor import Monitor
 from qtop.notify.unreachable import acknowledge_unreachable
 from qtop.targets import Target
-from qtop.text import clean, duration, parse_duration
+from qtop.text import clean, duration
 from qtop_tui.cli.options import with_target
 
 _TIMEOUT_S = 10

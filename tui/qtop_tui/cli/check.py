@@ -10,8 +10,8 @@ import click
 from msgspec.structs import replace
 
 from qtop.config import load_settings
-from qtop.errors import BadInput, QtopError, Unsupported, suggestion
-from qtop.fleet import Fleet, open_monitors, outcome_of
+from qtop.errors import BadInput, QtopError, Unsupported, outcome_of, suggestion
+from qtop.fleet import Fleet, open_monitors
 from qtop.health import lacking_evidence, narrow, wait_for_totals_s
 from qtop.model import RULES, JudgedSnapshot
 from qtop.monitor import Monitor

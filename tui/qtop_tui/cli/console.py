@@ -10,8 +10,8 @@ from typing import Any
 import click
 
 from qtop.config import load_settings
-from qtop.errors import BadInput, QtopError
-from qtop.fleet import Fleet, open_monitors, outcome_of
+from qtop.errors import BadInput, QtopError, outcome_of
+from qtop.fleet import Fleet, open_monitors
 from qtop.model import JudgedSnapshot
 from qtop.monitor import Monitor
 from qtop_tui.cli.options import as_json, console_options, fleet_options, require_typed_well

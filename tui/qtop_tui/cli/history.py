@@ -41,7 +41,7 @@ def history(
     with Monitor(target, settings, records=True) as monitor:
         _record_the_present(monitor)
         if as_json:
-            print_json(monitor.history(wanted).rows)
+            print_json(monitor.past.history(wanted).rows)
         else:
             from qtop_tui.cli.charts import print_charts
 

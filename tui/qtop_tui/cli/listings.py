@@ -9,7 +9,8 @@ import click
 
 from qtop.errors import QtopError
 from qtop.model import Job, JobFilter, JudgedSnapshot, QueueStatus
-from qtop.monitor import MOST_EVENTS, Monitor
+from qtop.monitor import Monitor
+from qtop.past import MOST_EVENTS
 from qtop.text import clean, clean_lines
 from qtop.times import parse_range
 from qtop_tui import format as fmt
@@ -190,7 +191,7 @@ def log(
     monitor: Monitor, limit: int, search: str | None, since: str | None, until: str | None, as_json: bool
 ) -> None:
     """What happened: alerts, operator actions, command runs, lost workers."""
-    events = monitor.events(limit, search, *parse_range(since, until))
+    events = monitor.past.events(limit, search, *parse_range(since, until))
     _note_why_empty(monitor, len(events))
     when_empty = "No log entry matches." if search or since or until else "Nothing has been logged."
     _print(events[::-1], as_json, partial(tables.print_events, when_empty=when_empty))

@@ -7,11 +7,12 @@ from typing import Any
 import click
 from msgspec.structs import replace
 
+from qtop.durations import parse_delay, parse_duration
 from qtop.engine.requests import parse_request
 from qtop.errors import BadInput, NotFound, Refused
 from qtop.model import Receipt
 from qtop.monitor import Monitor
-from qtop.text import clean, parse_delay, parse_duration, timestamp
+from qtop.text import clean, timestamp
 from qtop.times import local_time, names_a_time, parse_future
 from qtop_tui.cli.options import as_json, dry_run, stacked, with_monitor, yes
 from qtop_tui.cli.output import print_json

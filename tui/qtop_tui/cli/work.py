@@ -13,6 +13,7 @@ from qtop.actions import operator
 from qtop.config import Settings
 from qtop.config.settings import MOST_CONCURRENCY
 from qtop.config.types import LONGEST_NAME
+from qtop.durations import parse_duration
 from qtop.engine.supervisor.logs import log_to
 from qtop.engine.supervisor.options import SupervisorOptions
 from qtop.engine.supervisor.start import AlreadyRunning, supervise
@@ -21,7 +22,7 @@ from qtop.stores import open_store
 from qtop.stores.records import LogEntry
 from qtop.stores.versions import SCHEMA_VERSION
 from qtop.targets import Target
-from qtop.text import clean, parse_duration, plural
+from qtop.text import clean, plural
 from qtop_tui.cli.options import stacked, with_target
 
 _FAILURES_NAMED = 50

@@ -32,7 +32,7 @@ class EndedAlerts:
         latest = self._poller.latest
         is_quiet = latest and latest.snapshot.status == "ok" and "history" in self._poller.abilities
         if is_quiet and self._fetcher.is_due and not self._poller.error:
-            self._fetcher.fetch(partial(self._poller.monitor.alert_spans, MOST_COUNTED))
+            self._fetcher.fetch(partial(self._poller.monitor.past.alert_spans, MOST_COUNTED))
 
     def _keep(self, result: list[AlertSpan] | QtopError) -> None:
         # An error costs only the note. The Alerts screen says what it is.

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 
 from textual.worker import Worker
 
+from qtop.discovery import SystemSearch, may_gain_systems, monitors_within
 from qtop.errors import QtopError
-from qtop.fleet import SystemSearch, may_gain_systems, monitors_within
 from qtop.monitor import Monitor
 from qtop.targets import resolve_target
 from qtop_tui.console import background

@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
+from qtop.durations import parse_duration
 from qtop.engine.api import Engine, Inherited, Task
 from qtop.engine.calling import Wait, callable_for, is_async
 from qtop.engine.follow_ups import check_follow_ups
@@ -16,7 +17,6 @@ from qtop.engine.tasks import builtin_specs, command_specs
 from qtop.engine.worker.app_import import as_loaded, imported_engine
 from qtop.errors import BadInput
 from qtop.stores.records import JobOptions
-from qtop.text import parse_duration
 
 
 class Tasks:

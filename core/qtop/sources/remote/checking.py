@@ -8,8 +8,8 @@ from typing import Any
 
 from msgspec import Struct
 
+from qtop.durations import LONGEST_DURATION_S
 from qtop.model import HistoryRow
-from qtop.text import LONGEST_DURATION_S
 
 _TIME_ENDINGS = "_at", "_since", "_until", "_timestamp"
 _AS_THE_SYSTEM_GAVE = "id", "args", "kwargs", "result", "progress", "priority"

@@ -2,9 +2,9 @@
 
 import functools
 
+from qtop.durations import parse_rate
 from qtop.stores.database import Transaction
 from qtop.stores.records import JobOptions
-from qtop.text import parse_rate
 
 # A start may be this late without delaying the next. The gaps are lengthened to pay for that, so that
 # no period ever holds more starts than the rate.

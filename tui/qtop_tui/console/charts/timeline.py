@@ -58,7 +58,7 @@ class Timeline:
         end = None
         if until < now:
             end = until = until - 0.001  # Leaves out the row that starts at the end.
-        history = monitor.history(
+        history = monitor.past.history(
             HistoryFilter(queue=queue, task=task, since=since, until=end, span_s=span_s)
         )
         # The clock of whoever records may be ahead.

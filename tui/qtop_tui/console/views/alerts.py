@@ -251,6 +251,6 @@ class AlertsView(View[Entry]):
 def _read_past(monitor: Monitor, abilities: frozenset[Ability], search: str) -> Past:
     """A server of release 0.1 has no history, and may have no log."""
     return (
-        monitor.alert_spans(_MOST_EVENTS) if "history" in abilities else [],
-        monitor.events(_MOST_EVENTS, search or None) if "log" in abilities else [],
+        monitor.past.alert_spans(_MOST_EVENTS) if "history" in abilities else [],
+        monitor.past.events(_MOST_EVENTS, search or None) if "log" in abilities else [],
     )

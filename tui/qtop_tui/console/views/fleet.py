@@ -53,7 +53,7 @@ class _Backlog:
             self._fetcher.fetch(self._read)
 
     def _read(self) -> Line:
-        found = self._poller.monitor.trends("queue", [WHOLE_TARGET], _TREND_SPAN_S, _TREND_ROWS)
+        found = self._poller.monitor.past.trends("queue", [WHOLE_TARGET], _TREND_SPAN_S, _TREND_ROWS)
         timeline = Timeline.of_trend(found[WHOLE_TARGET], self._poller.source_time)
         return sparkline(timeline.dots(PENDING, _TREND_WIDTH), _TREND_WIDTH, PENDING.tone)
 

@@ -108,7 +108,7 @@ def _read(monitor: Monitor, by: Series, names: Sequence[str], now: float) -> dic
     """The last hour; more finely where recording has just begun; and a week of a task that seldom runs."""
 
     def read(names: Sequence[str], scale: tuple[int, int]) -> dict[str, Timeline]:
-        found = monitor.trends(by, names, *scale) if names else {}
+        found = monitor.past.trends(by, names, *scale) if names else {}
         return {name: Timeline.of_trend(rows, now) for name, rows in found.items()}
 
     timelines = read(names, _HOUR)
