@@ -11,6 +11,7 @@ from qtop.config import AlertSettings, EngineSettings
 from qtop.errors import BadInput, NotFound, QtopError
 from qtop.health import judge
 from qtop.model import STATES, EventFilter, JobFilter, Summary
+from qtop.stores.read import failures
 from qtop.stores.records import LogEntry, Report
 from qtop.stores.write import claim_order
 from tests.support import eventually
@@ -257,6 +258,31 @@ class TestListing:
             )
             driver.report(claim, quick_successes=ids(claim)) if claim.is_batch else driver.end(claim)
         assert driver.store.jobs.failures() == [] and driver.queue().top_failure is None
+
+    def test_a_task_that_keeps_failing_alerts_whatever_its_neighbours_do(self, driver, monkeypatch):
+        def alerts():
+            return [each.message for each in judge(driver.store.snapshots.take(), AlertSettings()).alerts]
+
+        def succeed(task):
+            driver.add(task=task)
+            driver.end(driver.claim())
+
+        monkeypatch.setattr(failures, "RECENT_S", 0)
+        for number in range(3):
+            assert alerts() == []
+            driver.fail("exit status 23", number, state="failed")
+            succeed("b")
+        (message,) = alerts()
+        assert message.startswith("default: 3 jobs failed with no success since; a: exit status 23")
+        succeed("a")
+        assert alerts() == []
+        driver.fail("exit status 23", state="failed")  # The earlier ones no longer count.
+        assert alerts() == []
+
+    def test_a_quiet_queues_rate_covers_a_whole_minute(self, driver):
+        driver.add()
+        driver.end(driver.claim())
+        assert 0.5 < 60 * judge(driver.store.snapshots.take(), AlertSettings()).queues[0].rate_out <= 1.05
 
     def test_a_failure_outlives_a_merge(self, driver):
         failed = driver.fail("no route", state="failed", coalesce=True)

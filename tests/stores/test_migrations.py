@@ -16,6 +16,9 @@ import pytest
 
 import qtop.stores
 from qtop import Engine
+from qtop.config import EngineSettings
+from qtop.engine.tasks import options_for
+from qtop.stores.read.tasks import task_info
 from qtop.stores.versions import SCHEMA_VERSION, migration_script
 from tests.stores.released.sample import FOLDER, contents
 from tests.support import QTOP, ROOT, eventually
@@ -118,6 +121,8 @@ def test_a_released_store_opens_whole_and_its_work_goes_on(version, store_target
     with closing(opened(store_target, create=True)) as store:
         assert includes(contents(store), kept := json.loads(kept.read_text()))
         assert not store.recount.correct("test")
+        store.tasks.add_facts([task := task_info(options_for("a", "python", EngineSettings(), {}), None)])
+        assert task.last_failure_at
     with closing(Driver(store_target)) as driver:
         assert driver.add(7, coalesce=True, lock="x") == 9
         assert [ids(driver.claim()) for _ in range(2)] == [[9], []]

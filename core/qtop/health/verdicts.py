@@ -63,14 +63,27 @@ def fails_often(recent: Activity, limits: AlertSettings) -> bool:
 
 
 def failure_surge(queue: JudgedQueue, limits: AlertSettings) -> str | None:
-    recent = queue.recent
-    if recent is None:
+    if _is_cleared_up(queue):
         return None
-    if queue.dead == queue.failed == retrying(queue) == 0 and queue.latest and not queue.latest.failed:
-        return None  # It is over, and has been cleared up.
+    return _failing_often(queue, limits) or _failing_task(queue, limits) or _nothing_succeeds(queue, limits)
+
+
+def _failing_task(queue: JudgedQueue, limits: AlertSettings) -> str | None:
+    if (group := queue.failing_task) is None or group.count < limits.failure_rate / 2:
+        return None
+    return f"{plural(group.count, 'job')} failed with no success since{_cause(group)}"
+
+
+def _is_cleared_up(queue: JudgedQueue) -> bool:
+    return queue.dead == queue.failed == retrying(queue) == 0 and bool(
+        queue.latest and not queue.latest.failed
+    )
+
+
+def _failing_often(queue: JudgedQueue, limits: AlertSettings) -> str | None:
+    if (recent := queue.recent) is None or not fails_often(recent, limits):
+        return None
     failed = recent.failed or 0
-    if not fails_often(recent, limits):
-        return _nothing_succeeds(queue, recent, limits)
     when_and_why = f"in {duration(recent.window_s)}{_cause(queue.top_failure)}"
     if recent.processed is None:
         is_slight = failed / (failed + (queue.processed_at_most or 0)) < limits.failure_share
@@ -81,8 +94,10 @@ def failure_surge(queue: JudgedQueue, limits: AlertSettings) -> str | None:
     return f"{share:.0%} failing, {failed:,} {when_and_why}"
 
 
-def _nothing_succeeds(queue: JudgedQueue, recent: Activity, limits: AlertSettings) -> str | None:
+def _nothing_succeeds(queue: JudgedQueue, limits: AlertSettings) -> str | None:
     """On a quiet queue, or between slow retries, every attempt can fail without reaching the rate."""
+    if (recent := queue.recent) is None or fails_often(recent, limits):
+        return None
     top, failures = queue.top_failure, max(recent.failed or 0, retrying(queue))
     if recent.processed != 0 or failures < limits.failure_rate / 2:
         return None

@@ -126,6 +126,7 @@ def mask_top_failures(snapshot: Snapshot) -> None:
     for queue in snapshot.queues:
         queue.top_failure = queue.top_failure and mask_group(queue.top_failure)
         queue.top_dead = queue.top_dead and mask_group(queue.top_dead)
+        queue.failing_task = queue.failing_task and mask_group(queue.failing_task)
 
 
 class _Abridger:

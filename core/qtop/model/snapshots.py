@@ -129,6 +129,9 @@ class Queue(Struct):
     running: list[RunningJob] | None = None  # The few that are nearest to, or furthest past, their limit.
     top_failure: FailureGroup | None = None
     top_dead: FailureGroup | None = None  # The group with most dead jobs, where that is another.
+    # Of a task that has had no success in the last minute. It counts the jobs that have failed since its
+    # last one, and will be tried again.
+    failing_task: FailureGroup | None = None
     slow_tasks: list[SlowTask] | None = None  # The few that have slowed most.
 
     # Where the source leaves these unknown, they are worked out from worker rows and earlier polls.

@@ -65,7 +65,7 @@ def _troubles_in(snapshot: JudgedSnapshot) -> Iterator[Trouble]:
         if queue := queues.get(alert.queue or ""):
             by_rule = {
                 "dead_jobs": queue.top_dead or queue.top_failure,
-                "failure_rate": queue.top_failure,
+                "failure_rate": queue.failing_task or queue.top_failure,
                 "stuck": queue.running[0] if queue.running else None,
             }
             task = culprit.task if (culprit := by_rule.get(alert.rule)) else None

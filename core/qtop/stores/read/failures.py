@@ -2,16 +2,20 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable
+from operator import attrgetter
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from qtop.masking import MaskedCall
-from qtop.model import FailureGroup, Queue
-from qtop.stores.counters import TOTALS
+from qtop.model import RECENT_S, FailureGroup, Queue
+from qtop.stores.counters import TOTALS, CounterRow
 from qtop.stores.database import Transaction, columns
 from qtop.stores.records import Call
+from qtop.stores.states import DEAD
 
 MOST_GROUPS = 1000
+_MOST_COUNTED = 50
 
 
 class _Share(Struct):
@@ -37,16 +41,20 @@ _SHARES = f"""SELECT {columns(_Share, jobs=f"CAST(sum{_JOBS} AS bigint)", **TOTA
 _OF_SHARE = "FROM jobs INDEXED BY jobs_by_cause WHERE cause = :cause AND cause IS NOT NULL AND lane = :lane"
 _EXAMPLE = f"""SELECT {columns(_Example, first_failed_at=f"(SELECT min(failing_since) {_OF_SHARE})")}
     {_OF_SHARE} ORDER BY failing_since DESC LIMIT 1"""
+_FAILED_SINCE = f"SELECT state {_OF_SHARE} AND failing_since > :since LIMIT {_MOST_COUNTED}"
+_QUEUE_AND_TASK = attrgetter("queue", "task")
 
 
 def failure_groups(tx: Transaction) -> list[FailureGroup]:
-    largest = sorted(_grouped(tx, lambda share: share.cause), key=_size, reverse=True)[:MOST_GROUPS]
+    groups = _grouped(tx.fetch(_Share, _SHARES), lambda share: share.cause)
+    largest = sorted(groups, key=_size, reverse=True)[:MOST_GROUPS]
     return [group for shares in largest if (group := _described(tx, shares))]
 
 
-def add_top_failures(tx: Transaction, queues: dict[str, Queue]) -> None:
-    by_queue = defaultdict(list)
-    for shares in _grouped(tx, lambda share: (share.cause, tx.options(share.lane).queue)):
+def add_top_failures(tx: Transaction, queues: dict[str, Queue], lanes: dict[int, CounterRow]) -> None:
+    all_shares, by_queue = tx.fetch(_Share, _SHARES), defaultdict(list)
+    _add_failing_tasks(tx, queues, lanes, all_shares)
+    for shares in _grouped(all_shares, lambda share: (share.cause, tx.options(share.lane).queue)):
         by_queue[tx.options(shares[0].lane).queue].append(shares)
     for name, groups in by_queue.items():
         largest = max(groups, key=_size)
@@ -57,9 +65,35 @@ def add_top_failures(tx: Transaction, queues: dict[str, Queue]) -> None:
             queue.top_dead = _described(tx, most_dead)
 
 
-def _grouped(tx: Transaction, key: Callable[[_Share], Hashable]) -> list[list[_Share]]:
+def _add_failing_tasks(
+    tx: Transaction, queues: dict[str, Queue], lanes: dict[int, CounterRow], all_shares: list[_Share]
+) -> None:
+    """Each by itself, since the successes of a queue's other tasks say nothing about it."""
+    if not (retried := [share for share in all_shares if share.jobs > share.dead]):
+        return
+    succeeded_at: defaultdict[str, float] = defaultdict(float)
+    for lane, counts in lanes.items():
+        task = tx.options(lane).task
+        succeeded_at[task] = max(succeeded_at[task], counts.last_success_at)
+    for shares in _grouped(retried, lambda share: _QUEUE_AND_TASK(tx.options(share.lane))):
+        options = tx.options(shares[0].lane)
+        if tx.age(since := succeeded_at[options.task]) < RECENT_S:
+            continue
+        queue, jobs = queues[options.queue], sum(_retried_since(tx, share, since) for share in shares)
+        if jobs > (queue.failing_task.count if queue.failing_task else 0):
+            latest = _described(tx, [max(shares, key=lambda share: share.last_end_at)])
+            queue.failing_task = latest and replace(latest, count=jobs, dead=0)
+
+
+def _retried_since(tx: Transaction, share: _Share, since: float) -> int:
+    """Its jobs that first failed after that, and are not dead. Past a few, all are taken to be so."""
+    states = tx.values(_FAILED_SINCE, cause=share.cause, lane=share.lane, since=since)
+    return share.jobs - share.dead if len(states) == _MOST_COUNTED else len(states) - states.count(DEAD)
+
+
+def _grouped(shares: list[_Share], key: Callable[[_Share], Hashable]) -> list[list[_Share]]:
     groups = defaultdict(list)
-    for share in tx.fetch(_Share, _SHARES):
+    for share in shares:
         groups[key(share)].append(share)
     return list(groups.values())
 

@@ -30,6 +30,7 @@ from qtop.text import duration, timestamp
 _RUNNING_NAMED = 5
 _RECENT_BUCKETS = 12
 _LATEST_BUCKETS = 2
+_EVENTS_IN_A_BURST = 20
 
 # No more than the workers can run at once.
 _RUNNING = f"""SELECT lane, id, state_at, progress, worker FROM jobs INDEXED BY jobs_in_order
@@ -65,7 +66,7 @@ class Snapshots(Operations):
         _add_activity(tx, queues)
         add_slow_tasks(tx, queues)
         if any(counts.failed_attempts for counts in lanes.values()):
-            add_top_failures(tx, queues)
+            add_top_failures(tx, queues, lanes)
         for lane, at in newest_by_lane(tx, DEAD, [lane for lane, each in lanes.items() if each.dead]).items():
             queue = queues[tx.options(lane).queue]
             queue.newest_dead_s = least(queue.newest_dead_s, tx.age(at))
@@ -176,9 +177,10 @@ def _add_activity(tx: Transaction, queues: dict[str, Queue]) -> None:
             first_active[name] = min(first_active.get(name, last), row.bucket)
             changes[name].append(row)
         for name, queue in queues.items():
-            # The window starts at the queue's first activity, or a new queue's rates would read too low.
-            window_s = max(1.0, tx.now - max(first, first_active.get(name, first)) * BUCKET_S)
-            setattr(queue, field, _activity(window_s, changes[name]))
+            # A burst's window starts with the burst, or its rates would read too low.
+            is_burst = sum([row.enqueued + row.succeeded for row in changes[name]]) >= _EVENTS_IN_A_BURST
+            began = max(first, first_active[name]) if is_burst else first
+            setattr(queue, field, _activity(max(1.0, tx.now - began * BUCKET_S), changes[name]))
 
 
 def _activity(window_s: float, changes: list[CounterRow]) -> Activity:

@@ -43,6 +43,12 @@ ALTER TABLE counters
     ALTER last_end_at SET DEFAULT 0,
     ADD last_success_at float8 NOT NULL DEFAULT 0,
     ADD last_failure_at float8 NOT NULL DEFAULT 0;
+-- A failure group knows its latest failure. A lane whose last attempt ended later than that had a success.
+UPDATE counters SET last_failure_at = latest.at FROM (
+    SELECT lane, max(last_end_at) AS at FROM counters WHERE bucket = 0 AND cause > 0 GROUP BY lane
+) AS latest WHERE bucket = 0 AND cause = 0 AND counters.lane = latest.lane;
+UPDATE counters SET last_success_at = last_end_at
+    WHERE bucket = 0 AND cause = 0 AND last_end_at > last_failure_at AND (last_failure_at > 0 OR failed_attempts = 0);
 
 ALTER TABLE workers RENAME COLUMN active TO active_jobs;
 ALTER TABLE workers RENAME COLUMN boot TO boot_id;

@@ -58,6 +58,12 @@ INSERT INTO counters (bucket, cause, lane, scheduled, pending, processing, proce
     SELECT slot, cause, lane, scheduled, pending, processing, processed, failed, dead, cancelled,
         enqueued, succeeded, errored, last_start, last_end FROM tallies;
 DROP TABLE tallies;
+-- A failure group knows its latest failure. A lane whose last attempt ended later than that had a success.
+UPDATE counters SET last_failure_at = latest.at FROM (
+    SELECT lane, max(last_end_at) AS at FROM counters WHERE bucket = 0 AND cause > 0 GROUP BY lane
+) AS latest WHERE bucket = 0 AND cause = 0 AND counters.lane = latest.lane;
+UPDATE counters SET last_success_at = last_end_at
+    WHERE bucket = 0 AND cause = 0 AND last_end_at > last_failure_at AND (last_failure_at > 0 OR failed_attempts = 0);
 
 ALTER TABLE workers RENAME TO old_workers;
 CREATE TABLE workers (
