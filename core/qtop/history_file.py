@@ -8,7 +8,7 @@ from hashlib import blake2b
 import msgspec
 
 from qtop.actions import Plan
-from qtop.config import EngineSettings, writable_state_folder
+from qtop.config import writable_state_folder
 from qtop.errors import QtopError
 from qtop.health import needs_second_poll
 from qtop.health.recent_polls import RecentPolls, Sample
@@ -23,9 +23,10 @@ from qtop.model import (
     HistoryRow,
     JudgedSnapshot,
 )
-from qtop.stores import open_store
+from qtop.stores import Store
 from qtop.stores.history.polls import Polls
 from qtop.stores.records import LogEntry
+from qtop.stores.sqlite.database import SqliteDatabase
 from qtop.targets import Target
 
 _RECORD_EVERY_S = 4
@@ -42,7 +43,7 @@ class HistoryFile:
         name = blake2b(os.fsencode(f"{system} {watched.place}"), digest_size=8).hexdigest()
         path = str(writable_state_folder() / "history" / f"{name}.db")
         file = Target(kind="sqlite", address=path, label=path, is_default=True)
-        self._store = open_store(file, EngineSettings(sync="normal"), lock_timeout_s=_LOCK_TIMEOUT_S)
+        self._store = Store(SqliteDatabase(file, "normal", _LOCK_TIMEOUT_S, is_seldom_written=True))
         self._polls = Polls(self._store.database)
         self._recorded_at = self._saved_at = self._purged_at = 0.0
         self._recorded_alerts: set[str] | None = None

@@ -1,5 +1,7 @@
 """The History screen, and the past as Queues and Alerts show it."""
 
+import gc
+
 import pytest
 from msgspec.structs import replace
 
@@ -239,3 +241,19 @@ async def test_no_size_of_terminal_breaks_it(console, source, size):
         await user.sees("Backlog" if size[1] > 5 else "")
         await user.press("left", "j", *"ccccccc", "-", "q")
         await user.until(lambda: user.app.screen is user.app.main)
+
+
+async def test_closed_screens_leave_nothing_in_memory(console):
+    def cached_widgets():
+        gc.collect()
+        return sum(type(each).__name__ == "StylesCache" for each in gc.get_objects())
+
+    async with console() as user:
+        counts = []
+        for _ in range(5):
+            await user.press("h")
+            await user.sees("Backlog")
+            counts.append(cached_widgets())
+            await user.press("escape")
+            await user.sees("2 Queues")
+        assert counts[-1] < counts[1] + 6

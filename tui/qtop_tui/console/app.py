@@ -54,6 +54,7 @@ class ConsoleApp(SwitchingApp, inherit_bindings=False):
         # A key pressed while blurred sets app_focus with no AppFocus event, so watch the value.
         self.watch(self, "app_focus", lambda focused: self._set_unfocused(not focused), init=False)
         self.app_resume_signal.subscribe(self, lambda _: self._repaint_after_stop())
+        self.screen_change_signal.subscribe(self, lambda _: release_closed_widgets(), immediate=True)
 
     async def _show_main(self) -> None:
         await self._begin()

@@ -10,6 +10,7 @@ import traceback
 from contextlib import suppress
 from typing import Any, TextIO, cast
 
+from textual._styles_cache import StylesCache
 from textual._xterm_parser import XTermParser
 from textual.app import App
 from textual.drivers.linux_driver import LinuxDriver
@@ -112,3 +113,8 @@ class _Output:
         with suppress(OSError):
             while data:
                 data = data[os.write(self._descriptor, data) :]
+
+
+def release_closed_widgets() -> None:
+    """Textual caches this method by instance, which keeps all that a thousand closed widgets have drawn."""
+    StylesCache.get_inner_outer.cache_clear()

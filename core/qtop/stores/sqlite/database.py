@@ -51,8 +51,11 @@ class _Writer:
 class SqliteDatabase(Database):
     is_shared_by_hosts = False
 
-    def __init__(self, target: Target, sync: str, lock_timeout_s: float) -> None:
+    def __init__(
+        self, target: Target, sync: str, lock_timeout_s: float, *, is_seldom_written: bool = False
+    ) -> None:
         super().__init__(target, sync, lock_timeout_s)
+        self._is_seldom_written = is_seldom_written  # Its log is then kept short.
         self.path = Path(os.path.realpath(target.address))
         self._side_folder = Path(f"{self.path}-run")
         self._notifier = Notifier(self._side_folder)
@@ -227,7 +230,9 @@ class SqliteDatabase(Database):
             self._writer = _Writer(self._open_writer(), self.path)
             self.forget_lanes()
         if syncs is not self._writer.syncs:
-            opening.set_durability(self._writer.connection, syncs=syncs)
+            opening.set_durability(
+                self._writer.connection, syncs=syncs, is_seldom_written=self._is_seldom_written
+            )
             self._writer.syncs = syncs
         return self._writer
 

@@ -46,11 +46,12 @@ def tune(connection: apsw.Connection) -> None:
     connection.pragma("journal_size_limit", 2 * _CHECKPOINT_BYTES)
 
 
-def set_durability(connection: apsw.Connection, *, syncs: bool) -> None:
+def set_durability(connection: apsw.Connection, *, syncs: bool, is_seldom_written: bool) -> None:
     connection.pragma("synchronous", "full" if syncs else "normal")
     # A checkpoint costs two syncs. Where each commit syncs anyway, a short log is better: rewriting
     # a file's blocks syncs faster than adding to them.
-    connection.wal_autocheckpoint((_CHECKPOINT_BYTES // 32 if syncs else _CHECKPOINT_BYTES) // _PAGE_BYTES)
+    log_bytes = _CHECKPOINT_BYTES // 32 if syncs or is_seldom_written else _CHECKPOINT_BYTES
+    connection.wal_autocheckpoint(log_bytes // _PAGE_BYTES)
 
 
 def version_of(connection: apsw.Connection, label: str) -> int | None:
