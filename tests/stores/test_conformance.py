@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from qtop.config import AlertSettings, EngineSettings
 from qtop.errors import BadInput, NotFound, QtopError
 from qtop.health import judge
-from qtop.model import STATES, EventFilter, JobFilter, Summary
+from qtop.model import STATES, EventFilter, JobFilter, Summary, WorkerReport
 from qtop.stores.read import failures
 from qtop.stores.records import LogEntry, Report
 from qtop.stores.write import claim_order
@@ -31,7 +31,7 @@ class TestClaims:
     @pytest.mark.parametrize("how", [{}, {"batch_size": 3}, {"free_slots": 4}], ids=str)
     def test_many_waiting_queues_keep_their_order_pauses_and_locks(self, driver, monkeypatch, how):
         monkeypatch.setattr(claim_order, "_SHARE_OF_TIME", 1e-9)  # So that it is remembered for a second.
-        monkeypatch.setattr(claim_order, "_LOOK_HIGHER_EVERY_S", 0)
+        monkeypatch.setattr(claim_order, "_LOOK_FOR_URGENT_EVERY_S", 0)
         locked = [driver.add(task=task, lock="x") for task in "ab"]
         jobs = [driver.add(queue=f"q{number % 50}") for number in range(100)]
         assert ids(driver.claim()) == locked[:1]
@@ -322,13 +322,15 @@ class TestWorkers:
     def test_a_brief_snapshot_is_judged_as_a_whole_one_is(self, driver):
         silent = [registration(name, stale_after=0) for name in "xy"]
         consumer = replace(registration("outside", queues=["other"]), supervisor=None)
+        busy = replace(consumer, id="busy")
         driver.store.workers.beat([*silent, consumer])
+        driver.store.workers.beat_for_consumer(WorkerReport(id="busy", active_jobs=1), busy)
         driver.add(queue="other")
         eventually(lambda: driver.store.snapshots.take().summary.stale == 2)
         whole, brief = (
             judge(driver.store.snapshots.take(is_brief=each), AlertSettings()) for each in (False, True)
         )
-        assert brief.summary == whole.summary == Summary.of(whole.workers) == Summary(4, 2, 2, None)
+        assert brief.summary == whole.summary == Summary.of(whole.workers) == Summary(5, 3, 2, None)
         assert [worker.status for worker in brief.workers] == ["stale"]
         for each in (whole, brief):
             assert [(alert.rule, alert.firing_s is None) for alert in each.alerts][-1] == (

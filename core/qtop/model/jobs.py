@@ -109,6 +109,7 @@ class JobPage(Struct):
     jobs: list[Job]
     cursor: str | None = None  # Asks for the next page; None on the last.
     total: int | None = None  # Matches on all pages, where that is cheap to know.
+    keeps_place: bool = False  # Whether the cursor still holds once jobs on this page have gone.
 
 
 class Output(Struct, kw_only=True):

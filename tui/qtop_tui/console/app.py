@@ -15,6 +15,7 @@ from textual.theme import BUILTIN_THEMES
 
 from qtop.config import save_preference
 from qtop.errors import QtopError
+from qtop_tui.console.driver import release_closed_widgets
 from qtop_tui.console.keys import bind
 from qtop_tui.console.messages import Notice
 from qtop_tui.console.painter import Painter

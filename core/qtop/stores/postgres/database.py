@@ -2,8 +2,8 @@
 
 import threading
 import time
-from collections.abc import Callable
-from contextlib import closing, suppress
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Literal
 
@@ -96,8 +96,8 @@ class PostgresDatabase(Database):
 
     def create(self) -> None:
         self._may_create = True
-        with self.writing, translated(self.target):
-            self._session("writer")
+        with self.writing, translated(self.target), self._session("writer"):
+            pass
 
     def migrate(self) -> int:
         with translated(self.target), closing(self._connect()) as connection:
@@ -108,12 +108,10 @@ class PostgresDatabase(Database):
         return version
 
     def read(self, work: Callable[[Transaction], T]) -> T:
-        with self.reading, translated(self.target):
-            session = self._session("reader")
-            try:
-                return work(self._begin(session, b"REPEATABLE READ READ ONLY", _READER_LOCK_TIMEOUT_S))
-            finally:
-                _roll_back(session)
+        with self.reading, translated(self.target), self._session("reader") as session:
+            result = work(self._begin(session, b"REPEATABLE READ READ ONLY", _READER_LOCK_TIMEOUT_S))
+            _roll_back(session)
+            return result
 
     def write(self, work: Callable[[Transaction], T], *, durable: bool) -> T:
         with self.writing, translated(self.target):
@@ -124,8 +122,12 @@ class PostgresDatabase(Database):
             return self._write_once(work, durable)
 
     def add_job(self, options: JobOptions, payload: str) -> int | None:
-        with self.writing, translated(self.target), suppress(*_NEEDS_TRANSACTION):
-            session = self._session("writer")
+        with (
+            self.writing,
+            translated(self.target),
+            suppress(*_NEEDS_TRANSACTION),
+            self._session("writer") as session,
+        ):
             if lane := self.lane_ids.get(options):
                 level = session.synced_commit if self.syncs else "off"
                 job = {"lane": lane, "payload": payload, "lanes_oid": session.lanes_oid, "level": level}
@@ -184,24 +186,21 @@ class PostgresDatabase(Database):
             )
 
     def _write_once(self, work: Callable[[Transaction], T], durable: bool) -> T:
-        session = self._session("writer")
-        try:
-            tx = self._begin(session, b"READ COMMITTED", self.lock_timeout_s)
-            result = work(tx)
-            tx.save_counters()
-            level = session.synced_commit if self._must_sync(tx, durable) else "off"
-            session.pipeline.send(b"SELECT set_config('synchronous_commit', $1, TRUE)", [level])
-            session.pipeline.send(b"COMMIT")
-            session.pipeline.reply()
-        except psycopg.errors.ReadOnlySqlTransaction:
-            session.connection.close()  # After a failover, the same name may lead to the new primary.
-            raise
-        except BaseException:
-            _roll_back(session)
-            raise
-        if tx.wakes_workers:
-            _notify(session)
-        return result
+        with self._session("writer") as session:
+            try:
+                tx = self._begin(session, b"READ COMMITTED", self.lock_timeout_s)
+                result = work(tx)
+                tx.save_counters()
+                level = session.synced_commit if self._must_sync(tx, durable) else "off"
+                session.pipeline.send(b"SELECT set_config('synchronous_commit', $1, TRUE)", [level])
+                session.pipeline.send(b"COMMIT")
+                session.pipeline.reply()
+            except psycopg.errors.ReadOnlySqlTransaction:
+                session.connection.close()  # After a failover, the same name may lead to the new primary.
+                raise
+            if tx.wakes_workers:
+                _notify(session)
+            return result
 
     def _must_sync(self, tx: Transaction, durable: bool) -> bool:
         # A job outlives a crash of the server. If its claim did not, it could start again while it still ran.
@@ -229,20 +228,39 @@ class PostgresDatabase(Database):
         connection.reply_timeout_s = self.lock_timeout_s + 9
         return connection
 
-    def _session(self, role: Role) -> Session:
-        if role in self._sessions and not self._sessions[role].is_alive():
-            self._sessions.pop(role).connection.close()
-        if role not in self._sessions:
-            connection = self._connect(role)
-            try:
-                session = Session(connection)
-                self._prepare(session, may_change=self._may_create and role == "writer")
-            except BaseException:
-                connection.close()
-                raise
-            self.forget_lanes()
-            self._sessions[role] = session
-        return self._sessions[role]
+    @contextmanager
+    def _session(self, role: Role) -> Iterator[Session]:
+        """It is lent out, and taken back only if its replies are sure to be in step with its calls.
+
+        So a signal handler can neither take another call's reply, nor leave one behind as it raises.
+        """
+        session = self._sessions.pop(role, None)
+        if session and not session.pipeline.is_alive():
+            session.connection.close()
+        if not session or session.connection.closed:
+            session = self._new_session(role)
+        is_in_step = False
+        try:
+            yield session
+            is_in_step = True
+        except (psycopg.Error, QtopError):
+            _roll_back(session)
+            is_in_step = True
+            raise
+        finally:
+            if not is_in_step or self._sessions.setdefault(role, session) is not session:
+                session.connection.close()
+
+    def _new_session(self, role: Role) -> Session:
+        connection = self._connect(role)
+        try:
+            session = Session(connection)
+            self._prepare(session, may_change=self._may_create and role == "writer")
+        except BaseException:
+            connection.close()
+            raise
+        self.forget_lanes()
+        return session
 
     def _prepare(self, session: Session, *, may_change: bool) -> None:
         if may_change and schema.version_of(session, self.target.label) is None:

@@ -3,21 +3,24 @@
 It uses libpq's pipeline mode directly: a psycopg cursor costs more than the server spends on most of them.
 """
 
-import select
 import time
 from collections import deque
 from collections.abc import Sequence
 from typing import Any
 
 import psycopg
+from psycopg.abc import PQGen
 from psycopg.adapt import PyFormat, Transformer
 from psycopg.errors import error_from_result
 from psycopg.pq import DiagnosticField, ExecStatus
 from psycopg.pq.abc import PGresult
+from psycopg.waiting import Wait, wait
 
 from qtop.stores.postgres.connecting import Connection
 
 _MOST_PREPARED = 500
+_BUFFER_BYTES = 6000  # libpq holds back 8 KiB.
+_BYTES_AROUND_STATEMENT = 100
 _Signature = tuple[bytes, tuple[int, ...] | None]  # A statement, and the types of its parameters.
 
 
@@ -29,8 +32,7 @@ class Pipeline:
         self._names_left = _MOST_PREPARED if prepares else 0
         self._sent: deque[_Signature | None] = deque()  # For each unanswered command, what it prepares.
         self._unawaited = 0  # Round trips whose replies are to be skipped.
-        self._is_sending = False
-        self._socket = select.poll()
+        self._unsent_bytes = 0
 
     def send(self, sql: bytes, parameters: Sequence[object] = ()) -> None:
         """It runs by the next `reply`, which raises its error."""
@@ -42,12 +44,21 @@ class Pipeline:
             name = self._names[signature] = b"qtop_%d" % self._names_left
             libpq.send_prepare(name, sql, adapter.types)
             self._sent.append(signature)
+            self._unsent_bytes += len(sql)
         if name:
             libpq.send_query_prepared(name, values, adapter.formats)
         else:
             libpq.send_query_params(sql, values, adapter.types, adapter.formats)
+            self._unsent_bytes += len(sql)
         self._sent.append(None)
-        self._is_sending = True
+        self._unsent_bytes += _BYTES_AROUND_STATEMENT + sum([4 + len(value or b"") for value in values])
+
+    def send_ahead(self, sql: bytes, parameters: Sequence[object]) -> None:
+        """For one whose rows nobody needs."""
+        self.send(sql, parameters)
+        # The server would start on a half-sent round trip, and no timeout would end its wait for the rest.
+        if self._unsent_bytes > _BUFFER_BYTES:
+            self.reply()
 
     def reply(self) -> PGresult:
         """To the last statement."""
@@ -68,12 +79,21 @@ class Pipeline:
 
     def send_unawaited(self, sql: bytes) -> None:
         """It goes at once, and nobody learns how it ends."""
-        if self._is_sending:  # Or an earlier statement that failed would take this one with it.
+        if self._unsent_bytes:  # Or an earlier statement that failed would take this one with it.
             self._end_round_trip()
             self._unawaited += 1
         self.send(sql)
         self._end_round_trip()
         self._unawaited += 1
+
+    def is_alive(self) -> bool:
+        """Finds a connection that the server has closed, before anything is risked on it."""
+        try:
+            while self._is_ready(Wait.R, 0):
+                self._libpq.consume_input()
+        except psycopg.OperationalError:
+            return False
+        return not self._connection.closed
 
     def settle(self) -> None:
         """So that the connection can be used in psycopg's way."""
@@ -81,7 +101,7 @@ class Pipeline:
         self._libpq.exit_pipeline_mode()
 
     def _end_round_trip(self) -> None:
-        self._is_sending = False
+        self._unsent_bytes = 0
         self._libpq.pipeline_sync()
 
     def _skip_unawaited(self) -> None:
@@ -113,10 +133,16 @@ class Pipeline:
             raise
 
     def _wait(self, give_up_at: float) -> None:
-        self._socket.register(self._libpq.socket, select.POLLIN | select.POLLOUT * self._libpq.flush())
-        if not self._socket.poll(max(0, give_up_at - time.monotonic()) * 1000):
+        wanted = Wait.RW if self._libpq.flush() else Wait.R
+        if not self._is_ready(wanted, give_up_at - time.monotonic()):
             raise psycopg.OperationalError(f"no reply in {self._connection.reply_timeout_s:g} s")
         self._libpq.consume_input()
+
+    def _is_ready(self, wanted: Wait, within_s: float) -> bool:
+        def once() -> PQGen[bool]:
+            return bool((yield wanted))
+
+        return wait(once(), self._libpq.socket, max(0.0, within_s))
 
 
 def _ends_connection(error: PGresult) -> bool:

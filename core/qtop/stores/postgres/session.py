@@ -2,8 +2,6 @@
 
 from typing import Any
 
-import psycopg
-
 from qtop.stores.postgres.connecting import Connection
 from qtop.stores.postgres.pipeline import Pipeline
 
@@ -35,15 +33,6 @@ class Session:
         self.pipeline.send_unawaited(sql)
         if self.is_pooled:  # A pooler drops its server connection if a client leaves before a reply.
             self.pipeline.settle()
-
-    def is_alive(self) -> bool:
-        """Finds a connection that the server has closed, before anything is risked on it."""
-        try:
-            for _ in range(2):  # The server's last message comes before the end of the stream.
-                self.connection.pgconn.consume_input()
-        except psycopg.OperationalError:
-            return False
-        return not self.connection.closed
 
 
 def _script(connection: Connection, sql: str) -> list[Any]:

@@ -62,17 +62,17 @@ class PostgresTransaction(Transaction):
         self._session, self._pipeline = session, session.pipeline
 
     def rows(self, sql: str, /, **parameters: object) -> list[Any]:
-        self.run_each(sql, [parameters])
+        self._pipeline.send((statement := _statement(sql)).sql, statement.bind(parameters))
         return self._pipeline.rows()
 
     def run(self, sql: str, /, **parameters: object) -> int:
-        self.run_each(sql, [parameters])
+        self._pipeline.send((statement := _statement(sql)).sql, statement.bind(parameters))
         return self._pipeline.reply().command_tuples or 0
 
     def run_each(self, sql: str, parameters: Sequence[Mapping[str, Any]]) -> None:
         statement = _statement(sql)
         for each in parameters:
-            self._pipeline.send(statement.sql, statement.bind(each))
+            self._pipeline.send_ahead(statement.sql, statement.bind(each))
 
     def insert_jobs(self, lane: int, state: int, due_at: float, jobs: JobColumns) -> list[int]:
         ids: list[int] = []

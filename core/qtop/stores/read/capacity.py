@@ -107,12 +107,11 @@ class Capacity:
     def live(self, queue: str) -> int:
         return sum([group.live for group in self._groups[queue]])
 
-    def idle(self, queue: str, for_jobs: Collection[JobOptions] = ()) -> int:
-        return sum([group.idle_for(for_jobs) for group in self._groups[queue]])
-
-    def may_have_idle(self, queue: str) -> bool:
-        """Whether one of its workers does not say how many jobs it has."""
-        return not all(group.all_report for group in self._groups[queue])
+    def idle(self, queue: str, for_jobs: Collection[JobOptions] = ()) -> int | None:
+        """None if the only ones that may be idle do not say how many jobs they have."""
+        groups = self._groups[queue]
+        idle = sum([group.idle_for(for_jobs) for group in groups])
+        return idle if idle or all(group.all_report for group in groups) else None
 
     def knows_another(self, options: JobOptions) -> bool:
         """Whether a live worker has something else under that task's name."""

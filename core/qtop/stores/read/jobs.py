@@ -84,14 +84,14 @@ class Jobs(Operations):
         rows = tx.fetch(JobRow, f"SELECT {_LISTED} FROM jobs WHERE id = ANY(:ids)", ids=ids)
         jobs = {row.id: job_from(tx, row) for row in rows}
         following = f"{found[limit - 1].state_at!r}/{ids[-1]}" if len(found) > limit else None
-        return JobPage([jobs[each] for each in ids], following, _total(lanes, wanted))
+        return JobPage([jobs[each] for each in ids], following, _total(lanes, wanted), keeps_place=True)
 
     def _page_by_id(self, wanted: JobFilter, limit: int, cursor: str | None) -> JobPage:
         below = _position(cursor).id if cursor else _LAST_ID
         jobs = list(islice(self._matches(wanted, below, min(limit + 1, _ROWS_PER_SCAN)), limit + 1))
         following = f"0/{jobs[limit - 1].id}" if len(jobs) > limit else None
         total = None if _needs_scan(wanted) or wanted.cause else self._count(wanted)
-        return JobPage(jobs[:limit], following, total)
+        return JobPage(jobs[:limit], following, total, keeps_place=True)
 
     def _matches(self, wanted: JobFilter, below: int, step: int) -> Iterator[Job]:
         while below:

@@ -54,8 +54,7 @@ class Snapshots(Operations):
             by_queue.setdefault(tx.options(lane).queue, []).append(counts)
         queues = {name: _counted(tx, name, counts) for name, counts in by_queue.items()}
         for name, queue in queues.items():
-            queue.workers = capacity.live(name)
-            queue.idle_workers = capacity.idle(name) or (None if capacity.may_have_idle(name) else 0)
+            queue.workers, queue.idle_workers = capacity.live(name), capacity.idle(name)
         for name, pause in paused.items():
             queue = queues[name]
             queue.paused, queue.paused_by = True, pause.actor

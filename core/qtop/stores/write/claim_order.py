@@ -11,7 +11,7 @@ from qtop.stores.records import ClaimRequest
 _FEW_LANES = 32
 _SHARE_OF_TIME = 0.05  # For reading every lane.
 _LONGEST_MEMORY_S = 1
-_LOOK_HIGHER_EVERY_S = 0.05
+_LOOK_FOR_URGENT_EVERY_S = 0.05
 _SPARE_LANES = 1
 
 
@@ -24,7 +24,7 @@ class ClaimOrder:
     def __init__(self) -> None:
         self._heads: list[Head] = []
         self._lanes: set[int] = set()
-        self._forget_at = self._look_higher_at = 0.0
+        self._forget_at = self._look_for_urgent_at = 0.0
 
     def read_all(self, tx: Transaction) -> list[Head]:
         began = time.monotonic()
@@ -33,7 +33,7 @@ class ClaimOrder:
         if len(heads) > _FEW_LANES:
             self._heads, self._lanes = list(heads), {head.lane for head in heads}
             self._forget_at += min(_LONGEST_MEMORY_S, (now - began) / _SHARE_OF_TIME)
-            self._look_higher_at = now + _LOOK_HIGHER_EVERY_S
+            self._look_for_urgent_at = now + _LOOK_FOR_URGENT_EVERY_S
         return heads
 
     def read_first(self, tx: Transaction, request: ClaimRequest) -> list[Head]:
@@ -41,11 +41,13 @@ class ClaimOrder:
         wanted = (request.free_slots or (request.batch_size if request.fast_tasks else 1)) + 1
         if (now := time.monotonic()) >= self._forget_at or wanted > len(self._heads) / 2:
             return []
-        if now >= self._look_higher_at:  # A job of a higher priority must not wait that long.
-            self._look_higher_at = now + _LOOK_HIGHER_EVERY_S
+        if now >= self._look_for_urgent_at:  # For a higher priority, or a lock that is free again.
+            self._look_for_urgent_at = now + _LOOK_FOR_URGENT_EVERY_S
             lowest = self._heads[-1].options.priority
-            higher = {lane for lane, options in tx.all_lanes().items() if options.priority > lowest}
-            self._replace([], startable_heads(tx, list(higher - self._lanes)))
+            urgent = {
+                lane for lane, each in tx.all_lanes().items() if each.priority > lowest or each.lane_lock
+            }
+            self._replace([], startable_heads(tx, list(urgent - self._lanes)))
         fresh: set[int] = set()
         while True:
             accepted = (head for head in self._heads if request.accepts(head.options))
