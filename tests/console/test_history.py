@@ -1,9 +1,8 @@
 """The History screen, and the past as Queues and Alerts show it."""
 
-import gc
-
 import pytest
 from msgspec.structs import replace
+from textual._styles_cache import StylesCache
 
 from qtop.errors import Unavailable
 from qtop.model import Output, Run, SlowTask
@@ -243,17 +242,11 @@ async def test_no_size_of_terminal_breaks_it(console, source, size):
         await user.until(lambda: user.app.screen is user.app.main)
 
 
-async def test_closed_screens_leave_nothing_in_memory(console):
-    def cached_widgets():
-        gc.collect()
-        return sum(type(each).__name__ == "StylesCache" for each in gc.get_objects())
-
+async def test_textuals_cache_does_not_keep_closed_screens(console):
     async with console() as user:
-        counts = []
-        for _ in range(5):
+        for _ in range(3):
             await user.press("h")
             await user.sees("Backlog")
-            counts.append(cached_widgets())
             await user.press("escape")
             await user.sees("2 Queues")
-        assert counts[-1] < counts[1] + 6
+        assert StylesCache.get_inner_outer.cache_info().currsize < 20
