@@ -47,17 +47,26 @@ class HistoryFile:
         self._polls = Polls(self._store.database)
         self._recorded_at = self._saved_at = self._purged_at = 0.0
         self._recorded_alerts: set[str] | None = None
+        self._is_current = False
+
+    def saved(self, name: str) -> bytes | None:
+        if not self._is_current:
+            self._store.migrate_if_old()
+            self._is_current = True
+        return self._polls.saved(name)
+
+    def save(self, name: str, value: bytes) -> None:
+        self._polls.save(name, value)
 
     def recent_polls(self) -> RecentPolls:
         """As the last qtop to watch this system left them."""
         with suppress(QtopError, msgspec.DecodeError):
-            self._store.migrate_if_old()
-            return msgspec.msgpack.decode(self._polls.saved(_RECENT_POLLS) or b"", type=RecentPolls)
+            return msgspec.msgpack.decode(self.saved(_RECENT_POLLS) or b"", type=RecentPolls)
         return RecentPolls()
 
     def save_recent_polls(self, recent: RecentPolls) -> None:
         with suppress(QtopError):
-            self._polls.save(_RECENT_POLLS, msgspec.msgpack.encode(recent))
+            self.save(_RECENT_POLLS, msgspec.msgpack.encode(recent))
 
     def record(self, snapshot: JudgedSnapshot, recent: RecentPolls, began_at: float) -> None:
         """`recent` ends with this snapshot."""

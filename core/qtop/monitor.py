@@ -22,6 +22,7 @@ from qtop.errors import (
     suggestion,
 )
 from qtop.health import judge, needs_second_poll, wait_for_totals_s, with_acknowledgements
+from qtop.health.lost_workers import LostWorkers
 from qtop.health.recent_polls import RecentPolls
 from qtop.job_filters import check_search, with_terms_read
 from qtop.masking import mask_group, mask_job, mask_listed_job, mask_top_failures
@@ -43,6 +44,7 @@ from qtop.model import (
 from qtop.past import Past
 from qtop.sources import open_source
 from qtop.sources.base import Source
+from qtop.sources.support.memory import Memory
 from qtop.targets import Target
 from qtop.text import cut, plural
 
@@ -51,6 +53,7 @@ _MOST_DATED = 2000
 # A second poll follows after this long, or this share of the time that is left.
 _SECOND_POLL_AFTER_S = 1.5
 _SECOND_POLL_SHARE = 0.25
+_ENDS_ALERT = {"retry": "dead_jobs", "discard": "dead_jobs", "unregister": "stale_workers"}
 
 
 class Monitor:
@@ -67,6 +70,8 @@ class Monitor:
         self.records = records
         self.kind: str | None = None  # The system's, once a poll has succeeded.
         self.past = Past(target, self._identified, self._require_queue)
+        self._memory = Memory(self.past.usable_file)
+        self._lost_workers = LostWorkers(self._memory)
         self._polling = threading.Lock()
 
     def __enter__(self) -> Self:
@@ -99,23 +104,25 @@ class Monitor:
             began_at = time.time()
             source = self._identified()
             snapshot = source.poll_briefly() if is_brief else source.poll()
-            file = self.past.usable_file() if self.records else None
-            if self.kind is None and (
-                earlier := self.past.usable_file() if snapshot.vanished_workers else file
-            ):
-                self.recent_polls = earlier.recent_polls()
+            file = self.past.usable_file()
+            if file and self.kind is None:
+                self.recent_polls = file.recent_polls()
             now, self.kind = time.time(), snapshot.kind
             snapshot.target = self.target.label
             if not isinstance(snapshot, JudgedSnapshot):  # Another qtop has applied its own rules.
                 mask_top_failures(snapshot)
-                snapshot = self.recent_polls.with_vanished_workers(snapshot, now)
+                if not source.keeps_history:
+                    snapshot = self._lost_workers.added_to(snapshot, now)
+                snapshot = self.recent_polls.with_uncounted_dead(snapshot, now)
                 snapshot = judge(self.recent_polls.with_activity(snapshot, now), self.settings.alerts)
                 self._date_new_alerts(snapshot)
                 with suppress(QtopError):  # Its alerts then all count, which is the safe side.
                     snapshot = self._acknowledged(snapshot)
+                if any(each.rule == "stale_workers" and each.acknowledged_by for each in snapshot.alerts):
+                    self._lost_workers.dismiss(now)
             snapshot.context = self.target.context
             self.recent_polls.record(snapshot, now)
-            if file:
+            if file and self.records:
                 file.record(snapshot, self.recent_polls, began_at)
             return snapshot
 
@@ -214,7 +221,7 @@ class Monitor:
         action = ACTIONS[name]
         self._require_writable(action.title.lower())
         if name not in self.capabilities().actions:
-            raise Unsupported(f"{action.title} is not available on {self.source.name}.")
+            raise Unsupported(f"{action.title} is not available on {self.source.name}.{self._instead(name)}")
         return action
 
     def plan(self, name: str, subjects: Sequence[str] | JobFilter = (), label: str | None = None) -> Plan:
@@ -258,13 +265,22 @@ class Monitor:
                 raise Unavailable(f"{error} Before that, {done:,} were done.") if done else error from None
             if progress:
                 progress(start + len(ids))
+        if action.name == "unregister":
+            done = min(len(plan.ids), done + self._lost_workers.forget(plan.ids))
         if not done and action.subject == "job" and len(plan.ids) == 1:
             with suppress(QtopError):
                 return Outcome.of(plan, done, self.job(plan.ids[0]).state)
         return Outcome.of(plan, done)
 
+    def _instead(self, action: str) -> str:
+        """What can be done about the alert that an unavailable action would have ended."""
+        if action not in _ENDS_ALERT or "ack" not in self.capabilities().abilities:
+            return ""
+        return f" To silence an alert: qtop ack {_ENDS_ALERT[action]}"
+
     def _identified(self) -> Source:
         self.source = self.source.identify()
+        self.source.use_memory(self._memory)
         return self.source
 
     def _require_queue(self, name: str) -> None:

@@ -7,8 +7,9 @@ import time
 
 import pytest
 
-from qtop.errors import Refused
-from qtop.model import JobFilter
+from qtop.errors import Refused, Unsupported
+from qtop.health import lost_workers
+from qtop.model import AckRequest, JobFilter
 from qtop.sources.systems.celery import control, inspection, observer, workers
 from tests.sources.systems import fields, monitor_of, named, polled_until, rules
 from tests.support.celery_app import CeleryApp
@@ -134,7 +135,7 @@ def test_a_worker_with_events(celery, redis_server, watch, tmp_path, monkeypatch
     assert until(monitor, lambda queue: queue.workers and not queue.pending, "mail").summary.stale == 0
     assert client.keys("*reply*") == []
 
-    app.send("wait", tmp_path / "never", count=4)
+    lost = app.send("wait", tmp_path / "never", count=4)[:2]
     until(monitor, lambda queue: fields(queue, "processing", "pending", "claimable") == (2, 2, 0))
     app.kill(worker)
     assert until(monitor, lambda queue: queue.verdict == "no_workers").workers[0].status == "stale"
@@ -146,14 +147,20 @@ def test_a_worker_with_events(celery, redis_server, watch, tmp_path, monkeypatch
     app.start_worker("two", "-P", "threads")
     age_held_tasks(client, 60)
     snapshot = once(app.target, lambda queue: queue.workers == 1 and queue.pending == 2)
-    assert (rules(snapshot), "stopping worker holds 2 tasks" in snapshot.message) == (["stuck"], True)
+    assert rules(snapshot) == ["stuck", "stuck", "stale_workers"]
+    held, running, _ = (alert.message for alert in snapshot.alerts)
+    assert "stopping worker holds 2 tasks" in held
+    assert f"one@test was last seen running job {min(lost)} (shop.wait)" in running
+    assert {job.id for job in watch(app.target).jobs(JobFilter(("processing",))).jobs} == {*lost}
 
 
-def test_a_worker_without_events_and_its_result_backend(celery, redis_server, watch, qtop, monkeypatch):
+def test_a_worker_without_events_and_its_result_backend(
+    celery, redis_server, watch, qtop, home, tmp_path, monkeypatch
+):
     client = redis_server.client
     monkeypatch.setenv("CELERY_RESULT_BACKEND", redis_server.url[:-1] + "3")
     app = celery()
-    app.start_worker("one", "-c", "1", *BEATS)
+    worker = app.start_worker("one", "-c", "1", *BEATS)
     monitor = watch(app.target)
     until(monitor, lambda queue: queue.dead == 0 and queue.processed_total == 0)
     done = app.send("touch", count=20)
@@ -190,6 +197,39 @@ def test_a_worker_without_events_and_its_result_backend(celery, redis_server, wa
     asking = "(~*.reply.celery.pidbox &/0.celery.pidbox +publish +sadd +srem +lpush +expire +del)"
     client.execute_command("ACL", "SETUSER", "watcher", asking)
     once(as_watcher, lambda queue: queue.workers == 1 and queue.idle_workers == 1)
+
+    # Its result has no arguments. One qtop saw them, and another call's are taken to be alike.
+    secret = {"password": "celsecret123"}
+    [seen] = app.send("log_in", tmp_path / "go", kwargs=secret)
+    until(monitor, lambda queue: queue.running)
+    (tmp_path / "go").touch()
+    [unseen] = app.send("log_in", tmp_path / "go", kwargs=secret)
+    until(monitor, lambda queue: queue.dead == 8)
+    for each in (monitor, watch(app.target)):
+        for job in map(each.job, (seen, unseen)):
+            assert (job.error, "using ***" in job.output) == ("PermissionError: refused bob using ***", True)
+        assert "celsecret123" in each.job(unseen, reveal=True).error
+        assert "celsecret123" not in repr((each.poll(), each.failures(), each.jobs(JobFilter())))
+    with pytest.raises(Unsupported, match=r"Retry is not available on Celery\..* qtop ack dead_jobs"):
+        monitor.plan("retry", [seen])
+
+    # With its last worker gone, a new qtop still finds the results, and the task that was running.
+    [lost] = app.send("log_in", tmp_path / "never", kwargs=secret)
+    until(monitor, lambda queue: queue.running and queue.running[0].id == lost)
+    app.kill(worker)
+    monkeypatch.setattr(lost_workers, "LISTED_STALE_S", 0)
+    snapshot = once(app.target, lambda queue: queue.workers == 0)
+    assert (rules(snapshot), named(snapshot)["celery"].dead) == (["dead_jobs", "stuck", "stale_workers"], 8)
+    later = watch(app.target)
+    assert fields(later.job(lost), "task", "worker", "kwargs") == (
+        "shop.log_in",
+        "one@test",
+        {"password": "***"},
+    )
+    assert not any(b"celsecret123" in file.read_bytes() for file in (home / "state").glob("**/*.db*"))
+    later.acknowledge(AckRequest("stale_workers"))
+    later.poll()
+    assert rules(watch(app.target).poll()) == ["dead_jobs", "stuck"]
 
 
 def test_a_silent_solo_worker_that_takes_only_pickles_under_a_prefix(celery, watch, tmp_path, monkeypatch):

@@ -15,12 +15,14 @@ from hypothesis import strategies as st
 
 from qtop.errors import BadInput, Unsupported
 from qtop.model import JobFilter, Queue
+from qtop.sources.support.memory import Memory
 from qtop.sources.support.redis import Redis
 from qtop.sources.systems.celery import cluster, failures, held, observer, results
 from qtop.sources.systems.celery.application import Application
 from qtop.sources.systems.celery.backlog import Backlogs
 from qtop.sources.systems.celery.control import Control, Replies
 from qtop.sources.systems.celery.keys import Bindings
+from qtop.sources.systems.celery.lost import LostTasks
 from qtop.sources.systems.celery.messages import Task, decoded
 from qtop.sources.systems.celery.totals import Totals
 from tests.sources.systems import fields, monitor_of, named, polled_until, rules
@@ -97,12 +99,16 @@ def test_a_backend_on_another_server_gets_no_credential(redis_server, target, wa
         other.client.set(
             "celery-task-meta-b", json.dumps({"status": "SUCCESS", "result": "FAILURE", "task_id": "b"})
         )
-        [alert] = watch(f"{target}?backend={other.url}").poll().alerts
+        with monitor_of(f"{target}?backend={other.url}") as recorder:
+            recorder.records = True
+            [alert] = recorder.poll().alerts
         assert fields(alert, "rule", "severity") == ("dead_jobs", "warning")
         assert "1 dead job" in alert.message
         assert "cmdstat_auth" not in other.client.info("commandstats")
     snapshot = watch(f"{target}?backend={other.url}").poll()
     assert ("result backend cannot be read" in snapshot.message, snapshot.queues[0].dead) == (True, None)
+    assert fields(snapshot.alerts[1], "key", "severity") == (alert.key, "warning")
+    assert "can no longer be counted; 1 at the last count" in snapshot.alerts[1].message
     with pytest.raises(BadInput, match="without a password"):
         watch(f"{target}?backend=redis://:secret@127.0.0.1:1/0")
 
@@ -123,6 +129,24 @@ def test_the_latest_failures_are_kept_and_name_no_queue_by_guessing(redis_server
     snapshot = monitor.poll()
     assert (named(snapshot)["(unknown queue)"].failed_total, rules(snapshot)) == (100, ["failure_rate"])
     assert [job.id for job in monitor.jobs(JobFilter(("dead",))).jobs] == [str(n) for n in range(80, 100)]
+
+
+@pytest.mark.parametrize(("says_goodbye", "new_pid"), [(False, 2), (False, 1), (True, 2)])
+def test_a_restart_loses_a_task_unless_it_was_announced(says_goodbye, new_pid):
+    heard, lost, memory = cluster.Cluster(Bindings("", workers={"w"})), LostTasks(), Memory()
+
+    def hear(*events):
+        heard.hear(envelope([_EVENT | each for each in events]).encode())
+        lost.update(heard, memory)
+        lost.save(memory, set())
+
+    online = {"type": "worker-online", "active": 0, "processed": 0}
+    beat = {"type": "worker-heartbeat", "active": 1, "processed": 1}
+    hear(online, {"type": "task-received"}, {"type": "task-started"}, beat)
+    hear(*[{"type": "worker-offline"}] * says_goodbye, online | {"pid": new_pid})
+    hear(online | {"type": "worker-heartbeat", "pid": new_pid})
+    assert lost.ids == ([] if says_goodbye else ["e"])
+    assert (lost.alerts(time.time() + 3601), bool(lost.job("e", time.time()))) == ([], not says_goodbye)
 
 
 def test_events_take_bounded_memory(monkeypatch):
@@ -160,6 +184,20 @@ def test_every_stored_failure_is_counted_and_the_newest_are_listed(redis_server,
     assert monitor.jobs(JobFilter(("dead",))).jobs[0].id == "new"
     client.delete(*(f"celery-task-meta-old{n}" for n in range(200)))
     polled_until(monitor, lambda snapshot: snapshot.queues[0].dead == 1)
+
+
+def test_the_arguments_of_a_waiting_task_mask_its_stored_error(redis_server, target, watch, monkeypatch):
+    monkeypatch.setattr(results, "_SOONEST_RESCAN_S", 0)
+    monkeypatch.setattr(results, "_SHARE_OF_TIME", 1e9)
+    client, monitor, secrets = redis_server.client, watch(target), ["Kq7vB2", "Zx9mW4", "Hn3tR8"]
+    push(client, "mail", *(message(str(n), kwargsrepr=repr({"token": s})) for n, s in enumerate(secrets)))
+    monitor.poll()
+    client.delete("mail")
+    for number, secret in enumerate(secrets):
+        error = {"exc_type": "OSError", "exc_message": [f"refused {secret}"]}
+        store(client, failed_result(str(number)) | {"result": error})
+    for each in (monitor, watch(target)):
+        assert [job.error for job in each.jobs(JobFilter(("dead",))).jobs] == ["OSError: refused ***"] * 3
 
 
 def test_a_backend_is_not_ok_until_it_has_been_scanned(redis_server, target, watch, monkeypatch):

@@ -44,6 +44,31 @@ def test_a_hash_that_a_killed_workers_horse_writes_again_is_stale(
     assert client.exists("rq:worker:w1", "rq:workers", "rq:workers:mail") == 0
 
 
+@pytest.mark.parametrize("ending", ["successor", "unregister"])
+def test_the_last_worker_stays_stale_after_its_system_forgets_it(redis_server, watch, ending):
+    client = redis_server.client
+
+    def register(name, queue, silent_s):
+        client.sadd("rq:queues", f"rq:queue:{queue}")
+        client.sadd("rq:workers", f"rq:worker:{name}")
+        client.hset(f"rq:worker:{name}", mapping={"last_heartbeat": ago(silent_s), "queues": queue})
+
+    register("dead", "mail", 7200)
+    register("other", "reports", 1)
+    assert rules(watch(redis_server.target).poll()) == ["stale_workers"]
+    client.srem("rq:workers", "rq:worker:dead")
+    monitor = watch(redis_server.target)
+    snapshot = monitor.poll()
+    assert (rules(snapshot), fields(snapshot.summary, "active", "stale")) == (["stale_workers"], (1, 1))
+    if ending == "successor":
+        register("new", "mail", 1)
+        assert monitor.poll().status == "ok"
+        client.srem("rq:workers", "rq:worker:new")
+    else:
+        assert unregister(monitor, "dead") == 1
+    assert watch(redis_server.target).poll().status == "ok"
+
+
 @pytest.mark.parametrize(("silent_s", "status"), [(5, "active"), (600, "stale")])
 def test_a_hash_with_no_expiry_goes_by_its_heartbeat(redis_server, watch, silent_s, status):
     redis_server.client.sadd("rq:workers", "rq:worker:w1")

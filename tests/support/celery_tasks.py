@@ -39,6 +39,12 @@ def charge(order, **_):
     raise ValueError(f"card declined for order {order}")
 
 
+@app.task(name="shop.log_in")
+def log_in(path, password):
+    wait(path)
+    raise PermissionError(f"refused bob using {password}")
+
+
 @app.task(name="shop.flaky", bind=True)
 def flaky(self):
     raise self.retry(exc=ConnectionError("gateway is down"), countdown=600)

@@ -10,7 +10,6 @@ from qtop.durations import LONGEST_DURATION_S
 from qtop.health.rates import NOISE_JOBS
 from qtop.model import (
     ALL_QUEUES,
-    LISTED_STALE_S,
     RECENT_S,
     Activity,
     Alert,
@@ -18,12 +17,10 @@ from qtop.model import (
     Queue,
     RunningJob,
     Snapshot,
-    Summary,
     Totals,
-    Worker,
     least,
 )
-from qtop.text import timestamp
+from qtop.text import duration, timestamp
 
 _KEPT_SAMPLES = 64
 _SAMPLE_SPACING_S = 1
@@ -31,6 +28,7 @@ _LATEST_S = 10
 _FORGET_AFTER_S = 2 * 3600
 # Work at some time between two polls further apart than this is not recent work.
 _LONGEST_RECENT_GAP_S = 900
+_UNCOUNTED_DEAD_S = 24 * 3600
 
 
 class Sample(Struct, gc=False):
@@ -62,37 +60,32 @@ class Onset(Struct):
     timestamp: str  # On the source's.
 
 
-class Sighting(Struct):
-    """Of a worker."""
-
+class DeadCount(Struct):
     at: float
-    queues: tuple[str, ...]
+    count: int
 
 
 class RecentPolls(Struct):
     queues: dict[str, QueuePolls] = {}
     firing: dict[str, Onset] = {}
     held_since: dict[str, float] = {}  # By id, for jobs whose source cannot say when they were fetched.
-    sightings: dict[str, Sighting] = {}  # By id, where a killed worker vanishes.
+    dead: dict[str, DeadCount] = {}  # By queue, while `dead_jobs` fires: the last count that was known.
 
-    def with_vanished_workers(self, snapshot: Snapshot, now: float) -> Snapshot:
-        """Those that were lately seen get a stale row."""
-        if (vanished := snapshot.vanished_workers) is None or snapshot.workers is None:
-            return snapshot
-        recent = {name: each for name, each in self.sightings.items() if 0 <= now - each.at < LISTED_STALE_S}
-        lost = [
-            Worker(name, name, recent[name].queues, "stale", last_seen_s=_age(recent[name].at, now))
-            for name in vanished
-            if name in recent
+    def with_uncounted_dead(self, snapshot: Snapshot, now: float) -> Snapshot:
+        """That dead jobs can no longer be counted does not end their alert."""
+        alerts = [
+            Alert(
+                "dead_jobs",
+                "warning",
+                queue.name,
+                f"{queue.name}: dead jobs can no longer be counted; "
+                f"{last.count:,} at the last count, {duration(max(0, now - last.at))} ago",
+            )
+            for queue in snapshot.queues
+            if queue.dead is None and (last := self.dead.get(queue.name))
+            if now - last.at < _UNCOUNTED_DEAD_S
         ]
-        self.sightings = recent | {
-            each.id: Sighting(now - each.last_seen_s, each.queues)
-            for each in snapshot.workers
-            if each.last_seen_s is not None
-        }
-        workers = [*snapshot.workers, *lost]
-        summary = Summary.of(workers) if lost else snapshot.summary
-        return replace(snapshot, workers=workers, summary=summary, vanished_workers=None)
+        return replace(snapshot, alerts=[*snapshot.alerts, *alerts])
 
     def with_activity(self, snapshot: Snapshot, now: float) -> Snapshot:
         """The snapshot with the activity that its source left unknown."""
@@ -108,6 +101,9 @@ class RecentPolls(Struct):
         queues = [*snapshot.queues, *([_as_queue(snapshot.totals)] if snapshot.totals else [])]
         self.queues = {queue.name: self._extended(queue, now) for queue in queues}
         self.held_since = {str(job.id): now - job.running_s for job in _held_jobs(snapshot)}
+        counts = self.dead | {queue.name: DeadCount(now, queue.dead) for queue in queues if queue.dead}
+        alerting = {alert.queue for alert in snapshot.alerts if alert.rule == "dead_jobs"}
+        self.dead = {name: count for name, count in counts.items() if name in alerting}
         self.firing = {a.key: self.firing.get(a.key) or _onset(a, snapshot, now) for a in snapshot.alerts}
         for alert in snapshot.alerts:
             if alert.since is None:

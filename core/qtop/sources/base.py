@@ -28,6 +28,7 @@ from qtop.model import (
     TaskInfo,
     WorkerReport,
 )
+from qtop.sources.support.memory import Memory
 
 
 class Source(ABC):
@@ -53,6 +54,9 @@ class Source(ABC):
     def identify(self) -> "Source":
         """The source to call: itself, unless the server must first be asked which system it is."""
         return self
+
+    def use_memory(self, memory: Memory) -> None:  # noqa: B027 - few need one.
+        """Called before it is read. For what a later qtop could not learn from the system."""
 
     @abstractmethod
     def poll(self) -> Snapshot: ...

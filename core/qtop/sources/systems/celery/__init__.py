@@ -8,6 +8,7 @@ from qtop.config import Settings
 from qtop.errors import NotFound, Refused, TooLarge, Unavailable, Unsupported
 from qtop.model import Alert, Capabilities, FailureGroup, Job, Snapshot, Summary
 from qtop.sources.support.job_ranges import JobRange
+from qtop.sources.support.memory import Memory
 from qtop.sources.support.paging import ListingSource
 from qtop.sources.support.redis import Redis
 from qtop.sources.support.redis.health import server_alerts
@@ -39,6 +40,9 @@ class CelerySource(ListingSource):
     def capabilities(self) -> Capabilities:
         return _CAPABILITIES
 
+    def use_memory(self, memory: Memory) -> None:
+        self._observer.memory = memory
+
     def poll(self) -> Snapshot:
         with self._reading:
             reading = self._observer.read()
@@ -47,11 +51,12 @@ class CelerySource(ListingSource):
                 workers, queues, alerts = reading.workers(), reading.poll_queues(), reading.alerts()
                 knows_queues = reading.knows_worker_queues
                 vanished = cluster.workers.vanished(cluster.bindings.workers)
+            alerts += self._observer.lost.alerts(reading.now)
             summary = Summary.of(workers)
             return Snapshot(
                 timestamp=timestamp(reading.now),
                 kind="celery",
-                summary=summary if summary.active or knows_queues else Summary(),
+                summary=summary if summary.active or knows_queues else Summary(stale=summary.stale or None),
                 workers=workers,
                 queues=queues,
                 alerts=[*server_alerts(self._redis), *self._alerts_of_missing_data(), *alerts],
@@ -80,10 +85,17 @@ class CelerySource(ListingSource):
     def job(self, job_id: str, *, reveal: bool = False) -> Job:
         listing, backend = self._listing(), self._observer.backend
         result = backend.result(job_id) if backend and not self._observer.backend_fault else None
-        ended = job_of_result(result, self._observer.cluster.now()) if result else None
+        cluster = self._observer.cluster
+        now = cluster.now()
+        if result and result.failure and not reveal:
+            with cluster.lock:
+                cluster.identified(result.failure)
+        ended = job_of_result(result, now) if result else None
         if ended and ended.state == "processed":
             return ended
-        if job := _find(listing, {job_id}).get(job_id) or ended:
+        if job := _find(listing, {job_id}).get(job_id) or ended or self._observer.lost.job(job_id, now):
+            if reveal and ended and ended.error:  # The listed ones may have been masked already.
+                job.error, job.output = ended.error, ended.output
             return job
         raise NotFound(
             f"No job {cut(job_id, 200)}. Celery keeps one that has ended only in a result backend."
@@ -120,14 +132,15 @@ class CelerySource(ListingSource):
     def _listing(self) -> Listing:
         with self._reading:
             reading = self._observer.read()
+            lost = self._observer.lost.recent(reading.now)
             with reading.cluster.lock:
-                return Listing(self._redis, reading, self._observer.held, self._observer.unacked)
+                return Listing(self._redis, reading, self._observer.held, self._observer.unacked, lost)
 
     def _alerts_of_missing_data(self) -> list[Alert]:
         observer, messages = self._observer, []
         if observer.events.began_at is None and not observer.inspector.is_answered:
             messages.append(f"workers are unknown: Redis refuses PSUBSCRIBE {observer.events.pattern}")
-        if observer.backend_fault and self._redis.options["backend"]:
+        if observer.backend_fault and observer.backend and observer.backend.is_certain:
             messages.append(f"the result backend cannot be read: {observer.backend_fault}")
         backend = None if observer.backend_fault else observer.backend
         if backend and backend.is_certain and not backend.is_scanned:

@@ -13,7 +13,9 @@ from qtop.sources.support import parsing
 
 TASK_OPTIONS = ["rate_limit", "time_limit", "queue"]
 _REGISTERED = re.compile(r"(\S+)(?: \[(.*)\])?")
-_OWN_FRAME = re.compile(r'File "(?![^"\n]*/celery/app/)[^"\n]*", line \d+, in (\w+)')
+_OWN_FRAME = re.compile(
+    r'File "(?![^"\n]*/celery/app/(?:trace|task|base|autoretry)\.py)[^"\n]*", line \d+, in (\w+)'
+)
 _REPORTED_BACKEND = re.compile(r" results:(\S+)")
 
 
@@ -24,17 +26,18 @@ class ResultsPlace(Struct, frozen=True):
     prefix: str
 
 
-class Application:
-    def __init__(self) -> None:
-        self.time_limits: dict[str, float] = {}
-        self.rate_limited: set[str] = set()
-        self.queues: dict[str, str] = {}  # Where each task goes, unless its caller says otherwise.
-        self.backend_url: str | None = None
-        self._by_function: defaultdict[str, set[str]] = defaultdict(set)
-        self._results_prefix = ""
-        self._default_queue: str | None = None  # None unless the routes are understood.
-        self._unrouted: set[str] = set()
-        self._routes: dict[str, str | None] = {}
+class Application(Struct):
+    time_limits: dict[str, float] = {}
+    rate_limited: set[str] = set()
+    queues: dict[str, str] = {}  # Where each task goes, unless its caller says otherwise.
+    last_served: set[str] = set()  # The queues of the last workers that were alive.
+    backend_url: str | None = None
+    is_recalled: bool = False  # From what workers told an earlier qtop.
+    _by_function: dict[str, set[str]] = {}
+    _results_prefix: str = ""
+    _default_queue: str | None = None  # None unless the routes are understood.
+    _unrouted: set[str] = set()
+    _routes: dict[str, str | None] = {}
 
     def take_settings(self, settings: Any) -> None:
         """Django's are in capitals, under a namespace."""
@@ -61,7 +64,7 @@ class Application:
             if not (described := _REGISTERED.fullmatch(parsing.text(task) or "")):
                 continue
             name, spelled = described.groups("")
-            self._by_function[name.rpartition(".")[2]].add(name)
+            self._by_function.setdefault(name.rpartition(".")[2], set()).add(name)
             options = defaultdict(str, (option.partition("=")[::2] for option in spelled.split()))
             routed = (queue for pattern, queue in self._routes.items() if fnmatchcase(name, pattern))
             if queue := options["queue"] or self._routes.get(name) or next(routed, None):
@@ -77,7 +80,7 @@ class Application:
         """A served queue that no task is routed to shows that callers choose queues: no default holds."""
         if name in self.queues:
             return self.queues[name]
-        is_explained = {*served} <= {self._default_queue, *self.queues.values()}
+        is_explained = ({*served} or self.last_served) <= {self._default_queue, *self.queues.values()}
         return self._default_queue if name in self._unrouted and is_explained else None
 
     def task_in(self, traceback: str | None) -> str | None:

@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterable
+from typing import Any
 
 from msgspec import Struct
 
@@ -12,6 +13,8 @@ from qtop.sources.systems.celery.messages import Task, task_in
 
 _MOST_ARRIVALS = 5000  # Between two polls. It bounds the server's search.
 _MOST_MARKS = 256
+# Of the tasks that are next to run, so many are read for their arguments, which their results will lack.
+_MOST_NEXT, _NEXT_BYTES = 100, 250_000
 
 
 class Backlog(Struct):
@@ -19,6 +22,7 @@ class Backlog(Struct):
 
     sizes: dict[str, int] = {}  # By key, for the lists that hold anything.
     ends: list[Task] = []  # The oldest and newest of each.
+    next_up: list[Task] = []  # Some more, from the lists that have changed.
     waited_s: float | None = None  # A lower bound.
     predates_watching: bool = False  # Its oldest task may have waited far longer than that.
     taken_at: float | None = None  # When its oldest task was last found gone.
@@ -72,6 +76,7 @@ class Backlogs:
             [("LPOS", key, self._lists[key].newest, "MAXLEN", _MOST_ARRIVALS) for key in grown], tolerant=True
         )
         arrivals = dict(zip(grown, places, strict=True))
+        next_up = self._read_next(ends)
         backlogs, lists = {}, {}
         for queue, own in sizes.items():
             backlog = backlogs[queue] = Backlog(own, taken_at=self._taken_at.get(queue))
@@ -91,10 +96,24 @@ class Backlogs:
                 lists[key] = watched
                 backlog.waited_s = max(backlog.waited_s or 0, round(now - watched.marks[0].at, 3))
                 backlog.predates_watching |= watched.left < watched.undated
-                tasks = (task_in(parsing.document(each.encode()), queue) for each in {oldest, newest})
-                backlog.ends += filter(None, tasks)
+                backlog.ends += _tasks({oldest, newest}, queue)
+                backlog.next_up += _tasks(next_up.get(key) or (), queue)
         self._lists, self._taken_at = lists, {queue: each.taken_at for queue, each in backlogs.items()}
         return backlogs
+
+    def _read_next(self, ends: dict[str, list[Any]]) -> dict[str, list[str] | None]:
+        counts = {}
+        for key, (size, oldest, newest) in ends.items():
+            past = self._lists.get(key)
+            is_read = past and past.oldest == oldest and min(size, _MOST_NEXT) <= past.size
+            if oldest and newest and size > 2 and not is_read:
+                counts[key] = min(_MOST_NEXT, _NEXT_BYTES // len(ends) // max(len(oldest), len(newest)))
+        commands = {key: ("LRANGE", key, -count, -1) for key, count in counts.items() if count}
+        return dict(zip(commands, self._redis.run(list(commands.values())), strict=True))
+
+
+def _tasks(messages: Iterable[str], queue: str) -> list[Task]:
+    return [task for each in messages if (task := task_in(parsing.document(each.encode()), queue))]
 
 
 def _joined(past: _Watched, place: int | None, size: int, oldest: str) -> int | None:

@@ -13,6 +13,7 @@ from qtop.sources.systems.celery.control import Replies
 from qtop.sources.systems.celery.failures import Channel, Failure, Failures
 from qtop.sources.systems.celery.keys import Bindings, is_private
 from qtop.sources.systems.celery.messages import Task, arguments, body_of
+from qtop.sources.systems.celery.notes import Notes
 from qtop.sources.systems.celery.results import Page, Result
 from qtop.sources.systems.celery.totals import Totals
 from qtop.sources.systems.celery.workers import Running, Workers, WorkerState
@@ -30,10 +31,12 @@ class Cluster:
         self.lock = threading.Condition()
         self.bindings, self.application = bindings, Application()
         self.workers, self.totals, self.failures = Workers(), Totals(), Failures()
+        self.notes = Notes()
         self.clock_offset_s = 0.0  # Of Redis's clock from this host's.
         self._tasks: OrderedDict[str, Task] = OrderedDict()
         self._ended: OrderedDict[str, None] = OrderedDict()
         self._queue_by_name: dict[str, str] = {}
+        self._latest_by_name: dict[str, Task] = {}
 
     def now(self) -> float:
         return time.time() + self.clock_offset_s
@@ -49,8 +52,23 @@ class Cluster:
             self._tasks[task.id] = task
             if task.name and task.queue and len(self._queue_by_name) < _MOST_NAMES:
                 self._queue_by_name[task.name] = task.queue
+            if task.name and task.has_arguments and len(self._latest_by_name) < _MOST_NAMES:
+                self._latest_by_name[task.name] = task
             if len(self._tasks) > _MOST_TASKS:
                 self._tasks.popitem(last=False)
+
+    def has_ended(self, task_id: str) -> bool:
+        return task_id in self._ended
+
+    def complete_failures(self) -> list[Failure]:
+        """With what has been learned since. Returns those that a later qtop would know less of."""
+        known = []
+        for failure in self.failures.by_id.values():
+            if not failure.task.has_arguments:
+                self.identified(failure)
+            if failure.task.id in self._tasks or (failure.similar and not failure.task.has_arguments):
+                known.append(failure)
+        return known[::-1]
 
     def hear(self, published: bytes) -> None:
         body = body_of(parsing.record_in(published))
@@ -82,21 +100,23 @@ class Cluster:
         """One that was published just now."""
         if failure := result.failure:
             failure.ended_at = failure.ended_at or self.now()
-            self._add_failure(self._identified(failure), "result")
+            self._add_failure(self.identified(failure), "result")
         elif result.status == "SUCCESS":
             self.failures.by_id.pop(result.task.id, None)
             self.note([result.task] if result.task.name else [])
 
     def take_stored(self, page: Page) -> None:
-        self.failures.add_stored(map(self._identified, page.failures), page.scan_began_at)
+        self.failures.add_stored(map(self.identified, page.failures), page.scan_began_at)
         if page.is_last:
             self.failures.end_scan(page.scan_began_at)
 
-    def _identified(self, failure: Failure) -> Failure:
+    def identified(self, failure: Failure) -> Failure:
         """With the task and the queue that its result may leave out."""
         known = self._tasks.get(failure.task.id)
         task = failure.task = known if known and known.name else failure.task
+        self.notes.apply(failure)
         task.name = task.name or self.application.task_in(failure.traceback)
+        failure.similar = failure.similar or self._latest_by_name.get(task.name or "")
         task.queue = self._queue_of(task, self.workers.by_name.get(failure.worker or ""))
         return failure
 
@@ -108,7 +128,10 @@ class Cluster:
         elif kind == "worker-offline":
             self.workers.by_name.pop(name or "", None)
         elif name and kind in ("worker-online", "worker-heartbeat"):
-            self._on_heartbeat(self.workers.heard(name, parsing.count(event.get("pid")), now), event, now)
+            # In a container, the pid does not show a restart.
+            is_new = kind == "worker-online" and event.get("processed") == 0
+            started = self.workers.heard(name, parsing.count(event.get("pid")), now, is_new=is_new)
+            self._on_heartbeat(started, event, now)
             self.lock.notify_all()
         elif name and task_id and kind in ("task-received", "task-started", *_ENDINGS):
             if worker := self.workers.by_name.get(name):  # One that has gone offline may still end its tasks.

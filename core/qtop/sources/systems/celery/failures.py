@@ -6,6 +6,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from qtop.masking import MaskedCall
 from qtop.model import UNKNOWN_QUEUE, Job
 from qtop.sources.support.job_times import dated
 from qtop.sources.systems.celery.messages import Task
@@ -29,6 +30,8 @@ class Failure(Struct, kw_only=True):
     scanned_at: float | None = None  # When the last scan that found it there began.
     by_event: int = 0  # Its failed attempts, as each channel has reported them.
     by_result: int = 0
+    similar: Task | None = None  # Where its arguments are unknown: a call that may have had the same secrets.
+    is_noted: bool = False
 
     @property
     def queue(self) -> str:
@@ -48,6 +51,10 @@ class Failure(Struct, kw_only=True):
     def as_job(self, now: float) -> Job:
         job = self.task.as_job("dead" if self.is_final else "failed")
         job.error, job.output, job.worker = self.error, self.traceback, self.worker
+        if self.similar and not self.task.has_arguments:
+            other = self.similar.as_job("pending")
+            if (call := MaskedCall(other.args, other.kwargs)).echoes:
+                job.error, job.output = (text and call.mask(text) for text in (job.error, job.output))
         return dated(job, now, due=self.ended_at, ended=self.ended_at)
 
 

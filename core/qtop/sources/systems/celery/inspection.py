@@ -6,7 +6,7 @@ from typing import Any
 
 from qtop.errors import Refused
 from qtop.sources.support import parsing
-from qtop.sources.systems.celery.application import TASK_OPTIONS, ResultsPlace
+from qtop.sources.systems.celery.application import TASK_OPTIONS, Application, ResultsPlace
 from qtop.sources.systems.celery.cluster import Cluster
 from qtop.sources.systems.celery.control import Control, Replies, Request
 from qtop.sources.systems.celery.held import Held
@@ -33,6 +33,10 @@ class Inspector:
     @property
     def is_due(self) -> bool:
         return self._may_ask and time.monotonic() >= self._next_at
+
+    @property
+    def knows_application(self) -> bool:
+        return bool(self._described)
 
     def ask(self, held: list[Held], *, has_pickled_tasks: bool) -> None:
         wait_s = ASK_EVERY_S
@@ -72,6 +76,8 @@ class Inspector:
     def _learn_application(self, stats: dict[str, Any]) -> None:
         """From each worker once, since they need not all run the same tasks."""
         answered = {(name, parsing.count(parsing.record(each).get("pid"))) for name, each in stats.items()}
+        if stats and self._cluster.application.is_recalled:
+            self._cluster.application = Application()
         if self._settings_tries_left and stats:
             self._learn_settings(*min(stats.items()))
         if new := sorted(name for name, _ in answered - self._described):

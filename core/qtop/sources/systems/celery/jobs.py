@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection
 from functools import partial
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from qtop.model import UNKNOWN_QUEUE, Job, State
 from qtop.sources.support import parsing
@@ -30,7 +31,9 @@ class _Known(Struct):
 class Listing:
     """Made while the cluster's lock is held, and read afterwards."""
 
-    def __init__(self, redis: Redis, reading: Reading, held: HeldTasks, unacked: Unacked) -> None:
+    def __init__(
+        self, redis: Redis, reading: Reading, held: HeldTasks, unacked: Unacked, lost: list[Job]
+    ) -> None:
         self._redis, self._now, self._backlogs = redis, reading.now, reading.backlogs
         self._held, self._between, self._bindings = held, unacked.between, reading.cluster.bindings
         self._known: defaultdict[tuple[State, str], list[_Known]] = defaultdict(list)
@@ -48,6 +51,8 @@ class Listing:
         for own in failures.by_queue(now).values():
             for failure in (each for each in own if each.is_final):
                 self._add("dead", failure.task, partial(failure.as_job, now))
+        for job in lost:
+            self._add("processing", Task(str(job.id), queue=job.queue), partial(replace, job))
 
     def ranges(self, only: Collection[str] | None = None) -> list[JobRange]:
         """With `only`, jobs with other ids are passed over, which is far quicker."""

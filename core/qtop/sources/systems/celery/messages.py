@@ -28,6 +28,10 @@ class Task(Struct, gc=False):
     priority: int | None = None
     is_pickled: bool = False
 
+    @property
+    def has_arguments(self) -> bool:
+        return self.args is not None or self.kwargs is not None
+
     def as_job(self, state: State) -> Job:
         args, kwargs = _literal(self.args), _literal(self.kwargs)
         unread = [

@@ -1,24 +1,38 @@
 """Keeps what is known of one Celery application up to date."""
 
 import time
+from contextlib import suppress
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from qtop.errors import QtopError, Unavailable
 from qtop.sources.support import parsing
+from qtop.sources.support.memory import Memory
 from qtop.sources.support.redis import Redis
 from qtop.sources.support.redis.replies import server_time
-from qtop.sources.systems.celery.application import ResultsPlace
+from qtop.sources.systems.celery.application import Application, ResultsPlace
 from qtop.sources.systems.celery.backlog import Backlogs
 from qtop.sources.systems.celery.cluster import Cluster
 from qtop.sources.systems.celery.control import Control
 from qtop.sources.systems.celery.held import HeldTasks, Unacked
 from qtop.sources.systems.celery.inspection import Inspector
 from qtop.sources.systems.celery.keys import Bindings, BindingsReader, Keys
+from qtop.sources.systems.celery.lost import LostTasks
 from qtop.sources.systems.celery.queues import Reading
 from qtop.sources.systems.celery.results import Backend
 from qtop.sources.systems.celery.subscription import Subscription
 from qtop.targets import Target
 
 FIRST_HEARTBEATS_S = 2.3  # Workers send one every 2 s.
+_SETUP = "setup"
+
+
+class Setup(Struct):
+    """What only a live worker can tell."""
+
+    results: ResultsPlace | None = None
+    application: Application | None = None
 
 
 class Observer:
@@ -30,7 +44,7 @@ class Observer:
         self.control, self.held = Control(redis, keys), HeldTasks(redis, keys)
         self.inspector = Inspector(self.control, self.cluster, may_ask=not target.read_only)
         self.events = Subscription(redis, keys.events_pattern, self.cluster.hear)
-        self.unacked = Unacked()
+        self.unacked, self.lost, self.memory = Unacked(), LostTasks(), Memory()
         self.backend: Backend | None = None
         self.backend_fault: QtopError | None = None
         if given != "none":
@@ -39,6 +53,7 @@ class Observer:
         self.bindings, self._backlogs = BindingsReader(redis, keys), Backlogs(redis)
         self._is_backend_given = bool(given)
         self._results: ResultsPlace | None = None
+        self._prefix = keys.prefix
 
     def read(self) -> Reading:
         cluster = self.cluster
@@ -51,7 +66,7 @@ class Observer:
                 "Check the database number and ?prefix= (its global_keyprefix), or start a worker."
             )
         self.events.ensure_subscribed()
-        if self.inspector.is_due:
+        if was_due := self.inspector.is_due:
             before = self._reading()
             tasks = [
                 *(each.task for each in before.held),
@@ -59,8 +74,16 @@ class Observer:
             ]
             self.inspector.ask(before.held, has_pickled_tasks=any(task.is_pickled for task in tasks))
         self._await_heartbeats()
+        self._use_backend(self._share_setup(has_asked=was_due))
+        with cluster.lock:
+            cluster.notes.load(self.memory)
         self._read_results()
-        return self._reading()
+        reading = self._reading()
+        with cluster.lock:
+            cluster.notes.save(self.memory, cluster.complete_failures(), reading.now)
+            self.lost.update(cluster, self.memory)
+        self.lost.save(self.memory, self._found_among(self.lost.ids, reading))
+        return reading
 
     def close(self) -> None:
         self.events.close()
@@ -77,7 +100,7 @@ class Observer:
         with cluster.lock:
             cluster.workers.update(cluster.now())
             cluster.note(each.task for each in held)
-            cluster.note(task for backlog in backlogs.values() for task in backlog.ends)
+            cluster.note(task for backlog in backlogs.values() for task in (*backlog.next_up, *backlog.ends))
         return Reading(
             now=cluster.now(),
             cluster=cluster,
@@ -102,11 +125,42 @@ class Observer:
             with cluster.lock:
                 cluster.lock.wait_for(has_heard_all, began_at + FIRST_HEARTBEATS_S - time.monotonic())
 
+    def _share_setup(self, *, has_asked: bool) -> ResultsPlace | None:
+        """Saves what workers have told, or recalls it. Returns where the results are."""
+        cluster, setup = self.cluster, self.memory.read(_SETUP, Setup)
+        with cluster.lock:
+            if cluster.application.backend_url:
+                setup.results = self.inspector.results
+            if not self.inspector.knows_application:
+                if setup.application and not cluster.application.backend_url:
+                    cluster.application = setup.application
+            elif has_asked and (served := {q for each in cluster.workers.live for q in each.queues or ()}):
+                cluster.application.last_served = served
+                # The URL may hold a password.
+                setup.application = replace(cluster.application, backend_url=None, is_recalled=True)
+                self.memory.write(_SETUP, setup)
+        return setup.results
+
+    def _use_backend(self, place: ResultsPlace | None) -> None:
+        if self.backend is None or place == self._results or self._is_backend_given:
+            return
+        self.backend.close()
+        if self._results:
+            with self.cluster.lock:
+                self.cluster.failures.end_scan(self.cluster.now())
+        self._results, self.backend_fault = place, None
+        if place:
+            self.backend = Backend(self._redis, place.prefix, place.db, is_certain=True)
+        else:
+            self.backend = Backend(self._redis, self._prefix)
+
+    def _found_among(self, ids: list[str], reading: Reading) -> set[str]:
+        found = {each.task.id for each in reading.held} if ids else set()
+        with suppress(QtopError):
+            found |= reading.backend.ended_among(ids) if reading.backend and ids else set()
+        return found
+
     def _read_results(self) -> None:
-        place = self.inspector.results
-        if self.backend and place and place != self._results and not self._is_backend_given:
-            self.backend.close()
-            self.backend, self._results = Backend(self._redis, place.prefix, place.db, is_certain=True), place
         if self.backend is None or not (self.backend.is_certain or self.cluster.application.may_use_redis):
             return
         try:

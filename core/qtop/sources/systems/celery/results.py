@@ -30,6 +30,7 @@ _SHARE_OF_TIME = 0.005
 _SOONEST_RESCAN_S = 10
 _HEAD_BYTES = 48  # The status comes first, and a task's own result may be huge.
 _FAILED = re.compile(rb"FAILURE|RETRY")
+_ENDED = re.compile(rb"SUCCESS|FAILURE|RETRY|REVOKED")
 
 
 class Result(Struct):
@@ -121,6 +122,10 @@ class Backend:
 
     def result(self, task_id: str) -> Result | None:
         return _result(self._run([("GET", self._start + task_id)])[0])
+
+    def ended_among(self, ids: Sequence[str]) -> set[str]:
+        heads = self._run([("GETRANGE", self._start + each, 0, _HEAD_BYTES) for each in ids])
+        return {each for each, head in zip(ids, heads, strict=True) if _ENDED.search(head or b"")}
 
     def close(self) -> None:
         self._subscription.close()

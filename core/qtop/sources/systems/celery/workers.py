@@ -26,6 +26,7 @@ class WorkerState(Struct):
     beat_at: float | None = None
     has_answered: bool = False  # The last broadcast.
     is_lost: bool = False
+    is_disconnected: bool = False
     sends_task_events: bool = False
     forks: bool = False  # Its tasks run in other processes, so none can keep it from answering.
     queues: tuple[str, ...] | None = None
@@ -35,6 +36,7 @@ class WorkerState(Struct):
     active: int | None = None
     starts: int | None = None
     running: dict[str, Running] = {}
+    interrupted: dict[str, Running] = {}  # What it ran before a restart that it did not announce.
     running_at: float = 0  # When `running` was last known to be right.
     ended_by_task: dict[str, int] | None = None
     stats_at: float = 0
@@ -78,14 +80,18 @@ class Workers:
     def live(self) -> list[WorkerState]:
         return [worker for worker in self.by_name.values() if not worker.is_lost]
 
-    def heard(self, name: str, pid: int | None, now: float) -> WorkerState:
+    def heard(self, name: str, pid: int | None, now: float, *, is_new: bool = False) -> WorkerState:
         worker = self.by_name.get(name)
         if worker is None and name in (self._bound_when_asked or ()):
             self.by_name.pop(next((each for each in self.by_name if each.startswith(_NAMELESS)), ""), None)
-        if worker is None or (pid and worker.pid and pid != worker.pid):
+        if worker is None:
+            worker = self.by_name[name] = WorkerState(name)
+        elif (pid and worker.pid and pid != worker.pid) or (is_new and worker.starts):
             # One that has restarted most likely serves what it did.
-            worker = self.by_name[name] = WorkerState(name, queues=worker.queues if worker else None)
-        worker.seen_at, worker.is_lost, worker.pid = now, False, pid or worker.pid
+            interrupted = worker.running if worker.beat_at else {}
+            worker = self.by_name[name] = WorkerState(name, queues=worker.queues, interrupted=interrupted)
+        worker.seen_at, worker.pid = now, pid or worker.pid
+        worker.is_lost = worker.is_disconnected = False
         return worker
 
     def asked(self, connected: int, answered: Collection[str], bound: set[str], now: float) -> None:
@@ -100,7 +106,7 @@ class Workers:
             if worker.name not in bound and worker.is_responsive(now):
                 continue  # Its remote control is off.
             is_frozen = worker.forks and now - (worker.seen_at or 0) > _FROZEN_S
-            worker.is_lost = silent <= 0 or is_frozen
+            worker.is_lost, worker.is_disconnected = silent <= 0 or is_frozen, silent <= 0
             if silent <= 0 and worker.name not in bound and worker.beat_at is None:
                 del self.by_name[worker.name]  # It has stopped, and had no events to say so with.
             silent -= 1
@@ -127,6 +133,11 @@ class Workers:
         if any(name.startswith(_NAMELESS) for name in self.by_name):
             return []
         return sorted(bound.intersection(self._bound_when_asked or ()) - self.by_name.keys())
+
+    def killed(self, bound: set[str]) -> set[str]:
+        """One that stops in good order removes its binding."""
+        listed = {name for name, worker in self.by_name.items() if worker.is_disconnected}
+        return (listed & bound).union(self.vanished(bound))
 
     def may_have_unlisted(self, bound: set[str]) -> bool:
         """Whether some worker may be alive that has no live row."""

@@ -56,6 +56,10 @@ class BrokerQueue(Struct):
         return parsing.text(self._setting("dead-letter-routing-key")) == f"{self.name}.XQ"
 
     @property
+    def is_named_dead(self) -> bool:
+        return bool(_DEAD.search(self.name))
+
+    @property
     def role(self) -> Role:
         if self.row.get("type") == "stream":
             return "stream"
@@ -67,7 +71,7 @@ class BrokerQueue(Struct):
         # One that has been consumed is a work queue that has lost its consumers, whatever its name.
         if self.consumers or self.is_dramatiq or self.counter("deliver", "deliver_no_ack"):
             return "work"
-        if _DEAD.search(self.name):
+        if self.is_named_dead:
             return "dead letters"
         if self._setting("dead-letter-exchange") is None:
             return "work"

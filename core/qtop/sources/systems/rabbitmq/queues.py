@@ -80,6 +80,8 @@ def _work(
         # Its running tasks are acknowledged already. These are prefetched, or wait for their ETA.
         queue.processing, shown.is_celery = None, True
         queue.other_states = {"reserved": own.unacknowledged} if own.unacknowledged else {}
+    if own.is_named_dead:
+        queue.dead = 0  # It is consumed, so its messages are pending.
     if own.is_dramatiq:
         delayed, shown.dead = (listed.get((own.vhost, own.name + suffix)) for suffix in (".DQ", ".XQ"))
         queue.scheduled = total([delayed.ready, delayed.unacknowledged]) if delayed else None

@@ -1,0 +1,106 @@
+"""The tasks that killed workers were running. Celery acknowledged them, so Redis has no trace of them."""
+
+from collections import defaultdict
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from qtop.masking import mask_listed_job
+from qtop.model import Alert, Job
+from qtop.sources.support.job_times import dated
+from qtop.sources.support.memory import Memory
+from qtop.sources.systems.celery.cluster import Cluster
+from qtop.sources.systems.celery.workers import Running, WorkerState
+
+_NAME = "running tasks"
+_MOST_TASKS = 1000
+_ALERTED_S = 3600
+_KEPT_S = 24 * 3600
+_ERROR = "It was running when its worker was last seen. Celery will not run it again."
+
+
+class Sighting(Struct):
+    job: Job  # Masked.
+    worker: str
+    pid: int | None
+    started_at: float | None
+    first_seen_at: float
+    lost_at: float | None = None
+
+    def is_of(self, worker: WorkerState) -> bool:
+        """Whether that is still the same process. In a container, its successor has the same pid."""
+        return self.pid == worker.pid and (worker.started_at or 0) <= self.first_seen_at
+
+
+class LostTasks:
+    def __init__(self) -> None:
+        self._seen: dict[str, Sighting] = {}
+
+    @property
+    def ids(self) -> list[str]:
+        return [key for key, each in self._seen.items() if each.lost_at]
+
+    def update(self, cluster: Cluster, memory: Memory) -> None:
+        """Hold the cluster's lock."""
+        now, workers, bound = cluster.now(), cluster.workers, cluster.bindings.workers
+        seen, killed = memory.read(_NAME, dict[str, Sighting]), workers.killed(bound)
+        for key, each in list(seen.items()):
+            worker = workers.by_name.get(each.worker)
+            if each.lost_at:
+                has_returned = worker and not worker.is_lost and each.is_of(worker)
+                is_over = has_returned and worker and worker.running_at > each.lost_at
+            elif worker:
+                is_over = key not in worker.running and worker.running_at > each.first_seen_at
+            else:
+                is_over = each.worker not in bound  # It has stopped in good order.
+            if is_over or cluster.has_ended(key) or now - (each.lost_at or each.first_seen_at) > _KEPT_S:
+                del seen[key]
+        for worker in workers.by_name.values():
+            while worker.interrupted:
+                key, running = worker.interrupted.popitem()
+                seen[key] = replace(_sighting(running, worker, now), pid=-1, lost_at=now)
+            for key, running in worker.running.items():
+                past = seen.get(key)
+                has_moved = past and past.worker != worker.name and not worker.is_lost
+                if has_moved or (past is None and len(seen) < _MOST_TASKS):
+                    seen[key] = _sighting(running, worker, now)
+        for each in seen.values():
+            if each.worker in killed:
+                each.lost_at = each.lost_at or now
+        self._seen = seen
+
+    def save(self, memory: Memory, found: set[str]) -> None:
+        """After `update`. Those in `found` have a result or are still in Redis, so they are not lost."""
+        self._seen = {key: each for key, each in self._seen.items() if not (each.lost_at and key in found)}
+        memory.write(_NAME, self._seen)
+
+    def job(self, task_id: str, now: float) -> Job | None:
+        if (each := self._seen.get(task_id)) is None or not each.lost_at:
+            return None
+        job = dated(replace(each.job, worker=each.worker, error=_ERROR), now, started=each.started_at)
+        return replace(job, running_s=None)
+
+    def recent(self, now: float) -> list[Job]:
+        ids = [key for key in self.ids if now - (self._seen[key].lost_at or 0) < _ALERTED_S]
+        return [job for key in ids if (job := self.job(key, now))]
+
+    def alerts(self, now: float) -> list[Alert]:
+        by_queue = defaultdict(list)
+        for job in self.recent(now):
+            by_queue[job.queue].append(job)
+        return [
+            Alert(
+                "stuck",
+                "warning",
+                queue,
+                f"{queue}: lost worker {job.worker} was last seen running job {job.id} ({job.task}), "
+                "which Celery will not run again" + (f"; {len(more):,} more like it" if more else ""),
+                subject="lost",
+            )
+            for queue, (job, *more) in by_queue.items()
+        ]
+
+
+def _sighting(running: Running, worker: WorkerState, now: float) -> Sighting:
+    job = mask_listed_job(running.task.as_job("processing"))
+    return Sighting(job, worker.name, worker.pid, running.started_at, now)
