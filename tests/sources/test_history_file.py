@@ -17,6 +17,7 @@ def test_checks_record_a_private_history_and_log_each_alert_once(qtop, home, red
         rq_queue.enqueue(len, "x")
     assert [run("check").returncode for _ in range(2)] == [2, 2]
     assert json.loads(run("history", "--queue", "mail", "--json").stdout)[-1]["pending"] == 3
+    assert json.loads(run("queues", "--json").stdout)[0]["unchanged_s"] > 0  # It compares with check's polls.
     rq_queue.empty()
     assert run("check").returncode == 0
     logged = json.loads(run("log", "--json").stdout)

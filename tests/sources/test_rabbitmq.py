@@ -175,6 +175,8 @@ def test_a_real_broker_with_celery_and_dramatiq(tmp_path, stack, qtop):
 def test_one_poll_judges_by_the_brokers_samples(stack, row, verdict, raised):
     snapshot = once(stack.enter_context(RabbitStandIn(row())).target)
     assert (snapshot.queues[0].verdict, rules(snapshot)) == (verdict, raised)
+    if snapshot.queues[0].name == "payment.failed":  # Unknown would keep an earlier `dead_jobs` going.
+        assert snapshot.queues[0].dead == 0
 
 
 def test_a_stall_is_timed_beyond_the_brokers_samples(stack, watch, monkeypatch):
