@@ -167,6 +167,16 @@ def test_a_message_holds_no_secret_and_can_mention_nobody():
     shown = f"{message.title} {message.body} {message.alerts[0].message}"
     assert not any(each in shown for each in ("<", "@U1", "@everyone", "\x1b", "hunter22"))
     assert "\n" not in message.title and "And 2 more" in message.body
+    assert "@\u200beveryone" in message.title
+
+
+@pytest.mark.parametrize(
+    "text", ["mail: no workers", "mail: 4 dead jobs; send: no route", "long " * 40 + "end"]
+)
+def test_a_message_says_all_of_an_alert_and_repeats_only_what_its_title_cuts(text):
+    target = Target(kind="sqlite", address="/jobs.db", label="jobs.db")
+    message = message_for(Notification("firing", [Alert("stuck", "warning", "q", text)], 0), target, "x")
+    assert all(f"{message.title}\n{message.body}".count(part) == 1 for part in text.split("; "))
 
 
 def test_pagerduty_has_one_incident_which_is_resolved_with_the_last_alert(monkeypatch):
@@ -178,3 +188,12 @@ def test_pagerduty_has_one_incident_which_is_resolved_with_the_last_alert(monkey
         deliver(message_for(Notification(event, [alert()], still_firing), target, "x"))
     assert [each["event_action"] for each in posted] == ["trigger", "trigger", "resolve"]
     assert len({each["dedup_key"] for each in posted}) == 1
+
+
+def test_a_title_that_the_service_would_cut_is_also_in_the_body(monkeypatch):
+    posted, reply = [], SimpleNamespace(status_code=200, content=b"")
+    monkeypatch.setattr("requests.post", lambda url, data, **_: posted.append(data) or reply)
+    deliver = deliverer("chat", Receiver(url=f"zulip://bot@shop/{'a' * 32}/ops"))
+    target = Target(kind="sqlite", address="/jobs.db", label=f"/{'long/' * 12}jobs.db")
+    deliver(message_for(Notification("firing", [Alert("wait", "warning", "q", "long wait")], 0), target, "x"))
+    assert "long wait" in posted[0]["content"]

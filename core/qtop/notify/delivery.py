@@ -83,8 +83,11 @@ def _post(name: str, receiver: Receiver, message: Message) -> None:
         kind = "info" if message.still_firing else "success"
     else:
         kind = "failure" if any(alert.severity == "critical" for alert in message.alerts) else "warning"
-    result = _service(name, receiver, _with_incident_key(url, message.incident)).notify(
-        message.body, message.title, kind, body_format="text", timeout=TIMEOUT_S, log_level=logging.WARNING
+    service = _service(name, receiver, _with_incident_key(url, message.incident))
+    is_title_cut = 0 < service[0].title_maxlen < len(message.title)
+    body = f"{message.title}\n{message.body}" if is_title_cut else message.body
+    result = service.notify(
+        body, message.title, kind, body_format="text", timeout=TIMEOUT_S, log_level=logging.WARNING
     )
     if not result:
         reason = next((entry.message for entry in result.logs()), "the service did not take it")

@@ -11,7 +11,7 @@ from qtop.masking import mask_text, mask_url
 from qtop.model import Alert
 from qtop.notify.tracking import Event, Notification
 from qtop.targets import Target
-from qtop.text import clean, plural
+from qtop.text import clean, cut, plural
 from qtop.times import epoch_s
 
 _LISTED_ALERTS = 10
@@ -34,12 +34,10 @@ def message_for(notification: Notification, target: Target, subject: str) -> Mes
     is_over, name = notification.event == "resolved", clean(target.name)
     more = f" (+{len(alerts) - 1:,} more)" if alerts[1:] else ""
     state = "RESOLVED" if is_over else alerts[0].severity.upper()
-    title = f"{state} {name}: {'was ' * is_over}{clean(alerts[0].message, _LONGEST_TITLE)}{more}"
-    lines = [
-        f"{'Over' if is_over else each.severity.title()}, {'began' if is_over else 'since'} "
-        f"{_local(each.since)}: {each.message}"
-        for each in alerts[:_LISTED_ALERTS]
-    ]
+    trouble, _, cause = alerts[0].message.partition("; ")
+    title = f"{state} {name}: {'was ' * is_over}{cut(trouble, _LONGEST_TITLE)}{more}"
+    is_in_title = not more and len(trouble) <= _LONGEST_TITLE
+    lines = [_line(each, cause if is_in_title else each.message, is_over) for each in alerts[:_LISTED_ALERTS]]
     if left_out := len(alerts[_LISTED_ALERTS:]):
         lines.append(f"And {left_out:,} more.")
     if notification.still_firing:
@@ -55,8 +53,16 @@ def trial_message(receiver: str) -> Message:
     return Message("firing", "test", "TEST from qtop", body, [], 0, "test")
 
 
+def _line(alert: Alert, text: str, is_over: bool) -> str:
+    when = f"{'Over, began' if is_over else f'{alert.severity.title()}, since'} {_local(alert.since)}"
+    return f"{when}: {text}" if text else f"{when}."
+
+
 def _inert(text: str) -> str:
-    """Masked, and unable to mention anyone: chat services go by "@name" and "<!name>"."""
+    """Masked, and unable to mention anyone: chat services go by "@name" and "<!name>".
+
+    It must not be cleaned again, which would replace the zero-width space.
+    """
     text = clean(mask_text(text), _LONGEST_ALERT)
     return text.translate({ord("<"): "‹", ord(">"): "›", ord("@"): "@\N{ZERO WIDTH SPACE}"})
 
