@@ -36,6 +36,8 @@ def checked_cron(typed: str) -> str:
     """With single spaces, if it is an expression that will ever match."""
     text = " ".join(typed.split())
     quoted = f"'{cut(text, 60)}'"
+    if text.lower() == "@reboot":
+        raise BadInput("qtop has no @reboot. Leave that line to cron or systemd.")
     if text.startswith("@") and text.lower() not in _SHORTHANDS:
         raise BadInput(f"{quoted} is not one of {', '.join(_SHORTHANDS)}.")
     if len(text) > _LONGEST or len(_five_fields(text).split()) != 5:

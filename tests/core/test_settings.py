@@ -1,10 +1,12 @@
 """Settings as people write them: the same result, or a message that names the cause."""
 
 import json
+import pwd
 
 import pytest
 
 from qtop.config import load_settings, save_preference
+from qtop.engine.command_checks import command_problems
 from qtop.errors import BadInput
 from qtop.targets import resolve_target
 
@@ -101,3 +103,30 @@ def test_config_shows_no_password(load, qtop):
     load('target = "postgresql://a:hunter2@db/x"\n[tasks.x]\ncommand = ["mysql", "--password", "hunter2"]')
     shown = qtop("config").stdout
     assert "mysql" in shown and "hunter2" not in shown
+
+
+@pytest.mark.parametrize("user", [None, "daemon"])
+def test_a_tilde_is_the_home_of_whoever_runs_the_task(load, home, monkeypatch, user):
+    monkeypatch.setenv("HOME", str(home))
+    text = '[tasks.y]\ncommand = "./run"\n[tasks.x]\ncommand = ["~/run", "~/a"]\ncwd = "~"\n'
+    tasks = load(text + (f'user = "{user}"' if user else "")).tasks
+    own = pwd.getpwnam(user).pw_dir if user else str(home)
+    assert (tasks["x"].command, tasks["x"].cwd, tasks["y"].command) == ([f"{own}/run", "~/a"], own, ["./run"])
+
+
+@pytest.mark.parametrize(
+    ("command", "warning"),
+    [
+        (["sh", "-c", 'date "+\\%F"'], "write '%'"),
+        (["/bin/sh", "-c", "dump 'a' | gzip > f"], "pipefail"),
+        (["cat", "~/config.toml"], "out in full"),
+        (["bash", "-o", "pipefail", "-c", "dump | gzip > ~/f"], None),
+        (["sh", "-c", "grep 'a|b' \"c|d\" e\\|f || date +%F"], None),
+        (["grep", "a|b", "~/elsewhere"], None),
+    ],
+)
+def test_what_a_crontab_line_would_do_differently_is_warned_of(load, home, monkeypatch, command, warning):
+    monkeypatch.setenv("HOME", str(home))
+    settings = load(f"[tasks.x]\ncommand = {json.dumps(command)}")
+    problems = command_problems(settings, resolve_target(None, settings), ["x"])
+    assert [warning in each for each in problems] == ([True] if warning else [])

@@ -1,5 +1,6 @@
 """Turns one settings file, as a person wrote it, into checked values."""
 
+import os
 import re
 import shlex
 import tomllib
@@ -72,7 +73,7 @@ def _check(value: Any, kind: inspect.Type, keys: tuple[str, ...], path: Path) ->
             result[name] = _check(item, fields[name], (*keys, name), path)
             continue
         try:
-            spelled = _respell(item, fields[name], path)
+            spelled = _respell(item, fields[name], path, value.get("user"))
             result[name] = msgspec.convert(spelled, annotations[name], strict=False)
         except (ValueError, RuntimeError) as error:
             reason = str(error) if isinstance(error, BadInput) else _reason(item, fields[name], error)
@@ -80,8 +81,8 @@ def _check(value: Any, kind: inspect.Type, keys: tuple[str, ...], path: Path) ->
     return result
 
 
-def _respell(value: Any, kind: inspect.Type, path: Path) -> Any:
-    """The value in its one accepted form."""
+def _respell(value: Any, kind: inspect.Type, path: Path, user: object) -> Any:
+    """The value in its one accepted form. `user` is that of the task which it belongs to."""
     if isinstance(kind, inspect.UnionType):
         kind = kind.types[0]
     form = (kind.extra_json_schema or {}).get("description") if isinstance(kind, inspect.Metadata) else None
@@ -93,16 +94,13 @@ def _respell(value: Any, kind: inspect.Type, path: Path) -> Any:
         raise BadInput("it must be one URL, in quotes.")  # Any other message would show the value.
     if form == "variables":
         return _variables(value)
-    if form == "local command" and isinstance(value, str | list):
+    if form in ("command", "local command") and isinstance(value, str | list):
         words = _split_command(value) if isinstance(value, str) else _as_words(value)
-        is_path = words and isinstance(words[0], str) and "/" in words[0]
-        return [_beside(path, words[0]), *words[1:]] if is_path else words
-    if form == "command" and isinstance(value, list):
-        return _as_words(value)
+        if words and isinstance(words[0], str) and "/" in words[0]:
+            words[0] = _with_home(words[0], user) if form == "command" else _beside(path, words[0])
+        return words
     if not isinstance(value, str):
         return value
-    if form == "command":
-        return _split_command(value)
     value = value.strip()
     if form == "requests":
         return [value]
@@ -111,7 +109,7 @@ def _respell(value: Any, kind: inspect.Type, path: Path) -> Any:
     if form == "path" and "://" in value:
         raise BadInput("it must name a file, and this is a URL.")  # As a path, its secret would be shown.
     if form == "path" or (form == "target" and value and not re.match(r"@|[\w+]+:", value)):
-        return _beside(path, value)
+        return _beside(path, _with_home(value, user))
     if isinstance(kind, inspect.BoolType):
         return _SWITCHES.get(value.lower(), value)
     return value.lower() if isinstance(kind, inspect.LiteralType) else value
@@ -120,6 +118,13 @@ def _respell(value: Any, kind: inspect.Type, path: Path) -> Any:
 def _beside(file: Path, named: str) -> str:
     """Relative to the file, so that cron and a login shell mean the same place."""
     return str(file.absolute().parent / Path(named).expanduser())
+
+
+def _with_home(named: str, user: object) -> str:
+    """As in a crontab, "~" is the home of whoever runs the task. An unknown user is reported elsewhere."""
+    own = re.sub(r"^~(?=/|$)", lambda _: f"~{user or ''}", named)
+    expanded = os.path.expanduser(own)  # noqa: PTH111 - Path would drop the "./" of a program.
+    return named if expanded == own else expanded
 
 
 def _variables(table: Any) -> dict[str, str]:

@@ -1,7 +1,8 @@
-"""Finds commands that would fail if they ran now, so that `qtop tasks` can warn of them."""
+"""Finds commands that would go wrong if they ran now, so that `qtop tasks` can warn of them."""
 
 import os
 import pwd
+import re
 import shutil
 from collections.abc import Collection, Iterator
 from pathlib import Path
@@ -13,6 +14,8 @@ from qtop.errors import QtopError
 from qtop.targets import Target
 
 _SHELL_OPERATORS = {"|", "||", "&&", ">", ">>", "2>&1"}
+_SHELLS = {"sh", "bash", "dash", "ash", "ksh", "zsh"}
+_QUOTED = r"""\\.|'[^']*'|"(?:\\.|[^"\\])*\""""
 
 
 def command_problems(settings: Settings, target: Target, known_tasks: Collection[str]) -> list[str]:
@@ -26,6 +29,7 @@ def command_problems(settings: Settings, target: Target, known_tasks: Collection
             if each not in known_tasks
         ]
         found += _problems(task) if may_run(task, target) else ()
+        found += _crontab_habits(task.command)
         problems += [f"Task '{name}': {each}" for each in found]
     return problems
 
@@ -51,5 +55,20 @@ def _problems(task: CommandTask) -> Iterator[str]:
     if not shutil.which(sought, path=(environment | task.env).get("PATH")):
         hint = " Give each word as an item of its own." if " " in program else ""
         yield f"there is no program '{program}'.{hint}"
-    if operators := _SHELL_OPERATORS.intersection(task.command):
+
+
+def _crontab_habits(command: list[str]) -> Iterator[str]:
+    if operators := _SHELL_OPERATORS.intersection(command):
         yield f'\'{min(operators)}\' is a plain argument. For a shell, write ["sh", "-c", "..."].'
+    if any("\\%" in word for word in command):
+        yield "only a crontab needs '\\%'. Here the backslash may be passed on, so write '%'."
+    if Path(command[0]).name not in _SHELLS:
+        # One that is no file here may be meant for another host.
+        if homes := [
+            word for word in command[1:] if word[:2] == "~/" and os.access(Path.home() / word[2:], os.F_OK)
+        ]:
+            yield f"'~' is not expanded in an argument, so write '{homes[0]}' out in full."
+    elif "pipefail" not in (line := " ".join(command)) and re.search(
+        r"(?<![|>])\|(?!\|)", re.sub(_QUOTED, "", line)
+    ):
+        yield 'a failure before its last | goes unnoticed. Write ["bash", "-o", "pipefail", "-c", "..."].'
