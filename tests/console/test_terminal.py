@@ -161,6 +161,7 @@ def test_an_unknown_theme_is_refused_before_the_screen_is_taken():
     [
         ({"NO_COLOR": "1"}, rb"\x1b\[(?:\d+;)*(?:[349][0-8]|10[0-7])[;m]"),
         ({"TERM": "linux", "COLORTERM": ""}, rb"[34]8;[25];"),
+        ({"TERM": "tmux-256color", "COLORTERM": ""}, rb"[34]8;2;|48;5;(23|52)[;m]"),  # Nor teal or dark red.
         ({"LANG": "C"}, rb"[\x80-\xff]"),
     ],
 )

@@ -34,10 +34,17 @@ class ConsoleApp(SwitchingApp, inherit_bindings=False):
         bind("pageup,pagedown", "page_palette"),
     ]
 
-    def __init__(self, pollers: Sequence[Poller], themes: Themes, theme: str | None = None) -> None:
+    def __init__(
+        self,
+        pollers: Sequence[Poller],
+        themes: Themes,
+        theme: str | None = None,
+        *,
+        has_256_colors: bool = False,
+    ) -> None:
         super().__init__(pollers, ansi_color=True if "NO_COLOR" in os.environ else None)
         self.animation_level = "none"
-        self._themes = themes
+        self._themes, self._has_256_colors = themes, has_256_colors
         theme = theme or self._settings.console.theme
         self._theme_errors = list(
             dict.fromkeys(filter(None, [themes.error_for(theme), *themes.errors.values()]))
@@ -107,7 +114,7 @@ class ConsoleApp(SwitchingApp, inherit_bindings=False):
         return None
 
     def _use_theme(self, theme: str) -> None:
-        self.painter = Painter(self._themes.by_name[theme])
+        self.painter = Painter(self._themes.by_name[theme], has_256_colors=self._has_256_colors)
         self.register_theme(self.painter.textual_theme(theme))
         self.theme = theme
 

@@ -12,7 +12,6 @@ from qtop.monitor import Monitor
 _FIRST_POLL_WAIT_S = 0.05
 _CLOSING_WAIT_S = 2
 _HANDLED_SIGNALS = (signal.SIGTERM, signal.SIGHUP, signal.SIGINT, signal.SIGTSTP, signal.SIGCONT)
-_SIXTEEN_COLOR_TERMINALS = ("linux", "screen", "ansi", "cons25", "xterm-color", "xterm-16color")
 
 
 def run_console(
@@ -30,8 +29,6 @@ def run_console(
     themes = Themes()
     if theme is not None and (error := themes.error_for(theme)):
         raise BadInput(error)
-    if os.environ.get("NO_COLOR") or (theme is None and _has_few_colors()):
-        theme = PLAIN_THEME
     if not os.environ.get("NO_COLOR"):
         os.environ.pop("NO_COLOR", None)  # Empty means unset, but Textual would heed it.
     first = [start_poll(monitor) for monitor in monitors]
@@ -41,12 +38,15 @@ def run_console(
     from qtop_tui.console.app import ConsoleApp
     from qtop_tui.console.poller import Poller
 
+    colors = _color_system()
+    if os.environ.get("NO_COLOR") or (theme is None and colors == "standard"):
+        theme = PLAIN_THEME
     # A local poll gets little done while this thread computes. Letting it end saves drawing an empty screen.
     wait(first, _FIRST_POLL_WAIT_S)
     gc.freeze()
     gc.enable()
     pollers = [Poller(monitor, interval_ms, poll) for monitor, poll in zip(monitors, first, strict=True)]
-    app = ConsoleApp(pollers, themes, theme)
+    app = ConsoleApp(pollers, themes, theme, has_256_colors=colors == "256")
     del first  # It holds whole snapshots.
     with _signals_restored():
         asyncio.run(app.run_async(mouse=monitors[0].settings.console.mouse))
@@ -55,9 +55,12 @@ def run_console(
         raise SystemExit(app.return_code)
 
 
-def _has_few_colors() -> bool:
-    terminal = os.environ.get("TERM", "")
-    return not os.environ.get("COLORTERM") and (terminal in _SIXTEEN_COLOR_TERMINALS or terminal[:2] == "vt")
+def _color_system() -> str | None:
+    """The one that Textual will draw in. "standard" is 16 colours."""
+    from rich.console import Console
+    from textual.constants import COLOR_SYSTEM
+
+    return Console(force_terminal=True).color_system if COLOR_SYSTEM == "auto" else COLOR_SYSTEM
 
 
 @contextmanager
