@@ -64,6 +64,11 @@ def latest_attempt(job: Job) -> int:
     return job.attempts or int(bool(job.output or job.error))
 
 
+def is_output_kept(job: Job, attempt: int) -> bool:
+    """Whether no output means that it printed nothing. Release 0.1 kept little, and no worker's name."""
+    return any(run.attempt == attempt and run.worker_name for run in job.runs or ())
+
+
 def output_of(
     job: Job, attempt: int, chunks: Sequence[Chunk] | None, cursor: Cursor | None, *, reveal: bool
 ) -> Output:

@@ -1,3 +1,4 @@
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from rich.cells import cell_len
@@ -27,3 +28,10 @@ def test_fields_fit(values, width):
         width_of(line) <= width
         for line in fields({f"Name {n}": value for n, value in enumerate(values)}, width)
     )
+
+
+@pytest.mark.parametrize("number", ["23", "1,234", "2.5", "300ms"])
+def test_a_line_is_never_cut_inside_a_number(number):
+    for width in range(1, 20):
+        text = "".join(span.text for span in fitted([Span(f"status {number}: no such file")], width))
+        assert number in text or not any(map(str.isdigit, text))

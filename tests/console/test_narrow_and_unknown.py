@@ -36,9 +36,10 @@ async def test_long_job_ids_keep_the_end_that_differs(console, source):
 @pytest.mark.parametrize(
     ("label", "shown"),
     [
-        ("ssh://deploy@app1.eu-west.example.com:2222/var/lib/qtop/jobs.db", ["app1.", "…/jobs.db"]),
+        ("ssh://deploy@app1.eu-west.example.com:2222/var/lib/qtop/jobs.db", ["app1", "…/jobs.db"]),
         ("ssh://deploy@app1/var/lib/qtop/jobs.db", ["app1…/jobs.db"]),
-        ("https://queue.eu-west.example.com:6780", ["queue.eu-west"]),
+        ("https://queue.eu-west.example.com:6780", ["queue.eu-wes"]),
+        ("postgresql://db1:52202/shop", ["db1…/shop"]),
     ],
 )
 async def test_a_long_target_keeps_its_host_and_file(console, label, shown):
@@ -81,4 +82,4 @@ def test_a_backlog_that_nothing_takes_from_never_drains(verdict):
 
 async def test_every_tab_is_named_beside_a_long_target(console):
     async with console(target="https://queue.eu-west.example.com:6780") as user:
-        assert all(tab.title() in user.line("Live") for tab in TABS)
+        assert all(f" {number} {tab.title()}" in user.line("Live") for number, tab in enumerate(TABS, 1))

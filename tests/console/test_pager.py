@@ -5,11 +5,12 @@ import pytest
 from msgspec.structs import replace
 
 from qtop.errors import Unavailable
-from qtop.model import Run, RunningJob
+from qtop.model import Job, Output, Run, RunningJob
 from qtop.output import Chunk, Cursor, chosen_attempt, output_of
 from qtop_tui.cli.job_output import _print_whole
 from qtop_tui.console import job_output
-from qtop_tui.console.screens import pager
+from qtop_tui.console.job_output import JobOutput
+from qtop_tui.console.screens import pager, pager_bars
 from qtop_tui.console.wrapped_text import WrappedText
 from tests.console.scripted import NOW, dead_job, pending_job, worker
 
@@ -88,7 +89,7 @@ async def test_a_job_that_waits_is_followed_into_its_first_attempt(console, sour
     async with console() as user:
         await open_first_job(user, "This job has not started")
         source.stored = [replace(source.stored[0], state="processing", runs=[replace(RUNNING, attempt=1)])]
-        await user.sees("first try", "Attempt 1 of 1")
+        await user.sees("first try", "Attempt 1 · running")
 
 
 async def test_search_goes_both_ways_and_round_the_end(console, printed):
@@ -216,3 +217,11 @@ def test_rows_cover_the_text_once_in_both_directions(width):
 
 def test_a_match_is_found_where_it_is_whatever_case_does_to_lengths():
     assert WrappedText("İİİ Straße").find("STRAßE", 0, 1) == 4
+
+
+@pytest.mark.parametrize(("attempts", "shown"), [(2, "Attempt 2 of 4"), (1, "Attempt 2 of 5")])
+def test_an_attempt_is_counted_against_those_allowed_even_after_a_retry_by_hand(attempts, shown):
+    job = Job(id=1, task="t", queue="q", state="failed", attempts=attempts, max_attempts=4)
+    output = Output(lines=[], attempt=2, attempts=2, is_running=False, state="failed")
+    (line,) = pager_bars.attempt(JobOutput(job, output, "", False, 0, 0))
+    assert shown in [span.text for span in line]

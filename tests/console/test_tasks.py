@@ -83,10 +83,13 @@ async def test_trends_are_read_only_for_the_tasks_in_view(console, source):
 
 
 def test_a_real_task_is_queued_run_and_charted_in_ascii(local):
+    local.configure({"idle": {"command": ["true"]}})
     local.work()
     with Terminal(QTOP, "--interval", 500, env={"LANG": "C"}) as terminal:
         terminal.wait_for("Live")
-        terminal.send(f"6/sleep{ENTER}")
+        terminal.send("6")
+        terminal.wait_for("1 from your settings, unused here")
+        terminal.send(f"/sleep{ENTER}")
         terminal.wait_for("Showing 1 of")
         terminal.send(f"n0.01{ENTER}")
         terminal.wait_for("Queued sleep as job 1.", "1 done")

@@ -1,12 +1,15 @@
 """How values read in a table, for the console and the command line alike. Unknown is a dash."""
 
+import re
 import time
 from contextlib import suppress
 
 import msgspec
 
+from qtop.errors import QtopError, require_names
 from qtop.health import lacking_evidence
-from qtop.model import Alert, Job, JudgedQueue, JudgedSnapshot, Run, share_done
+from qtop.job_filters import with_terms_read
+from qtop.model import Alert, Job, JobFilter, JudgedQueue, JudgedSnapshot, Run, share_done
 from qtop.text import clean, duration, rate, short_duration
 from qtop.times import epoch_s, local_time
 
@@ -14,10 +17,22 @@ UNKNOWN = "—"
 NEVER = "never"
 
 _HALF_A_YEAR_S = 182 * 86400
+_NUMBER = r"\d+(?:,\d{3})*(?:\.\d+)?(?:ms)?"
 
 
 def text(value: object) -> str:
     return UNKNOWN if value is None or value == "" else clean(str(value))
+
+
+def start_of(whole: str, width: int) -> str:
+    """As much as fits in so many cells, but no part of a number, which would read as another."""
+    from rich.cells import set_cell_size
+
+    start = set_cell_size(whole, max(0, width))
+    for number in re.finditer(_NUMBER, whole):
+        if number.end() > len(start):
+            return start[: number.start()]
+    return start
 
 
 def count(value: int | None) -> str:
@@ -111,6 +126,16 @@ def names(values: tuple[str, ...] | list[str]) -> str:
 
 def health(snapshot: JudgedSnapshot) -> str:
     return "unknown" if snapshot.status == "ok" and lacking_evidence(snapshot) else snapshot.status
+
+
+def missing_queue(wanted: JobFilter, snapshot: JudgedSnapshot) -> str:
+    """Why no job matches, if the filter names a queue that is not there. Otherwise empty."""
+    try:
+        if snapshot.store_exists and (name := with_terms_read(wanted).queue):
+            require_names("queue", [name], [queue.name for queue in snapshot.queues])
+    except QtopError as error:
+        return clean(str(error))
+    return ""
 
 
 def acknowledgement(alert: Alert) -> str:

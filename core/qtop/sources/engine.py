@@ -1,5 +1,6 @@
 """qtop's own engine, on SQLite or PostgreSQL."""
 
+import shlex
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -96,10 +97,10 @@ class EngineSource(Source):
         return self._store.jobs.page(self._resolved(wanted), limit, cursor)
 
     def job(self, job_id: str, *, reveal: bool = False) -> Job:
-        return self._store.job.existing(job_id, reveal=reveal)
+        return self._store.job.existing(self._job_id(job_id), reveal=reveal)
 
     def output(self, job_id: str, attempt: int | None, cursor: str | None, *, reveal: bool) -> Output:
-        if (found := self._store.job.output(parse_job_id(job_id), attempt, cursor, reveal=reveal)) is None:
+        if (found := self._store.job.output(self._job_id(job_id), attempt, cursor, reveal=reveal)) is None:
             raise no_such_job(job_id)
         return found
 
@@ -189,7 +190,7 @@ class EngineSource(Source):
             if started := start_worker(self._store, self._settings, temporary=action != "start_worker"):
                 admin.log(LogEntry(actor, action, "1 worker"))
             return int(started)
-        job_ids = [parse_job_id(each) for each in ids]
+        job_ids = [self._job_id(each) for each in ids]
         if action in ("discard", "unqueue"):
             return admin.discard(job_ids, actor, action)
         if action == "retry":
@@ -202,6 +203,17 @@ class EngineSource(Source):
 
     def close(self) -> None:
         self._store.close()
+
+    def _job_id(self, given: str) -> int:
+        try:
+            return parse_job_id(given)
+        except BadInput:
+            if given not in known_tasks(self._published_tasks(may_be_absent=True) or {}, self._settings):
+                raise
+        raise BadInput(
+            f"'{given}' is a task, not a job id. `qtop queue {shlex.quote(given)}` runs it, "
+            f"and `qtop jobs --search {shlex.quote(f'task:{given}')}` lists its jobs."
+        )
 
     def _resolved(self, wanted: JobFilter) -> JobFilter:
         if wanted.task is None:

@@ -38,6 +38,7 @@ MODULE_OF = {
 _OPTIONS_WITH_VALUES = ("--target", "--token-file", "--ca-file", "--interval", "--theme")
 # An option named here may be repeated: its values are joined with this.
 _JOINED_OPTIONS = {"--search": " ", "--queues": ","}
+_CLOSED_PIPE = 141  # What a shell reports of a program that SIGPIPE ended.
 
 
 def _keep_repeats(option: click.Option) -> None:
@@ -83,6 +84,13 @@ class Commands(click.Group):
             takes_value = word in _OPTIONS_WITH_VALUES
         own = [word for word in args if word in ("-h", "--help", "--version")]
         return super().parse_args(ctx, args if ctx.resilient_parsing else own or ["console", *args])
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:  # click would exit with 1, as for an error.
+            _discard(1, 2)
+            return _CLOSED_PIPE
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         from qtop.sources.registry import Registry
@@ -139,12 +147,18 @@ def main() -> None:
     except QtopError as error:
         _fail(str(error), 1)
     except OSError as error:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # Or Python would try the output again as it exits.
+        _discard(1)
         _fail(f"Cannot use {error.filename or 'the output'}: {error.strerror}.", 1)
     except click.Abort:
         sys.exit(130)
     finally:
         gc.freeze()  # Or Python would search every module for garbage as it exits.
+
+
+def _discard(*descriptors: int) -> None:
+    """Or Python would try the output again as it exits."""
+    for descriptor in descriptors:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), descriptor)
 
 
 def _fail(message: str, code: int) -> None:

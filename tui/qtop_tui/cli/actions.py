@@ -10,6 +10,7 @@ from qtop.errors import BadInput, NotFound, Refused
 from qtop.model import JobFilter, Worker
 from qtop.monitor import Monitor
 from qtop.text import clean, cut
+from qtop_tui.cli.listings import note_why_empty
 from qtop_tui.cli.options import dry_run, job_filters, stacked, with_monitor, yes
 from qtop_tui.cli.tables import print_jobs
 
@@ -36,6 +37,7 @@ def _job_command(name: str, summary: str) -> click.Command:
             )
         plan = monitor.plan(name, ids or wanted)
         if not plan.ids:
+            note_why_empty(monitor, 0, wanted)
             click.echo("No jobs match.")
             return 0
         return _carry_out(monitor, plan, yes, dry_run)

@@ -4,6 +4,7 @@ import click
 
 from qtop.model import Output
 from qtop.monitor import Monitor
+from qtop.output import is_output_kept
 from qtop_tui.cli.following import Follower, Printer, note, shown
 from qtop_tui.cli.options import with_monitor
 
@@ -19,7 +20,7 @@ _GIVE_UP_AFTER_S = 300
 def output(monitor: Monitor, job_id: str, follow: bool, attempt: int | None, reveal: bool) -> None:
     """Print a job's output, even while it runs."""
     first = monitor.output(job_id, attempt, reveal=reveal)
-    if not follow:
+    if not follow or (attempt and not first.is_running):
         _print_whole(monitor, job_id, first, is_chosen=attempt is not None)
         return
     if not first.attempt and not first.is_final:
@@ -39,9 +40,13 @@ def _print_whole(monitor: Monitor, job_id: str, found: Output, *, is_chosen: boo
         note(f"Job {job_id} is {found.state}, and has not run.")
     elif found.is_running:
         note(f"Job {job_id} has printed nothing yet.")
-    elif monitor.job(job_id).runs is None:
+    elif not is_output_kept(monitor.job(job_id), found.attempt):
         note(f"No output was kept for this attempt of job {job_id}.")
     else:
         note(f"Job {job_id} printed nothing.")
     if found.attempts > 1 and not is_chosen:
-        note(f"That was attempt {found.attempt}. For an earlier one, use --attempt.")
+        is_kept = is_output_kept(monitor.job(job_id), before := found.attempt - 1) or any(
+            monitor.output(job_id, before).lines
+        )
+        earlier = "For an earlier one, use --attempt." if is_kept else "No earlier output was kept."
+        note(f"That was attempt {found.attempt}. {earlier}")

@@ -17,6 +17,7 @@ from qtop_tui import format as fmt
 from qtop_tui.cli import tables
 from qtop_tui.cli.options import as_json, job_filters, with_monitor
 from qtop_tui.cli.output import coloured, print_json, print_json_list
+from qtop_tui.schedule_previews import schedule_previews
 
 _PAGE = 1000
 
@@ -31,11 +32,13 @@ def _note_missing_store(snapshot: JudgedSnapshot) -> JudgedSnapshot:
     return snapshot
 
 
-def _note_why_empty(monitor: Monitor, rows: int) -> None:
-    """A store that is still to be made lists nothing, just as an empty one does."""
+def note_why_empty(monitor: Monitor, rows: int, wanted: JobFilter | None = None) -> None:
+    """A store that is still to be made lists nothing, just as an empty one does. So does a misspelt queue."""
     if not rows:
         with suppress(QtopError):
-            _note_missing_store(monitor.poll(is_brief=True))
+            snapshot = _note_missing_store(monitor.poll(is_brief=True))
+            if wanted and (missing := fmt.missing_queue(wanted, snapshot)):
+                click.echo(missing, err=True)
 
 
 def _print_fields(fields: dict[str, str]) -> None:
@@ -103,7 +106,7 @@ def jobs(monitor: Monitor, limit: int, as_json: bool, **filters: Any) -> None:
                 yield page.jobs
             if not (cursor := page.cursor) or 0 < limit <= shown:
                 break
-        _note_why_empty(monitor, shown)
+        note_why_empty(monitor, shown, JobFilter(**filters))
         if cursor and not as_json:
             of = "" if page.total is None else f" of {page.total:,}"
             click.echo(f"Showing {shown:,}{of} jobs. For more, raise --limit.", err=True)
@@ -162,7 +165,7 @@ def job(monitor: Monitor, job_id: str, reveal: bool, as_json: bool) -> None:
 def failures(monitor: Monitor, as_json: bool) -> None:
     """List failures, grouped by task and cause."""
     groups = monitor.failures()
-    _note_why_empty(monitor, len(groups))
+    note_why_empty(monitor, len(groups))
     _print(groups, as_json, tables.print_failures)
 
 
@@ -172,7 +175,7 @@ def failures(monitor: Monitor, as_json: bool) -> None:
 def tasks(monitor: Monitor, as_json: bool) -> None:
     """List the tasks that can be queued, and how each is doing."""
     found = monitor.tasks()
-    _print(found, as_json, tables.print_tasks)
+    _print(found, as_json, partial(tables.print_tasks, previews=schedule_previews(monitor, found)))
     if monitor.target.is_store and monitor.settings.tasks and not as_json:
         from qtop.engine.command_checks import command_problems
 
@@ -192,7 +195,7 @@ def log(
 ) -> None:
     """What happened: alerts, operator actions, command runs, lost workers."""
     events = monitor.past.events(limit, search, *parse_range(since, until))
-    _note_why_empty(monitor, len(events))
+    note_why_empty(monitor, len(events))
     when_empty = "No log entry matches." if search or since or until else "Nothing has been logged."
     _print(events[::-1], as_json, partial(tables.print_events, when_empty=when_empty))
     if len(events) == limit and not as_json:

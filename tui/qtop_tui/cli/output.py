@@ -4,7 +4,7 @@ import re
 import shutil
 import sys
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence, Sized
 from typing import Any, NamedTuple
 
 import click
@@ -12,11 +12,13 @@ import msgspec
 
 from qtop.targets import Target
 from qtop.text import timestamp
+from qtop_tui.format import start_of
 
 # JSON itself escapes only the C0 controls.
 _UNSAFE = r"[\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069]"
 _WIDEST_INNER_CELL = 60
-_ROOM_FOR_LAST_CELL = 30
+_ROOM_FOR_LAST_CELL = 28
+_NARROWEST_CELL = 8
 _COLOURS = {
     **dict.fromkeys(("active", "ok", "processed"), "green"),
     **dict.fromkeys(("stale", "quiet", "warning", "failed", "paused", "stuck", "saturated"), "yellow"),
@@ -30,6 +32,7 @@ class Column(NamedTuple):
     is_number: bool = False
     state: Callable[[Any], str] | None = None  # It chooses the cell's colour.
     optional: int = 0  # In a terminal that is too narrow, the highest goes first.
+    shrinks_to: int = 0  # It is cut to this width before any column goes.
 
 
 def print_json(value: object) -> None:
@@ -80,36 +83,54 @@ def print_pages(columns: Sequence[Column], pages: Iterable[Sequence[object]], wh
 
 
 def _lines(least_widths: dict[Column, int], rows: Sequence[object]) -> list[str]:
-    """Under their titles. Only the last column is cut to fit a terminal, so that ids can always be copied."""
-    padded, used, is_terminal = [], 0, sys.stdout.isatty()
-    for number, column in enumerate(least_widths, 1):
-        cells = [column.title, *map(column.cell, rows)]
-        widths = list(map(_width, cells))
-        width = least_widths[column] = min(_WIDEST_INNER_CELL, max(least_widths[column], *widths))
-        if number == len(least_widths) and not column.is_number:
-            room = max(20, shutil.get_terminal_size().columns - used) if is_terminal else max(widths)
-            cells = [
-                cell if own <= room else _cut(cell, room) for cell, own in zip(cells, widths, strict=True)
-            ]
-        elif column.is_number:
-            cells = [" " * (width - own) + cell for cell, own in zip(cells, widths, strict=True)]
-        else:
-            cells = [cell + " " * (width - own) for cell, own in zip(cells, widths, strict=True)]
+    """Under their titles."""
+    table = {column: [column.title, *map(column.cell, rows)] for column in least_widths}
+    last, is_terminal, padded = [*table][-1], sys.stdout.isatty(), []
+    for column, cells in table.items():
+        widest = max(least_widths[column], *map(_width, cells))
+        least_widths[column] = widest if column is last else min(_WIDEST_INNER_CELL, widest)
+    narrowed = _narrowed(least_widths) if is_terminal else {}
+    for column, cells in table.items():
+        width = narrowed.get(column, least_widths[column])
+        if column in narrowed:
+            cells = [cell if _width(cell) <= width else f"{start_of(cell, width - 1)}…" for cell in cells]
+        if column.is_number:
+            cells = [" " * (width - _width(cell)) + cell for cell in cells]
+        elif column is not last:
+            cells = [cell + " " * (width - _width(cell)) for cell in cells]
         if column.state and is_terminal:
             cells[1:] = map(coloured, cells[1:], map(column.state, rows))
         padded.append(cells)
-        used += width + 2
     return ["  ".join(line).rstrip() for line in zip(*padded, strict=True)]
+
+
+def _narrowed(widths: dict[Column, int]) -> dict[Column, int]:
+    """The columns that may be cut share what the others leave. No id is cut, so each can be copied."""
+    last = [*widths][-1]
+    shared = [each for each in widths if each.shrinks_to or (each is last and not each.is_number)]
+    room = _room_for(widths) - sum(width for each, width in widths.items() if each not in shared)
+    narrowed: dict[Column, int] = {}
+    for column in sorted(shared, key=widths.__getitem__):
+        share = room // (len(shared) - len(narrowed))
+        narrowed[column] = min(widths[column], max(share, _NARROWEST_CELL, len(column.title)))
+        room -= narrowed[column]
+    return narrowed
 
 
 def _fitting(columns: list[Column], rows: Sequence[object]) -> list[Column]:
     if sys.stdout.isatty() and any(column.optional for column in columns):
-        widths = {each: 2 + max(map(_width, [each.title, *map(each.cell, rows)])) for each in columns}
-        widths[columns[-1]] = min(widths[columns[-1]], _ROOM_FOR_LAST_CELL)
+        widths = {each: max(map(_width, [each.title, *map(each.cell, rows)])) for each in columns}
+        for column in columns:
+            if enough := column.shrinks_to or _ROOM_FOR_LAST_CELL * (column is columns[-1]):
+                widths[column] = min(widths[column], enough)
         for column in sorted(columns, key=lambda each: -each.optional):
-            if column.optional and sum(map(widths.__getitem__, columns)) > shutil.get_terminal_size().columns:
+            if column.optional and sum(map(widths.__getitem__, columns)) > _room_for(columns):
                 columns.remove(column)
     return columns
+
+
+def _room_for(columns: Sized) -> int:
+    return shutil.get_terminal_size().columns - 2 * (len(columns) - 1)
 
 
 def _width(text: str) -> int:
@@ -118,9 +139,3 @@ def _width(text: str) -> int:
     from rich.cells import cell_len
 
     return cell_len(text)
-
-
-def _cut(text: str, width: int) -> str:
-    from rich.cells import set_cell_size
-
-    return set_cell_size(text, width - 1) + "…"

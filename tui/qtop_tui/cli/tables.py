@@ -63,15 +63,15 @@ def print_workers(snapshot: JudgedSnapshot) -> None:
     }
     click.echo("  ".join(f"{title} {fmt.count(value)}" for title, value in cards.items()))
     columns = [
-        _text("Worker", "name"),
+        _text("Worker", "name")._replace(shrinks_to=10),
         _text("Id", "id"),
         _text("Status", "condition", is_state=True),
-        _count("Active", "active_jobs"),
-        _count("Processed", "processed"),
-        _count("Failed", "failed"),
-        Column("Last Seen", lambda worker: fmt.ago(worker.last_seen_s), is_number=True),
-        Column("Job", _running_job),
-        Column("Queues", lambda worker: fmt.names(worker.queues)),
+        _count("Active", "active_jobs")._replace(optional=4),
+        _count("Processed", "processed")._replace(optional=3),
+        _count("Failed", "failed")._replace(optional=2),
+        Column("Last Seen", lambda worker: fmt.ago(worker.last_seen_s), is_number=True, optional=1),
+        Column("Job", _running_job, shrinks_to=12),
+        Column("Queues", lambda worker: fmt.names(worker.queues), shrinks_to=8),
     ]
     when_empty = "This source does not list its workers." if snapshot.workers is None else "No workers."
     print_table(columns, snapshot.workers or [], when_empty)
@@ -107,12 +107,12 @@ def print_queues(queues: Sequence[JudgedQueue]) -> None:
 def print_jobs(pages: Iterable[Sequence[Job]]) -> None:
     columns = [
         _text("Id", "id"),
-        _text("Queue", "queue"),
+        _text("Queue", "queue")._replace(optional=3, shrinks_to=12),
         _text("State", "state", is_state=True),
-        Column("Tries", fmt.attempts, is_number=True),
-        Column("When", lambda job: fmt.ago(job.age_s), is_number=True),
-        Column("Task", lambda job: clean(f"{job.task} {fmt.arguments(job)}", 60)),
-        Column("Error", lambda job: clean(job.error or "", 300)),
+        Column("Tries", fmt.attempts, is_number=True, optional=2),
+        Column("When", lambda job: fmt.ago(job.age_s), is_number=True, optional=1),
+        Column("Task", lambda job: clean(f"{job.task} {fmt.arguments(job)}", 60), shrinks_to=12),
+        Column("Error", lambda job: clean(job.error or "", 300), shrinks_to=16),
     ]
     print_pages(columns, pages, "No jobs match.")
 
@@ -120,7 +120,7 @@ def print_jobs(pages: Iterable[Sequence[Job]]) -> None:
 def print_runs(runs: Sequence[Run]) -> None:
     columns = [
         _count("Attempt", "attempt"),
-        Column("Worker", lambda run: fmt.text(run.worker_name or run.worker)),
+        Column("Worker", lambda run: fmt.text(run.worker_name or run.worker), shrinks_to=12),
         Column("Started", lambda run: fmt.clock(run.started_at)),
         Column("Took", lambda run: fmt.running_time(run.running_s), is_number=True),
         _count("Exit", "exit_code"),
@@ -132,17 +132,22 @@ def print_runs(runs: Sequence[Run]) -> None:
 def print_failures(groups: Sequence[FailureGroup]) -> None:
     columns = [
         _text("Cause", "cause"),
-        _text("Task", "task"),
+        _text("Task", "task")._replace(shrinks_to=12),
         _count("Jobs", "count"),
         _count("Dead", "dead"),
-        Column("First", lambda group: fmt.ago(group.first_seen_s), is_number=True),
+        Column("First", lambda group: fmt.ago(group.first_seen_s), is_number=True, optional=1),
         Column("Last", lambda group: fmt.ago(group.last_seen_s), is_number=True),
-        _text("Error", "error"),
+        _text("Error", "error")._replace(shrinks_to=20),
     ]
     print_table(columns, groups, "No failures.")
 
 
-def print_tasks(tasks: Sequence[TaskInfo]) -> None:
+def print_tasks(tasks: Sequence[TaskInfo], previews: Mapping[str, str]) -> None:
+    def next_run(task: TaskInfo) -> str:
+        if task.next_run_at is None and task.name in previews:
+            return f"({fmt.short_clock(previews[task.name])})"
+        return fmt.clock(task.next_run_at)
+
     columns = [
         _text("Task", "name"),
         _text("Kind", "kind")._replace(optional=6),
@@ -158,12 +163,19 @@ def print_tasks(tasks: Sequence[TaskInfo]) -> None:
         _text("Lock", "lock")._replace(optional=3),
         Column("Last Success", lambda task: fmt.clock(task.last_success_at)),
         Column("Last Failure", lambda task: fmt.clock(task.last_failure_at)),
-        Column("Next Run", lambda task: fmt.clock(task.next_run_at)),
+        Column("Next Run", next_run),
         Column("Takes", _usual_time, optional=2),
     ]
     if any(task.cron for task in tasks):
         columns.insert(-2, Column("Cron", _cron, optional=1))
     print_table(columns, tasks, "No tasks.")
+    changed = [task.name for task in tasks if task.next_run_at and task.name in previews]
+    if len(previews) > len(changed):
+        click.echo("Note: a run in brackets will not happen until `qtop work` loads its schedule.", err=True)
+    for name in changed:
+        when = fmt.short_clock(previews[name])
+        note = f"Note: your settings would next run '{name}' at {when}, once `qtop work` reloads them."
+        click.echo(clean(note), err=True)
 
 
 def _cron(task: TaskInfo) -> str:
@@ -182,7 +194,7 @@ def _usual_time(task: TaskInfo) -> str:
 def print_events(events: Sequence[Event], when_empty: str) -> None:
     columns = [
         Column("Time", lambda event: local_time(epoch_s(event.at), with_date=True)),
-        _text("Who", "actor"),
+        _text("Who", "actor")._replace(shrinks_to=12),
         Column("Action", lambda event: fmt.text(event.action), state=attrgetter("level")),
         _text("What", "message"),
     ]

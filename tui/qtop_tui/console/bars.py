@@ -33,7 +33,9 @@ _STATE_TONES: dict[PollerState, Tone] = {
     "No store": "critical",
 }
 _STATE_SYMBOLS = {state: SYMBOLS[tone] for state, tone in _STATE_TONES.items()} | {"Paused": "○"}
-_ENOUGH_OF_TARGET = 16
+_ENOUGH_OF_TARGET = 13
+_TAB_NAMES = {tab: tab.title() for tab in TABS}
+_SHORT_TAB_NAMES = _TAB_NAMES | {"workers": "Work", "failures": "Fails"}
 _LONGEST_MESSAGE_LINES = 4
 
 
@@ -47,16 +49,15 @@ def header(poller: Poller, fleet: Sequence[Poller], current: str, width: int) ->
     indicator = status(poller)
     label = clean(poller.monitor.target.name)
     for tabs in _tab_bars(current, [each.row.status for each in fleet if each is not poller]):
-        room = width - width_of(tabs) - len("   ● Live 59s")  # So that the tabs hold still in any state.
+        room = width - width_of(tabs) - len("  ● Live 59s")  # So that the tabs hold still in any state.
         if room >= min(len(shortened(label, _ENOUGH_OF_TARGET)), _ENOUGH_OF_TARGET):
             break
     has_brand = len(f" qtop {shortened(label, room)}   ✖ Offline 59s") + width_of(tabs) <= width
     brand = [Span(" qtop ", "accent")] if has_brand else []
-    room = min(room, width - width_of([*tabs, indicator]) - 3)
-    target = shortened(label, room)
-    return [
-        spread([*brand, gap(1), *cropped([Span(target, "strong")], room), gap(2), indicator], tabs, width)
-    ]
+    room = min(room, width - width_of([*tabs, indicator]) - 2)
+    left = [*brand, gap(1), *cropped([Span(shortened(label, room), "strong")], room)]
+    space = gap(min(2, width - width_of([*left, indicator, *tabs])))
+    return [spread([*left, space, indicator], tabs, width)]
 
 
 def headline(poller: Poller, ended_ages_s: Sequence[float], width: int) -> list[Line]:
@@ -129,7 +130,12 @@ def _hint(key: Key) -> Line:
 
 def _tab_bars(current: str, others: Sequence[str]) -> Iterator[Line]:
     """The tabs, roomiest first. In a fleet, its tab says how the other targets are."""
-    for pattern in (" {} ", " {}", "{}", ""):
+    for pattern, names in (
+        (" {} ", _TAB_NAMES),
+        (" {}", _TAB_NAMES),
+        (" {}", _SHORT_TAB_NAMES),
+        ("", _TAB_NAMES),
+    ):
         line = _fleet_tab(pattern, others) if others else []
         for number, tab in enumerate(TABS, 1):
             action = f"open({tab!r})"
@@ -137,7 +143,7 @@ def _tab_bars(current: str, others: Sequence[str]) -> Iterator[Line]:
                 line.append(badge(f"{number} {tab.title()}", "accent", action))
             else:
                 line.append(Span(f" {number}", "accent", action=action))
-                line.append(Span(pattern.format(tab.title()), "muted", action=action))
+                line.append(Span(pattern.format(names[tab]), "muted", action=action))
         yield line
 
 
@@ -163,7 +169,7 @@ def shortened(target: str, room: int) -> str:
     if len(address) <= room or not path:
         return address
     file = elided(path.rpartition("/")[2], max(room - len(host) - 2, room * 2 // 3, 1))
-    return f"{host[: max(0, room - len(file) - 2)].rstrip(':')}…/{file}"
+    return f"{format.start_of(host, min(len(host), room - len(file) - 2)).rstrip(':')}…/{file}"
 
 
 def _headline_tone(snapshot: JudgedSnapshot) -> Tone:

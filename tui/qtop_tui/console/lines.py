@@ -11,6 +11,7 @@ from rich.cells import cell_len, set_cell_size
 from rich.text import Text
 
 from qtop.text import clean, clean_lines
+from qtop_tui.format import start_of
 
 Tone = Literal["plain", "strong", "muted", "border", "accent", "ok", "warning", "critical"]
 
@@ -52,7 +53,7 @@ def cropped(line: Line, width: int) -> Line:
         if width <= 0:
             break
         size = cell_len(span.text)
-        text = span.text if size < width else set_cell_size(span.text, width - 1) + "…"
+        text = span.text if size < width else set_cell_size(f"{start_of(span.text, width - 1)}…", width)
         kept.append(Span(text, span.tone, span.filled, span.action))
         width -= size
     return kept

@@ -1,5 +1,6 @@
 """What the pager says around the text: whose output it is, and how that attempt went."""
 
+from qtop.output import is_output_kept
 from qtop_tui import format
 from qtop_tui.console.job_output import JobOutput
 from qtop_tui.console.lines import Line, Span, Tone, badge, elided, gap, paragraph, spread
@@ -34,7 +35,7 @@ def attempt(read: JobOutput) -> list[Line]:
         None if running_s is None else format.running_time(running_s),
         run.worker_name or run.worker,
     ]
-    line = [Span(f" {SYMBOLS[tone]} ", tone), Span(f"Attempt {output.attempt} of {output.attempts}")]
+    line = [Span(f" {SYMBOLS[tone]} ", tone), Span(_which(read))]
     for span in (Span(outcome, tone), *(Span(fact or "") for fact in facts)):
         line += [Span(" · ", "muted"), span] if span.text else []
     error = format.error_beside_exit_code(run).strip()
@@ -54,9 +55,17 @@ def nothing_printed(read: JobOutput, width: int) -> list[Line]:
     else:
         others = "Press [ or ] for another attempt." if output.attempts > 1 else ""
         text = f"This {'attempt' if others else 'job'} printed nothing", others
-        if read.job.runs is None:
-            text = "No output was kept for this job", ""
+        if not is_output_kept(read.job, output.attempt):
+            text = f"No output was kept for this {'attempt' if others else 'job'}", others
     return [*paragraph(text[0], width, "strong"), [], *paragraph(text[1], width, "muted")]
+
+
+def _which(read: JobOutput) -> str:
+    """Of those allowed, as in the list of jobs. A retry by hand allows them anew, but the numbers go on."""
+    job, output = read.job, read.output
+    if job.max_attempts is None or job.attempts is None:
+        return f"Attempt {output.attempt}"
+    return f"Attempt {output.attempt} of {output.attempts + max(0, job.max_attempts - job.attempts)}"
 
 
 def _outcome(read: JobOutput) -> tuple[str, Tone]:

@@ -134,7 +134,9 @@ class JobsView(View[Job]):
             return EmptyText("Searching…")
         if self._pages.wanted == JobFilter():
             return EmptyText("No jobs", "Jobs appear here as they are queued.")
-        return EmptyText("No jobs match", "Press esc to clear the filter.")
+        latest = self.poller.latest
+        missing = format.missing_queue(self._pages.wanted, latest.snapshot) if latest else ""
+        return EmptyText("No jobs match", f"{missing}\nPress esc to clear the filter.".lstrip())
 
     def applies(self, key: Key) -> bool:
         jobs = self.chosen_rows()

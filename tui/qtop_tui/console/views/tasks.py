@@ -26,6 +26,7 @@ from qtop_tui.console.views.base import EmptyText, HistorySubject, View
 from qtop_tui.console.views.trends import Trends
 from qtop_tui.console.widgets.columns import Column, cell, count_column
 from qtop_tui.console.widgets.details import DetailsContent
+from qtop_tui.schedule_previews import schedule_previews
 from qtop_tui.task_requests import receipt_notes
 
 _QUEUE = Key("n", "queue", "queue it", "Queue the task, with arguments", needs="enqueue")
@@ -58,11 +59,6 @@ def _read_tasks(monitor: Monitor, now: float) -> list[TaskInfo]:
     return sorted(monitor.tasks(), key=rank)
 
 
-def _name(task: TaskInfo) -> Line:
-    tone: Tone | None = "critical" if _is_failing(task) else "warning" if task.slow_run_s else None
-    return [Span(f"{SYMBOLS[tone]} ", tone) if tone else gap(2), Span(format.text(task.name), "strong")]
-
-
 def _run_time(task: TaskInfo) -> Line:
     usual = format.running_time(task.run_p50_s)
     if task.slow_run_s is None:
@@ -92,7 +88,7 @@ class TasksView(View[TaskInfo]):
         self._trends = Trends(self, "task")
         self._troubles: Line = []
         self._columns: list[Column[TaskInfo]] = [
-            Column("  Task", _name, attrgetter("name"), shrinks_to=15),
+            Column("  Task", self._task_name, attrgetter("name"), shrinks_to=15),
             Column(
                 "Queue", lambda t: cell(format.text(t.queue)), attrgetter("queue"), shrinks_to=8, optional=4
             ),
@@ -187,6 +183,7 @@ class TasksView(View[TaskInfo]):
             counts: dict[tuple[str, Tone], int] = {
                 ("failing", "critical"): sum(map(_is_failing, result)),
                 ("slow", "warning"): sum(task.slow_run_s is not None for task in result),
+                ("from your settings, unused here", "muted"): sum(map(self._is_unused, result)),
             }
             self._troubles = [
                 Span(f"{SYMBOLS[tone]} {count:,} {word}  ", tone)
@@ -194,6 +191,18 @@ class TasksView(View[TaskInfo]):
                 if count
             ]
             self.set_rows(result)
+
+    def _is_unused(self, task: TaskInfo) -> bool:
+        """This host's commands can be queued in any store, so they are listed even for another's."""
+        monitor = self.poller.monitor
+        jobs = task.pending, task.scheduled, task.processing, task.processed_total, task.failed_total
+        return monitor.target.is_store and task.name in monitor.settings.tasks and not any((*jobs, task.dead))
+
+    def _task_name(self, task: TaskInfo) -> Line:
+        if self._is_unused(task):
+            return [Span(f"{SYMBOLS['muted']} {format.text(task.name)}", "muted")]
+        tone: Tone | None = "critical" if _is_failing(task) else "warning" if task.slow_run_s else None
+        return [Span(f"{SYMBOLS[tone]} ", tone) if tone else gap(2), Span(format.text(task.name), "strong")]
 
     def _time_column(self, title: str, field: str) -> Column[TaskInfo]:
         def show(task: TaskInfo) -> Line:
@@ -224,6 +233,9 @@ class TasksView(View[TaskInfo]):
         if task.slow_run_s is not None:
             slow = f"Its latest runs took {format.running_time(task.slow_run_s)}; usually {usual}."
             lines += paragraph(slow, width, "warning", label("Slow"))
+        if preview := schedule_previews(self.poller.monitor, [task]).get(task.name):
+            text = f"Would run at {format.short_clock(preview)}, once `qtop work` loads it."
+            lines += paragraph(text, width, lead=label("Schedule"))
         times = {
             "Last ok": task.last_success_at,
             "Last fail": task.last_failure_at,
