@@ -1,6 +1,7 @@
 """What Sidekiq 7 and 8, Active Job and redis-namespace write, and data that is large or damaged."""
 
 import json
+import subprocess
 import time
 from datetime import UTC, datetime, timedelta
 
@@ -11,6 +12,7 @@ from qtop.errors import Refused
 from qtop.model import UNKNOWN_QUEUE, HistoryFilter, JobFilter
 from tests.sources.systems import act, age_polls, fields, monitor_of, named, rules
 from tests.sources.test_fuzzing import assert_shows_everything, assert_shows_or_explains, damaged, fuzz
+from tests.support import QTOP
 from tests.support.sidekiq import payload, push, write_process
 
 SIX = {"concurrency": 5, "queues": ["mail", "pdf"]}
@@ -277,3 +279,12 @@ def test_damaged_keys(client, target, monkeypatch, documents):
     monitor = written(client, target, documents)
     assert named(monitor.poll())["a"].pending == 1  # No one value may fail a poll.
     assert_shows_or_explains(monitor)
+
+
+def test_a_long_list_is_whole_though_its_reader_removes_the_jobs(client, target):
+    push(client, "mail", *(payload(f"{number:024x}") for number in range(2100)))
+    command = [QTOP, "jobs", "--state", "pending", "--limit", "0", "--target", target]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as listing:
+        assert listing.stdout.readline().startswith(b"Id")
+        client.delete("queue:mail")
+        assert len(listing.stdout.readlines()) == 2100

@@ -98,14 +98,18 @@ def jobs(monitor: Monitor, limit: int, as_json: bool, **filters: Any) -> None:
     """List and search jobs."""
 
     def pages() -> Iterator[list[Job]]:
+        held: list[list[Job]] = []
         shown, cursor = 0, None
         while True:
             page = monitor.jobs(JobFilter(**filters), min(_PAGE, limit - shown) if limit else _PAGE, cursor)
             shown += len(page.jobs)
-            if page.jobs:
-                yield page.jobs
+            held += [page.jobs] if page.jobs else []
             if not (cursor := page.cursor) or 0 < limit <= shown:
                 break
+            if page.keeps_place:  # Otherwise a reader that removes these jobs would make it skip others.
+                yield from held
+                held.clear()
+        yield from held
         note_why_empty(monitor, shown, JobFilter(**filters))
         if cursor and not as_json:
             of = "" if page.total is None else f" of {page.total:,}"
