@@ -16,6 +16,7 @@ _PERIODS = 5
 # One that grows steadily from nothing gains 80% between the two.
 _TOLERANCE = 0.05, 1
 _TOLERANCE_OF_ROWS = 0.3, 20
+_TOLERANCE_OF_THREADS = 0, 4  # A pool grows towards its limit with each larger burst.
 _ROWS = "Rows of"
 
 
@@ -36,7 +37,7 @@ class Growth:
         for gauge, values in self._samples.items():
             step = len(values) / _PERIODS
             periods = [median(values[int(n * step) : int((n + 1) * step)]) for n in range(_PERIODS)]
-            share, units = _TOLERANCE_OF_ROWS if gauge.startswith(_ROWS) else _TOLERANCE
+            share, units = _tolerance(gauge)
             middle = periods[_PERIODS // 2]
             is_level = periods[-1] - middle <= max(share * middle, units)
             figures = (f"{value:.1f}" for value in (*periods, max(values)))
@@ -71,6 +72,12 @@ class Growth:
     def _of_state_folder(self):
         sizes = _sizes(self._state_folder)
         yield from (("State folder, MB", sum(sizes) / 1e6), ("State folder, files", len(sizes)))
+
+
+def _tolerance(gauge):
+    if gauge.endswith("threads"):
+        return _TOLERANCE_OF_THREADS
+    return _TOLERANCE_OF_ROWS if gauge.startswith(_ROWS) else _TOLERANCE
 
 
 def _sizes(folder):

@@ -398,3 +398,12 @@ def test_a_statement_that_fails_late_undoes_its_transaction_and_spoils_no_other(
         assert driver.store.snapshots.paused_queues() == set()
     driver.store.database.write(partial(work, last="DELETE FROM pauses WHERE queue = :name"), durable=True)
     assert driver.store.snapshots.paused_queues() == {"a"}
+
+
+def test_failure_groups_keep_to_their_index_though_the_statistics_show_no_failure(postgres):
+    with closing(Driver(postgres.new_database())) as driver:
+        driver.add_many([[number] for number in range(2000)])
+        postgres.sql(driver.target, "ANALYZE qtop.jobs")
+        explain = f"EXPLAIN {failures._EXAMPLE}"
+        plan = str(driver.store.database.read(lambda tx: tx.values(explain, cause=1, lane=1)))
+    assert "jobs_by_cause " in plan and "jobs_by_cause_id" not in plan and "Sort" not in plan

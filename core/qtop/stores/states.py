@@ -52,6 +52,8 @@ IS_HELD: Final = f"state BETWEEN {RESERVED} AND {STOPPING}"  # By a worker.
 # A partial index applies only to a query that repeats its condition, so these match the schemas exactly.
 WAITS_WITH_KEY: Final = "dedupe_key IS NOT NULL AND state IN (1, 2, 12)"
 IS_BLOCKED: Final = "lock_key IS NOT NULL AND state = 12"
+IN_GROUP: Final = "cause IS NOT NULL AND lane > 0"
+IN_GROUP_BY_ID: Final = "cause IS NOT NULL AND state >= 0"
 RUNS_WITH_KEY: Final = "dedupe_key IS NOT NULL AND state IN (4, 5)"
 
 

@@ -52,8 +52,10 @@ CREATE UNIQUE INDEX jobs_waiting_by_key ON jobs (dedupe_key) WHERE dedupe_key IS
 CREATE UNIQUE INDEX jobs_running_by_key ON jobs (dedupe_key) WHERE dedupe_key IS NOT NULL AND state IN (4, 5);
 CREATE UNIQUE INDEX jobs_locks ON jobs (lock) WHERE lock IS NOT NULL;
 CREATE INDEX jobs_blocked ON jobs (lock_key, lane, state_at, id) WHERE lock_key IS NOT NULL AND state = 12;
-CREATE INDEX jobs_by_cause ON jobs (cause, lane, failing_since) WHERE cause IS NOT NULL;
-CREATE INDEX jobs_by_cause_id ON jobs (cause, id) WHERE cause IS NOT NULL;
+-- The last conditions always hold. A query repeats one to choose its index: with statistics from before an
+-- error storm, the planner would take either.
+CREATE INDEX jobs_by_cause ON jobs (cause, lane, failing_since) WHERE cause IS NOT NULL AND lane > 0;
+CREATE INDEX jobs_by_cause_id ON jobs (cause, id) WHERE cause IS NOT NULL AND state >= 0;
 
 CREATE TABLE counters (
     shard integer NOT NULL DEFAULT 0,  -- Each connection counts in its own, so no row is hot. They fold into 0.

@@ -12,7 +12,7 @@ from qtop.model import RECENT_S, FailureGroup, Queue
 from qtop.stores.counters import TOTALS, CounterRow
 from qtop.stores.database import Transaction, columns
 from qtop.stores.records import Call
-from qtop.stores.states import DEAD
+from qtop.stores.states import DEAD, IN_GROUP
 
 MOST_GROUPS = 1000
 _MOST_COUNTED = 50
@@ -37,8 +37,7 @@ class _Example(Struct):
 _JOBS = "(scheduled + pending + processing + failed + dead)"
 _SHARES = f"""SELECT {columns(_Share, jobs=f"CAST(sum{_JOBS} AS bigint)", **TOTALS)} FROM counters
     WHERE bucket = 0 AND cause > 0 GROUP BY cause, lane HAVING sum{_JOBS} > 0"""
-# `cause IS NOT NULL` selects the partial index.
-_OF_SHARE = "FROM jobs INDEXED BY jobs_by_cause WHERE cause = :cause AND cause IS NOT NULL AND lane = :lane"
+_OF_SHARE = f"FROM jobs INDEXED BY jobs_by_cause WHERE cause = :cause AND lane = :lane AND {IN_GROUP}"
 _EXAMPLE = f"""SELECT {columns(_Example, first_failed_at=f"(SELECT min(failing_since) {_OF_SHARE})")}
     {_OF_SHARE} ORDER BY failing_since DESC LIMIT 1"""
 _FAILED_SINCE = f"SELECT state {_OF_SHARE} AND failing_since > :since LIMIT {_MOST_COUNTED}"

@@ -15,7 +15,7 @@ from qtop.stores.database import Operations, Transaction, columns, like_pattern,
 from qtop.stores.read.failures import failure_groups
 from qtop.stores.read.job import JobRow, job_from
 from qtop.stores.read.lanes import lane_counts
-from qtop.stores.states import TIMED, stored_states
+from qtop.stores.states import IN_GROUP_BY_ID, TIMED, stored_states
 
 _OLDEST_FIRST: set[State] = {"scheduled", "pending", "processing", "failed"}
 _IDS_PER_SCAN = 100_000
@@ -111,7 +111,7 @@ class Jobs(Operations):
         lanes, cause = _lanes(tx, wanted), _cause(wanted)
         # Both walk ids downwards: within one cause by its index, or else in the table itself.
         source = (
-            "jobs INDEXED BY jobs_by_cause_id WHERE cause = :cause AND cause IS NOT NULL"
+            f"jobs INDEXED BY jobs_by_cause_id WHERE cause = :cause AND {IN_GROUP_BY_ID}"
             if cause
             else "jobs NOT INDEXED WHERE TRUE"
         )

@@ -6,13 +6,13 @@ from qtop.model import STATES
 from qtop.stores.counters import TOTALS, CounterRow
 from qtop.stores.database import Operations, Transaction, columns, reads, writes
 from qtop.stores.records import LogEntry
-from qtop.stores.states import PUBLIC_STATE
+from qtop.stores.states import IN_GROUP, PUBLIC_STATE
 
 _COUNTED = f"""SELECT {columns(CounterRow, **TOTALS)} FROM current_counters
     WHERE bucket = 0 GROUP BY bucket, cause, lane"""
-_ACTUAL = """SELECT 0, lane, state, count(*) FROM jobs INDEXED BY jobs_in_order GROUP BY state, lane
+_ACTUAL = f"""SELECT 0, lane, state, count(*) FROM jobs INDEXED BY jobs_in_order GROUP BY state, lane
     UNION ALL SELECT cause, lane, state, count(*) FROM jobs INDEXED BY jobs_by_cause
-    WHERE cause IS NOT NULL GROUP BY cause, lane, state"""
+    WHERE {IN_GROUP} GROUP BY cause, lane, state"""
 
 
 class _Drift(Struct):

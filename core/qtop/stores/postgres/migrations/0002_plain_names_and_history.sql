@@ -214,3 +214,7 @@ BEGIN
             (SELECT relowner::regrole FROM pg_class WHERE oid = 'jobs'::regclass));
     END LOOP;
 END $$;
+
+DROP INDEX jobs_by_cause, jobs_by_cause_id;
+CREATE INDEX jobs_by_cause ON jobs (cause, lane, failing_since) WHERE cause IS NOT NULL AND lane > 0;
+CREATE INDEX jobs_by_cause_id ON jobs (cause, id) WHERE cause IS NOT NULL AND state >= 0;
