@@ -57,7 +57,7 @@ def claims(sandbox, rounds):
                 whole = interleaved(
                     min(rounds, 3), {name: partial(drain, store, each) for name, each in sizes.items()}
                 )
-                yield Row("… with its job and its history", "ms", *whole.of(float))
+                yield Row("… with its job and its history", "ms", *whole.of(float), times_worse=1.25)
 
 
 def _claim_ms(sandbox, store, options):

@@ -1,5 +1,6 @@
 """What every store must do. Each test runs on each database."""
 
+import re
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from functools import partial
@@ -406,4 +407,4 @@ def test_failure_groups_keep_to_their_index_though_the_statistics_show_no_failur
         postgres.sql(driver.target, "ANALYZE qtop.jobs")
         explain = f"EXPLAIN {failures._EXAMPLE}"
         plan = str(driver.store.database.read(lambda tx: tx.values(explain, cause=1, lane=1)))
-    assert "jobs_by_cause " in plan and "jobs_by_cause_id" not in plan and "Sort" not in plan
+    assert "jobs_by_cause " in plan and not re.search("jobs_by_cause_id|Sort|Aggregate", plan)

@@ -38,7 +38,9 @@ _JOBS = "(scheduled + pending + processing + failed + dead)"
 _SHARES = f"""SELECT {columns(_Share, jobs=f"CAST(sum{_JOBS} AS bigint)", **TOTALS)} FROM counters
     WHERE bucket = 0 AND cause > 0 GROUP BY cause, lane HAVING sum{_JOBS} > 0"""
 _OF_SHARE = f"FROM jobs INDEXED BY jobs_by_cause WHERE cause = :cause AND lane = :lane AND {IN_GROUP}"
-_EXAMPLE = f"""SELECT {columns(_Example, first_failed_at=f"(SELECT min(failing_since) {_OF_SHARE})")}
+# Not min(), for which PostgreSQL reads the whole group if its statistics say that it is small.
+_FIRST = f"(SELECT failing_since {_OF_SHARE} AND failing_since IS NOT NULL ORDER BY failing_since LIMIT 1)"
+_EXAMPLE = f"""SELECT {columns(_Example, first_failed_at=f"{_FIRST} AS first_failed_at")}
     {_OF_SHARE} ORDER BY failing_since DESC LIMIT 1"""
 _FAILED_SINCE = f"SELECT state {_OF_SHARE} AND failing_since > :since LIMIT {_MOST_COUNTED}"
 _QUEUE_AND_TASK = attrgetter("queue", "task")
