@@ -57,4 +57,8 @@ def alone(name):
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             write(OVERLAPPED, [[name]])
-        yield
+        try:
+            yield
+        finally:
+            # Closing would not do: a program that a neighbouring job is just starting has the file open too.
+            fcntl.flock(file, fcntl.LOCK_UN)
