@@ -26,6 +26,7 @@ from qtop.health.lost_workers import LostWorkers
 from qtop.health.recent_polls import RecentPolls
 from qtop.job_filters import check_search, with_terms_read
 from qtop.masking import mask_group, mask_job, mask_listed_job, mask_top_failures
+from qtop.memory import Memory
 from qtop.model import (
     AckRequest,
     Alert,
@@ -44,7 +45,6 @@ from qtop.model import (
 from qtop.past import Past
 from qtop.sources import open_source
 from qtop.sources.base import Source
-from qtop.sources.support.memory import Memory
 from qtop.targets import Target
 from qtop.text import cut, plural
 

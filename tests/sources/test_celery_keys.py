@@ -14,8 +14,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from qtop.errors import BadInput, Unsupported
+from qtop.memory import Memory
 from qtop.model import JobFilter, Queue
-from qtop.sources.support.memory import Memory
 from qtop.sources.support.redis import Redis
 from qtop.sources.systems.celery import cluster, failures, held, observer, results
 from qtop.sources.systems.celery.application import Application

@@ -5,8 +5,8 @@ from collections.abc import Collection
 from msgspec import Struct
 from msgspec.structs import replace
 
+from qtop.memory import Memory
 from qtop.model import LISTED_STALE_S, Snapshot, Summary, Worker
-from qtop.sources.support.memory import Memory
 
 _NAME = "workers"
 _PRECISION_S = 10  # So that not every poll writes.

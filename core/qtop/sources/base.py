@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from qtop.config import USUAL_INTERVAL_MS
 from qtop.errors import Unsupported
+from qtop.memory import Memory
 from qtop.model import (
     Acknowledgement,
     AckRequest,
@@ -28,7 +29,6 @@ from qtop.model import (
     TaskInfo,
     WorkerReport,
 )
-from qtop.sources.support.memory import Memory
 
 
 class Source(ABC):

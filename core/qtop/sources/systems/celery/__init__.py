@@ -6,9 +6,9 @@ from collections.abc import Collection, Sequence
 
 from qtop.config import Settings
 from qtop.errors import NotFound, Refused, TooLarge, Unavailable, Unsupported
+from qtop.memory import Memory
 from qtop.model import Alert, Capabilities, FailureGroup, Job, Snapshot, Summary
 from qtop.sources.support.job_ranges import JobRange
-from qtop.sources.support.memory import Memory
 from qtop.sources.support.paging import ListingSource
 from qtop.sources.support.redis import Redis
 from qtop.sources.support.redis.health import server_alerts

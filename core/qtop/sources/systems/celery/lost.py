@@ -6,9 +6,9 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from qtop.masking import mask_listed_job
+from qtop.memory import Memory
 from qtop.model import Alert, Job
 from qtop.sources.support.job_times import dated
-from qtop.sources.support.memory import Memory
 from qtop.sources.systems.celery.cluster import Cluster
 from qtop.sources.systems.celery.workers import Running, WorkerState
 

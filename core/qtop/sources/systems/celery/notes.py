@@ -5,7 +5,7 @@ from itertools import islice
 from msgspec import Struct
 
 from qtop.masking import MASK, mask_job, mask_text
-from qtop.sources.support.memory import Memory
+from qtop.memory import Memory
 from qtop.sources.systems.celery.failures import Failure
 
 _NAME = "failures"

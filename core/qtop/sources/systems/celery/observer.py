@@ -7,8 +7,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from qtop.errors import QtopError, Unavailable
+from qtop.memory import Memory
 from qtop.sources.support import parsing
-from qtop.sources.support.memory import Memory
 from qtop.sources.support.redis import Redis
 from qtop.sources.support.redis.replies import server_time
 from qtop.sources.systems.celery.application import Application, ResultsPlace
