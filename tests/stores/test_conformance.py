@@ -44,6 +44,30 @@ class TestClaims:
         assert urgent in taken[:4]
         assert [job for job in taken if job != urgent] == [job for job in jobs if job not in left]
 
+    @pytest.mark.parametrize("store_target", ["postgres"], indirect=True)  # SQLite has one writer at a time.
+    @pytest.mark.parametrize("how", [{"batch_size": 2}, {"free_slots": 2}], ids=str)
+    def test_jobs_that_arrive_during_a_claim_keep_their_order(self, driver, monkeypatch, how):
+        jobs, read = [driver.add()], claim_order.startable_heads
+
+        def read_just_before_more_arrive(tx):
+            heads = read(tx)
+            with closing(Driver(driver.target)) as producer:
+                jobs.extend(producer.add(task=task) for task in "ba")
+            return heads
+
+        with monkeypatch.context() as patch:
+            patch.setattr(claim_order, "startable_heads", read_just_before_more_arrive)
+            first = ids(driver.claim(**how))
+        assert first + ids(driver.claim(**how)) == jobs
+
+    @pytest.mark.parametrize("how", [{"batch_size": 3}, {"free_slots": 3}], ids=str)
+    def test_a_claim_is_full_though_the_clock_has_stepped_back(self, driver, how):
+        jobs = [driver.add() for _ in range(3)]
+        driver.store.database.write(
+            lambda tx: tx.run("UPDATE jobs SET state_at = state_at + 60"), durable=False
+        )
+        assert ids(driver.claim(**how)) == jobs
+
     def test_reserved_jobs_count_as_pending_and_go_back_in_place(self, driver):
         jobs = driver.add_many([[n] for n in range(5)]).ids
         claim = driver.claim(4)

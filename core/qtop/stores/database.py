@@ -60,6 +60,8 @@ class Table(Struct):
 
 
 class Transaction(ABC):
+    overlaps_writers = False  # If so, each statement may see more of their commits than the last.
+
     def __init__(self, now: float, clock: float, boot_id: str, lanes: dict[int, JobOptions]) -> None:
         self.now = now  # Wall time, for schedules.
         # The parameters of a heartbeat. `clock` cannot be stepped, but compares only within one boot.

@@ -57,6 +57,8 @@ def as_lines(jobs: JobColumns, part: slice = slice(None)) -> dict[str, str]:
 
 
 class PostgresTransaction(Transaction):
+    overlaps_writers = True
+
     def __init__(self, session: Session, now: float, lanes: dict[int, JobOptions]) -> None:
         super().__init__(now, now, "", lanes)
         self._session, self._pipeline = session, session.pipeline

@@ -6,9 +6,11 @@ from qtop.stores.database import Transaction, columns
 from qtop.stores.read.lanes import Head
 from qtop.stores.records import Claim, ClaimedJob, ClaimRequest
 from qtop.stores.states import PENDING, RESERVED
-from qtop.stores.write.starting import END_OF_TIME, Retrying, Starter, holder
+from qtop.stores.write.starting import Retrying, Starter, holder
 from qtop.stores.write.transitions import IdSet
 
+_END_OF_TIME = 1e18
+_CLOCK_STEP_S = 1  # A job from further in the future than this shows that the clock has stepped back.
 _FIRST_OF_LANE = f"""SELECT {columns(ClaimedJob)} FROM jobs INDEXED BY jobs_in_order
     WHERE state = {PENDING} AND lane = :lane AND state_at <= :due_by
     ORDER BY state_at, id LIMIT :limit FOR UPDATE SKIP LOCKED"""
@@ -16,8 +18,6 @@ _FIRST_OF_LANE = f"""SELECT {columns(ClaimedJob)} FROM jobs INDEXED BY jobs_in_o
 _FIRST_OF_LANES = f"""SELECT {columns(ClaimedJob)} FROM jobs
     WHERE id = ANY(ARRAY(SELECT id FROM ({{first}}) AS first)) AND state + 0 = {PENDING}
     ORDER BY state_at, id FOR UPDATE SKIP LOCKED"""
-
-
 _SHARES = """SELECT lane + 0, count(*) FROM jobs WHERE id = ANY(ARRAY(SELECT id FROM ({first}) AS first))
     GROUP BY lane + 0"""
 
@@ -25,11 +25,13 @@ _SHARES = """SELECT lane + 0, count(*) FROM jobs WHERE id = ANY(ARRAY(SELECT id 
 def claim(
     tx: Transaction, heads: list[Head], request: ClaimRequest, retrying: Retrying, *, may_wait: bool
 ) -> Claim | None:
-    due_by = request.due_by or END_OF_TIME
+    due_by = request.due_by or _END_OF_TIME
     heads = [head for head in heads if head.due_at <= due_by and request.accepts(head.options)]
     if not heads:
         return None
-    starter = Starter(tx, request, retrying, may_wait=may_wait)
+    if tx.overlaps_writers:
+        due_by = min(due_by, _read_at(tx, heads))
+    starter = Starter(tx, request, retrying, due_by, may_wait=may_wait)
     if request.free_slots:
         _fill_slots(tx, heads, starter, request.free_slots, due_by)
         return starter.claim if starter.claim.jobs else None
@@ -40,6 +42,12 @@ def claim(
         elif starter.start(head, 1):
             return starter.claim
     return None
+
+
+def _read_at(tx: Transaction, heads: list[Head]) -> float:
+    """A job that has come since the heads were read could overtake one whose lane was empty then."""
+    newest = max(head.due_at for head in heads)
+    return max(tx.now, newest) if newest < tx.now + _CLOCK_STEP_S else _END_OF_TIME
 
 
 def _fill_slots(tx: Transaction, heads: list[Head], starter: Starter, free: int, due_by: float) -> None:

@@ -12,7 +12,6 @@ from qtop.stores.write.blocking import IS_TAKEN, block
 from qtop.stores.write.expiry import HAS_EXPIRED
 from qtop.stores.write.rates import Allowance
 
-END_OF_TIME = 1e18
 _FIRST = f"""{STARTABLE_IN_LANE.format(lane=":lane")} AND state_at <= :due_by AND NOT {HAS_EXPIRED}
     ORDER BY state_at, id LIMIT {{limit}} FOR UPDATE"""
 _START = f"""UPDATE jobs SET state = {PROCESSING}, due_at = state_at, state_at = :now, token = :token,
@@ -42,11 +41,13 @@ class Retrying(Struct):
 class Starter:
     """Builds up one claim."""
 
-    def __init__(self, tx: Transaction, request: ClaimRequest, retrying: Retrying, *, may_wait: bool) -> None:
+    def __init__(
+        self, tx: Transaction, request: ClaimRequest, retrying: Retrying, due_by: float, *, may_wait: bool
+    ) -> None:
         """`may_wait` says that the transaction holds no row yet, so waiting for one cannot deadlock."""
         self.claim = Claim(request.token, [], {}, is_batch=False, waits_s={})
         self._tx, self._request, self._retrying, self._may_wait = tx, request, retrying, may_wait
-        self._values = {"now": tx.now, "due_by": request.due_by or END_OF_TIME, **holder(tx, request)}
+        self._values = {"now": tx.now, "due_by": due_by, **holder(tx, request)}
         self._started_by_lane = dict(request.running_by_lane)
 
     def start(self, head: Head, limit: int) -> int:
