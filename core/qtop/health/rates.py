@@ -2,8 +2,6 @@
 
 from qtop.model import Activity, JudgedQueue
 
-# With fewer events than this, the short window's rate is mostly noise.
-_ENOUGH_EVENTS = 20
 # A backlog that changes by no more than this many jobs, or this share of the traffic, is steady.
 NOISE_JOBS = 2
 _NOISE_SHARE = 0.02
@@ -14,7 +12,7 @@ _STOPPED_AFTER_S = 30
 
 def set_rates(queue: JudgedQueue) -> None:
     """Fill in its rates, trend and time to drain."""
-    window = queue.latest if queue.latest and _events(queue.latest) >= _ENOUGH_EVENTS else queue.recent
+    window = queue.latest if queue.latest and queue.latest.is_busy else queue.recent
     if window is None or window.window_s <= 0:
         return
     queue.rate_in, queue.rate_out = (
@@ -29,7 +27,7 @@ def set_rates(queue: JudgedQueue) -> None:
     # The long window still holds a burst that has ended, so prefer the short one then.
     if growth > 0 and queue.latest and queue.latest.growth is not None and queue.latest.growth <= 0:
         window, growth = queue.latest, queue.latest.growth
-    if not queue.pending or abs(growth) <= max(NOISE_JOBS, _NOISE_SHARE * _events(window)):
+    if not queue.pending or abs(growth) <= max(NOISE_JOBS, _NOISE_SHARE * window.events):
         queue.trend = "steady"
     elif growth > 0:
         queue.trend = "growing"
@@ -44,7 +42,3 @@ def _rate(window: Activity, latest: Activity | None, field: str) -> float | None
     rate: float = count / window.window_s
     has_stopped = latest and getattr(latest, field) == 0 and rate * latest.window_s >= _MISSED_EVENTS
     return 0 if has_stopped else round(rate, 3)
-
-
-def _events(activity: Activity) -> int:
-    return (activity.enqueued or 0) + (activity.processed or 0) + (activity.failed or 0)

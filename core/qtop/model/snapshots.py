@@ -14,6 +14,7 @@ VERDICTS: tuple[Verdict, ...] = get_args(Verdict)
 UNKNOWN_QUEUE = "(unknown queue)"  # For jobs that do not say which they are in.
 LISTED_STALE_S = 600  # A worker that its system has forgotten.
 RECENT_S = 60  # What the health rules count as recent.
+_EVENTS_WHEN_BUSY = 20
 
 Trend = Literal["growing", "draining", "steady"]
 
@@ -61,6 +62,15 @@ class Activity(Struct):
     processed: int | None = None
     failed: int | None = None
     growth: int | None = None  # The change in pending jobs.
+
+    @property
+    def events(self) -> int:
+        return (self.enqueued or 0) + (self.processed or 0) + (self.failed or 0)
+
+    @property
+    def is_busy(self) -> bool:
+        """Otherwise a rate over a few seconds is mostly noise."""
+        return self.events >= _EVENTS_WHEN_BUSY
 
 
 class Totals(Struct, kw_only=True):

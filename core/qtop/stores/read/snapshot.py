@@ -30,7 +30,6 @@ from qtop.text import duration, timestamp
 _RUNNING_NAMED = 5
 _RECENT_BUCKETS = 12
 _LATEST_BUCKETS = 2
-_EVENTS_IN_A_BURST = 20
 
 # No more than the workers can run at once.
 _RUNNING = f"""SELECT lane, id, state_at, progress, worker FROM jobs INDEXED BY jobs_in_order
@@ -176,15 +175,16 @@ def _add_activity(tx: Transaction, queues: dict[str, Queue]) -> None:
             first_active[name] = min(first_active.get(name, last), row.bucket)
             changes[name].append(row)
         for name, queue in queues.items():
+            activity = _activity(changes[name])
             # A burst's window starts with the burst, or its rates would read too low.
-            is_burst = sum([row.enqueued + row.succeeded for row in changes[name]]) >= _EVENTS_IN_A_BURST
-            began = max(first, first_active[name]) if is_burst else first
-            setattr(queue, field, _activity(max(1.0, tx.now - began * BUCKET_S), changes[name]))
+            began = max(first, first_active[name]) if activity.is_busy else first
+            activity.window_s = round(max(1.0, tx.now - began * BUCKET_S), 3)
+            setattr(queue, field, activity)
 
 
-def _activity(window_s: float, changes: list[CounterRow]) -> Activity:
+def _activity(changes: list[CounterRow]) -> Activity:
     return Activity(
-        round(window_s, 3),
+        window_s=0,
         enqueued=sum([row.enqueued for row in changes]),
         processed=sum([row.succeeded for row in changes]),
         failed=sum([row.failed_attempts for row in changes]),
