@@ -2,12 +2,15 @@
 
 import itertools
 import shutil
+import signal
 import sys
+import threading
 from contextlib import closing, suppress
 
 import pytest
 import trustme
 
+from qtop.errors import Unavailable
 from tests.support import eventually
 from tests.support.driver import Driver
 from tests.support.postgres import Postgres
@@ -54,6 +57,33 @@ def test_each_id_is_that_of_its_own_job(postgres, handler, delay_s, step):
                 break
         rows = postgres.sql(driver.target, "SELECT id, payload FROM qtop.jobs")
     assert line > 30 and {(job, f"[{number}]") for job, number in added.items()} <= set(rows)
+
+
+def test_signals_are_handled_during_a_wait_and_do_not_prolong_it(postgres):
+    handled, is_over, main = [], threading.Event(), threading.get_ident()
+
+    def send_signals():
+        while not is_over.wait(0.2):
+            signal.pthread_kill(main, signal.SIGUSR1)
+
+    def wait_for_a_silent_server(tx):
+        tx._session.connection.reply_timeout_s = 1.5
+        handled.clear()
+        tx.rows("SELECT pg_sleep(20)::text")
+
+    earlier, sender = (
+        signal.signal(signal.SIGUSR1, lambda *_: handled.append(True)),
+        threading.Thread(target=send_signals),
+    )
+    sender.start()
+    try:
+        with closing(Driver(postgres.new_database())) as driver, pytest.raises(Unavailable, match="no reply"):
+            driver.store.database.read(wait_for_a_silent_server)
+    finally:
+        is_over.set()
+        sender.join()
+        signal.signal(signal.SIGUSR1, earlier)
+    assert len(handled) > 1
 
 
 def test_a_tls_connection_that_the_server_closed_is_replaced_unnoticed():

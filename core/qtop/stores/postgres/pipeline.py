@@ -21,6 +21,7 @@ from qtop.stores.postgres.connecting import Connection
 _MOST_PREPARED = 500
 _BUFFER_BYTES = 6000  # libpq holds back 8 KiB.
 _BYTES_AROUND_STATEMENT = 100
+_INTERRUPTIBLE_EVERY_S = 0.05  # psycopg runs no signal handler within a wait.
 _Signature = tuple[bytes, tuple[int, ...] | None]  # A statement, and the types of its parameters.
 
 
@@ -134,15 +135,16 @@ class Pipeline:
 
     def _wait(self, give_up_at: float) -> None:
         wanted = Wait.RW if self._libpq.flush() else Wait.R
-        if not self._is_ready(wanted, give_up_at - time.monotonic()):
-            raise psycopg.OperationalError(f"no reply in {self._connection.reply_timeout_s:g} s")
+        while not self._is_ready(wanted, _INTERRUPTIBLE_EVERY_S):
+            if time.monotonic() >= give_up_at:
+                raise psycopg.OperationalError(f"no reply in {self._connection.reply_timeout_s:g} s")
         self._libpq.consume_input()
 
     def _is_ready(self, wanted: Wait, within_s: float) -> bool:
         def once() -> PQGen[bool]:
             return bool((yield wanted))
 
-        return wait(once(), self._libpq.socket, max(0.0, within_s))
+        return wait(once(), self._libpq.socket, within_s)
 
 
 def _ends_connection(error: PGresult) -> bool:
