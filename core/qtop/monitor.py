@@ -266,7 +266,8 @@ class Monitor:
             if progress:
                 progress(start + len(ids))
         if action.name == "unregister":
-            done = min(len(plan.ids), done + self._lost_workers.forget(plan.ids))
+            with self._polling:  # Or a poll could write them back.
+                done = min(len(plan.ids), done + self._lost_workers.forget(plan.ids))
         if not done and action.subject == "job" and len(plan.ids) == 1:
             with suppress(QtopError):
                 return Outcome.of(plan, done, self.job(plan.ids[0]).state)

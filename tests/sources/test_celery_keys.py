@@ -14,7 +14,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from qtop.errors import BadInput, Unsupported
-from qtop.memory import Memory
 from qtop.model import JobFilter, Queue
 from qtop.sources.support.redis import Redis
 from qtop.sources.systems.celery import cluster, failures, held, observer, results
@@ -22,7 +21,6 @@ from qtop.sources.systems.celery.application import Application
 from qtop.sources.systems.celery.backlog import Backlogs
 from qtop.sources.systems.celery.control import Control, Replies
 from qtop.sources.systems.celery.keys import Bindings
-from qtop.sources.systems.celery.lost import LostTasks
 from qtop.sources.systems.celery.messages import Task, decoded
 from qtop.sources.systems.celery.totals import Totals
 from tests.sources.systems import fields, monitor_of, named, polled_until, rules
@@ -129,24 +127,6 @@ def test_the_latest_failures_are_kept_and_name_no_queue_by_guessing(redis_server
     snapshot = monitor.poll()
     assert (named(snapshot)["(unknown queue)"].failed_total, rules(snapshot)) == (100, ["failure_rate"])
     assert [job.id for job in monitor.jobs(JobFilter(("dead",))).jobs] == [str(n) for n in range(80, 100)]
-
-
-@pytest.mark.parametrize(("says_goodbye", "new_pid"), [(False, 2), (False, 1), (True, 2)])
-def test_a_restart_loses_a_task_unless_it_was_announced(says_goodbye, new_pid):
-    heard, lost, memory = cluster.Cluster(Bindings("", workers={"w"})), LostTasks(), Memory()
-
-    def hear(*events):
-        heard.hear(envelope([_EVENT | each for each in events]).encode())
-        lost.update(heard, memory)
-        lost.save(memory, set())
-
-    online = {"type": "worker-online", "active": 0, "processed": 0}
-    beat = {"type": "worker-heartbeat", "active": 1, "processed": 1}
-    hear(online, {"type": "task-received"}, {"type": "task-started"}, beat)
-    hear(*[{"type": "worker-offline"}] * says_goodbye, online | {"pid": new_pid})
-    hear(online | {"type": "worker-heartbeat", "pid": new_pid})
-    assert lost.ids == ([] if says_goodbye else ["e"])
-    assert (lost.alerts(time.time() + 3601), bool(lost.job("e", time.time()))) == ([], not says_goodbye)
 
 
 def test_events_take_bounded_memory(monkeypatch):

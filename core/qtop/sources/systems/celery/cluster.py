@@ -206,6 +206,7 @@ class Cluster:
             task.queue = queue or self._queue_of(task, worker)
             self.note([task])
             running = worker.running[task_id] = Running(task, parsing.moment(request.get("time_start")))
+            running.acks_late = request.get("acknowledged") is False
             if running.started_at:
                 self.totals.started(task.queue, running.started_at)
         worker.active = len(worker.running)

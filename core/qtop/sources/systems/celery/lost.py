@@ -16,7 +16,9 @@ _NAME = "running tasks"
 _MOST_TASKS = 1000
 _ALERTED_S = 3600
 _KEPT_S = 24 * 3600
-_ERROR = "It was running when its worker was last seen. Celery will not run it again."
+_PRECISION_S = 30  # So that not every poll writes.
+_LONGEST_UNSEEN_S = 120  # A task that nobody looked at for longer than this has most likely ended.
+_ERROR = "Its lost worker was last seen running it. If it had not ended, Celery will not run it again."
 
 
 class Sighting(Struct):
@@ -25,6 +27,7 @@ class Sighting(Struct):
     pid: int | None
     started_at: float | None
     first_seen_at: float
+    last_seen_at: float
     lost_at: float | None = None
 
     def is_of(self, worker: WorkerState) -> bool:
@@ -40,7 +43,7 @@ class LostTasks:
     def ids(self) -> list[str]:
         return [key for key, each in self._seen.items() if each.lost_at]
 
-    def update(self, cluster: Cluster, memory: Memory) -> None:
+    def update(self, cluster: Cluster, memory: Memory, held: set[str]) -> None:
         """Hold the cluster's lock."""
         now, workers, bound = cluster.now(), cluster.workers, cluster.bindings.workers
         seen, killed = memory.read(_NAME, dict[str, Sighting]), workers.killed(bound)
@@ -56,17 +59,14 @@ class LostTasks:
             if is_over or cluster.has_ended(key) or now - (each.lost_at or each.first_seen_at) > _KEPT_S:
                 del seen[key]
         for worker in workers.by_name.values():
-            while worker.interrupted:
-                key, running = worker.interrupted.popitem()
-                seen[key] = replace(_sighting(running, worker, now), pid=-1, lost_at=now)
-            for key, running in worker.running.items():
-                past = seen.get(key)
-                has_moved = past and past.worker != worker.name and not worker.is_lost
-                if has_moved or (past is None and len(seen) < _MOST_TASKS):
-                    seen[key] = _sighting(running, worker, now)
-        for each in seen.values():
-            if each.worker in killed:
-                each.lost_at = each.lost_at or now
+            _add_sightings(seen, worker, held, now)
+        for key, each in list(seen.items()):
+            if each.worker in killed and not each.lost_at:
+                worker = workers.by_name.get(each.worker)
+                killed_by = (worker and worker.beat_at) or now
+                each.lost_at = now
+                if killed_by - each.last_seen_at > _LONGEST_UNSEEN_S:
+                    del seen[key]
         self._seen = seen
 
     def save(self, memory: Memory, found: set[str]) -> None:
@@ -93,14 +93,31 @@ class LostTasks:
                 "stuck",
                 "warning",
                 queue,
-                f"{queue}: lost worker {job.worker} was last seen running job {job.id} ({job.task}), "
-                "which Celery will not run again" + (f"; {len(more):,} more like it" if more else ""),
+                f"{queue}: lost worker {job.worker} was last seen running job {job.id} ({job.task}); "
+                "if it had not ended, Celery will not run it again"
+                + (f"; {len(more):,} more like it" if more else ""),
                 subject="lost",
             )
             for queue, (job, *more) in by_queue.items()
         ]
 
 
+def _add_sightings(seen: dict[str, Sighting], worker: WorkerState, held: set[str], now: float) -> None:
+    for key, running in worker.take_interrupted(now).items():
+        if not running.acks_late:
+            seen[key] = replace(_sighting(running, worker, now), pid=-1, lost_at=now)
+    for key, running in worker.running.items():
+        running.acks_late |= worker.is_lost and key in held
+        past = seen.get(key)
+        if running.acks_late:
+            seen.pop(key, None)
+        elif past and (past.worker == worker.name or worker.is_lost):
+            if worker.knew_running_at - past.last_seen_at > _PRECISION_S:
+                past.last_seen_at = worker.knew_running_at
+        elif past or len(seen) < _MOST_TASKS:
+            seen[key] = _sighting(running, worker, now)
+
+
 def _sighting(running: Running, worker: WorkerState, now: float) -> Sighting:
     job = mask_listed_job(running.task.as_job("processing"))
-    return Sighting(job, worker.name, worker.pid, running.started_at, now)
+    return Sighting(job, worker.name, worker.pid, running.started_at, now, worker.knew_running_at)

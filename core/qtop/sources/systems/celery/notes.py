@@ -1,5 +1,6 @@
 """What a stored failure leaves out, passed on by the qtop that saw its task to those that did not."""
 
+import re
 from itertools import islice
 
 from msgspec import Struct
@@ -11,6 +12,7 @@ from qtop.sources.systems.celery.failures import Failure
 _NAME = "failures"
 _MOST_NOTES = 1000
 _MOST_TRACEBACKS = 100
+_EXCEPTION_TYPE = re.compile(r"[A-Za-z_][\w.]*(?=: |\()")
 
 
 class Note(Struct, omit_defaults=True):
@@ -40,7 +42,8 @@ class Notes:
         if note.is_final == failure.is_final:
             failure.error, failure.traceback = note.error, note.traceback
         else:  # Another attempt is as likely to repeat the secret.
-            failure.error, failure.traceback = f"{(failure.error or '').partition(':')[0]}: {MASK}", None
+            kind = _EXCEPTION_TYPE.match(failure.error or "")
+            failure.error, failure.traceback = f"{kind[0]}: {MASK}" if kind else MASK, None
 
     def save(self, memory: Memory, newest_first: list[Failure], now: float) -> None:
         """After `load`."""

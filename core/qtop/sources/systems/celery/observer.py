@@ -79,10 +79,11 @@ class Observer:
             cluster.notes.load(self.memory)
         self._read_results()
         reading = self._reading()
+        held = {each.task.id for each in reading.held}
         with cluster.lock:
             cluster.notes.save(self.memory, cluster.complete_failures(), reading.now)
-            self.lost.update(cluster, self.memory)
-        self.lost.save(self.memory, self._found_among(self.lost.ids, reading))
+            self.lost.update(cluster, self.memory, held)
+        self.lost.save(self.memory, held | self._ended_among(self.lost.ids, reading))
         return reading
 
     def close(self) -> None:
@@ -154,11 +155,10 @@ class Observer:
         else:
             self.backend = Backend(self._redis, self._prefix)
 
-    def _found_among(self, ids: list[str], reading: Reading) -> set[str]:
-        found = {each.task.id for each in reading.held} if ids else set()
+    def _ended_among(self, ids: list[str], reading: Reading) -> set[str]:
         with suppress(QtopError):
-            found |= reading.backend.ended_among(ids) if reading.backend and ids else set()
-        return found
+            return reading.backend.ended_among(ids) if reading.backend and ids else set()
+        return set()
 
     def _read_results(self) -> None:
         if self.backend is None or not (self.backend.is_certain or self.cluster.application.may_use_redis):

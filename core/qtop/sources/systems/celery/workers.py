@@ -18,6 +18,7 @@ _NAMELESS = "(silent worker"
 class Running(Struct):
     task: Task
     started_at: float | None
+    acks_late: bool = False  # So it is delivered again if its worker is killed.
 
 
 class WorkerState(Struct):
@@ -37,17 +38,38 @@ class WorkerState(Struct):
     starts: int | None = None
     running: dict[str, Running] = {}
     interrupted: dict[str, Running] = {}  # What it ran before a restart that it did not announce.
+    earlier_pids: dict[int | None, float] = {}  # Of that name, and when each gave way to another.
     running_at: float = 0  # When `running` was last known to be right.
     ended_by_task: dict[str, int] | None = None
     stats_at: float = 0
     counted: int | None = None  # Of the tasks that it has ended, those that are in the queues' totals.
     is_counted: bool = False  # Whether it has given that count twice, so that the difference is known.
 
+    @property
+    def knew_running_at(self) -> float:
+        """Task events keep `running` right for as long as it is heard."""
+        return max(self.running_at, (self.sends_task_events and self.seen_at) or 0)
+
     def is_responsive(self, now: float) -> bool:
         return self.has_answered or (self.beat_at is not None and now - self.beat_at < _BEATING_S)
 
     def knows_running(self, now: float) -> bool:
         return self.has_answered or (self.is_responsive(now) and self.active == len(self.running))
+
+    def take_interrupted(self, now: float) -> dict[str, Running]:
+        """Not until the earlier process has fallen silent: two live workers may share a name."""
+        if now - max(self.earlier_pids.values(), default=0) < _BEATING_S:
+            return {}
+        interrupted, self.interrupted = self.interrupted, {}
+        return interrupted
+
+    def successor(self, pid: int | None, now: float) -> "WorkerState":
+        """One that has restarted most likely serves what it did."""
+        earlier = {each: at for each, at in self.earlier_pids.items() if now - at < _UNHEARD_S}
+        shares_name = pid != self.pid and pid in earlier
+        interrupted = self.interrupted | self.running if self.beat_at and not shares_name else {}
+        earlier[self.pid] = now
+        return WorkerState(self.name, queues=self.queues, interrupted=interrupted, earlier_pids=earlier)
 
     def running_s(self, running: Running, now: float) -> float | None:
         """No longer than it is known to have run."""
@@ -87,9 +109,7 @@ class Workers:
         if worker is None:
             worker = self.by_name[name] = WorkerState(name)
         elif (pid and worker.pid and pid != worker.pid) or (is_new and worker.starts):
-            # One that has restarted most likely serves what it did.
-            interrupted = worker.running if worker.beat_at else {}
-            worker = self.by_name[name] = WorkerState(name, queues=worker.queues, interrupted=interrupted)
+            worker = self.by_name[name] = worker.successor(pid, now)
         worker.seen_at, worker.pid = now, pid or worker.pid
         worker.is_lost = worker.is_disconnected = False
         return worker
