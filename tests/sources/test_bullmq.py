@@ -71,10 +71,13 @@ def test_counts_jobs_and_verdicts(redis_server, start, monitor, once, watch, rel
     assert "hunter2" not in str(monitor.job(oldest))
 
     bull.work("healthy", {"concurrency": 5})
+    polled_until(monitor, lambda snapshot: "healthy" in named(snapshot))
     bull.add("healthy", {"n": 1}, {}, 300)
     polls = []
     eventually(lambda: polls.append(named(monitor.poll())["healthy"]) or polls[-1].processed == 300)
-    assert {queue.verdict for queue in polls if queue.workers} <= {"ok", "saturated"}
+    # Until the first job has ended, there may be no evidence either way.
+    proven = [each for each in polls if each.workers and each.processed]
+    assert [each.evidence for each in proven if each.verdict not in ("ok", "saturated")] == []
     queue = once("healthy")
     assert fields(queue, "verdict", "workers", "idle_workers") == ("ok", 1, 1)
     assert queue.rate_out > 0
