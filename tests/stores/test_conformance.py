@@ -4,6 +4,7 @@ import re
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from functools import partial
+from itertools import product
 
 import pytest
 from msgspec.structs import replace
@@ -298,11 +299,32 @@ class TestListing:
             driver.fail("exit status 23", number, state="failed")
             succeed("b")
         (message,) = alerts()
-        assert message.startswith("default: 3 jobs failed with no success since; a: exit status 23")
+        assert message.startswith("default: 3 jobs failed in a row; a: exit status 23")
         succeed("a")
         assert alerts() == []
         driver.fail("exit status 23", state="failed")  # The earlier ones no longer count.
         assert alerts() == []
+
+    def test_an_alert_blames_the_task_that_it_names(self, driver):
+        driver.add()
+        driver.end(driver.claim())
+        for number in range(20):
+            driver.fail("storm", number, state="failed")
+        driver.fail("once", state="failed", task="b")
+        (alert,) = judge(driver.store.snapshots.take(), AlertSettings()).alerts
+        assert (alert.task, "a: storm" in alert.message) == ("a", True)
+
+    def test_many_kinds_of_failure_cost_a_snapshot_few_queries(self, driver, monkeypatch):
+        for word in map("".join, product("ghjklm", repeat=2)):
+            driver.fail(f"no user {word}", state="failed")
+            driver.fail("down", state="failed", task="b", max_retry_delay=ord(word[0]))
+        queries, kind = [], driver.store.database.read(type)
+        values = kind.values
+        monkeypatch.setattr(
+            kind, "values", lambda tx, sql, **given: queries.append(sql) or values(tx, sql, **given)
+        )
+        assert driver.queue().failing_task.count == 36
+        assert queries.count(failures._FAILED_SINCE) <= 10
 
     def test_a_quiet_queues_rate_covers_a_whole_minute(self, driver):
         driver.add()

@@ -4,7 +4,17 @@ from collections.abc import Iterator
 
 from qtop.config import AlertSettings
 from qtop.health.totals import overall_surge
-from qtop.health.verdicts import backlog, dead_jobs, failure_surge, hold, overdue, slowness, unserved_due_jobs
+from qtop.health.verdicts import (
+    backlog,
+    dead_jobs,
+    failure_surge,
+    hold,
+    overdue,
+    slowness,
+    stuck_job,
+    surge_cause,
+    unserved_due_jobs,
+)
 from qtop.model import Alert, JudgedQueue, Rule, Snapshot, Verdict, least
 from qtop.text import duration, plural
 
@@ -56,9 +66,19 @@ def queue_alerts(queue: JudgedQueue, findings: dict[Verdict, str], limits: Alert
     if "no_workers" in findings and not unserved_due_jobs(queue, limits):
         alerts[0].severity = "warning"  # Nothing is late yet.
     for alert in alerts:
+        alert.task = _task_to_blame(alert.rule, queue, limits)
         if alert.rule == "dead_jobs" and (queue.newest_dead_s or 0) >= limits.dead_recent:
             alert.severity = "warning"
     return alerts
+
+
+def _task_to_blame(rule: str, queue: JudgedQueue, limits: AlertSettings) -> str | None:
+    by_rule = {
+        "dead_jobs": queue.top_dead or queue.top_failure,
+        "failure_rate": surge_cause(queue, limits),
+        "stuck": stuck_job(queue, limits),
+    }
+    return culprit.task if (culprit := by_rule.get(rule)) else None
 
 
 def _age_of_trouble(rule: Rule, queue: JudgedQueue) -> float | None:

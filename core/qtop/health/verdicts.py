@@ -68,10 +68,16 @@ def failure_surge(queue: JudgedQueue, limits: AlertSettings) -> str | None:
     return _failing_often(queue, limits) or _failing_task(queue, limits) or _nothing_succeeds(queue, limits)
 
 
+def surge_cause(queue: JudgedQueue, limits: AlertSettings) -> FailureGroup | None:
+    """The group that `failure_surge` names."""
+    is_one_task = _failing_task(queue, limits) and not _failing_often(queue, limits)
+    return queue.failing_task if is_one_task else queue.top_failure
+
+
 def _failing_task(queue: JudgedQueue, limits: AlertSettings) -> str | None:
     if (group := queue.failing_task) is None or group.count < limits.failure_rate / 2:
         return None
-    return f"{plural(group.count, 'job')} failed with no success since{_cause(group)}"
+    return f"{plural(group.count, 'job')} failed in a row{_cause(group)}"
 
 
 def _is_cleared_up(queue: JudgedQueue) -> bool:
@@ -194,14 +200,25 @@ def _stuck(queue: JudgedQueue, limits: AlertSettings) -> str | None:
         if queue.processing and queue.unchanged_s is not None and queue.unchanged_s > limits.stuck:
             return f"stuck: {queue.processing:,} processing, no count moved in {duration(queue.unchanged_s)}"
         return None
-    for job in queue.running:
-        if job.orphaned and queue.workers != 0:  # With none, `no_workers` says so.
-            return f"stuck: job {job.id} ({job.task}) was left running by a lost worker"
-        limit = _limit_s(job, limits)
-        if job.running_s > limit:
-            expected = duration(limit) if limit >= 1 else short_duration(limit)
-            return f"stuck: {_has_run(job)}, expected under {expected}"
+    if (job := stuck_job(queue, limits)) is None:
+        return None
+    if _is_abandoned(job, queue):
+        return f"stuck: job {job.id} ({job.task}) was left running by a lost worker"
+    limit = _limit_s(job, limits)
+    return (
+        f"stuck: {_has_run(job)}, expected under {duration(limit) if limit >= 1 else short_duration(limit)}"
+    )
+
+
+def stuck_job(queue: JudgedQueue, limits: AlertSettings) -> RunningJob | None:
+    for job in queue.running or ():
+        if _is_abandoned(job, queue) or job.running_s > _limit_s(job, limits):
+            return job
     return None
+
+
+def _is_abandoned(job: RunningJob, queue: JudgedQueue) -> bool:
+    return bool(job.orphaned) and queue.workers != 0  # With none, `no_workers` says so.
 
 
 def _limit_s(job: RunningJob, limits: AlertSettings) -> float:

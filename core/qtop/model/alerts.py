@@ -33,6 +33,7 @@ class Alert(Struct):
     acknowledged_by: str | None = None
     acknowledged_until: str | None = None
     subject: str | None = None  # Which node or system it is about, where its words would not tell.
+    task: str | None = None  # The one that its message blames.
 
     @property
     def key(self) -> str:

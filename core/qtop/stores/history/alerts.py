@@ -61,16 +61,9 @@ _OPEN = """INSERT INTO alerts (rule, subject, severity, queue, task, message, st
 def _troubles_in(snapshot: JudgedSnapshot) -> Iterator[Trouble]:
     queues = {queue.name: queue for queue in snapshot.queues}
     for alert in snapshot.alerts:
-        task = None
-        if queue := queues.get(alert.queue or ""):
-            by_rule = {
-                "dead_jobs": queue.top_dead or queue.top_failure,
-                "failure_rate": queue.failing_task or queue.top_failure,
-                "stuck": queue.running[0] if queue.running else None,
-            }
-            task = culprit.task if (culprit := by_rule.get(alert.rule)) else None
+        queue = queues.get(alert.queue or "")
         message = re.sub(r" \(first \w+ ago\)$", "", alert.message)  # It will be read much later.
-        trouble = Trouble(alert.rule, alert.queue or "", alert.severity, alert.queue, task, message)
+        trouble = Trouble(alert.rule, alert.queue or "", alert.severity, alert.queue, alert.task, message)
         trouble.age_s = alert.firing_s or 0
         if alert.rule == "failure_rate" and queue and queue.latest and queue.latest.failed:
             top = queue.top_failure

@@ -16,6 +16,7 @@ from qtop.stores.states import DEAD, IN_GROUP
 
 MOST_GROUPS = 1000
 _MOST_COUNTED = 50
+_MOST_SHARES_COUNTED = 10
 
 
 class _Share(Struct):
@@ -26,6 +27,10 @@ class _Share(Struct):
     jobs: int
     dead: int
     last_end_at: float
+
+    @property
+    def retried(self) -> int:
+        return self.jobs - self.dead
 
 
 class _Example(Struct):
@@ -70,26 +75,37 @@ def _add_failing_tasks(
     tx: Transaction, queues: dict[str, Queue], lanes: dict[int, CounterRow], all_shares: list[_Share]
 ) -> None:
     """Each by itself, since the successes of a queue's other tasks say nothing about it."""
-    if not (retried := [share for share in all_shares if share.jobs > share.dead]):
+    if not (retried := [share for share in all_shares if share.retried]):
         return
     succeeded_at: defaultdict[str, float] = defaultdict(float)
     for lane, counts in lanes.items():
         task = tx.options(lane).task
         succeeded_at[task] = max(succeeded_at[task], counts.last_success_at)
-    for shares in _grouped(retried, lambda share: _QUEUE_AND_TASK(tx.options(share.lane))):
+    retried = [share for share in retried if share.last_end_at > succeeded_at[tx.options(share.lane).task]]
+    retried.sort(key=lambda share: -share.last_end_at)
+    by_task = _grouped(retried, lambda share: _QUEUE_AND_TASK(tx.options(share.lane)))
+    for shares in sorted(by_task, key=_retried, reverse=True):
         options = tx.options(shares[0].lane)
-        if tx.age(since := succeeded_at[options.task]) < RECENT_S:
+        queue, since = queues[options.queue], succeeded_at[options.task]
+        to_beat = queue.failing_task.count if queue.failing_task else 0
+        if tx.age(since) < RECENT_S or _retried(shares) <= to_beat:
             continue
-        queue, jobs = queues[options.queue], sum(_retried_since(tx, share, since) for share in shares)
-        if jobs > (queue.failing_task.count if queue.failing_task else 0):
-            latest = _described(tx, [max(shares, key=lambda share: share.last_end_at)])
+        if (jobs := _retried_since(tx, shares, since)) > to_beat:
+            latest = _described(tx, shares[:1])
             queue.failing_task = latest and replace(latest, count=jobs, dead=0)
 
 
-def _retried_since(tx: Transaction, share: _Share, since: float) -> int:
-    """Its jobs that first failed after that, and are not dead. Past a few, all are taken to be so."""
-    states = tx.values(_FAILED_SINCE, cause=share.cause, lane=share.lane, since=since)
-    return share.jobs - share.dead if len(states) == _MOST_COUNTED else len(states) - states.count(DEAD)
+def _retried(shares: list[_Share]) -> int:
+    return sum(share.retried for share in shares)
+
+
+def _retried_since(tx: Transaction, shares: list[_Share], since: float) -> int:
+    """Their jobs that first failed after that, and are not dead. Past a few, all are taken to be so."""
+    jobs = 0
+    for share in (counted := shares[:_MOST_SHARES_COUNTED]):
+        states = tx.values(_FAILED_SINCE, cause=share.cause, lane=share.lane, since=since)
+        jobs += share.retried if len(states) == _MOST_COUNTED else len(states) - states.count(DEAD)
+    return _retried(shares) if jobs == _retried(counted) else jobs
 
 
 def _grouped(shares: list[_Share], key: Callable[[_Share], Hashable]) -> list[list[_Share]]:

@@ -30,7 +30,7 @@ def claim(
     if not heads:
         return None
     if tx.overlaps_writers:
-        due_by = min(due_by, _read_at(tx, heads))
+        due_by = min(due_by, _latest_claimable(tx, heads))
     starter = Starter(tx, request, retrying, due_by, may_wait=may_wait)
     if request.free_slots:
         _fill_slots(tx, heads, starter, request.free_slots, due_by)
@@ -44,8 +44,8 @@ def claim(
     return None
 
 
-def _read_at(tx: Transaction, heads: list[Head]) -> float:
-    """A job that has come since the heads were read could overtake one whose lane was empty then."""
+def _latest_claimable(tx: Transaction, heads: list[Head]) -> float:
+    """Leaves out jobs that came after the heads were read: they could overtake one in a new lane."""
     newest = max(head.due_at for head in heads)
     return max(tx.now, newest) if newest < tx.now + _CLOCK_STEP_S else _END_OF_TIME
 
