@@ -21,7 +21,13 @@ from qtop.errors import (
     require_names,
     suggestion,
 )
-from qtop.health import judge, needs_second_poll, wait_for_totals_s, with_acknowledgements
+from qtop.health import (
+    judge,
+    needs_longer_listening,
+    needs_second_poll,
+    wait_for_totals_s,
+    with_acknowledgements,
+)
 from qtop.health.lost_workers import LostWorkers
 from qtop.health.recent_polls import RecentPolls
 from qtop.job_filters import check_search, with_terms_read
@@ -127,7 +133,7 @@ class Monitor:
             return snapshot
 
     def settled_poll(self, timeout_s: float, *, is_brief: bool = False) -> JudgedSnapshot:
-        """For a single look. Where one poll is not evidence enough and there is time, it takes a second."""
+        """For a single look. Where one poll is not evidence enough and there is time, it takes more."""
         began = time.monotonic()
         snapshot = self.poll(is_brief=is_brief)
         took_s = time.monotonic() - began
@@ -140,7 +146,14 @@ class Monitor:
             time.sleep(min(_SECOND_POLL_AFTER_S, left_s * _SECOND_POLL_SHARE))
         else:
             return snapshot
-        return self.poll(is_brief=is_brief)
+        snapshot, last_at = (
+            self.poll(is_brief=is_brief),
+            began + timeout_s * (1 - _SECOND_POLL_SHARE) - took_s,
+        )
+        while needs_longer_listening(snapshot) and time.monotonic() + _SECOND_POLL_AFTER_S < last_at:
+            time.sleep(_SECOND_POLL_AFTER_S)
+            snapshot = self.poll(is_brief=is_brief)
+        return snapshot
 
     def capabilities(self) -> Capabilities:
         own = self._identified().capabilities()

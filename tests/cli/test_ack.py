@@ -21,7 +21,7 @@ def test_it_lasts_until_a_new_dead_job_or_the_alerts_end(fleet, qtop):
     fleet.until(fleet.engine.enqueue("bad"), "dead")
     assert "Firing: dead_jobs in default" in qtop("ack", "dead_jobs", "--queue", "mail").stderr
     assert qtop("ack", "dead_jobs", env={"SUDO_USER": "ana"}).stdout.startswith(
-        "Acknowledged for 4h: default"
+        "Acknowledged for 4h, or until another job dies: default"
     )
     checked = qtop("check")
     assert checked.returncode == 0 and "1 alert acknowledged |" in checked.stdout

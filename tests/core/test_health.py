@@ -315,7 +315,7 @@ def test_trouble_that_is_going_on_leads_the_headline(newest_s, headline_queue):
 
 
 def test_an_ok_headline_says_when_failures_cannot_be_seen():
-    result = judged([worker()], pending=0, failed=0, last_end_s=1, recent=Activity(60, processed=40))
+    result = judged([worker()], pending=0, hides_failures=True, recent=Activity(60, processed=40))
     assert result.status == "ok" and "failures unknown" in result.message
 
 

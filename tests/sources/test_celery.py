@@ -12,6 +12,7 @@ from qtop.health import lost_workers
 from qtop.model import AckRequest, JobFilter
 from qtop.sources.systems.celery import control, inspection, observer, workers
 from tests.sources.systems import fields, monitor_of, named, polled_until, rules
+from tests.support import eventually
 from tests.support.celery_app import CeleryApp
 
 BEATS = ("--heartbeat-interval", "1")
@@ -120,6 +121,15 @@ def test_a_worker_with_events(celery, redis_server, watch, tmp_path, monkeypatch
     )
     assert "in charge" in monitor.job(monitor.jobs(JobFilter(("dead",))).jobs[0].id).output
 
+    # A check with no qtop before it listens for as long as it takes to tell a storm from a stray failure.
+    with monkeypatch.context() as patch:
+        patch.setenv("XDG_STATE_HOME", str(tmp_path / "another"))
+        check = watch(app.target)
+        poll = check.poll
+        patch.setattr(check, "poll", lambda **how: (poll(**how), app.send("charge", 7))[0])
+        patch.setattr("qtop.monitor._SECOND_POLL_AFTER_S", 0.4)
+        assert rules(check.settled_poll(60)) == ["failure_rate"]
+
     # A frozen worker stays connected, so only time tells it from a busy one.
     os.killpg(worker.pid, signal.SIGSTOP)
     monkeypatch.setattr(control, "_PATIENCE_S", 0.2)
@@ -147,8 +157,8 @@ def test_a_worker_with_events(celery, redis_server, watch, tmp_path, monkeypatch
     app.start_worker("two", "-P", "threads")
     age_held_tasks(client, 60)
     snapshot = once(app.target, lambda queue: queue.workers == 1 and queue.pending == 2)
-    assert rules(snapshot) == ["stuck", "stuck", "stale_workers"]
-    held, running, _ = (alert.message for alert in snapshot.alerts)
+    assert rules(snapshot)[-3:] == ["stuck", "stuck", "stale_workers"]  # The storm may still be recent.
+    held, running, _ = (alert.message for alert in snapshot.alerts[-3:])
     assert "stopping worker holds 2 tasks" in held
     assert f"one@test was last seen running job {min(lost)} (shop.wait)" in running
     assert {job.id for job in watch(app.target).jobs(JobFilter(("processing",))).jobs} == {*lost}
@@ -230,6 +240,22 @@ def test_a_worker_without_events_and_its_result_backend(
     later.acknowledge(AckRequest("stale_workers"))
     later.poll()
     assert rules(watch(app.target).poll()) == ["dead_jobs", "stuck"]
+
+
+def test_a_stopping_worker_that_is_killed_loses_its_task(celery, redis_server, watch, tmp_path, monkeypatch):
+    monkeypatch.setattr("qtop.sources.systems.celery.lost._TIME_TO_STOP_S", 0)
+    app = celery(result_backend=redis_server.url)
+    worker = app.start_worker("one", "-c", "2")
+    [ends], [lost] = (app.send("wait", tmp_path / gate) for gate in ("go", "never"))
+    monitor = watch(app.target)
+    until(monitor, lambda queue: len(queue.running or ()) == 2)
+    worker.terminate()
+    polled_until(monitor, lambda snapshot: "no result" in snapshot.message and "1 more" in snapshot.message)
+    (tmp_path / "go").touch()
+    eventually(lambda: monitor.job(ends).state == "processed")
+    app.kill(worker)
+    message = watch(app.target).poll().message
+    assert f"stopping worker one@test was last seen running job {lost}" in message and "more" not in message
 
 
 def test_a_silent_solo_worker_that_takes_only_pickles_under_a_prefix(celery, watch, tmp_path, monkeypatch):

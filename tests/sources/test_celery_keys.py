@@ -213,7 +213,7 @@ def test_without_events_or_a_backend_failures_are_unknown(redis_server, target, 
 
     [queue] = polled_until(monitor, is_finishing).queues
     assert (queue.recent.failed, queue.latest.failed, queue.dead) == (None, None, None)
-    assert "failures unknown without task events (-E)" in queue.evidence
+    assert "failures unknown without a Redis result backend" in queue.evidence
     with pytest.raises(Unsupported, match="Failures are unknown"):
         monitor.failures()
 

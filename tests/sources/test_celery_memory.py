@@ -1,10 +1,12 @@
-"""What qtop remembers of Celery's tasks: which were lost, and which errors hold secrets."""
+"""What one qtop passes on to the next about Celery: lost tasks, waits, failures and masked errors."""
 
+import json
 import time
 
 import pytest
 
 from qtop.memory import Memory
+from qtop.sources.systems.celery import heard
 from qtop.sources.systems.celery.cluster import Cluster
 from qtop.sources.systems.celery.control import Replies
 from qtop.sources.systems.celery.failures import Failure
@@ -12,7 +14,9 @@ from qtop.sources.systems.celery.keys import Bindings
 from qtop.sources.systems.celery.lost import LostTasks
 from qtop.sources.systems.celery.messages import Task
 from qtop.sources.systems.celery.notes import Notes
-from tests.support.celery_app import envelope
+from tests.sources.systems import monitor_of, rules
+from tests.support import eventually
+from tests.support.celery_app import bind, envelope, hold, message, push
 
 ONLINE = {"type": "worker-online", "active": 0, "processed": 0}
 IDLE, BUSY = ({"type": "worker-heartbeat", "active": jobs, "processed": jobs} for jobs in (0, 1))
@@ -22,6 +26,8 @@ STARTED = ({"type": "task-received"}, {"type": "task-started"})
 class Qtop:
     """It hears of the worker "w" and the task "e", and then polls."""
 
+    with_results = ()
+
     def __init__(self, earlier=None):
         self.cluster, self.lost = Cluster(Bindings("", workers={"w"})), LostTasks()
         self.memory = earlier.memory if earlier else Memory()
@@ -29,7 +35,7 @@ class Qtop:
 
     def poll(self, after_s=0, held=()):
         self.cluster.clock_offset_s += after_s
-        self.lost.update(self.cluster, self.memory, set(held))
+        self.lost.update(self.cluster, self.memory, set(held), self.with_results)
         self.lost.save(self.memory, set(held))
         return self.lost.ids
 
@@ -87,6 +93,25 @@ def test_a_qtop_that_listened_knows_of_a_lost_task_however_late_it_polls():
     assert qtop.find_it_killed(after_s=500) == ["e"]
 
 
+@pytest.mark.parametrize("with_results", [(), ["shop.charge"]], ids=["no result", "a result"])
+def test_a_stopping_worker_has_time_to_end_a_task_whose_result_would_show_that(with_results):
+    qtop = Qtop()
+    qtop.with_results = with_results
+    qtop.hear(ONLINE, *STARTED, BUSY)
+    qtop.cluster.bindings.workers.clear()
+    assert qtop.hear({"type": "worker-offline"}) == ["e"] * len(with_results)
+    assert qtop.lost.alerts(time.time() + 290) == []
+    assert len(qtop.lost.alerts(time.time() + 310)) == len(with_results)
+
+
+def test_a_worker_that_is_late_to_remove_its_binding_was_not_killed():
+    qtop = Qtop()
+    qtop.ask(acknowledged=True)
+    qtop.find_it_killed()
+    qtop.cluster.bindings.workers.clear()
+    assert qtop.find_it_killed(after_s=1) == []
+
+
 def test_a_task_that_is_acknowledged_late_is_never_lost():
     asking, listening = Qtop(), Qtop()
     asking.ask(acknowledged=False)
@@ -116,3 +141,62 @@ def test_the_error_of_another_attempt_keeps_only_its_type(error, shown):
     later.load(memory)
     later.apply(last := failure(Task("1"), is_final=True))
     assert last.error == shown
+
+
+@pytest.mark.parametrize(
+    ("code", "is_hidden"),
+    [
+        ("f'refused {user} using {password}'", True),
+        ('"refused %s" % self.api_token', True),
+        ('\n        "refused {}".format(secret)\n    ', True),
+        ("f'wrong password for {user}'", False),
+        ("f'expired: {token.id}'", False),
+    ],
+)
+def test_without_arguments_an_error_that_is_made_from_a_secret_is_hidden(code, is_hidden):
+    error = "OSError: refused Kq7vB2xx"
+    traceback = f'  File "shop.py", line 3, in log_in\n    raise OSError({code})\n{error}\n'
+    failure = Failure(task=Task("1"), is_final=True, error=error, traceback=traceback, ended_at=1.0)
+    job = failure.as_job(2)
+    assert (job.error, "Kq7" in job.output) == (("OSError: ***", False) if is_hidden else (error, True))
+    assert "in log_in" in job.output and failure.as_job(2, reveal=True).error == error
+
+
+def test_a_wait_goes_on_from_one_qtop_to_the_next_and_through_a_fetch(redis_server, monkeypatch, home):
+    client, began = redis_server.client, time.time()
+
+    def wait_at(after_s, joining=0, fetched=0):
+        for number in range(joining):
+            push(client, "mail", message(f"{after_s}-{number}", kwargsrepr="{'password': 'Kq7vB2xx'}"))
+        if fetched:
+            client.delete("unacked", "unacked_index")
+            hold(client, [json.loads(client.rpop("mail", fetched)[-1])], began + after_s)
+        monkeypatch.setattr(Cluster, "now", lambda _: began + after_s)
+        with monitor_of(f"celery+{redis_server.url}") as monitor:
+            return monitor.poll().queues[0].oldest_wait_s
+
+    assert wait_at(0, joining=300) is None
+    assert wait_at(100, joining=150) == 100
+    assert wait_at(200, joining=150, fetched=250) == 200
+    assert wait_at(300, fetched=200) == 200
+    assert wait_at(400, fetched=150) == 200
+    assert not any(b"Kq7vB2xx" in file.read_bytes() for file in (home / "state").glob("**/*.db*"))
+
+
+def test_a_new_qtop_learns_of_the_failures_that_a_running_one_has_heard(redis_server, watch, monkeypatch):
+    monkeypatch.setattr(heard, "_SAVE_EVERY_S", 0.5)
+    client, target = redis_server.client, f"celery+{redis_server.url}"
+    bind(client, "mail")
+    running = watch(target)
+    running.poll()
+    call = {"hostname": "w", "name": "shop.charge", "kwargs": "{'token': 'Kq7vB2xx'}"}
+    events = [
+        {"type": kind, "uuid": str(number), "exception": "OSError('no Kq7vB2xx')", **call}
+        for number in range(9)
+        for kind in ("task-received", "task-started", "task-failed")
+    ]
+    client.publish("/0.celeryev/task.multi", envelope(events))
+    snapshot = eventually(
+        lambda: running.poll() and (new := watch(target).poll()).alerts and new, pause_s=0.3
+    )
+    assert rules(snapshot) == ["failure_rate"] and "shop.charge: OSError: no ***" in snapshot.message

@@ -314,6 +314,16 @@ class TestListing:
         (alert,) = judge(driver.store.snapshots.take(), AlertSettings()).alerts
         assert (alert.task, "a: storm" in alert.message) == ("a", True)
 
+    def test_a_new_storm_is_not_blamed_on_a_larger_one_that_is_over(self, driver):
+        for number in range(10):
+            driver.fail("old", number)
+        sql = "UPDATE counters SET last_end_at = last_end_at - 600"
+        driver.store.database.write(lambda tx: tx.run(sql), durable=False)
+        for number in range(5):
+            driver.fail("new", number, state="failed", task="b")
+        alerts = judge(driver.store.snapshots.take(), AlertSettings()).alerts
+        assert {each.rule: each.task for each in alerts} == {"dead_jobs": "a", "failure_rate": "b"}
+
     def test_many_kinds_of_failure_cost_a_snapshot_few_queries(self, driver, monkeypatch):
         for word in map("".join, product("ghjklm", repeat=2)):
             driver.fail(f"no user {word}", state="failed")

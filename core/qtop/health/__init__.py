@@ -10,9 +10,9 @@ from qtop.health.rates import set_rates
 from qtop.health.totals import bound_successes, with_rate
 from qtop.health.verdicts import (
     FAILURES_UNKNOWN,
+    briefly_heard_failures,
     diagnose,
     has_stopped_dying,
-    hides_failures,
     retrying,
     slowness,
 )
@@ -103,6 +103,10 @@ def needs_second_poll(snapshot: JudgedSnapshot) -> bool:
     )
 
 
+def needs_longer_listening(snapshot: JudgedSnapshot) -> bool:
+    return any(queue.verdict == "unknown" and briefly_heard_failures(queue) for queue in snapshot.queues)
+
+
 def wait_for_totals_s(snapshot: Snapshot) -> float:
     """How much later a second poll must come to show failures that leave no job. 0 if none is needed."""
     totals = snapshot.totals
@@ -158,7 +162,7 @@ def _progress(snapshot: JudgedSnapshot) -> str:
     rates = [each.rate_out or 0 for each in ([snapshot.totals] if snapshot.totals else snapshot.queues)]
     if finishing := sum(rates):
         parts.append(f"finishing {rate(finishing)}")
-    if any(map(hides_failures, snapshot.queues)):
+    if any(queue.hides_failures for queue in snapshot.queues):
         parts.append(FAILURES_UNKNOWN)
     if wait_for_totals_s(snapshot):
         parts.append("not yet seen whether jobs fail")

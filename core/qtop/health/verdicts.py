@@ -12,7 +12,7 @@ _SATURATED_WAIT_S = 3
 _LONG_RUN_S = 10
 _SAME_MOMENT_S = 0.01
 _OVER_AFTER_S = 300
-FAILURES_UNKNOWN = "failures unknown without task events (-E) or a result backend"
+FAILURES_UNKNOWN = "failures unknown without a Redis result backend, or -E and a running qtop"
 
 
 def diagnose(queue: JudgedQueue, limits: AlertSettings) -> dict[Verdict, str]:
@@ -280,6 +280,12 @@ def _unknown(queue: JudgedQueue, limits: AlertSettings) -> str | None:
         return f"{queue.failed:,} failed; not yet seen whether failures grow"
     if queue.awaits_totals and queue.recent and fails_often(queue.recent, limits):
         return f"{plural(queue.recent.failed or 0, 'new failure')}; not yet seen how many jobs succeed"
+    if (
+        queue.recent
+        and (failed := briefly_heard_failures(queue)) > limits.failure_share * queue.recent.events
+    ):
+        heard = f"{plural(failed, 'failure')} in {duration(queue.recent.window_s)}"
+        return f"{heard}, and not yet seen whether that goes on{_cause(queue.top_failure)}"
     return None
 
 
@@ -291,11 +297,10 @@ def _seen_moving_s(queue: JudgedQueue) -> float | None:
     return least(unchanged_s, queue.last_start_s, queue.last_end_s)
 
 
-def hides_failures(queue: JudgedQueue) -> bool:
-    """Whether jobs are run, and only those that will be retried are seen to fail. Celery's can be."""
-    sees_only_retries = queue.failed is not None and queue.dead is None and queue.failed_total is None
-    is_worked = least(queue.last_start_s, queue.last_end_s) is not None
-    return sees_only_retries and is_worked and queue.recent is not None and queue.recent.failed != 0
+def briefly_heard_failures(queue: JudgedQueue) -> int:
+    """Where they leave no record, only listening for longer can tell a stray one from a storm."""
+    recent = queue.recent
+    return recent.failed or 0 if queue.hides_failures and recent and recent.is_brief else 0
 
 
 def _all_is_well(queue: JudgedQueue, limits: AlertSettings) -> str:
@@ -306,7 +311,7 @@ def _all_is_well(queue: JudgedQueue, limits: AlertSettings) -> str:
         parts.append(f"clears in {duration(queue.drain_s)}")
     if queue.rate_out:
         parts.append(f"finishing {rate(queue.rate_out)}")
-    if hides_failures(queue):
+    if queue.hides_failures:
         parts.append(FAILURES_UNKNOWN)
     longest = max(queue.running or (), key=lambda job: job.running_s, default=None)
     if longest and longest.running_s >= _LONG_RUN_S:

@@ -18,6 +18,7 @@ from qtop.model.history import (
 )
 from qtop.model.jobs import (
     FINAL_STATES,
+    RECENT_S,
     STATE_WORDS,
     STATES,
     FailureGroup,
@@ -35,7 +36,6 @@ from qtop.model.jobs import (
 from qtop.model.requests import Ability, Capabilities, JobRequest, Receipt, WorkerReport
 from qtop.model.snapshots import (
     LISTED_STALE_S,
-    RECENT_S,
     UNKNOWN_QUEUE,
     VERDICTS,
     Activity,

@@ -5,6 +5,8 @@ from typing import Literal, get_args
 
 from msgspec import Struct
 
+from qtop.text import duration
+
 Rule = Literal[
     "store",
     "no_workers",
@@ -54,6 +56,10 @@ class AckRequest(Struct, forbid_unknown_fields=True):
     queue: str | None = None  # None is any. "" is only the alert that is about no queue.
     for_s: float = 4 * 3600
     actor: str | None = None
+
+    @property
+    def term(self) -> str:
+        return f"for {duration(self.for_s)}" + ", or until another job dies" * (self.rule == "dead_jobs")
 
     def covers(self, alert: Alert) -> bool:
         return alert.rule == self.rule and self.queue in (None, alert.queue or "")

@@ -10,6 +10,7 @@ QueuedBy = Literal["schedule", "on_success", "on_failure"]
 STATES: tuple[State, ...] = get_args(State)
 FINAL_STATES: tuple[State, ...] = ("processed", "dead", "cancelled")
 STATE_WORDS: dict[str, State] = {**{state: state for state in STATES}, "running": "processing"}  # As typed.
+RECENT_S = 60  # What the health rules count as recent.
 
 
 class RunningJob(Struct):
@@ -47,6 +48,10 @@ class FailureGroup(Struct, kw_only=True):
     dead: int
     first_seen_s: float | None = None
     last_seen_s: float | None = None
+
+    @property
+    def is_recent(self) -> bool:
+        return self.last_seen_s is not None and self.last_seen_s <= RECENT_S
 
 
 class Run(Struct, kw_only=True):

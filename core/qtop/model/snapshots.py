@@ -13,8 +13,8 @@ Verdict = Literal["no_workers", "not_consuming", "stuck", "failing", "saturated"
 VERDICTS: tuple[Verdict, ...] = get_args(Verdict)
 UNKNOWN_QUEUE = "(unknown queue)"  # For jobs that do not say which they are in.
 LISTED_STALE_S = 600  # A worker that its system has forgotten.
-RECENT_S = 60  # What the health rules count as recent.
 _EVENTS_WHEN_BUSY = 20
+_BRIEF_S = 30
 
 Trend = Literal["growing", "draining", "steady"]
 
@@ -66,6 +66,11 @@ class Activity(Struct):
     @property
     def events(self) -> int:
         return (self.enqueued or 0) + (self.processed or 0) + (self.failed or 0)
+
+    @property
+    def is_brief(self) -> bool:
+        """Too short to rule failures out."""
+        return self.window_s < _BRIEF_S
 
     @property
     def is_busy(self) -> bool:
@@ -137,11 +142,12 @@ class Queue(Struct):
     newest_dead_s: float | None = None  # Since the latest of its dead jobs died.
     tasks: list[TaskShare] | None = None  # The few with the most pending jobs, and any that nobody serves.
     running: list[RunningJob] | None = None  # The few that are nearest to, or furthest past, their limit.
-    top_failure: FailureGroup | None = None
+    top_failure: FailureGroup | None = None  # The largest group, among the recent ones if there are any.
     top_dead: FailureGroup | None = None  # The group with most dead jobs, where that is another.
     # Of a task that has had no success in the last minute. It counts the jobs that have failed since its
     # last one, and will be tried again.
     failing_task: FailureGroup | None = None
+    hides_failures: bool | None = None  # Its jobs are run, and could fail without being seen to.
     slow_tasks: list[SlowTask] | None = None  # The few that have slowed most.
 
     # Where the source leaves these unknown, they are worked out from worker rows and earlier polls.

@@ -11,7 +11,7 @@ from qtop.model import RULES, UNREACHABLE, AckRequest, Alert
 from qtop.monitor import Monitor
 from qtop.notify.unreachable import acknowledge_unreachable
 from qtop.targets import Target
-from qtop.text import clean, duration
+from qtop.text import clean
 from qtop_tui.cli.options import with_target
 
 _TIMEOUT_S = 10
@@ -31,7 +31,7 @@ def ack(target: Target, settings: Settings, rule: str, queue: str | None, length
     if queue is not None and not queue.strip():
         raise BadInput("--queue is empty. Leave it out, or give it a value.")
     request = AckRequest(rule, queue, parse_duration(length))
-    done = f"Acknowledged for {duration(request.for_s)}" if request.for_s else "No longer acknowledged"
+    done = f"Acknowledged {request.term}" if request.for_s else "No longer acknowledged"
     if rule == UNREACHABLE:
         acknowledge_unreachable(target, request.for_s, operator())
         click.echo(clean(f"{done}, for this user's qtop watch: {target.name} being unreachable"))

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from qtop.errors import TooLarge
 from qtop.model import FailureGroup, Job, Queue, least
-from qtop.sources.support.grouping import group_by_cause
+from qtop.sources.support.grouping import group_by_cause, top_of
 from qtop.sources.support.job_ranges import JobRange
 
 _QUICK_GROUPING_S = 0.5
@@ -101,7 +101,7 @@ def _every_job(ranges: list[JobRange], deadline: float) -> Iterator[Job]:
 def _sample(queue: Queue, dead: JobRange, now: float, *, needs_cause: bool) -> _Sample:
     size = min(dead.size, _SAMPLED_FAILURES if needs_cause else _DATED_JOBS)
     jobs = list(filter(None, replace(dead, size=size).scan()))
-    top = next(iter(group_by_cause(jobs)), None) if needs_cause else None
+    top = top_of(group_by_cause(jobs)) if needs_cause else None
     if top and dead.size > _SAMPLED_FAILURES:
         top.first_seen_s = None
     return _Sample(queue.dead, now, least(*(job.age_s for job in jobs)), top)

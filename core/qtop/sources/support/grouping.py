@@ -43,5 +43,10 @@ def group_alike(sets: Iterable[Alike]) -> list[FailureGroup]:
     return sorted(groups.values(), key=lambda group: -group.count)
 
 
+def top_of(groups: Iterable[FailureGroup]) -> FailureGroup | None:
+    """A cause that is going on leads over one that is over, and otherwise the commoner does."""
+    return max(groups, key=lambda group: (group.is_recent, group.count), default=None)
+
+
 def cause_of_job(job: Job) -> str:
     return str(cause_of(job.task, job.error or "", [job.args, job.kwargs]))

@@ -2,8 +2,8 @@
 
 from msgspec import Struct
 
-from qtop.model import RECENT_S, Activity, FailureGroup, Job, Queue, least
-from qtop.sources.support.grouping import group_by_cause
+from qtop.model import RECENT_S, Activity, Job, Queue, least
+from qtop.sources.support.grouping import group_by_cause, top_of
 
 SAMPLED_SCHEDULED = 20
 
@@ -35,16 +35,12 @@ def name_top_retry(queue: Queue, failed: list[Job]) -> None:
 
     Of the two causes, one that is going on leads over one that is over, and otherwise the commoner does.
     """
-    top, dead = next(iter(group_by_cause(failed)), None), queue.top_failure
+    top, dead = top_of(group_by_cause(failed)), queue.top_failure
     if top is None:
         return
     scale = max(1, (queue.failed or 0) / len(failed))
     if scale > 1:
         top.first_seen_s = None
-    rival = (_is_recent(dead), dead.count) if dead else (_is_recent(top), queue.dead or 0)
-    if (_is_recent(top), top.count * scale) > rival:
+    rival = (dead.is_recent, dead.count) if dead else (top.is_recent, queue.dead or 0)
+    if (top.is_recent, top.count * scale) > rival:
         queue.top_dead, queue.top_failure = dead, top
-
-
-def _is_recent(group: FailureGroup) -> bool:
-    return group.last_seen_s is not None and group.last_seen_s <= RECENT_S

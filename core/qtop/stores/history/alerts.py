@@ -92,11 +92,15 @@ def track(tx: Transaction, snapshot: JudgedSnapshot, previous_at: float, *, may_
             open_span(tx, trouble)
             tx.log(LogEntry(_ACTOR, "alert", f"{trouble.rule} began. {trouble.message}", trouble.severity))
         elif (known.severity, trouble.severity) == ("warning", "critical"):
-            sql = "UPDATE alerts SET severity = 'critical', message = :message WHERE id = :id"
-            tx.run(sql, message=_stored(tx, trouble.message), id=known.id)
+            sql = "UPDATE alerts SET severity = 'critical', message = :message, task = :task WHERE id = :id"
+            tx.run(sql, id=known.id, **_words_of(tx, trouble))
         elif trouble.last_failure_s is not None:
-            sql = "UPDATE alerts SET last_failure_at = :at, message = :message WHERE id = :id"
-            tx.run(sql, at=tx.now - trouble.last_failure_s, message=_stored(tx, trouble.message), id=known.id)
+            sql = "UPDATE alerts SET last_failure_at = :at, message = :message, task = :task WHERE id = :id"
+            tx.run(sql, at=tx.now - trouble.last_failure_s, id=known.id, **_words_of(tx, trouble))
+
+
+def _words_of(tx: Transaction, trouble: Trouble) -> dict[str, str | None]:
+    return {"message": _stored(tx, trouble.message), "task": trouble.task and tx.storable(trouble.task)}
 
 
 def open_span(tx: Transaction, trouble: Trouble) -> None:

@@ -63,11 +63,11 @@ def add_top_failures(tx: Transaction, queues: dict[str, Queue], lanes: dict[int,
     for shares in _grouped(all_shares, lambda share: (share.cause, tx.options(share.lane).queue)):
         by_queue[tx.options(shares[0].lane).queue].append(shares)
     for name, groups in by_queue.items():
-        largest = max(groups, key=_size)
+        top = max(groups, key=lambda shares: (tx.age(_size(shares)[1]) <= RECENT_S, _size(shares)))
         most_dead = max(groups, key=lambda shares: (sum(share.dead for share in shares), _size(shares)))
         queue = queues[name]
-        queue.top_failure = _described(tx, largest)
-        if most_dead is not largest:
+        queue.top_failure = _described(tx, top)
+        if most_dead is not top:
             queue.top_dead = _described(tx, most_dead)
 
 

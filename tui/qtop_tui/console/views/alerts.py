@@ -181,7 +181,7 @@ class AlertsView(View[Entry]):
         if isinstance(result, QtopError):
             self.post_message(Notice(str(result), "critical"))
         else:
-            done = f"Acknowledged for {format.span(request.for_s)}." if request.for_s else "Withdrawn."
+            done = f"Acknowledged {request.term}." if request.for_s else "Withdrawn."
             self.post_message(Notice(done, "ok"))
         self.post_message(Acted())
 

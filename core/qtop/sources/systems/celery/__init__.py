@@ -13,6 +13,7 @@ from qtop.sources.support.paging import ListingSource
 from qtop.sources.support.redis import Redis
 from qtop.sources.support.redis.health import server_alerts
 from qtop.sources.systems.celery.control import Request
+from qtop.sources.systems.celery.heard import HeardFailures
 from qtop.sources.systems.celery.jobs import Listing, job_of_result
 from qtop.sources.systems.celery.observer import Observer
 from qtop.targets import Target
@@ -46,12 +47,13 @@ class CelerySource(ListingSource):
     def poll(self) -> Snapshot:
         with self._reading:
             reading = self._observer.read()
-            cluster = reading.cluster
+            cluster, heard = reading.cluster, HeardFailures(self._observer.memory, reading.now)
             with cluster.lock:
-                workers, queues, alerts = reading.workers(), reading.poll_queues(), reading.alerts()
+                workers, queues, alerts = reading.workers(), reading.poll_queues(heard), reading.alerts()
                 knows_queues = reading.knows_worker_queues
                 vanished = cluster.workers.vanished(cluster.bindings.workers)
-            alerts += self._observer.lost.alerts(reading.now)
+            heard.save()
+            alerts += self._observer.lost.alerts(cluster.now())
             summary = Summary.of(workers)
             return Snapshot(
                 timestamp=timestamp(reading.now),
@@ -79,7 +81,7 @@ class CelerySource(ListingSource):
                     return []
         raise Unsupported(
             "Failures are unknown. Celery tells of them in a Redis result backend, "
-            "or as they happen if its workers run with -E."
+            "or, if its workers run with -E, to a qtop that is running at the time, such as the console."
         )
 
     def job(self, job_id: str, *, reveal: bool = False) -> Job:
@@ -90,7 +92,7 @@ class CelerySource(ListingSource):
         if result and result.failure and not reveal:
             with cluster.lock:
                 cluster.identified(result.failure)
-        ended = job_of_result(result, now) if result else None
+        ended = job_of_result(result, now, reveal=reveal) if result else None
         if ended and ended.state == "processed":
             return ended
         if job := _find(listing, {job_id}).get(job_id) or ended or self._observer.lost.job(job_id, now):

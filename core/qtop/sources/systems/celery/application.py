@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from qtop.sources.support import parsing
 
-TASK_OPTIONS = ["rate_limit", "time_limit", "queue"]
+TASK_OPTIONS = ["rate_limit", "time_limit", "queue", "ignore_result"]
 _REGISTERED = re.compile(r"(\S+)(?: \[(.*)\])?")
 _OWN_FRAME = re.compile(
     r'File "(?![^"\n]*/celery/app/(?:trace|task|base|autoretry)\.py)[^"\n]*", line \d+, in (\w+)'
@@ -29,6 +29,7 @@ class ResultsPlace(Struct, frozen=True):
 class Application(Struct):
     time_limits: dict[str, float] = {}
     rate_limited: set[str] = set()
+    with_results: set[str] = set()
     queues: dict[str, str] = {}  # Where each task goes, unless its caller says otherwise.
     last_served: set[str] = set()  # The queues of the last workers that were alive.
     backend_url: str | None = None
@@ -75,6 +76,8 @@ class Application(Struct):
                 self.time_limits[name] = limit_s
             if options["rate_limit"]:
                 self.rate_limited.add(name)
+            if options["ignore_result"] == "False":
+                self.with_results.add(name)
 
     def queue_of(self, name: str, served: Iterable[str]) -> str | None:
         """A served queue that no task is routed to shows that callers choose queues: no default holds."""

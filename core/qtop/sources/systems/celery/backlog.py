@@ -1,18 +1,23 @@
 """The tasks that wait in each queue's lists. They bear no time, so a wait is what qtop has seen of it."""
 
-from collections import deque
 from collections.abc import Iterable
-from typing import Any
+from heapq import nsmallest
 
 from msgspec import Struct
 
+from qtop.memory import Memory
 from qtop.sources.support import parsing
 from qtop.sources.support.redis import Redis
+from qtop.sources.systems.celery.arrivals import Arrivals, digest
+from qtop.sources.systems.celery.held import Held
 from qtop.sources.systems.celery.keys import Bindings
 from qtop.sources.systems.celery.messages import Task, task_in
 
 _MOST_ARRIVALS = 5000  # Between two polls. It bounds the server's search.
-_MOST_MARKS = 256
+_SOUGHT_BYTES = 2_000_000  # Of a list, for the task that an earlier qtop found newest.
+_NAME = "waits"
+_SAVE_EVERY_S = 10
+_MOST_SAVED, _MOST_DATED = 50, 1000  # Lists, and tasks.
 # Of the tasks that are next to run, so many are read for their arguments, which their results will lack.
 _MOST_NEXT, _NEXT_BYTES = 100, 250_000
 
@@ -32,21 +37,10 @@ class Backlog(Struct):
         return sum(self.sizes.values())
 
 
-class _Mark(Struct):
-    at: float
-    arrived: int  # This many had joined the list by then.
-
-
-class _Watched(Struct):
+class _Ends(Struct):
     size: int
     oldest: str
     newest: str
-    marks: deque[_Mark]
-    undated: int  # The first so many arrived at a time that is not known.
-
-    @property
-    def left(self) -> int:
-        return self.marks[-1].arrived - self.size
 
 
 def read_sizes(redis: Redis, bindings: Bindings, queues: Iterable[str]) -> dict[str, dict[str, int]]:
@@ -58,76 +52,111 @@ def read_sizes(redis: Redis, bindings: Bindings, queues: Iterable[str]) -> dict[
     }
 
 
+class _Known(Struct):
+    lists: dict[str, Arrivals] = {}  # By key.
+    arrived_by: dict[str, float] = {}  # By id, for tasks that were about to be fetched.
+
+
 class Backlogs:
     def __init__(self, redis: Redis) -> None:
         self._redis = redis
-        self._lists: dict[str, _Watched] = {}
+        self._known, self._saved_at = _Known(), 0.0
+        self._newest: dict[str, str] = {}  # The message in each list, as this process last read it.
         self._taken_at: dict[str, float | None] = {}  # By queue, for all of the last poll's.
+
+    def recall(self, memory: Memory) -> None:
+        """Before the first `read`, it takes up where the last qtop left off."""
+        if not self._saved_at:
+            self._known = memory.read(_NAME, _Known)
+
+    def save(self, memory: Memory, now: float) -> None:
+        if abs(now - self._saved_at) > _SAVE_EVERY_S:
+            self._saved_at = now
+            oldest = nsmallest(_MOST_SAVED, self._known.lists.items(), key=lambda item: item[1].marks[0].at)
+            memory.write(_NAME, _Known(dict(oldest), self._known.arrived_by))
+
+    def date(self, held: list[Held]) -> None:
+        """After `read`. Their waits began in the lists, before a worker fetched them."""
+        times = self._known.arrived_by
+        for each in held:
+            each.listed_at = times.get(each.task.id)
+        if not (held or self._known.lists):
+            times.clear()
+        elif (excess := len(times) - _MOST_DATED) > 0:
+            kept = {each.task.id for each in held}
+            for task_id in [each for each in times if each not in kept][:excess]:
+                del times[task_id]
 
     def read(self, bindings: Bindings, queues: Iterable[str], now: float) -> dict[str, Backlog]:
         sizes = read_sizes(self._redis, bindings, queues)
         keys = [key for each in sizes.values() for key in each]
-        ends = self._redis.run_groups(
+        replies = self._redis.run_groups(
             {key: [("LLEN", key), ("LINDEX", key, -1), ("LINDEX", key, 0)] for key in keys}
         )
-        # How far the last poll's newest task has moved along is how many have joined since.
-        grown = [key for key in keys if key in self._lists and self._lists[key].newest != ends[key][2]]
-        places = self._redis.run(
-            [("LPOS", key, self._lists[key].newest, "MAXLEN", _MOST_ARRIVALS) for key in grown], tolerant=True
-        )
-        arrivals = dict(zip(grown, places, strict=True))
-        next_up = self._read_next(ends)
+        ends = {key: _Ends(*reply) for key, reply in replies.items() if all(reply)}
+        joined, next_up = self._count_joined(ends), self._read_next(ends)
         backlogs, lists = {}, {}
         for queue, own in sizes.items():
             backlog = backlogs[queue] = Backlog(own, taken_at=self._taken_at.get(queue))
-            for key in own:
-                size, oldest, newest = ends[key]
-                if not (size and oldest and newest):
-                    continue
-                past = self._lists.get(key)
-                if past and past.oldest != oldest:
+            for key in filter(ends.__contains__, own):
+                past, each = self._known.lists.get(key), ends[key]
+                seen = each.size, digest(each.oldest), digest(each.newest), now
+                if past and key in self._newest and past.oldest != digest(each.oldest):
                     backlog.taken_at = now
-                if past and (joined := _joined(past, arrivals.get(key, 0), size, oldest)) is not None:
-                    watched = _Watched(size, oldest, newest, past.marks, past.undated)
-                    _add_mark(watched, now, joined)
+                if past and (count := joined[key]) is not None:
+                    lists[key] = past.following(*seen, count)
                 else:
-                    is_new = past is None and queue in self._taken_at
-                    watched = _Watched(size, oldest, newest, deque([_Mark(now, size)]), 0 if is_new else size)
-                lists[key] = watched
-                backlog.waited_s = max(backlog.waited_s or 0, round(now - watched.marks[0].at, 3))
-                backlog.predates_watching |= watched.left < watched.undated
-                backlog.ends += _tasks({oldest, newest}, queue)
-                backlog.next_up += _tasks(next_up.get(key) or (), queue)
-        self._lists, self._taken_at = lists, {queue: each.taken_at for queue, each in backlogs.items()}
+                    lists[key] = Arrivals.first(*seen, is_new=past is None and queue in self._taken_at)
+                self._add_list(backlog, queue, lists[key], each, next_up.get(key) or [], now)
+        self._known.lists, self._newest = lists, {key: each.newest for key, each in ends.items()}
+        self._taken_at = {queue: each.taken_at for queue, each in backlogs.items()}
         return backlogs
 
-    def _read_next(self, ends: dict[str, list[Any]]) -> dict[str, list[str] | None]:
+    def _add_list(
+        self, backlog: Backlog, queue: str, arrivals: Arrivals, ends: _Ends, next_up: list[str], now: float
+    ) -> None:
+        backlog.waited_s = max(backlog.waited_s or 0, round(now - arrivals.arrived_by(0), 3))
+        backlog.predates_watching |= arrivals.left < arrivals.undated
+        by_place = {ends.size - 1: ends.newest, 0: ends.oldest}
+        for tasks, messages in ((backlog.ends, by_place), (backlog.next_up, dict(enumerate(next_up[::-1])))):
+            for place, message in messages.items():
+                if task := task_in(parsing.document(message.encode()), queue):
+                    tasks.append(task)
+                    self._known.arrived_by.setdefault(task.id, arrivals.arrived_by(place))
+
+    def _count_joined(self, ends: dict[str, _Ends]) -> dict[str, int | None]:
+        """How far the last look's newest task has moved along is how many have joined since."""
+        joined: dict[str, int | None] = {}
+        sought = {}
+        for key, past in self._known.lists.items():
+            if (each := ends.get(key)) is None:
+                continue
+            if past.newest == digest(each.newest):
+                joined[key] = 0
+            elif past.oldest == digest(each.oldest):
+                joined[key] = max(0, each.size - past.size)
+            elif key in self._newest:
+                sought[key] = ("LPOS", key, self._newest[key], "MAXLEN", _MOST_ARRIVALS)
+            else:
+                joined[key] = self._place_of(
+                    key, past.newest, min(each.size, _SOUGHT_BYTES // len(each.newest))
+                )
+        return joined | dict(zip(sought, self._redis.run(list(sought.values()), tolerant=True), strict=True))
+
+    def _place_of(self, key: str, wanted: str, among: int) -> int | None:
+        for start in range(0, among, _MOST_NEXT):
+            [messages] = self._redis.run([("LRANGE", key, start, min(among, start + _MOST_NEXT) - 1)])
+            if wanted in (digests := [*map(digest, messages or ())]):
+                return start + digests.index(wanted)
+        return None
+
+    def _read_next(self, ends: dict[str, _Ends]) -> dict[str, list[str] | None]:
         counts = {}
-        for key, (size, oldest, newest) in ends.items():
-            past = self._lists.get(key)
-            is_read = past and past.oldest == oldest and min(size, _MOST_NEXT) <= past.size
-            if oldest and newest and size > 2 and not is_read:
-                counts[key] = min(_MOST_NEXT, _NEXT_BYTES // len(ends) // max(len(oldest), len(newest)))
+        for key, each in ends.items():
+            past = self._known.lists.get(key) if key in self._newest else None
+            is_read = past and past.oldest == digest(each.oldest) and min(each.size, _MOST_NEXT) <= past.size
+            if each.size > 2 and not is_read:
+                longest = max(len(each.oldest), len(each.newest))
+                counts[key] = min(_MOST_NEXT, _NEXT_BYTES // len(ends) // longest)
         commands = {key: ("LRANGE", key, -count, -1) for key, count in counts.items() if count}
         return dict(zip(commands, self._redis.run(list(commands.values())), strict=True))
-
-
-def _tasks(messages: Iterable[str], queue: str) -> list[Task]:
-    return [task for each in messages if (task := task_in(parsing.document(each.encode()), queue))]
-
-
-def _joined(past: _Watched, place: int | None, size: int, oldest: str) -> int | None:
-    if place is None and past.oldest == oldest:
-        return max(0, size - past.size)
-    return place
-
-
-def _add_mark(watched: _Watched, now: float, joined: int) -> None:
-    """Afterwards, the first mark is the earliest by which the oldest task had arrived."""
-    marks = watched.marks
-    if joined:
-        marks.append(_Mark(now, marks[-1].arrived + joined))
-    while len(marks) > 1 and marks[0].arrived <= watched.left:
-        marks.popleft()
-    if len(marks) > _MOST_MARKS:
-        watched.marks = deque([*list(marks)[:-1:2], marks[-1]])

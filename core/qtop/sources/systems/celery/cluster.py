@@ -103,6 +103,7 @@ class Cluster:
             self._add_failure(self.identified(failure), "result")
         elif result.status == "SUCCESS":
             self.failures.by_id.pop(result.task.id, None)
+            self._note_end(result.task.id)
             self.note([result.task] if result.task.name else [])
 
     def take_stored(self, page: Page) -> None:
@@ -170,9 +171,7 @@ class Cluster:
             return
         if worker.running.pop(task_id, None) and worker.active:
             worker.active -= 1
-        self._ended[task_id] = None
-        if len(self._ended) > _MOST_TASKS:
-            self._ended.popitem(last=False)
+        self._note_end(task_id)
         if kind in ("task-succeeded", "task-failed", "task-retried"):
             self.totals.ended(task.queue, 1, now, worker.queues or self.bindings.queues)
         if kind in ("task-failed", "task-retried"):
@@ -190,6 +189,11 @@ class Cluster:
         else:
             self.failures.by_id.pop(task_id, None)
             self._tasks.pop(task_id, None)
+
+    def _note_end(self, task_id: str) -> None:
+        self._ended[task_id] = None
+        if len(self._ended) > _MOST_TASKS:
+            self._ended.popitem(last=False)
 
     def _add_failure(self, failure: Failure, channel: Channel) -> None:
         if self.failures.add(failure, channel):

@@ -6,9 +6,9 @@ from typing import Literal
 
 from msgspec import Struct
 
-from qtop.masking import MaskedCall
 from qtop.model import UNKNOWN_QUEUE, Job
 from qtop.sources.support.job_times import dated
+from qtop.sources.systems.celery.errors import mask_without_arguments
 from qtop.sources.systems.celery.messages import Task
 
 MOST_FAILURES = 5000
@@ -48,13 +48,11 @@ class Failure(Struct, kw_only=True):
         self.error = _within(self.error, _LONGEST_ERROR)
         self.traceback = _within(self.traceback, _LONGEST_TRACEBACK)
 
-    def as_job(self, now: float) -> Job:
+    def as_job(self, now: float, *, reveal: bool = False) -> Job:
         job = self.task.as_job("dead" if self.is_final else "failed")
         job.error, job.output, job.worker = self.error, self.traceback, self.worker
-        if self.similar and not self.task.has_arguments:
-            other = self.similar.as_job("pending")
-            if (call := MaskedCall(other.args, other.kwargs)).echoes:
-                job.error, job.output = (text and call.mask(text) for text in (job.error, job.output))
+        if not (self.task.has_arguments or reveal):
+            mask_without_arguments(job, self.similar)
         return dated(job, now, due=self.ended_at, ended=self.ended_at)
 
 

@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from qtop.model import Job, State
+from qtop.model import Job, State, least
 from qtop.sources.support import parsing
 from qtop.sources.support.job_times import dated
 from qtop.sources.support.redis import Redis
@@ -19,6 +19,7 @@ class Held(Struct, gc=False):
     task: Task
     fetched_at: float | None
     weight: float = 1  # How many it stands for.
+    listed_at: float | None = None  # When it was first seen in its queue's list.
 
     def state(self, now: float) -> State:
         if (self.task.eta or 0) <= now:
@@ -28,7 +29,9 @@ class Held(Struct, gc=False):
     @property
     def due_at(self) -> float | None:
         """It was sent no later than it was fetched."""
-        return max(self.task.eta or 0, self.fetched_at or 0) or None
+        # A retry keeps its id, so what was seen in the list may be an earlier attempt.
+        sent_by = least(self.fetched_at, None if self.task.retries else self.listed_at)
+        return max(self.task.eta or 0, sent_by or 0) or None
 
     def as_job(self, now: float) -> Job:
         """A retry is sent, and so fetched, as its task fails."""

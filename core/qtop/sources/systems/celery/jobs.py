@@ -87,9 +87,9 @@ class Listing:
         return [each.as_job(self._now) if each and _is_in(only, each.task.id) else None for each in held]
 
 
-def job_of_result(result: Result, now: float) -> Job | None:
+def job_of_result(result: Result, now: float, *, reveal: bool) -> Job | None:
     if result.failure:
-        return result.failure.as_job(now)
+        return result.failure.as_job(now, reveal=reveal)
     state = _ENDED.get(result.status)
     return dated(result.task.as_job(state), now, ended=result.ended_at) if state else None
 

@@ -1,6 +1,7 @@
 """The tasks that killed workers were running. Celery acknowledged them, so Redis has no trace of them."""
 
 from collections import defaultdict
+from collections.abc import Container
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -18,7 +19,10 @@ _ALERTED_S = 3600
 _KEPT_S = 24 * 3600
 _PRECISION_S = 30  # So that not every poll writes.
 _LONGEST_UNSEEN_S = 120  # A task that nobody looked at for longer than this has most likely ended.
-_ERROR = "Its lost worker was last seen running it. If it had not ended, Celery will not run it again."
+_TIME_TO_STOP_S = 300
+_UNBINDING_S = 30
+_RESTARTED = -1  # For the pid of a worker that another of its name has replaced.
+_NOT_AGAIN = "Celery will not run it again"
 
 
 class Sighting(Struct):
@@ -28,7 +32,18 @@ class Sighting(Struct):
     started_at: float | None
     first_seen_at: float
     last_seen_at: float
-    lost_at: float | None = None
+    lost_at: float | None = None  # In the future while a stopping worker may still end it.
+    was_stopping: bool = False
+
+    @property
+    def account(self) -> str:
+        running = f"{self.worker} was last seen running job {self.job.id} ({self.job.task})"
+        if self.was_stopping:
+            return f"stopping worker {running}, which has no result; if it was killed, {_NOT_AGAIN}"
+        return f"lost worker {running}; if it had not ended, {_NOT_AGAIN}"
+
+    def was_killed_since(self, moment: float) -> bool:
+        return (self.lost_at or 0) > moment and not self.was_stopping and self.pid != _RESTARTED
 
     def is_of(self, worker: WorkerState) -> bool:
         """Whether that is still the same process. In a container, its successor has the same pid."""
@@ -43,19 +58,25 @@ class LostTasks:
     def ids(self) -> list[str]:
         return [key for key, each in self._seen.items() if each.lost_at]
 
-    def update(self, cluster: Cluster, memory: Memory, held: set[str]) -> None:
-        """Hold the cluster's lock."""
+    def update(self, cluster: Cluster, memory: Memory, held: set[str], with_results: Container[str]) -> None:
+        """Hold the cluster's lock. The tasks named in `with_results` leave one that qtop reads."""
         now, workers, bound = cluster.now(), cluster.workers, cluster.bindings.workers
         seen, killed = memory.read(_NAME, dict[str, Sighting]), workers.killed(bound)
         for key, each in list(seen.items()):
             worker = workers.by_name.get(each.worker)
+            if each.worker not in bound and each.was_killed_since(now - _UNBINDING_S):
+                each.lost_at = None  # It was stopping, and had yet to remove its binding.
             if each.lost_at:
                 has_returned = worker and not worker.is_lost and each.is_of(worker)
                 is_over = has_returned and worker and worker.running_at > each.lost_at
             elif worker:
                 is_over = key not in worker.running and worker.running_at > each.first_seen_at
             else:
-                is_over = each.worker not in bound  # It has stopped in good order.
+                is_over = each.worker not in bound
+            # A worker leaves as it begins to stop, and may yet be killed before its tasks end.
+            has_left = is_over and not each.lost_at and not (worker and each.is_of(worker))
+            if has_left and each.job.task in with_results and now - each.last_seen_at <= _LONGEST_UNSEEN_S:
+                each.lost_at, each.was_stopping, is_over = now + _TIME_TO_STOP_S, True, False
             if is_over or cluster.has_ended(key) or now - (each.lost_at or each.first_seen_at) > _KEPT_S:
                 del seen[key]
         for worker in workers.by_name.values():
@@ -77,7 +98,7 @@ class LostTasks:
     def job(self, task_id: str, now: float) -> Job | None:
         if (each := self._seen.get(task_id)) is None or not each.lost_at:
             return None
-        job = dated(replace(each.job, worker=each.worker, error=_ERROR), now, started=each.started_at)
+        job = dated(replace(each.job, worker=each.worker, error=each.account), now, started=each.started_at)
         return replace(job, running_s=None)
 
     def recent(self, now: float) -> list[Job]:
@@ -86,26 +107,26 @@ class LostTasks:
 
     def alerts(self, now: float) -> list[Alert]:
         by_queue = defaultdict(list)
-        for job in self.recent(now):
-            by_queue[job.queue].append(job)
+        for each in self._seen.values():
+            if each.lost_at and 0 <= now - each.lost_at < _ALERTED_S:
+                by_queue[each.job.queue].append(each)
         return [
             Alert(
                 "stuck",
                 "warning",
                 queue,
-                f"{queue}: lost worker {job.worker} was last seen running job {job.id} ({job.task}); "
-                "if it had not ended, Celery will not run it again"
-                + (f"; {len(more):,} more like it" if more else ""),
+                f"{queue}: {first.account}" + (f"; {len(more):,} more like it" if more else ""),
                 subject="lost",
+                task=first.job.task,
             )
-            for queue, (job, *more) in by_queue.items()
+            for queue, (first, *more) in by_queue.items()
         ]
 
 
 def _add_sightings(seen: dict[str, Sighting], worker: WorkerState, held: set[str], now: float) -> None:
     for key, running in worker.take_interrupted(now).items():
         if not running.acks_late:
-            seen[key] = replace(_sighting(running, worker, now), pid=-1, lost_at=now)
+            seen[key] = replace(_sighting(running, worker, now), pid=_RESTARTED, lost_at=now)
     for key, running in worker.running.items():
         running.acks_late |= worker.is_lost and key in held
         past = seen.get(key)

@@ -1,18 +1,17 @@
 """What a stored failure leaves out, passed on by the qtop that saw its task to those that did not."""
 
-import re
 from itertools import islice
 
 from msgspec import Struct
 
-from qtop.masking import MASK, mask_job, mask_text
+from qtop.masking import mask_job, mask_text
 from qtop.memory import Memory
+from qtop.sources.systems.celery.errors import only_type
 from qtop.sources.systems.celery.failures import Failure
 
 _NAME = "failures"
 _MOST_NOTES = 1000
 _MOST_TRACEBACKS = 100
-_EXCEPTION_TYPE = re.compile(r"[A-Za-z_][\w.]*(?=: |\()")
 
 
 class Note(Struct, omit_defaults=True):
@@ -42,8 +41,7 @@ class Notes:
         if note.is_final == failure.is_final:
             failure.error, failure.traceback = note.error, note.traceback
         else:  # Another attempt is as likely to repeat the secret.
-            kind = _EXCEPTION_TYPE.match(failure.error or "")
-            failure.error, failure.traceback = f"{kind[0]}: {MASK}" if kind else MASK, None
+            failure.error, failure.traceback = only_type(failure.error or ""), None
 
     def save(self, memory: Memory, newest_first: list[Failure], now: float) -> None:
         """After `load`."""

@@ -66,6 +66,7 @@ class Observer:
                 "Check the database number and ?prefix= (its global_keyprefix), or start a worker."
             )
         self.events.ensure_subscribed()
+        self._backlogs.recall(self.memory)
         if was_due := self.inspector.is_due:
             before = self._reading()
             tasks = [
@@ -79,10 +80,14 @@ class Observer:
             cluster.notes.load(self.memory)
         self._read_results()
         reading = self._reading()
+        self._backlogs.save(self.memory, reading.now)
         held = {each.task.id for each in reading.held}
         with cluster.lock:
             cluster.notes.save(self.memory, cluster.complete_failures(), reading.now)
-            self.lost.update(cluster, self.memory, held)
+            has_backend = reading.backend and reading.backend.is_certain
+            self.lost.update(
+                cluster, self.memory, held, cluster.application.with_results if has_backend else ()
+            )
         self.lost.save(self.memory, held | self._ended_among(self.lost.ids, reading))
         return reading
 
@@ -98,6 +103,7 @@ class Observer:
         with cluster.lock:
             served = {name for worker in cluster.workers.live for name in worker.queues or ()}
         backlogs = self._backlogs.read(cluster.bindings, cluster.bindings.queues | served, cluster.now())
+        self._backlogs.date(held)
         with cluster.lock:
             cluster.workers.update(cluster.now())
             cluster.note(each.task for each in held)

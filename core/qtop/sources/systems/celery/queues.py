@@ -8,11 +8,12 @@ from msgspec.structs import replace
 from qtop.health.workers import is_idle
 from qtop.model import RECENT_S, UNKNOWN_QUEUE, Alert, Queue, RunningJob, Worker, greatest, least
 from qtop.sources.support import parsing
-from qtop.sources.support.grouping import group_by_cause
+from qtop.sources.support.grouping import group_by_cause, top_of
 from qtop.sources.support.job_times import longest_running, warn_after_s
 from qtop.sources.systems.celery.backlog import Backlog
 from qtop.sources.systems.celery.cluster import Cluster
 from qtop.sources.systems.celery.failures import Failure
+from qtop.sources.systems.celery.heard import HeardFailures
 from qtop.sources.systems.celery.held import Held
 from qtop.sources.systems.celery.inspection import Inspector
 from qtop.sources.systems.celery.results import Backend
@@ -60,7 +61,7 @@ class Reading(Struct, kw_only=True):
             rows.append(row)
         return rows
 
-    def poll_queues(self) -> list[Queue]:
+    def poll_queues(self, heard: HeardFailures) -> list[Queue]:
         """Once for each poll, since it adds a sample to each queue's totals."""
         cluster, now = self.cluster, self.now
         failures, held, serving = cluster.failures.by_queue(now), defaultdict(list), defaultdict(list)
@@ -72,7 +73,7 @@ class Reading(Struct, kw_only=True):
             served = cluster.queues_of(worker)
             for name in {*(served or ()), *(each.task.queue for each in worker.running.values())}:
                 serving[name].append(worker)
-        names = {*self.backlogs, *held, *failures, *+cluster.failures.unlisted_dead}
+        names = {*self.backlogs, *held, *failures, *+cluster.failures.unlisted_dead, *heard.failing_queues}
         if cluster.totals.has_unplaced(now):
             names.add(UNKNOWN_QUEUE)
         has_unplaced_dead = bool(cluster.failures.unlisted_dead[UNKNOWN_QUEUE]) or any(
@@ -87,6 +88,11 @@ class Reading(Struct, kw_only=True):
             self._add_running(queue, workers, is_placed=is_placed)
             self._add_waiting(queue, held[queue.name])
             self._add_failures(queue, failures.get(queue.name, []), has_unplaced_dead=has_unplaced_dead)
+            if queue.dead is None and not (
+                self.backend and (self.backend.is_certain or self.backend.is_heard)
+            ):
+                heard.exchange(queue)
+                queue.hides_failures = _hides_failures(queue, workers)
         cluster.totals.polled(names, now)
         return queues
 
@@ -185,6 +191,13 @@ class Reading(Struct, kw_only=True):
         groups = group_by_cause(each.as_job(now) for each in current[:_SAMPLED_FAILURES])
         for group in groups if current[_SAMPLED_FAILURES:] else ():
             group.first_seen_s = None
-        queue.top_failure = next(iter(groups), None)
+        queue.top_failure = top_of(groups)
         if queue.top_failure and not queue.top_failure.dead:
             queue.top_dead = next((group for group in groups if group.dead), None)
+
+
+def _hides_failures(queue: Queue, workers: list[WorkerState]) -> bool:
+    """Given that no result backend shows them."""
+    if queue.recent is None or queue.recent.is_brief:
+        return any(worker.starts for worker in workers) or bool(queue.recent and queue.recent.failed)
+    return queue.recent.failed is None and least(queue.last_start_s, queue.last_end_s) is not None
