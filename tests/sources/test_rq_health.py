@@ -231,3 +231,13 @@ def test_an_abandoned_job_raises_an_alert_and_is_listed(redis_server, rq_queue, 
     assert (rules(snapshot), snapshot.queues[0].verdict) == (["stuck"], "stuck")
     assert "job lost (send) was left running by a lost worker" in snapshot.message
     assert monitor.job_ids(JobFilter(("processing",))) == ["lost"]
+
+
+def test_a_job_that_counts_as_dead_is_listed_though_it_finished_after_all(redis_server, rq_queue, watch):
+    job = rq_queue.enqueue("math.exp", 1)
+    rq_queue.remove(job)
+    job.set_status("finished")
+    redis_server.client.zadd("rq:failed:mail", {job.id: time.time() + 600})
+    monitor = watch(redis_server.target)
+    assert named(monitor.poll())["mail"].dead == monitor.failures()[0].dead == 1
+    assert [each.id for each in monitor.jobs(JobFilter(("dead",))).jobs] == [job.id]

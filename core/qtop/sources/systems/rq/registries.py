@@ -98,5 +98,7 @@ def _read(
     ids = registry.members(redis, start, count, now)
     if registry.state == "processing":
         ids = started_job_ids(redis, keys, ids)
-    # A job that rq-scheduler repeats keeps the status of its last run.
-    return read_jobs(redis, keys, ids, now, "scheduled" if registry.key == keys.rq_scheduler else None)
+    # A job that rq-scheduler repeats keeps the status of its last run. One that was given up as abandoned
+    # stays among the failed, though its work horse may go on to finish it.
+    overrides = registry.key == keys.rq_scheduler or registry.state == "dead"
+    return read_jobs(redis, keys, ids, now, registry.state if overrides else None)
