@@ -140,20 +140,21 @@ class Monitor:
         left_s = timeout_s - took_s
         if took_s >= left_s * _SECOND_POLL_SHARE:
             return snapshot
-        if 0 < (lag_s := wait_for_totals_s(snapshot)) < left_s * (1 - _SECOND_POLL_SHARE):
-            time.sleep(lag_s)
-        elif not self.source.keeps_history and needs_second_poll(snapshot):
-            time.sleep(min(_SECOND_POLL_AFTER_S, left_s * _SECOND_POLL_SHARE))
-        else:
-            return snapshot
-        snapshot, last_at = (
-            self.poll(is_brief=is_brief),
-            began + timeout_s * (1 - _SECOND_POLL_SHARE) - took_s,
-        )
-        while needs_longer_listening(snapshot) and time.monotonic() + _SECOND_POLL_AFTER_S < last_at:
+        if pause_s := self._pause_before_second_poll(snapshot, left_s):
+            time.sleep(pause_s)
+            snapshot = self.poll(is_brief=is_brief)
+        last_pause_at = began + left_s * (1 - _SECOND_POLL_SHARE) - _SECOND_POLL_AFTER_S
+        while needs_longer_listening(snapshot) and time.monotonic() < last_pause_at:
             time.sleep(_SECOND_POLL_AFTER_S)
             snapshot = self.poll(is_brief=is_brief)
         return snapshot
+
+    def _pause_before_second_poll(self, first: JudgedSnapshot, left_s: float) -> float | None:
+        if 0 < (lag_s := wait_for_totals_s(first)) < left_s * (1 - _SECOND_POLL_SHARE):
+            return lag_s
+        if not self.source.keeps_history and needs_second_poll(first):
+            return min(_SECOND_POLL_AFTER_S, left_s * _SECOND_POLL_SHARE)
+        return None
 
     def capabilities(self) -> Capabilities:
         own = self._identified().capabilities()

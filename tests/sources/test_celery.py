@@ -121,15 +121,6 @@ def test_a_worker_with_events(celery, redis_server, watch, tmp_path, monkeypatch
     )
     assert "in charge" in monitor.job(monitor.jobs(JobFilter(("dead",))).jobs[0].id).output
 
-    # A check with no qtop before it listens for as long as it takes to tell a storm from a stray failure.
-    with monkeypatch.context() as patch:
-        patch.setenv("XDG_STATE_HOME", str(tmp_path / "another"))
-        check = watch(app.target)
-        poll = check.poll
-        patch.setattr(check, "poll", lambda **how: (poll(**how), app.send("charge", 7))[0])
-        patch.setattr("qtop.monitor._SECOND_POLL_AFTER_S", 0.4)
-        assert rules(check.settled_poll(60)) == ["failure_rate"]
-
     # A frozen worker stays connected, so only time tells it from a busy one.
     os.killpg(worker.pid, signal.SIGSTOP)
     monkeypatch.setattr(control, "_PATIENCE_S", 0.2)

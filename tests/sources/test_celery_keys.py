@@ -180,6 +180,22 @@ def test_the_arguments_of_a_waiting_task_mask_its_stored_error(redis_server, tar
         assert [job.error for job in each.jobs(JobFilter(("dead",))).jobs] == ["OSError: refused ***"] * 3
 
 
+def test_dead_jobs_are_blamed_on_their_commonest_cause_and_not_on_the_latest(redis_server, target, watch):
+    bind(redis_server.client, "mail")
+    stray = failed_result("stray") | {"result": {"exc_type": "OSError", "exc_message": ["typo"]}}
+    store(redis_server.client, *(failed_result(str(number), 900) for number in range(5)), stray)
+    assert "6 dead jobs; ?: KeyError" in watch(f"{target}?backend=0").poll().message
+
+
+def test_a_backlog_behind_a_rate_limit_is_held_and_not_ignored(redis_server, target, watch):
+    client, monitor = redis_server.client, watch(target)
+    push_items(client, "mail", 9)
+    hold(client, [message("fetched")], time.time() - 100)
+    assert fields(monitor.poll().queues[0], "pending", "claimable") == (10, 9)
+    monitor.source._observer.cluster.application.take_tasks(["shop.touch [rate_limit=6/m]"])
+    assert fields(monitor.poll().queues[0], "claimable", "held_by") == (0, "a rate limit")
+
+
 def test_a_backend_is_not_ok_until_it_has_been_scanned(redis_server, target, watch, monkeypatch):
     monkeypatch.setattr(results, "KEYS_PER_CALL", 1)
     monkeypatch.setattr(results, "_FIRST_BUDGET_S", 0)

@@ -5,7 +5,10 @@ import time
 
 import pytest
 
+from qtop.config import Settings
 from qtop.memory import Memory
+from qtop.model import Activity, FailureGroup, Queue
+from qtop.monitor import Monitor
 from qtop.sources.systems.celery import heard
 from qtop.sources.systems.celery.cluster import Cluster
 from qtop.sources.systems.celery.control import Replies
@@ -14,9 +17,11 @@ from qtop.sources.systems.celery.keys import Bindings
 from qtop.sources.systems.celery.lost import LostTasks
 from qtop.sources.systems.celery.messages import Task
 from qtop.sources.systems.celery.notes import Notes
+from qtop.targets import resolve_target
 from tests.sources.systems import monitor_of, rules
 from tests.support import eventually
 from tests.support.celery_app import bind, envelope, hold, message, push
+from tests.support.server import MemorySource
 
 ONLINE = {"type": "worker-online", "active": 0, "processed": 0}
 IDLE, BUSY = ({"type": "worker-heartbeat", "active": jobs, "processed": jobs} for jobs in (0, 1))
@@ -151,10 +156,11 @@ def test_the_error_of_another_attempt_keeps_only_its_type(error, shown):
         ('\n        "refused {}".format(secret)\n    ', True),
         ("f'wrong password for {user}'", False),
         ("f'expired: {token.id}'", False),
+        ("f'used {tokens} of {max_tokens}'", False),
     ],
 )
 def test_without_arguments_an_error_that_is_made_from_a_secret_is_hidden(code, is_hidden):
-    error = "OSError: refused Kq7vB2xx"
+    error = "OSError: Kq7vB2xx was refused by redis://bob:other@cache"
     traceback = f'  File "shop.py", line 3, in log_in\n    raise OSError({code})\n{error}\n'
     failure = Failure(task=Task("1"), is_final=True, error=error, traceback=traceback, ended_at=1.0)
     job = failure.as_job(2)
@@ -180,6 +186,8 @@ def test_a_wait_goes_on_from_one_qtop_to_the_next_and_through_a_fetch(redis_serv
     assert wait_at(200, joining=150, fetched=250) == 200
     assert wait_at(300, fetched=200) == 200
     assert wait_at(400, fetched=150) == 200
+    hold(client, [message("200-149")], began + 499)  # Its id is used again.
+    assert wait_at(500) == 1
     assert not any(b"Kq7vB2xx" in file.read_bytes() for file in (home / "state").glob("**/*.db*"))
 
 
@@ -200,3 +208,52 @@ def test_a_new_qtop_learns_of_the_failures_that_a_running_one_has_heard(redis_se
         lambda: running.poll() and (new := watch(target).poll()).alerts and new, pause_s=0.3
     )
     assert rules(snapshot) == ["failure_rate"] and "shop.charge: OSError: no ***" in snapshot.message
+
+
+def test_what_another_has_heard_hides_no_newer_failure():
+    memory, quiet, storm = (
+        Memory(),
+        Activity(60, processed=100, failed=0),
+        Activity(2, processed=0, failed=50),
+    )
+    for now, recent, expected in [(0, quiet, quiet), (1, None, quiet), (2, storm, storm), (40, None, None)]:
+        failures, queue = heard.HeardFailures(memory, now), Queue("mail", recent=recent)
+        failures.exchange(queue)
+        failures.save()
+        assert queue.recent == expected
+
+
+def test_the_search_for_where_an_earlier_qtop_left_off_is_bounded(redis_server):
+    client, target = redis_server.client, f"celery+{redis_server.url}"
+    queues = [f"q{number}" for number in range(20)]
+    for turn in "ab":
+        for queue in queues:
+            client.delete(queue)
+            push(client, queue, *(message(f"{turn}{n}", queue, padding="x" * 1000) for n in range(500)))
+        client.config_resetstat()
+        with monitor_of(target) as monitor:
+            monitor.poll()
+    assert client.info("stats")["total_net_output_bytes"] < 3_500_000
+
+
+@pytest.mark.parametrize(
+    ("heard_by_poll", "verdict"),
+    [([(1, 0), (2, 0), (3, 0)], "failing"), ([(1, 0), (1, 2), (1, 5)], "ok"), ([(0, 0)], "ok")],
+    ids=["a storm", "a stray one", "none"],
+)
+def test_a_single_look_listens_until_it_can_tell_what_a_failure_means(monkeypatch, heard_by_poll, verdict):
+    monkeypatch.setattr("qtop.monitor._SECOND_POLL_AFTER_S", 0.01)
+    source, left = MemorySource(), list(heard_by_poll)
+
+    def poll():
+        failed, quiet_s = left.pop(0)
+        top = FailureGroup(
+            cause="1", task="t", error="no", queues=[], count=failed, dead=0, last_seen_s=quiet_s
+        )
+        recent = Activity(6, processed=0, failed=failed)
+        source.queues = [Queue("mail", pending=0, recent=recent, top_failure=top, hides_failures=True)]
+        return MemorySource.poll(source)
+
+    source.poll = poll
+    with Monitor(resolve_target("celery+redis://127.0.0.1:1", Settings()), Settings(), source) as monitor:
+        assert (monitor.settled_poll(600).queues[0].verdict, left) == (verdict, [])

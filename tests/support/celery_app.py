@@ -8,6 +8,7 @@ import sys
 from base64 import b64encode
 from contextlib import suppress
 from pathlib import Path
+from uuid import uuid4
 
 from tests.support import eventually
 from tests.support.installing import installed
@@ -90,7 +91,11 @@ def message(task_id, queue="mail", **headers):
         "kwargsrepr": "{}",
         "retries": 0,
     } | headers
-    properties = {"delivery_info": {"exchange": "", "routing_key": queue}, "priority": 0}
+    properties = {
+        "delivery_info": {"exchange": "", "routing_key": queue},
+        "priority": 0,
+        "delivery_tag": str(uuid4()),
+    }
     return {"body": "", "content-type": "application/json", "headers": headers, "properties": properties}
 
 

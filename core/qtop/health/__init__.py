@@ -9,12 +9,12 @@ from qtop.health.alerts import queue_alerts, target_alerts, totals_alerts
 from qtop.health.rates import set_rates
 from qtop.health.totals import bound_successes, with_rate
 from qtop.health.verdicts import (
-    FAILURES_UNKNOWN,
     briefly_heard_failures,
     diagnose,
     has_stopped_dying,
     retrying,
     slowness,
+    unseen_failures,
 )
 from qtop.health.workers import set_workers
 from qtop.model import RULES, VERDICTS, Acknowledgement, Alert, JudgedQueue, JudgedSnapshot, Snapshot, total
@@ -162,8 +162,8 @@ def _progress(snapshot: JudgedSnapshot) -> str:
     rates = [each.rate_out or 0 for each in ([snapshot.totals] if snapshot.totals else snapshot.queues)]
     if finishing := sum(rates):
         parts.append(f"finishing {rate(finishing)}")
-    if any(queue.hides_failures for queue in snapshot.queues):
-        parts.append(FAILURES_UNKNOWN)
+    if caveat := next(filter(None, map(unseen_failures, snapshot.queues)), None):
+        parts.append(caveat)
     if wait_for_totals_s(snapshot):
         parts.append("not yet seen whether jobs fail")
     if snapshot.alerts:

@@ -12,7 +12,7 @@ _SATURATED_WAIT_S = 3
 _LONG_RUN_S = 10
 _SAME_MOMENT_S = 0.01
 _OVER_AFTER_S = 300
-FAILURES_UNKNOWN = "failures unknown without a Redis result backend, or -E and a running qtop"
+_STRAY_AFTER_S = 4  # Without another failure.
 
 
 def diagnose(queue: JudgedQueue, limits: AlertSettings) -> dict[Verdict, str]:
@@ -299,8 +299,18 @@ def _seen_moving_s(queue: JudgedQueue) -> float | None:
 
 def briefly_heard_failures(queue: JudgedQueue) -> int:
     """Where they leave no record, only listening for longer can tell a stray one from a storm."""
-    recent = queue.recent
-    return recent.failed or 0 if queue.hides_failures and recent and recent.is_brief else 0
+    recent, top = queue.recent, queue.top_failure
+    if not (queue.hides_failures and recent and recent.is_brief and top):
+        return 0
+    return (recent.failed or 0) if (top.last_seen_s or 0) < _STRAY_AFTER_S else 0
+
+
+def unseen_failures(queue: JudgedQueue) -> str | None:
+    if not queue.hides_failures:
+        return None
+    if queue.recent and queue.recent.failed is not None:
+        return f"failures known only for the last {duration(queue.recent.window_s)}"
+    return "failures unknown without a Redis result backend, or -E and a running qtop"
 
 
 def _all_is_well(queue: JudgedQueue, limits: AlertSettings) -> str:
@@ -311,8 +321,8 @@ def _all_is_well(queue: JudgedQueue, limits: AlertSettings) -> str:
         parts.append(f"clears in {duration(queue.drain_s)}")
     if queue.rate_out:
         parts.append(f"finishing {rate(queue.rate_out)}")
-    if queue.hides_failures:
-        parts.append(FAILURES_UNKNOWN)
+    if caveat := unseen_failures(queue):
+        parts.append(caveat)
     longest = max(queue.running or (), key=lambda job: job.running_s, default=None)
     if longest and longest.running_s >= _LONG_RUN_S:
         parts.append(_has_run(longest))

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from qtop.errors import TooLarge
 from qtop.model import FailureGroup, Job, Queue, least
-from qtop.sources.support.grouping import group_by_cause, top_of
+from qtop.sources.support.grouping import group_by_cause, other_with_most_dead, top_of
 from qtop.sources.support.job_ranges import JobRange
 
 _QUICK_GROUPING_S = 0.5
@@ -58,6 +58,7 @@ class _Sample(Struct):
     read_at: float
     newest_s: float | None
     group: FailureGroup | None
+    most_dead: FailureGroup | None  # Where that is another.
 
     def holds_for(self, queue: Queue, now: float) -> bool:
         """A capped list stays at one count while new deaths replace the old."""
@@ -84,6 +85,7 @@ class TopFailures:
                 sample = _sample(queue, dead_range(queue), now, needs_cause=needs_cause)
             samples[queue.name], age_s = sample, now - sample.read_at
             queue.top_failure = sample.group and _aged(sample.group, age_s)
+            queue.top_dead = sample.most_dead and _aged(sample.most_dead, age_s)
             if queue.newest_dead_s is None and sample.newest_s is not None:
                 queue.newest_dead_s = round(sample.newest_s + age_s, 3)
         self._samples = samples
@@ -101,10 +103,12 @@ def _every_job(ranges: list[JobRange], deadline: float) -> Iterator[Job]:
 def _sample(queue: Queue, dead: JobRange, now: float, *, needs_cause: bool) -> _Sample:
     size = min(dead.size, _SAMPLED_FAILURES if needs_cause else _DATED_JOBS)
     jobs = list(filter(None, replace(dead, size=size).scan()))
-    top = top_of(group_by_cause(jobs)) if needs_cause else None
-    if top and dead.size > _SAMPLED_FAILURES:
-        top.first_seen_s = None
-    return _Sample(queue.dead, now, least(*(job.age_s for job in jobs)), top)
+    groups = group_by_cause(jobs) if needs_cause else []
+    for group in groups if dead.size > _SAMPLED_FAILURES else ():
+        group.first_seen_s = None
+    return _Sample(
+        queue.dead, now, least(*(job.age_s for job in jobs)), top_of(groups), other_with_most_dead(groups)
+    )
 
 
 def _aged(group: FailureGroup, seconds: float) -> FailureGroup:

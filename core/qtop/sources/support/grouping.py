@@ -48,5 +48,12 @@ def top_of(groups: Iterable[FailureGroup]) -> FailureGroup | None:
     return max(groups, key=lambda group: (group.is_recent, group.count), default=None)
 
 
+def other_with_most_dead(groups: list[FailureGroup]) -> FailureGroup | None:
+    """None if that is the top one."""
+    top = top_of(groups)
+    most = max(groups, key=lambda group: (group.dead, group is top), default=None)
+    return most if most and most.dead and most is not top else None
+
+
 def cause_of_job(job: Job) -> str:
     return str(cause_of(job.task, job.error or "", [job.args, job.kwargs]))

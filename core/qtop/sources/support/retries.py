@@ -43,4 +43,4 @@ def name_top_retry(queue: Queue, failed: list[Job]) -> None:
         top.first_seen_s = None
     rival = (dead.is_recent, dead.count) if dead else (top.is_recent, queue.dead or 0)
     if (top.is_recent, top.count * scale) > rival:
-        queue.top_dead, queue.top_failure = dead, top
+        queue.top_dead, queue.top_failure = queue.top_dead or dead, top

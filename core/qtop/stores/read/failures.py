@@ -67,7 +67,7 @@ def add_top_failures(tx: Transaction, queues: dict[str, Queue], lanes: dict[int,
         most_dead = max(groups, key=lambda shares: (sum(share.dead for share in shares), _size(shares)))
         queue = queues[name]
         queue.top_failure = _described(tx, top)
-        if most_dead is not top:
+        if most_dead is not top and any(share.dead for share in most_dead):
             queue.top_dead = _described(tx, most_dead)
 
 

@@ -1,9 +1,9 @@
 """When the tasks in one list arrived, from its ends at each look. Messages bear no time."""
 
 from hashlib import blake2b
-from typing import Self
+from typing import Annotated, Self
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 _MOST_MARKS = 128
 
@@ -19,7 +19,7 @@ class Arrivals(Struct):
     size: int
     oldest: str
     newest: str
-    marks: list[Mark]  # The first is the earliest by which the oldest task had arrived.
+    marks: Annotated[list[Mark], Meta(min_length=1)]  # From the earliest by which the oldest had arrived.
     undated: int  # The first so many arrived at a time that is not known.
 
     @classmethod

@@ -14,7 +14,7 @@ from qtop.sources.systems.celery.keys import Bindings
 from qtop.sources.systems.celery.messages import Task, task_in
 
 _MOST_ARRIVALS = 5000  # Between two polls. It bounds the server's search.
-_SOUGHT_BYTES = 2_000_000  # Of a list, for the task that an earlier qtop found newest.
+_SOUGHT_BYTES, _SOUGHT_PAGES, _FIRST_PAGE = 2_000_000, 30, 10
 _NAME = "waits"
 _SAVE_EVERY_S = 10
 _MOST_SAVED, _MOST_DATED = 50, 1000  # Lists, and tasks.
@@ -54,7 +54,25 @@ def read_sizes(redis: Redis, bindings: Bindings, queues: Iterable[str]) -> dict[
 
 class _Known(Struct):
     lists: dict[str, Arrivals] = {}  # By key.
-    arrived_by: dict[str, float] = {}  # By id, for tasks that were about to be fetched.
+    arrived_by: dict[str, float] = {}  # By delivery tag, for tasks that were about to be fetched.
+
+
+class _Search:
+    """For messages of which an earlier qtop left only digests. One poll's searches share their limits."""
+
+    def __init__(self, redis: Redis) -> None:
+        self._redis, self._bytes_left, self._pages_left = redis, _SOUGHT_BYTES, _SOUGHT_PAGES
+
+    def place_of(self, wanted: str, key: str, size: int) -> int | None:
+        start, count = 0, _FIRST_PAGE
+        while start < size and count > 0 and self._bytes_left > 0 and self._pages_left:
+            [messages] = self._redis.run([("LRANGE", key, start, start + count - 1)])
+            read = sum(map(len, messages or ())) or 1
+            self._bytes_left, self._pages_left = self._bytes_left - read, self._pages_left - 1
+            if wanted in (digests := [*map(digest, messages or ())]):
+                return start + digests.index(wanted)
+            start, count = start + count, min(4 * count, self._bytes_left * count // read)
+        return None
 
 
 class Backlogs:
@@ -79,13 +97,13 @@ class Backlogs:
         """After `read`. Their waits began in the lists, before a worker fetched them."""
         times = self._known.arrived_by
         for each in held:
-            each.listed_at = times.get(each.task.id)
+            each.listed_at = times.get(each.task.delivery_tag or "")
         if not (held or self._known.lists):
             times.clear()
         elif (excess := len(times) - _MOST_DATED) > 0:
-            kept = {each.task.id for each in held}
-            for task_id in [each for each in times if each not in kept][:excess]:
-                del times[task_id]
+            kept = {each.task.delivery_tag for each in held}
+            for tag in [each for each in times if each not in kept][:excess]:
+                del times[tag]
 
     def read(self, bindings: Bindings, queues: Iterable[str], now: float) -> dict[str, Backlog]:
         sizes = read_sizes(self._redis, bindings, queues)
@@ -122,13 +140,14 @@ class Backlogs:
             for place, message in messages.items():
                 if task := task_in(parsing.document(message.encode()), queue):
                     tasks.append(task)
-                    self._known.arrived_by.setdefault(task.id, arrivals.arrived_by(place))
+                    if task.delivery_tag:
+                        self._known.arrived_by.setdefault(task.delivery_tag, arrivals.arrived_by(place))
 
     def _count_joined(self, ends: dict[str, _Ends]) -> dict[str, int | None]:
         """How far the last look's newest task has moved along is how many have joined since."""
         joined: dict[str, int | None] = {}
-        sought = {}
-        for key, past in self._known.lists.items():
+        sought, search = {}, _Search(self._redis)
+        for key, past in self._known.lists.items():  # If they are recalled, the longest wait is first.
             if (each := ends.get(key)) is None:
                 continue
             if past.newest == digest(each.newest):
@@ -138,17 +157,8 @@ class Backlogs:
             elif key in self._newest:
                 sought[key] = ("LPOS", key, self._newest[key], "MAXLEN", _MOST_ARRIVALS)
             else:
-                joined[key] = self._place_of(
-                    key, past.newest, min(each.size, _SOUGHT_BYTES // len(each.newest))
-                )
+                joined[key] = search.place_of(past.newest, key, each.size)
         return joined | dict(zip(sought, self._redis.run(list(sought.values()), tolerant=True), strict=True))
-
-    def _place_of(self, key: str, wanted: str, among: int) -> int | None:
-        for start in range(0, among, _MOST_NEXT):
-            [messages] = self._redis.run([("LRANGE", key, start, min(among, start + _MOST_NEXT) - 1)])
-            if wanted in (digests := [*map(digest, messages or ())]):
-                return start + digests.index(wanted)
-        return None
 
     def _read_next(self, ends: dict[str, _Ends]) -> dict[str, list[str] | None]:
         counts = {}

@@ -158,7 +158,9 @@ class Cluster:
         kind, known = event["type"], self._tasks.get(task_id)
         if kind == "task-received":
             self._ended.pop(task_id, None)
-            self.note([_task_of(event, task_id, known.queue if known else None)])
+            received = _task_of(event, task_id, known.queue if known else None)
+            received.ignores_result = bool(known and known.ignores_result)
+            self.note([received])
             return
         task = known or Task(task_id)
         task.queue = self._queue_of(task, worker)

@@ -10,16 +10,18 @@ _EXCEPTION_TYPE = re.compile(r"[A-Za-z_][\w.]*(?=: |\()")
 # A traceback shows a statement's source. Only a newer Python shows more than its first line.
 _RAISE = re.compile(r"^    raise [\w.]+\((.*(?:\n    .*)*)", re.MULTILINE)
 _STRING = re.compile(r"""'[^'\n]*'|"[^"\n]*\"""")
+_VARIABLE = re.compile(r"\b[A-Za-z_]\w*\b(?<!tokens)(?![.(])")  # Tokens in the plural are mostly a count.
 _FIELD = re.compile(r"\{([^{}]*)\}")
 
 
 def mask_without_arguments(job: Job, similar: Task | None) -> None:
     """By those of a similar call, or else by the code that raised its error."""
+    error = job.error or ""
     other = similar and similar.as_job("pending")
     if other and (call := MaskedCall(other.args, other.kwargs)).echoes:
         job.error, job.output = (text and call.mask(text) for text in (job.error, job.output))
-    error, traceback = job.error or "", job.output or ""
-    if (end := _end_of_secret_raise(traceback)) and MASK not in mask_text(error):
+    has_masked_more = job.error not in (error, mask_text(error))
+    if not has_masked_more and (end := _end_of_secret_raise(traceback := job.output or "")):
         job.error = only_type(error)
         job.output = f"{traceback[:end]}\n{job.error}\n"
 
@@ -32,6 +34,6 @@ def _end_of_secret_raise(traceback: str) -> int | None:
     """Of the first `raise` in it whose message is made from a variable that is named as a secret."""
     for statement in _RAISE.finditer(traceback):
         code = _STRING.sub(lambda string: " ".join(["", *_FIELD.findall(string[0]), ""]), statement[1])
-        if any(map(is_secret_name, re.findall(r"\b[A-Za-z_]\w*\b(?![.(])", code))):
+        if any(map(is_secret_name, _VARIABLE.findall(code))):
             return statement.end()
     return None

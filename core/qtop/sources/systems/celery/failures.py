@@ -32,6 +32,7 @@ class Failure(Struct, kw_only=True):
     by_result: int = 0
     similar: Task | None = None  # Where its arguments are unknown: a call that may have had the same secrets.
     is_noted: bool = False
+    is_masked: bool = False  # By another qtop.
 
     @property
     def queue(self) -> str:
@@ -51,7 +52,7 @@ class Failure(Struct, kw_only=True):
     def as_job(self, now: float, *, reveal: bool = False) -> Job:
         job = self.task.as_job("dead" if self.is_final else "failed")
         job.error, job.output, job.worker = self.error, self.traceback, self.worker
-        if not (self.task.has_arguments or reveal):
+        if not (self.task.has_arguments or self.is_masked or reveal):
             mask_without_arguments(job, self.similar)
         return dated(job, now, due=self.ended_at, ended=self.ended_at)
 

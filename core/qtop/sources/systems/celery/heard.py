@@ -19,8 +19,12 @@ class Heard(Struct):
     recent: Activity
     top_failure: FailureGroup | None  # Masked.
 
-    def is_longer_than(self, own: Activity | None) -> bool:
-        return own is None or own.window_s + _SAVE_EVERY_S < min(self.recent.window_s, RECENT_S)
+    def tells_more_than(self, own: Activity | None) -> bool:
+        """It may predate failures that the other has just heard."""
+        if own is None:
+            return True
+        is_longer = own.window_s + _SAVE_EVERY_S < min(self.recent.window_s, RECENT_S)
+        return is_longer and (self.recent.failed or 0) >= (own.failed or 0)
 
 
 class HeardFailures:
@@ -39,7 +43,7 @@ class HeardFailures:
         """Takes what another has heard over a longer time, or else offers its own."""
         heard, own = self._by_queue.get(queue.name), queue.recent
         is_due = heard is None or self._now - heard.at > _SAVE_EVERY_S
-        if heard and heard.is_longer_than(own):
+        if heard and heard.tells_more_than(own):
             queue.recent = heard.recent
             if (top := heard.top_failure) and top.is_recent:
                 age_s = self._now - heard.at

@@ -29,9 +29,7 @@ class Held(Struct, gc=False):
     @property
     def due_at(self) -> float | None:
         """It was sent no later than it was fetched."""
-        # A retry keeps its id, so what was seen in the list may be an earlier attempt.
-        sent_by = least(self.fetched_at, None if self.task.retries else self.listed_at)
-        return max(self.task.eta or 0, sent_by or 0) or None
+        return max(self.task.eta or 0, least(self.fetched_at, self.listed_at) or 0) or None
 
     def as_job(self, now: float) -> Job:
         """A retry is sent, and so fetched, as its task fails."""

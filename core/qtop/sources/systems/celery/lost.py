@@ -32,6 +32,7 @@ class Sighting(Struct):
     started_at: float | None
     first_seen_at: float
     last_seen_at: float
+    ignores_result: bool  # At its caller's word.
     lost_at: float | None = None  # In the future while a stopping worker may still end it.
     was_stopping: bool = False
 
@@ -75,7 +76,8 @@ class LostTasks:
                 is_over = each.worker not in bound
             # A worker leaves as it begins to stop, and may yet be killed before its tasks end.
             has_left = is_over and not each.lost_at and not (worker and each.is_of(worker))
-            if has_left and each.job.task in with_results and now - each.last_seen_at <= _LONGEST_UNSEEN_S:
+            leaves_result = each.job.task in with_results and not each.ignores_result
+            if has_left and leaves_result and now - each.last_seen_at <= _LONGEST_UNSEEN_S:
                 each.lost_at, each.was_stopping, is_over = now + _TIME_TO_STOP_S, True, False
             if is_over or cluster.has_ended(key) or now - (each.lost_at or each.first_seen_at) > _KEPT_S:
                 del seen[key]
@@ -141,4 +143,12 @@ def _add_sightings(seen: dict[str, Sighting], worker: WorkerState, held: set[str
 
 def _sighting(running: Running, worker: WorkerState, now: float) -> Sighting:
     job = mask_listed_job(running.task.as_job("processing"))
-    return Sighting(job, worker.name, worker.pid, running.started_at, now, worker.knew_running_at)
+    return Sighting(
+        job,
+        worker.name,
+        worker.pid,
+        running.started_at,
+        now,
+        worker.knew_running_at,
+        running.task.ignores_result,
+    )

@@ -27,6 +27,8 @@ class Task(Struct, gc=False):
     eta: float | None = None
     priority: int | None = None
     is_pickled: bool = False
+    delivery_tag: str | None = None  # Its message's. A task's id may be used again.
+    ignores_result: bool = False
 
     @property
     def has_arguments(self) -> bool:
@@ -67,6 +69,8 @@ def task_in(message: Any, queue: str | None) -> Task | None:
         parsing.iso_moment(headers.get("eta")),
         parsing.count(properties.get("priority")),
         message.get("content-type") == PICKLE,
+        parsing.text(properties.get("delivery_tag")),
+        headers.get("ignore_result") is True,
     )
 
 

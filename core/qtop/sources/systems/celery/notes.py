@@ -38,6 +38,7 @@ class Notes:
         task.name, task.queue = note.name or task.name, note.queue or task.queue
         if note.error is None:
             return
+        failure.is_masked = True
         if note.is_final == failure.is_final:
             failure.error, failure.traceback = note.error, note.traceback
         else:  # Another attempt is as likely to repeat the secret.

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from qtop.health.workers import is_idle
 from qtop.model import RECENT_S, UNKNOWN_QUEUE, Alert, Queue, RunningJob, Worker, greatest, least
 from qtop.sources.support import parsing
-from qtop.sources.support.grouping import group_by_cause, top_of
+from qtop.sources.support.grouping import group_by_cause, other_with_most_dead, top_of
 from qtop.sources.support.job_times import longest_running, warn_after_s
 from qtop.sources.systems.celery.backlog import Backlog
 from qtop.sources.systems.celery.cluster import Cluster
@@ -165,6 +165,9 @@ class Reading(Struct, kw_only=True):
         queue.pending = backlog.size + round(counts["pending"])
         queue.scheduled, queue.failed = round(counts["scheduled"]), round(counts["failed"])
         queue.claimable, queue.held_by = backlog.size, "workers (prefetched)"
+        limited = self.cluster.application.rate_limited
+        if any(each.task.name in limited and each.state(now) == "pending" for each in held):
+            queue.claimable, queue.held_by = 0, "a rate limit"  # A worker that waits for one fetches no more.
         queue.last_start_s = least(queue.last_start_s, parsing.since(backlog.taken_at, now))
         due = [each.due_at for each in held if each.due_at and each.state(now) == "pending"]
         # Where the running tasks are unknown, a held one may be running, to be acknowledged late.
@@ -191,9 +194,7 @@ class Reading(Struct, kw_only=True):
         groups = group_by_cause(each.as_job(now) for each in current[:_SAMPLED_FAILURES])
         for group in groups if current[_SAMPLED_FAILURES:] else ():
             group.first_seen_s = None
-        queue.top_failure = top_of(groups)
-        if queue.top_failure and not queue.top_failure.dead:
-            queue.top_dead = next((group for group in groups if group.dead), None)
+        queue.top_failure, queue.top_dead = top_of(groups), other_with_most_dead(groups)
 
 
 def _hides_failures(queue: Queue, workers: list[WorkerState]) -> bool:
