@@ -233,20 +233,35 @@ def test_a_worker_without_events_and_its_result_backend(
     assert rules(watch(app.target).poll()) == ["dead_jobs", "stuck"]
 
 
-def test_a_stopping_worker_that_is_killed_loses_its_task(celery, redis_server, watch, tmp_path, monkeypatch):
-    monkeypatch.setattr("qtop.sources.systems.celery.lost._TIME_TO_STOP_S", 0)
+def test_a_stopping_worker_runs_its_tasks_until_it_is_killed(
+    celery, redis_server, watch, tmp_path, monkeypatch
+):
     app = celery(result_backend=redis_server.url)
-    worker = app.start_worker("one", "-c", "2")
-    [ends], [lost] = (app.send("wait", tmp_path / gate) for gate in ("go", "never"))
+    worker = app.start_worker("one", "-c", "3")
+    ends = [*app.send("wait", tmp_path / "go"), *app.send("wait_late", tmp_path / "go")]
+    [lost] = app.send("wait", tmp_path / "never")
     monitor = watch(app.target)
-    until(monitor, lambda queue: len(queue.running or ()) == 2)
-    worker.terminate()
-    polled_until(monitor, lambda snapshot: "no result" in snapshot.message and "1 more" in snapshot.message)
+    until(monitor, lambda queue: len(queue.running or ()) == 3)
+    broadcast = control.Control.broadcast
+
+    def stop_it_just_before(*arguments):
+        if redis_server.client.exists(binding := "_kombu.binding.celery.pidbox"):
+            worker.terminate()
+            eventually(lambda: not redis_server.client.exists(binding))
+        return broadcast(*arguments)
+
+    monkeypatch.setattr(control.Control, "broadcast", stop_it_just_before)
+    snapshot = polled_until(monitor, lambda each: each.workers == [] and each.queues[0].processing == 3)
+    assert (rules(snapshot), snapshot.queues[0].pending) == ([], 0)
+    assert [job.state for job in watch(app.target).jobs(JobFilter()).jobs] == ["processing"] * 3
     (tmp_path / "go").touch()
-    eventually(lambda: monitor.job(ends).state == "processed")
+    eventually(lambda: {monitor.job(each).state for each in ends} == {"processed"})
     app.kill(worker)
-    message = watch(app.target).poll().message
-    assert f"stopping worker one@test was last seen running job {lost}" in message and "more" not in message
+    redis_server.client.delete("unacked", "unacked_index")  # It may not have got to acknowledge the late one.
+    monkeypatch.setattr("qtop.sources.systems.celery.sightings._TIME_TO_STOP_S", 0)
+    [queue] = watch(app.target).poll().queues
+    assert (queue.verdict, "more" in queue.evidence) == ("stuck", False)
+    assert queue.evidence.startswith(f"stopping worker one@test was last seen running job {lost}")
 
 
 def test_a_silent_solo_worker_that_takes_only_pickles_under_a_prefix(celery, watch, tmp_path, monkeypatch):

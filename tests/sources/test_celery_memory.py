@@ -31,7 +31,7 @@ STARTED = ({"type": "task-received"}, {"type": "task-started"})
 class Qtop:
     """It hears of the worker "w" and the task "e", and then polls."""
 
-    with_results = ()
+    with_results = results = ()
 
     def __init__(self, earlier=None):
         self.cluster, self.lost = Cluster(Bindings("", workers={"w"})), LostTasks()
@@ -41,7 +41,7 @@ class Qtop:
     def poll(self, after_s=0, held=()):
         self.cluster.clock_offset_s += after_s
         self.lost.update(self.cluster, self.memory, set(held), self.with_results)
-        self.lost.save(self.memory, set(held))
+        self.lost.save(self.memory, lambda ids: set(self.results))
         return self.lost.ids
 
     def hear(self, *events):
@@ -107,6 +107,27 @@ def test_a_stopping_worker_has_time_to_end_a_task_whose_result_would_show_that(w
     assert qtop.hear({"type": "worker-offline"}) == ["e"] * len(with_results)
     assert qtop.lost.alerts(time.time() + 290) == []
     assert len(qtop.lost.alerts(time.time() + 310)) == len(with_results)
+
+
+@pytest.mark.parametrize(("results", "followed"), [(["e"], ["next"]), ([], [])], ids=["stored", "missing"])
+def test_a_task_that_has_once_left_no_result_is_not_missed_later(results, followed):
+    qtop = Qtop()
+    qtop.with_results, qtop.results = ["shop.charge"], results
+    qtop.hear(ONLINE, *STARTED, BUSY)
+    qtop.hear({"type": "task-succeeded"}, IDLE | {"processed": 1})
+    qtop.hear(*(each | {"uuid": "next"} for each in STARTED))
+    qtop.cluster.bindings.workers.clear()
+    assert qtop.hear({"type": "worker-offline"}) == followed
+
+
+def test_a_late_task_runs_on_a_stopping_worker_until_it_is_acknowledged_or_overdue():
+    for after_s, held in [(10, []), (301, ["e"])]:
+        qtop = Qtop()
+        qtop.ask(acknowledged=False)
+        qtop.cluster.bindings.workers.clear()
+        qtop.cluster.workers.by_name.clear()
+        assert qtop.poll(held=["e"]) == qtop.poll(held=["e"]) == ["e"]
+        assert qtop.poll(after_s, held) == []
 
 
 def test_a_worker_that_is_late_to_remove_its_binding_was_not_killed():

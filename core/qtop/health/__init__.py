@@ -39,8 +39,10 @@ def judge(facts: Snapshot, limits: AlertSettings) -> JudgedSnapshot:
         set_rates(queue)
         findings = diagnose(queue, limits)
         queue.verdict, queue.evidence = next(iter(findings.items()))
+        raised = {alert.rule: alert for alert in facts.alerts if alert.queue == queue.name}
+        if queue.verdict == "ok" and (alert := raised.get("stuck")):  # Only its source could tell.
+            queue.verdict, queue.evidence = "stuck", alert.message.removeprefix(f"{queue.name}: ")
         queue.evidence += slowness(queue)
-        raised = {alert.rule for alert in facts.alerts if alert.queue == queue.name}
         alerts += (alert for alert in queue_alerts(queue, findings, limits) if alert.rule not in raised)
     alerts += totals_alerts(facts, limits, alerts)
     alerts = _without(limits.ignore, alerts, facts)

@@ -80,8 +80,8 @@ class CelerySource(ListingSource):
                 if reading.knows_failures:
                     return []
         raise Unsupported(
-            "Failures are unknown. Celery tells of them in a Redis result backend, "
-            "or, if its workers run with -E, to a qtop that is running at the time, such as the console."
+            "Failures are unknown. Celery keeps them only in a Redis result backend. "
+            "If its workers run with -E, the console lists those that happen while it is open."
         )
 
     def job(self, job_id: str, *, reveal: bool = False) -> Job:

@@ -10,6 +10,7 @@ from qtop.sources.systems.celery.application import TASK_OPTIONS, Application, R
 from qtop.sources.systems.celery.cluster import Cluster
 from qtop.sources.systems.celery.control import Control, Replies, Request
 from qtop.sources.systems.celery.held import Held
+from qtop.sources.systems.celery.keys import BindingsReader
 
 ASK_EVERY_S = 10.0
 _RETRY_REFUSED_S = 60
@@ -20,11 +21,14 @@ _USUAL = [Request("stats"), Request("active_queues"), Request("active", {"safe":
 
 
 class Inspector:
-    def __init__(self, control: Control, cluster: Cluster, *, may_ask: bool) -> None:
+    def __init__(
+        self, control: Control, bindings: BindingsReader, cluster: Cluster, *, may_ask: bool
+    ) -> None:
         self.is_answered = False  # Whether the last broadcast was allowed.
         self.results: ResultsPlace | None = None
         self.stranded: set[str] = set()  # The ids of some held tasks that no worker has.
         self._control, self._cluster, self._may_ask = control, cluster, may_ask
+        self._bindings = bindings
         self._described: set[tuple[str, int | None]] = set()
         self._settings_tries_left = _SETTINGS_TRIES
         self._starts: dict[str, int | None] = {}
@@ -42,6 +46,9 @@ class Inspector:
         wait_s = ASK_EVERY_S
         try:
             replies = self._ask(has_pickled_tasks)
+            if replies.connected < len(self._cluster.bindings.workers):
+                # One that has stopped since the bindings were read would look killed.
+                self._cluster.bindings = self._bindings.read()
             with self._cluster.lock:
                 self._cluster.take_answers(replies)
             self.is_answered = True

@@ -46,13 +46,13 @@ class Listing:
                 self._add(
                     "processing", each.task, partial(_running, each.task, each.started_at, worker.name, now)
                 )
+        for job in lost:
+            self._add("processing", Task(str(job.id), queue=job.queue), partial(replace, job))
         for one in unacked.ends:
             self._add(one.state(now), one.task, partial(_held, one, failures.by_id.get(one.task.id), now))
         for own in failures.by_queue(now).values():
             for failure in (each for each in own if each.is_final):
                 self._add("dead", failure.task, partial(failure.as_job, now))
-        for job in lost:
-            self._add("processing", Task(str(job.id), queue=job.queue), partial(replace, job))
 
     def ranges(self, only: Collection[str] | None = None) -> list[JobRange]:
         """With `only`, jobs with other ids are passed over, which is far quicker."""

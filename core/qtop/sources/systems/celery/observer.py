@@ -1,7 +1,9 @@
 """Keeps what is known of one Celery application up to date."""
 
 import time
+from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -42,7 +44,8 @@ class Observer:
         keys, given = Keys(redis.options["prefix"], redis.db), redis.options["backend"]
         self.cluster = Cluster(Bindings(keys.prefix))
         self.control, self.held = Control(redis, keys), HeldTasks(redis, keys)
-        self.inspector = Inspector(self.control, self.cluster, may_ask=not target.read_only)
+        self.bindings, self._backlogs = BindingsReader(redis, keys), Backlogs(redis)
+        self.inspector = Inspector(self.control, self.bindings, self.cluster, may_ask=not target.read_only)
         self.events = Subscription(redis, keys.events_pattern, self.cluster.hear)
         self.unacked, self.lost, self.memory = Unacked(), LostTasks(), Memory()
         self.backend: Backend | None = None
@@ -50,7 +53,6 @@ class Observer:
         if given != "none":
             self.backend = Backend.named(given, redis, target) if given else Backend(redis, keys.prefix)
         self._redis, self._label, self._trusted_wait_s = redis, target.label, trusted_wait_s
-        self.bindings, self._backlogs = BindingsReader(redis, keys), Backlogs(redis)
         self._is_backend_given = bool(given)
         self._results: ResultsPlace | None = None
         self._prefix = keys.prefix
@@ -88,7 +90,10 @@ class Observer:
             self.lost.update(
                 cluster, self.memory, held, cluster.application.with_results if has_backend else ()
             )
-        self.lost.save(self.memory, held | self._ended_among(self.lost.ids, reading))
+        self.lost.save(self.memory, partial(_ended_among, reading.backend))
+        reading.stopping = self.lost.still_running(cluster.now())
+        running = {job.id for job in reading.stopping}
+        reading.held = [each for each in reading.held if each.task.id not in running]
         return reading
 
     def close(self) -> None:
@@ -161,11 +166,6 @@ class Observer:
         else:
             self.backend = Backend(self._redis, self._prefix)
 
-    def _ended_among(self, ids: list[str], reading: Reading) -> set[str]:
-        with suppress(QtopError):
-            return reading.backend.ended_among(ids) if reading.backend and ids else set()
-        return set()
-
     def _read_results(self) -> None:
         if self.backend is None or not (self.backend.is_certain or self.cluster.application.may_use_redis):
             return
@@ -183,3 +183,9 @@ class Observer:
         with self.cluster.lock:
             for result in heard:
                 self.cluster.take_result(result)
+
+
+def _ended_among(backend: Backend | None, ids: Sequence[str]) -> set[str] | None:
+    with suppress(QtopError):
+        return backend.ended_among(ids) if backend else None
+    return None

@@ -6,7 +6,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from qtop.health.workers import is_idle
-from qtop.model import RECENT_S, UNKNOWN_QUEUE, Alert, Queue, RunningJob, Worker, greatest, least
+from qtop.model import RECENT_S, UNKNOWN_QUEUE, Alert, Job, Queue, RunningJob, Worker, greatest, least
 from qtop.sources.support import parsing
 from qtop.sources.support.grouping import group_by_cause, other_with_most_dead, top_of
 from qtop.sources.support.job_times import longest_running, warn_after_s
@@ -32,6 +32,7 @@ class Reading(Struct, kw_only=True):
     backend: Backend | None
     backlogs: dict[str, Backlog]
     held: list[Held]
+    stopping: list[Job] = []  # Running on workers that have left to stop.
     listened_s: float | None
     trusted_wait_s: float  # A shorter lower bound says nothing of a backlog that was there before qtop.
 
@@ -93,6 +94,8 @@ class Reading(Struct, kw_only=True):
             ):
                 heard.exchange(queue)
                 queue.hides_failures = _hides_failures(queue, workers)
+                if queue.hides_failures and queue.top_failure:
+                    queue.top_failure.first_seen_s = None  # It may have begun before qtop listened.
         cluster.totals.polled(names, now)
         return queues
 
@@ -143,7 +146,7 @@ class Reading(Struct, kw_only=True):
 
     def _add_running(self, queue: Queue, workers: list[WorkerState], *, is_placed: bool) -> None:
         jobs = [job for worker in workers for job in self._running(worker, queue.name)]
-        processing = 0
+        processing = sum(job.queue == queue.name for job in self.stopping)
         for worker in workers:
             is_own = self.cluster.queues_of(worker) == (queue.name,)
             if is_own and worker.active is not None and worker.is_responsive(self.now):
