@@ -190,8 +190,9 @@ def test_three_hosts_through_a_deploy(hosts):
     restart("b", old)
     hosts.clock.set(NOON + 2 * HOUR - 0.2)
     hosts.expect(processed=minutes(10, 60, 70, 90, 100), scheduled=minutes(130, 150, 160))
-    for name in "bc":
+    for name in "bc":  # In turn: were c to leave first, b's settings would be the newest for a moment.
         running[name].terminate()
+        running[name].wait()
     hosts.expect(processed=minutes(10, 60, 70, 90, 100), scheduled=minutes(150, 160))
 
 
