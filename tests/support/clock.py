@@ -1,16 +1,21 @@
 """A wall clock, for other processes, that a test can set."""
 
 import functools
-import subprocess
 import time
+from pathlib import Path
 
-from tests.support import program
+from tests.support import missing, program
 
 
 @functools.cache
 def _library():
-    show = [program("faketime"), "-m", "-f", "+0", "printenv", "LD_PRELOAD"]
-    return subprocess.run(show, capture_output=True, text=True, check=True).stdout.strip()
+    """Not by asking `faketime`, which fails if a killed process with its pid has left a semaphore."""
+    prefix = Path(program("faketime")).resolve().parents[1]
+    found = [
+        *prefix.glob("lib*/faketime/libfaketimeMT.so.1"),
+        *prefix.glob("lib/*/faketime/libfaketimeMT.so.1"),
+    ]
+    return str(found[0]) if found else missing("libfaketime is not installed")
 
 
 class FakeClock:
