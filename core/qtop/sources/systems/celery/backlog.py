@@ -41,6 +41,11 @@ class _Ends(Struct):
     size: int
     oldest: str
     newest: str
+    oldest_digest: str = ""
+    newest_digest: str = ""
+
+    def __post_init__(self) -> None:
+        self.oldest_digest, self.newest_digest = digest(self.oldest), digest(self.newest)
 
 
 def read_sizes(redis: Redis, bindings: Bindings, queues: Iterable[str]) -> dict[str, dict[str, int]]:
@@ -118,8 +123,8 @@ class Backlogs:
             backlog = backlogs[queue] = Backlog(own, taken_at=self._taken_at.get(queue))
             for key in filter(ends.__contains__, own):
                 past, each = self._known.lists.get(key), ends[key]
-                seen = each.size, digest(each.oldest), digest(each.newest), now
-                if past and key in self._newest and past.oldest != digest(each.oldest):
+                seen = each.size, each.oldest_digest, each.newest_digest, now
+                if past and key in self._newest and past.oldest != each.oldest_digest:
                     backlog.taken_at = now
                 if past and (count := joined[key]) is not None:
                     lists[key] = past.following(*seen, count)
@@ -150,9 +155,9 @@ class Backlogs:
         for key, past in self._known.lists.items():  # If they are recalled, the longest wait is first.
             if (each := ends.get(key)) is None:
                 continue
-            if past.newest == digest(each.newest):
+            if past.newest == each.newest_digest:
                 joined[key] = 0
-            elif past.oldest == digest(each.oldest):
+            elif past.oldest == each.oldest_digest:
                 joined[key] = max(0, each.size - past.size)
             elif key in self._newest:
                 sought[key] = ("LPOS", key, self._newest[key], "MAXLEN", _MOST_ARRIVALS)
@@ -164,7 +169,7 @@ class Backlogs:
         counts = {}
         for key, each in ends.items():
             past = self._known.lists.get(key) if key in self._newest else None
-            is_read = past and past.oldest == digest(each.oldest) and min(each.size, _MOST_NEXT) <= past.size
+            is_read = past and past.oldest == each.oldest_digest and min(each.size, _MOST_NEXT) <= past.size
             if each.size > 2 and not is_read:
                 longest = max(len(each.oldest), len(each.newest))
                 counts[key] = min(_MOST_NEXT, _NEXT_BYTES // len(ends) // longest)
